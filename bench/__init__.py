@@ -1,0 +1,1 @@
+"""Trenches beside its peers, as whole processes: `python -m bench --help`."""

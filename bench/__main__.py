@@ -1,0 +1,60 @@
+"""Time Trenches beside its peers on simulated Criteo-shaped rows. Needs Linux."""
+
+import argparse
+import sys
+from datetime import datetime
+
+from bench import report
+from bench.data import FOLDER, Log
+from bench.harness import measure
+from bench.job import Job
+from bench.sections import SECTIONS
+
+WARM_UP = Log(50_000)  # small, but enough to make a table grow, and so to compile that too
+FEWEST_ROWS = 1000
+
+
+def main() -> int:
+    """Return 1 if a job failed. A missed target is a result, not a failure."""
+    arguments = _parse_arguments()
+    sections = [SECTIONS[name] for name in arguments.sections or SECTIONS]
+
+    def jobs(log: Log) -> list[Job]:
+        return [
+            job for section in sections for job in section.jobs(log) if arguments.only in job.name
+        ]
+
+    log = Log(arguments.rows)
+    timed = jobs(log)
+    if not timed:
+        sys.exit(f"No job has {arguments.only!r} in its name.")
+    print("Warming up", file=sys.stderr)
+    measure([job for job in jobs(WARM_UP) if not job.cold_compile], repeats=1)
+    print("Measuring", file=sys.stderr)
+    results = measure(timed, arguments.repeats)
+
+    targets = [target for section in sections for target in section.targets(log, results)]
+    raw = FOLDER / f"results-{datetime.now():%Y%m%d-%H%M%S}.json"
+    raw.write_text(report.as_json(results, targets))
+    print(report.as_markdown(results, targets, arguments.repeats))
+    print(f"Raw results: {raw}", file=sys.stderr)
+    return int(any(result.error for result in results.values()))
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    names = ", ".join(SECTIONS)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{names} (default: all)")
+    parser.add_argument("--rows", type=int, default=10_000_000, help="default: %(default)s")
+    parser.add_argument("--repeats", type=int, default=3, help="default: %(default)s")
+    parser.add_argument("--only", default="", metavar="TEXT", help="jobs with TEXT in their name")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.sections if name not in SECTIONS]:
+        parser.error(f"no section {unknown[0]!r}: choose from {names}")
+    if arguments.rows < FEWEST_ROWS or arguments.repeats < 1:
+        parser.error(f"--rows must be at least {FEWEST_ROWS}, and --repeats at least 1")
+    return arguments
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The jobs of the programs that Trenches is compared with."""

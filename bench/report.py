@@ -1,0 +1,67 @@
+"""The results as Markdown, and whole as JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from math import isnan
+
+from bench import machine
+from bench.harness import Result, Results
+from bench.target import Target
+
+LOSS_KINDS = (
+    "LogLoss is *progressive* (each row scored before it is learned), *held out* (the final model "
+    "on rows of another seed) or on the *training rows* (the final model on what it learned). "
+    "Only figures of one kind compare."
+)
+
+
+def as_markdown(results: Results, targets: Sequence[Target], repeats: int) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in machine.versions().items())
+    parts = [
+        f"{machine.hardware()}. {versions}. Whole processes, warm caches, median of {repeats}.",
+        _table(
+            ["Job", "Wall (s)", "CPU (s)", "Peak memory (MB)", "LogLoss"],
+            ([name, *_cost_cells(result)] for name, result in results.items()),
+        ),
+        LOSS_KINDS,
+        _table(["Target", "Wanted", "Measured", "Verdict"], map(_target_cells, targets)),
+        *(f"Failed: {name}: {result.error}" for name, result in results.items() if result.error),
+    ]
+    return "\n\n".join(parts)
+
+
+def as_json(results: Results, targets: Sequence[Target]) -> str:
+    jobs = {
+        name: {"runs": [run._asdict() for run in result.runs], "error": result.error} | result.facts
+        for name, result in results.items()
+    }
+    measured = [
+        target._asdict() | {"verdict": target.verdict}
+        for target in targets
+        if not isnan(target.measured)
+    ]
+    setup = {"hardware": machine.hardware(), "versions": machine.versions()}
+    return json.dumps(setup | {"jobs": jobs, "targets": measured}, indent=2)
+
+
+def _cost_cells(result: Result) -> list[str]:
+    loss = _figure(result.number("log_loss"), ".5f")
+    return [
+        _figure(result.wall, ".2f"),
+        _figure(result.cpu, ".2f"),
+        _figure(result.peak_bytes / 1e6, ",.0f"),
+        f"{loss} {result.facts.get('loss_kind', '')}".strip(),
+    ]
+
+
+def _target_cells(target: Target) -> list[str]:
+    wanted = f"{target.relation} {target.bound:g}"
+    return [target.name, wanted, _figure(target.measured, ".3g"), target.verdict]
+
+
+def _figure(value: float, form: str) -> str:
+    return "-" if isnan(value) else format(value, form)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

@@ -1,0 +1,23 @@
+"""The benchmark's sections. To add one, write a module with these two functions and list it."""
+
+from typing import Protocol
+
+from bench.data import Log
+from bench.harness import Results
+from bench.job import Job
+from bench.sections import predict, scaling, startup, train
+from bench.target import Target
+
+
+class Section(Protocol):
+    def jobs(self, log: Log) -> list[Job]: ...
+
+    def targets(self, log: Log, results: Results) -> list[Target]: ...
+
+
+SECTIONS: dict[str, Section] = {
+    "train": train,
+    "predict": predict,
+    "scaling": scaling,
+    "startup": startup,
+}

@@ -1,0 +1,21 @@
+"""Training, with metrics on and the model saved."""
+
+from bench import ours
+from bench.data import Log
+from bench.harness import Results
+from bench.job import Job
+from bench.peers import datatable, vw
+from bench.target import Target
+
+
+def jobs(log: Log) -> list[Job]:
+    return [ours.train(log, "Parquet"), ours.train(log, "CSV"), vw.train(log), datatable.train(log)]
+
+
+def targets(log: Log, results: Results) -> list[Target]:
+    parquet, csv, by_vw, by_datatable = (results.of(job).wall for job in jobs(log))
+    return [
+        Target("Train from Parquet: speed over Vowpal Wabbit's", by_vw / parquet, "at least", 6),
+        Target("Train from CSV: speed over Vowpal Wabbit's", by_vw / csv, "at least", 4.5),
+        Target("Train from CSV: speed over datatable's", by_datatable / csv, "at least", 1.5),
+    ]
