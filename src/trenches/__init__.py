@@ -1,0 +1,44 @@
+"""Click-through-rate prediction with FTRL-Proximal online learning.
+
+The names in `__all__` are public. Everything else in the package is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from trenches.errors import (
+    DataError,
+    ModelFileError,
+    SettingsError,
+    TrenchesError,
+    TrenchesWarning,
+)
+
+if TYPE_CHECKING:
+    from trenches.model.api import Model, load
+    from trenches.model.summary import Summary
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "Model",
+    "ModelFileError",
+    "SettingsError",
+    "Summary",
+    "TrenchesError",
+    "TrenchesWarning",
+    "load",
+]
+
+# Imported on first use, so that `trenches --help` does not wait for Numba.
+_LAZY = {"Model": "api", "load": "api", "Summary": "summary"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'trenches' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"trenches.model.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

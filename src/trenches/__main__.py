@@ -1,0 +1,3 @@
+from trenches.cli import main
+
+main()

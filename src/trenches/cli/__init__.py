@@ -1,0 +1,62 @@
+"""The `trenches` command. Each command is a module here, imported only when it is run."""
+
+import contextlib
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from trenches.cli.parser import build_parser
+from trenches.cli.voice import say
+from trenches.errors import SettingsError, TrenchesError
+
+FAILED, WRONG_CALL, SIGNALLED = 1, 2, 128
+
+
+def main() -> None:
+    _prepare_process()
+    status = run(sys.argv[1:])
+    gc.freeze()  # Collecting Numba's objects at exit takes a tenth of a second.
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    args = build_parser().parse_args(arguments)
+    try:
+        status = importlib.import_module(f"trenches.cli.{args.module}").run(args)
+        sys.stdout.flush()
+        return status or 0
+    except TrenchesError as error:
+        say("error", str(error))
+        return WRONG_CALL if isinstance(error, SettingsError) else FAILED
+    except BrokenPipeError:
+        # The reader has all it wants. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        say("error", f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except MemoryError:
+        say("error", "Out of memory.")
+    except KeyboardInterrupt:
+        return SIGNALLED + signal.SIGINT
+    return FAILED
+
+
+class _HideUnused:
+    """Arrow and Numba import these if they are installed, which doubles the start-up time."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in ("pandas", "scipy"):
+            raise ModuleNotFoundError(name, name=name)
+
+
+def _prepare_process() -> None:
+    # Nothing here needs BLAS, whose threads would start regardless of --threads.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    sys.meta_path.insert(0, _HideUnused())
+    gc.set_threshold(100_000)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))
+    with contextlib.suppress(AttributeError):
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

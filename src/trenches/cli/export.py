@@ -1,0 +1,19 @@
+"""trenches export"""
+
+import argparse
+
+from trenches.cli.common import check_outputs
+from trenches.cli.voice import say
+from trenches.errors import SettingsError
+from trenches.model import file
+from trenches.model.exporting import export
+from trenches.output.terminal import counted
+
+
+def run(args: argparse.Namespace) -> None:
+    if str(args.output) == "-" and args.form != "weights":
+        raise SettingsError("Only --as weights can go to standard output.")
+    check_outputs([args.output], [args.model])
+    state = file.load(args.model)[0]
+    export(state, args.output, args.form)
+    say("note", f"Wrote {counted(state.engine.nonzero[0], 'non-zero weight')} to {args.output}")

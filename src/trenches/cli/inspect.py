@@ -1,0 +1,65 @@
+"""trenches inspect"""
+
+import argparse
+import dataclasses
+import json
+from typing import Any
+
+import trenches.cli.common  # noqa: F401  For its notice of compiling.
+from trenches.model import file
+from trenches.model.summary import columns_text, how_taken
+from trenches.output.terminal import aligned, size
+
+_MOST_FILES = 10
+
+
+def run(args: argparse.Namespace) -> None:
+    state, manifest = file.load(args.model)
+    facts = {
+        "kind": manifest["kind"],
+        "format_version": manifest["version"],
+        "digest": manifest["digest"],
+        "rows": state.history.rows,
+        "features": state.engine.table.size,
+        "table_bytes": state.engine.table.nbytes,
+        "file_bytes": args.model.stat().st_size,
+        "variants": {"default": {"nonzero": state.engine.nonzero[0]}},
+        "settings": state.settings.stored(),
+        "columns": how_taken(state.schema),
+        "files": [dataclasses.asdict(each) for each in state.history.files],
+        "top": state.weights(args.top).to_pylist(),
+    }
+    print(json.dumps(facts, allow_nan=False) if args.json else _for_people(facts))
+
+
+def _for_people(facts: dict[str, Any]) -> str:
+    sizes = [
+        ["kind", f"{facts['kind']} model, format {facts['format_version']}"],
+        ["digest", facts["digest"]],
+        ["rows learned", f"{facts['rows']:,}"],
+        ["features", f"{facts['features']:,}"],
+        ["non-zero", f"{facts['variants']['default']['nonzero']:,}"],
+        ["size", f"{size(facts['file_bytes'])} on disk, {size(facts['table_bytes'])} in memory"],
+    ]
+    settings = [
+        [name, json.dumps(value, ensure_ascii=False)]
+        for name, value in facts["settings"].items()
+        if value not in (None, ())
+    ]
+    files = [
+        [each["name"], f"{each['rows']:,} rows", "" if each["finished"] else "stopped early"]
+        for each in facts["files"][-_MOST_FILES:]
+    ]
+    top = [
+        [f"{each['weight']:+.4f}", each["name"] or f"key {each['key']}"] for each in facts["top"]
+    ]
+    sections = {
+        "Model": aligned(sizes),
+        "Settings": aligned(settings),
+        "Columns": columns_text(facts["columns"]),
+        f"Files learned (the last {len(files)} of {len(facts['files']):,})": aligned(files),
+        "Strongest features": aligned(top, right=[0]),
+    }
+    return "\n\n".join(
+        title + "\n  " + text.replace("\n", "\n  ") for title, text in sections.items() if text
+    )

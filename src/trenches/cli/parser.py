@@ -1,0 +1,145 @@
+"""The commands and their flags. The flags of settings come from their declaration."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from trenches import __version__
+from trenches.settings import declared
+from trenches.settings.declared import DECLARED, flag
+
+Parser = argparse.ArgumentParser
+
+_READING = [name for name, field in DECLARED.items() if field.metadata["group"] == declared.READING]
+_SCORING = [*_READING, "threads", "window", "progress_every"]
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="trenches",
+        description="Click-through-rate prediction with FTRL-Proximal online learning.",
+        epilog="Start with: trenches train clicks.csv -o ctr.model",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"trenches {__version__}")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for declare in _train, _predict, _evaluate, _inspect, _export, _simulate:
+        name = declare.__name__.strip("_")
+        text = declare.__doc__
+        command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        command.set_defaults(module=name)
+        declare(command)
+    return parser
+
+
+def given_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(args).items() if name in DECLARED}
+
+
+def _train(command: Parser) -> None:
+    """Learn a model from click logs."""
+    _data(command)
+    _output(command, "MODEL", "where to save the model (default: over the resumed one, if any)")
+    command.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
+    command.add_argument("--resume", type=Path, metavar="MODEL", help="go on from a saved model")
+    command.add_argument("--relearn", action="store_true", help="do not skip what it has learned")
+    command.add_argument(
+        "--predictions", type=Path, metavar="FILE", help="write each row's progressive prediction"
+    )
+    _json(command)
+    _settings(command, list(DECLARED))
+
+
+def _predict(command: Parser) -> None:
+    """Write the click probability of each row."""
+    _model(command)
+    _data(command)
+    _output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
+    command.add_argument(
+        "--keep", action=_Listed, default=[], metavar="COLS", help="columns to copy to the output"
+    )
+    _settings(command, _SCORING)
+
+
+def _evaluate(command: Parser) -> None:
+    """Measure a model on labelled rows, without learning."""
+    _model(command)
+    _data(command)
+    _json(command)
+    _settings(command, _SCORING)
+
+
+def _inspect(command: Parser) -> None:
+    """Show a model's settings, sizes and strongest features."""
+    _model(command)
+    command.add_argument("--top", type=_count, default=20, metavar="N", help="features to show")
+    _json(command)
+    _settings(command, ["threads"])
+
+
+def _export(command: Parser) -> None:
+    """Write a serving model, or a table of named weights."""
+    _model(command)
+    _output(command, "FILE", "where to write it", required=True)
+    command.add_argument("--as", dest="form", choices=("serving", "weights"), default="serving")
+    _settings(command, ["threads"])
+
+
+def _simulate(command: Parser) -> None:
+    """Write a simulated log whose true click probabilities are known."""
+    _output(command, "FILE", "CSV, TSV or Parquet, by its extension", required=True)
+    command.add_argument(
+        "--rows", type=_count, default=100_000, metavar="N", help="default: 100000"
+    )
+    command.add_argument("--seed", dest="draw", type=_count, default=0, metavar="S")
+    command.add_argument("--shape", choices=("ads", "criteo"), default="ads")
+    command.add_argument("--truth", type=Path, metavar="FILE", help="write the true probabilities")
+    _settings(command, ["threads"])
+
+
+def _model(command: Parser) -> None:
+    command.add_argument("model", type=Path, metavar="MODEL")
+
+
+def _data(command: Parser) -> None:
+    command.add_argument("data", nargs="+", metavar="DATA", help="files, folders, or - for stdin")
+
+
+def _output(command: Parser, kind: str, meaning: str, required: bool = False) -> None:
+    command.add_argument("-o", "--output", type=Path, metavar=kind, help=meaning, required=required)
+
+
+def _json(command: Parser) -> None:
+    command.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _count(text: str) -> int:
+    try:
+        return declared.whole(0)(text)
+    except ValueError as expected:
+        raise argparse.ArgumentTypeError(f"must be {expected}") from None
+
+
+class _Listed(argparse.Action):
+    """Comma-separated, and adds up when it is repeated."""
+
+    def __call__(self, _: Parser, args: argparse.Namespace, text: Any, __: Any = None) -> None:  # type: ignore[override]
+        items = [item.strip() for item in text.split(",") if item.strip()]
+        setattr(args, self.dest, [*getattr(args, self.dest, []), *items])
+
+
+def _settings(command: Parser, names: list[str]) -> None:
+    groups: dict[str, Any] = {}
+    for name in names:
+        field = DECLARED[name]
+        title, meaning = field.metadata["group"].lower(), field.metadata["meaning"]
+        options: dict[str, Any] = {"default": argparse.SUPPRESS}
+        if isinstance(field.default, bool):
+            options["action"] = argparse.BooleanOptionalAction
+        elif isinstance(field.default, tuple):
+            options |= {"action": _Listed, "metavar": "COLS"}
+        else:
+            options["metavar"] = "X"
+            meaning += "" if field.default is None else f" (default: {field.default})"
+        groups[title] = groups.get(title) or command.add_argument_group(title)
+        groups[title].add_argument(flag(name), help=meaning.replace("%", "%%"), **options)

@@ -1,0 +1,1 @@
+"""The table of features, the update rules, and the one loop that learns."""

@@ -1,0 +1,1 @@
+"""Update rules. Each is a NamedTuple of its settings, with the three methods of `Ftrl`."""

@@ -1,0 +1,114 @@
+"""Arrow arrays of any type, as the text, numbers or items that the kernels read."""
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from trenches.jit.text import Grid, bytes_of, read_only
+from trenches.readers.block import Block, take
+from trenches.readers.unicode import composed, is_composed
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return (
+        types.is_list(kind)
+        or types.is_large_list(kind)
+        or types.is_fixed_size_list(kind)
+        or types.is_list_view(kind)
+        or types.is_large_list_view(kind)
+    )
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return types.is_integer(kind) or types.is_floating(kind)
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """Without the encodings that wrap another type."""
+    if isinstance(array, pa.ExtensionArray):
+        return plain(array.storage)
+    if types.is_dictionary(array.type):
+        values = array.dictionary
+        return plain(
+            (as_text(values) if "view" in str(values.type) else values).take(array.indices)
+        )
+    return array
+
+
+def stored_numbers(array: pa.Array) -> np.ndarray:
+    """The buffer of an array of integers or floats, with anything at all where it is null."""
+    kind = np.dtype(array.type.to_pandas_dtype())
+    buffer = array.buffers()[1] or b""
+    return read_only(np.frombuffer(buffer, kind, len(array), array.offset * kind.itemsize))
+
+
+def as_floats(array: pa.Array) -> np.ndarray:
+    """NaN where it is null."""
+    return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """Each value as a CSV file would spell it, and a null as an empty text."""
+    array = plain(array)
+    kind = array.type
+    if types.is_floating(kind):
+        # NumPy's spelling, like Python's and pandas', is the shortest that reads back.
+        distinct, places = np.unique(array.to_numpy(zero_copy_only=False), return_inverse=True)
+        return pa.array(distinct.astype(str).tolist(), pa.string()).take(places)
+    if types.is_timestamp(kind):
+        import pyarrow.compute as pc
+
+        whole_seconds = r"\.0+(Z|[+-]\d+)?$"
+        array = pc.replace_substring_regex(array.cast(pa.string()), whole_seconds, r"\1")
+    elif "binary" in str(kind):
+        array = array.cast(pa.binary()).view(pa.string())
+    elif kind != pa.string():
+        array = array.cast(pa.string())
+    if array.null_count and _has_bytes_under_nulls(array):
+        array = array.fill_null("")
+    return _composed(
+        pa.Array.from_buffers(array.type, len(array), [None, *array.buffers()[1:]], 0, array.offset)
+    )
+
+
+def _has_bytes_under_nulls(texts: pa.Array) -> bool:
+    nulls = texts.is_null().to_numpy(zero_copy_only=False)
+    return bool((np.diff(Grid.of(texts).bounds) * nulls).any())
+
+
+def _composed(texts: pa.Array) -> pa.Array:
+    grid = Grid.of(texts)
+    try:
+        if is_composed(grid.data[grid.bounds[0] : grid.bounds[-1]]):
+            return texts
+    except UnicodeDecodeError:  # Binary ids are hashed as they are.
+        return texts
+    return pa.array([composed(text) for text in texts.to_pylist()], pa.string())
+
+
+def text_cells(block: Block, column: int, rows: np.ndarray | None = None) -> tuple[Grid, int]:
+    """A grid that holds a column, or some of its rows, as text; and the column's place in it."""
+    if block.grid is not None and column not in block.arrays:
+        grid = block.grid
+        return (grid if rows is None else grid._replace(firsts=grid.firsts[rows])), column
+    array = block.arrays[column]
+    return Grid.of(as_text(array if rows is None else take(array, rows))), 0
+
+
+def cell_text(block: Block, row: int, column: int) -> str:
+    texts = as_text(block.select(slice(row, row + 1)).array(column))
+    return str(texts.view(pa.binary())[0].as_py(), "utf-8", "backslashreplace").strip()
+
+
+def validity(array: pa.Array) -> np.ndarray:
+    return bytes_of(array.buffers()[0])
+
+
+def as_valid_text(texts: pa.Array) -> pa.Array:
+    """Text or bytes as text that can be shown, with what is not UTF-8 spelled out."""
+    raw = texts.view(pa.binary()) if texts.type == pa.string() else texts
+    try:
+        return raw.cast(pa.string())
+    except pa.ArrowInvalid:
+        values = raw.to_pylist()
+        return pa.array([v and str(v, "utf-8", "backslashreplace") for v in values], pa.string())

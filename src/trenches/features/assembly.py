@@ -1,0 +1,106 @@
+"""Kernels that put columns of keys together into rows."""
+
+import numpy as np
+from numpy import uint64
+
+from trenches.features import keys as key_of
+from trenches.features.rows import INTERCEPT_SIGNAL, Features
+from trenches.jit import inline, kernel
+
+_STAMP = uint64(32)
+
+
+@kernel
+def transpose(
+    columns: np.ndarray,
+    signals: np.ndarray,
+    numbers: np.ndarray | None,
+    number_rows: np.ndarray,
+    with_intercept: bool,
+    out: Features,
+) -> None:
+    """Rows from columns of one key for each cell. `number_rows` finds a column's values."""
+    at = uint64(0)
+    for row in range(len(out.offsets) - 1):
+        out.keys[at], out.signals[at] = key_of.INTERCEPT, INTERCEPT_SIGNAL
+        if numbers is not None:
+            out.values[at] = 1.0
+        at += uint64(with_intercept)
+        for column in range(len(columns)):
+            key = columns[column, row]
+            out.keys[at], out.signals[at] = key, signals[column]
+            if numbers is not None:
+                out.values[at] = (
+                    numbers[number_rows[column], row] if number_rows[column] >= 0 else 1.0
+                )
+            at += uint64(key != key_of.MISSING)
+        out.offsets[row + 1] = at
+
+
+@inline
+def copy_feature(source: Features, i: int, out: Features, at: int) -> None:
+    out.keys[at], out.signals[at] = source.keys[i], source.signals[i]
+    out.values[at], out.origins[at] = source.values[i], source.origins[i]
+
+
+@kernel
+def concatenate(left: Features, right: Features, out: Features) -> None:
+    """Each row of `left` followed by that of `right`. All three have values and origins."""
+    at = 0
+    for row in range(len(out.offsets) - 1):
+        for part in (left, right):
+            for i in range(part.offsets[row], part.offsets[row + 1]):
+                copy_feature(part, i, out, at)
+                at += 1
+        out.offsets[row + 1] = at
+
+
+@kernel
+def merge_repeats(features: Features, seen: np.ndarray) -> None:
+    """Keep each key once in a row, with its values summed, and drop missing keys and zeros.
+
+    `seen` is a zeroed hash table, a power of two above the longest row, of (row + 1, place).
+    """
+    mask, at, start = uint64(len(seen) - 1), 0, 0
+    for row in range(len(features.offsets) - 1):
+        stop, first, stamp, cancelled = features.offsets[row + 1], at, uint64(row + 1), False
+        for i in range(start, stop):
+            key = features.keys[uint64(i)]
+            slot = key & mask
+            while seen[slot] >> _STAMP == stamp and features.keys[np.uint32(seen[slot])] != key:
+                slot = (slot + uint64(1)) & mask
+            if seen[slot] >> _STAMP == stamp:
+                features.values[np.uint32(seen[slot])] += features.values[i]
+                cancelled = True
+            elif key != key_of.MISSING and features.values[uint64(i)] != 0:
+                seen[slot] = (stamp << _STAMP) | uint64(at)
+                if at != i:
+                    copy_feature(features, uint64(i), features, uint64(at))
+                at += 1
+        if cancelled:
+            end, at = at, first
+            for i in range(first, end):
+                copy_feature(features, i, features, at)
+                at += features.values[i] != 0
+        features.offsets[row + 1], start = at, stop
+
+
+def completed(features: Features) -> Features:
+    """With values and origins, for the kernels that need both."""
+    size = len(features.keys)
+    values = np.ones(size) if features.values is None else features.values
+    origins = np.zeros(size, np.int32) if features.origins is None else features.origins
+    return features._replace(values=values, origins=origins)
+
+
+def joined(left: Features, right: Features) -> Features:
+    out = Features.empty(left.rows, len(left.keys) + len(right.keys), valued=True, traced=True)
+    concatenate(completed(left), completed(right), out)
+    return out
+
+
+def without_repeats(features: Features) -> Features:
+    """Works in place, on features that have values and origins."""
+    longest = int(np.diff(features.offsets).max(initial=0))
+    merge_repeats(features, np.zeros(max(2048, 4 << longest.bit_length()), np.uint64))
+    return features.trimmed()

@@ -1,0 +1,141 @@
+"""Loops over the cells of a column: to keys, to numbers, to labels and to names."""
+
+import math
+
+import numpy as np
+from numpy import uint64
+
+from trenches.features import canonical, keys
+from trenches.features.numbers import lower_word, parse_number
+from trenches.jit import inline, kernel
+from trenches.jit.machine import load_byte
+from trenches.jit.text import MINUS, POINT, Grid, copy_bytes, trimmed, word
+
+# What a cell says about its column.
+EMPTY, NULL_WORD, INTEGER, FRACTION, BARE_EXPONENT, TEXT = range(6)
+NOT_A_NUMBER = math.inf
+
+_CLICKS, _NON_CLICKS = (word("true"), word("yes")), (word("false"), word("no"))
+_ROWS_IN_CACHE = 64
+_EXPONENT = ord("e")
+
+
+@kernel
+def hash_cells(
+    grid: Grid, plan: np.ndarray, seeds: np.ndarray, out: np.ndarray, oddities: np.ndarray
+) -> None:
+    """Hash several columns. Each row of `plan` is (column, row of `out`, is of numbers).
+
+    Counts in `oddities` the FRACTION and the INEXACT cells of each.
+    """
+    for first in range(0, len(grid.firsts), _ROWS_IN_CACHE):
+        for i in range(len(plan)):
+            column, target, in_numbers, seed = (
+                plan[i, 0],
+                out[plan[i, 1]],
+                plan[i, 2] != 0,
+                seeds[i],
+            )
+            for row in range(first, min(first + _ROWS_IN_CACHE, len(grid.firsts))):
+                start, stop = grid.span(row, column)
+                target[uint64(row)], form = canonical.category_key(
+                    seed, grid.data, start, stop, in_numbers
+                )
+                if form >= canonical.FRACTION:
+                    oddities[i, form - canonical.FRACTION] += 1
+
+
+@kernel
+def mark_inexact(grid: Grid, column: int, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        start, stop = grid.span(row, column)
+        out[row] = canonical.classify(grid.data, start, stop, False)[0] == canonical.INEXACT
+
+
+@kernel
+def hash_integers(integers: np.ndarray, seed: uint64, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        negative = integers[row] < 0
+        size = uint64(0) - uint64(integers[row]) if negative else uint64(integers[row])
+        out[row] = keys.integer_key(seed, size, negative)
+
+
+@kernel
+def clear_nulls(validity: np.ndarray, offset: int, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        out[row] *= uint64((load_byte(validity, (offset + row) >> 3) >> ((offset + row) & 7)) & 1)
+
+
+@kernel
+def hash_buckets(numbers: np.ndarray, seed: uint64, per_octave: int, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        key = keys.bucket_key(seed, numbers[row], per_octave)
+        out[row] = keys.MISSING if math.isnan(numbers[row]) else key
+
+
+@kernel
+def hash_presence(numbers: np.ndarray, seed: uint64, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        out[row] = keys.numeric_key(seed) if abs(numbers[row]) > 0 else keys.MISSING
+
+
+@kernel
+def parse_numbers(grid: Grid, column: int, out: np.ndarray) -> None:
+    """NaN for a missing number, and NOT_A_NUMBER for any other text."""
+    for row in range(len(out)):
+        start, stop = grid.span(row, column)
+        start, stop = trimmed(grid.data, start, stop)
+        out[row], is_number = parse_number(grid.data, start, stop)
+        if not is_number:
+            is_missing = start == stop or canonical.is_null_word(grid.data, start, stop)
+            out[row] = math.nan if is_missing else NOT_A_NUMBER
+
+
+@inline
+def parse_label(data: np.ndarray, start: int, stop: int) -> float:
+    """1, 0, or NaN for what is no label."""
+    number, is_number = parse_number(data, start, stop)
+    if is_number:
+        return max(number, 0.0) + 0.0 if abs(number) == 1 or number == 0 else math.nan
+    lower = lower_word(data, start, stop)
+    return 1.0 if lower in _CLICKS else 0.0 if lower in _NON_CLICKS else math.nan
+
+
+@kernel
+def parse_labels(grid: Grid, column: int, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        start, stop = grid.span(row, column)
+        start, stop = trimmed(grid.data, start, stop)
+        out[row] = parse_label(grid.data, start, stop)
+
+
+@kernel
+def survey_cells(grid: Grid, column: int, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        start, stop = grid.span(row, column)
+        start, stop = trimmed(grid.data, start, stop)
+        number, is_number = parse_number(grid.data, start, stop)
+        has_exponent = is_plainly_number = False
+        for at in range(start + 1, stop):
+            has_exponent |= grid.data[at] | 32 == _EXPONENT
+            is_plainly_number |= grid.data[at] <= POINT and grid.data[at] >= MINUS - 2
+        if start == stop or (is_number and math.isnan(number)):
+            out[row] = EMPTY
+        elif not is_number:
+            out[row] = NULL_WORD if canonical.is_null_word(grid.data, start, stop) else TEXT
+        elif has_exponent and not is_plainly_number:
+            out[row] = BARE_EXPONENT  # 12e3 is as likely a hexadecimal id.
+        elif math.isinf(number) and (is_plainly_number or stop - start < 10):
+            out[row] = FRACTION
+        else:
+            out[row] = INTEGER if number == np.floor(number) else FRACTION
+
+
+@kernel
+def write_names(
+    grid: Grid, column: int, prefix: np.ndarray, out: np.ndarray, offsets: np.ndarray
+) -> None:
+    for row in range(len(grid.firsts)):
+        start, stop = grid.span(row, column)
+        at = copy_bytes(prefix, 0, len(prefix), out, offsets[row])
+        offsets[row + 1] = canonical.write_canonical(grid.data, start, stop, out, at)

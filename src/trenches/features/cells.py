@@ -1,0 +1,133 @@
+"""One column of a block as keys, numbers, labels or names, whatever it is stored as."""
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from trenches import limits
+from trenches.features import arrays, cell_kernels
+from trenches.features.faults import Faults
+from trenches.jit.text import Grid, as_arrow, bytes_of
+from trenches.readers.block import Block
+
+INEXACT = (
+    "is a float too large to have kept its digits, so it cannot be a category. "
+    "Save the column as text or integers, or take it with --bucket."
+)
+
+
+def _parsed(block: Block, column: int, parse: object) -> np.ndarray:
+    array = block.arrays.get(column)
+    if array is not None and arrays.is_number((array := arrays.plain(array)).type):
+        return arrays.as_floats(array)
+    out = np.empty(len(block))
+    parse(*arrays.text_cells(block, column), out)  # type: ignore[operator]
+    return out
+
+
+def raw_numbers(block: Block, column: int) -> np.ndarray:
+    """NaN where a number is missing, and infinity where it is infinite or is no number."""
+    array = block.arrays.get(column)
+    if array is not None and types.is_boolean(array.type):
+        return arrays.as_floats(array.cast(pa.int8()))
+    return _parsed(block, column, cell_kernels.parse_numbers)
+
+
+def numbers(block: Block, column: int, faults: Faults) -> np.ndarray:
+    values = raw_numbers(block, column)
+    bad = np.abs(values) > limits.VALUE
+    if not bad.any():
+        return values
+    problem = f"is not a number within the limit of ±{limits.VALUE:g}."
+    if "," in arrays.cell_text(block, int(bad.argmax()), column):
+        problem += " If the comma is its decimal mark, say --decimal ,"
+    faults.add_cells(bad, column, problem)
+    return np.where(bad, np.nan, values)
+
+
+def labels(block: Block, column: int, faults: Faults) -> np.ndarray:
+    values = _parsed(block, column, cell_kernels.parse_labels)
+    bad = (np.abs(values) != 1) & (values != 0)
+    faults.add_cells(bad, column, "is not a label. Labels are 1/0, 1/-1, true/false or yes/no.")
+    return (values > 0).astype(np.float64)
+
+
+def weights(block: Block, column: int, faults: Faults) -> np.ndarray:
+    values = raw_numbers(block, column)
+    bad = ~((values >= 0) & (values <= limits.WEIGHT))
+    faults.add_cells(
+        bad, column, f"is not a weight. Weights are numbers from 0 to {limits.WEIGHT:g}."
+    )
+    return np.where(bad, 0.0, values)
+
+
+def hash_array(
+    array: pa.Array, seed: np.uint64, in_numbers: bool, out: np.ndarray
+) -> tuple[int, np.ndarray | None]:
+    """Fill `out` with category keys. Returns how many are fractions, and which lost their digits."""
+    if types.is_dictionary(array.type) and _is_worth_hashing_once(array):
+        distinct = np.empty(len(array.dictionary), np.uint64)
+        fractions, inexact = hash_array(array.dictionary, seed, in_numbers, distinct)
+        if not (fractions and in_numbers) and inexact is None:
+            distinct.take(arrays.stored_numbers(array.indices), out=out, mode="clip")
+            _clear_nulls(array, out)
+            return 0, None
+    array = arrays.plain(array)
+    if types.is_integer(array.type):
+        integers = array if array.type.bit_width == 64 else array.cast(pa.int64())
+        cell_kernels.hash_integers(arrays.stored_numbers(integers), seed, out)
+        _clear_nulls(integers, out)
+        return 0, None
+    if types.is_floating(array.type):
+        return _hash_floats(array, seed, out)
+    return _hash_text(Grid.of(arrays.as_text(array)), seed, in_numbers, out)
+
+
+def _is_worth_hashing_once(array: pa.DictionaryArray) -> bool:
+    return 0 < len(array.dictionary) <= len(array)
+
+
+def _clear_nulls(array: pa.Array, out: np.ndarray) -> None:
+    if array.null_count:
+        cell_kernels.clear_nulls(arrays.validity(array), array.offset, out)
+
+
+def _hash_floats(
+    array: pa.Array, seed: np.uint64, out: np.ndarray
+) -> tuple[int, np.ndarray | None]:
+    values = arrays.as_floats(array)
+    inexact = np.abs(values) > 2.0 ** (np.finfo(array.type.to_pandas_dtype()).nmant + 1)
+    whole = (values == np.floor(values)) & ~inexact
+    integers = pa.py_buffer(np.where(whole, values, 0).astype(np.int64))
+    hash_array(pa.Array.from_buffers(pa.int64(), len(out), [None, integers]), seed, True, out)
+    out *= whole
+    fractions = np.flatnonzero(~whole & ~inexact & ~np.isnan(values))
+    if len(fractions):
+        keys = np.empty(len(fractions), np.uint64)
+        _hash_text(Grid.of(arrays.as_text(array.take(fractions))), seed, True, keys)
+        out[fractions] = keys
+    return len(fractions), inexact if inexact.any() else None
+
+
+def _hash_text(
+    grid: Grid, seed: np.uint64, in_numbers: bool, out: np.ndarray
+) -> tuple[int, np.ndarray | None]:
+    oddities = np.zeros((1, 2), np.int64)
+    plan = np.array([[0, 0, in_numbers]])
+    cell_kernels.hash_cells(grid, plan, np.array([seed]), out[np.newaxis], oddities)
+    return int(oddities[0, 0]), inexact_cells(grid, 0) if in_numbers and oddities[0, 1] else None
+
+
+def inexact_cells(grid: Grid, column: int) -> np.ndarray:
+    inexact = np.empty(len(grid.firsts), bool)
+    cell_kernels.mark_inexact(grid, column, inexact)
+    return inexact
+
+
+def canonical_texts(grid: Grid, column: int, prefix: str = "") -> pa.Array:
+    lead = bytes_of(prefix.encode())
+    cells = grid.bounds[grid.firsts + column + 1] - grid.bounds[grid.firsts + column]
+    data = np.empty(cells.sum() + len(cells) * (len(lead) + 17), np.uint8)
+    offsets = np.zeros(len(cells) + 1, np.int32)
+    cell_kernels.write_names(grid, column, lead, data, offsets)
+    return as_arrow(data, offsets)

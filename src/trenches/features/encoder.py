@@ -1,0 +1,111 @@
+"""The one path from a block of one input to batches."""
+
+import functools
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from trenches import limits
+from trenches.errors import DataError, quoted
+from trenches.features import cells, decimals, times
+from trenches.features.batch import Batch, Targets
+from trenches.features.crosses import Crosser
+from trenches.features.faults import Faults
+from trenches.features.rows import Features
+from trenches.features.schema import Schema
+from trenches.features.tabular import TabularHasher
+from trenches.readers.block import Block, Header
+from trenches.settings import Settings
+
+_FEATURES_IN_BATCH = 2**21
+
+
+class Encoder:
+    """It keeps no state, so several threads may use it at once."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        header: Header,
+        settings: Settings,
+        labelled: bool,
+        marks: Mapping[int, str],
+        time_format: str | None,
+    ) -> None:
+        self.schema = schema
+        self._settings, self._labelled = settings, labelled
+        self._marks, self._time_format = marks, time_format
+        self._hasher = TabularHasher(schema, header, settings)
+        self._crosser = Crosser.of(schema) if schema.crosses else None
+
+    def encode(self, block: Block) -> Iterator[Batch]:
+        """One batch, or several where crosses would make it too large."""
+        kept, fault = None, ""
+        rows = decimals.respelled(block, self._marks)
+        while True:
+            faults = Faults(rows)
+            targets = self._targets(rows, faults) if self._labelled else None
+            hashed = self._hasher.hash(rows, faults)
+            size = self._size_after_crossing(hashed.features, faults)
+            if size > _FEATURES_IN_BATCH and len(block) > 1:
+                del hashed
+                yield from self._in_pieces(block, size)
+                return
+            features, parents = self._crossed(hashed.features, size, faults)
+            if not faults:
+                break
+            if not self._settings.skip_bad_rows:
+                raise DataError(faults.message)
+            good = np.flatnonzero(~faults.bad)
+            kept, fault = good if kept is None else kept[good], fault or faults.message
+            rows = rows.select(good)
+        name_base = functools.partial(self._hasher.names, rows, hashed)
+        yield Batch(
+            self.schema, block, kept, fault, features, targets, hashed.features, parents, name_base,
+            hashed.fractions, hashed.largest,
+        )  # fmt: skip
+
+    def _in_pieces(self, block: Block, size: int) -> Iterator[Batch]:
+        step = max(1, len(block) * _FEATURES_IN_BATCH // (2 * size))
+        for start in range(0, len(block), step):
+            yield from self.encode(block.select(slice(start, start + step)))
+
+    def _targets(self, block: Block, faults: Faults) -> Targets:
+        schema, index = self.schema, block.header.index
+        targets = Targets(cells.labels(block, index(schema.label), faults), np.ones(len(block)))
+        if schema.weight:
+            targets.weights = cells.weights(block, index(schema.weight), faults)
+        if schema.time and self._time_format:
+            targets.times = times.seconds(block, index(schema.time), self._time_format, faults)
+        return targets
+
+    def _size_after_crossing(self, base: Features, faults: Faults) -> int:
+        lengths = self._crosser.lengths(base) if self._crosser else np.diff(base.offsets)
+        too_long = lengths > limits.FEATURES_IN_ROW
+        faults.add(
+            too_long,
+            lambda row: (
+                f"the row has {lengths[row]:,.0f} features, crosses included; "
+                f"the limit is {limits.FEATURES_IN_ROW:,}."
+            ),
+        )
+        return 0 if too_long.any() else int(lengths.sum())
+
+    def _crossed(
+        self, base: Features, size: int, faults: Faults
+    ) -> tuple[Features, np.ndarray | None]:
+        features, parents = base, None
+        if self._crosser and (size or not faults):
+            features, parents = self._crosser.apply(base, size)
+        values = features.values
+        if values is not None and max(values.max(initial=0), -values.min(initial=0)) > limits.VALUE:
+            places = np.flatnonzero(np.abs(values) > limits.VALUE)
+            name = self.schema.signal_names[features.signals[places[0]]]
+            faults.add(
+                np.isin(np.arange(features.rows), features.rows_of(places)),
+                lambda _: (
+                    f"{quoted(name)} gives the value {values[places[0]]:g}, "
+                    f"beyond the limit of ±{limits.VALUE:g}."
+                ),
+            )
+        return features, parents

@@ -1,0 +1,42 @@
+"""Rows of features, as the engine takes them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+INTERCEPT_SIGNAL = 0
+
+
+class Features(NamedTuple):
+    """Row r holds the features from `offsets[r]` up to `offsets[r + 1]`, each key once."""
+
+    offsets: np.ndarray
+    keys: np.ndarray
+    values: np.ndarray | None
+    """None where all are 1."""
+    signals: np.ndarray
+    """The column or cross that each came from, as `Schema.signal_names` numbers them."""
+    origins: np.ndarray | None = None
+    """For a word, its number among the block's words of that column."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.offsets) - 1
+
+    @classmethod
+    def empty(cls, rows: int, size: int, valued: bool, traced: bool) -> "Features":
+        return cls(
+            np.zeros(rows + 1, np.int64),
+            np.empty(size, np.uint64),
+            np.empty(size) if valued else None,
+            np.empty(size, np.uint16),
+            np.empty(size, np.int32) if traced else None,
+        )
+
+    def trimmed(self) -> "Features":
+        """Without the room that was not needed."""
+        size = self.offsets[-1]
+        return Features(self.offsets, *(None if a is None else a[:size] for a in self[1:]))  # type: ignore[arg-type]
+
+    def rows_of(self, places: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.offsets, places, side="right") - 1

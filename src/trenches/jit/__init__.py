@@ -1,0 +1,72 @@
+"""The project's Numba decorators. Every compiled function goes through one of them."""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.extending import overload_method, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
+
+# Callers hand kernels their buffers, so kernels run without reference counting.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    function.__qualname__ += "_" + _digest_of_sources(function.__module__)
+    try:
+        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(nogil=True, **_OPTIONS)(function)
+
+
+def inline(function: Function) -> Function:
+    """Compile a small function into each kernel that calls it."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def outline(function: Function) -> Function:
+    """Compile a function for kernels to call, such as the rare branch of a hot loop."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+def methods(cls: Class) -> Class:
+    """Let kernels call the methods of a NamedTuple."""
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            _register_method(name, tuple(inspect.signature(member).parameters))
+    return cls
+
+
+@functools.cache
+def _register_method(name: str, parameters: tuple[str, ...]) -> None:
+    # Numba consults one overload for each name, so that one serves every class.
+    def choose(self: Any, *_: Any) -> Any:
+        return getattr(self.instance_class, name, None)
+
+    choose.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter(each, inspect.Parameter.POSITIONAL_OR_KEYWORD) for each in parameters]
+    )
+    options = {"forceinline": True, **_OPTIONS}
+    overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=options)(choose)
+
+
+def _digest_of_sources(module: str) -> str:
+    """Numba's cache misses edits to a callee in another file, so its key has to cover them.
+
+    A kernel calls only code from its own package and from this one.
+    """
+    return _digest_of_package("jit")[:6] + _digest_of_package(module.split(".")[1])[:6]
+
+
+@functools.cache
+def _digest_of_package(package: str) -> str:
+    sources = [p.read_bytes() for p in sorted((Path(__file__).parents[1] / package).rglob("*.py"))]
+    compiled = [text for text in sources if package == "jit" or b"from trenches.jit" in text]
+    return hashlib.sha256(b"".join(compiled)).hexdigest()

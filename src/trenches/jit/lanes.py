@@ -1,0 +1,201 @@
+"""Eight numbers side by side, so that a formula written for one feature runs on eight.
+
+Lanes take + - * / and comparisons, among themselves and with plain numbers. LLVM maps them to the
+processor's vector registers, and the results are the same whatever those are.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from trenches.jit.machine import BYTE, INT32, INT64, call_llvm, pointer_into, splat
+
+WIDTH = 8
+Lanes: TypeAlias = Any
+
+
+class _LanesType(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(name=f"Lanes({element})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        element = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
+
+
+_FLOATS, _MASK = _LanesType(types.float64), _LanesType(types.boolean)
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+
+
+def _on_floats(result: _LanesType, emit: Callable[..., Any], *operands: Any) -> Any:
+    """The signature and code of an operation whose plain operands are spread over all lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vectors = [
+            value
+            if isinstance(kind, _LanesType)
+            else splat(builder, context.cast(builder, value, kind, types.float64), WIDTH)
+            for kind, value in zip(signature.args, args, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return result(*operands), generate
+
+
+def _define(operation: Any, result: _LanesType, emit: Callable[..., Any]) -> None:
+    apply = intrinsic(lambda _, left, right: _on_floats(result, emit, left, right))
+
+    @overload(operation, jit_options={"forceinline": True})
+    def choose(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+        if isinstance(left, _LanesType) or isinstance(right, _LanesType):
+            return lambda left, right: apply(left, right)
+        return None
+
+
+_define(operator.add, _FLOATS, ir.IRBuilder.fadd)
+_define(operator.sub, _FLOATS, ir.IRBuilder.fsub)
+_define(operator.mul, _FLOATS, ir.IRBuilder.fmul)
+_define(operator.truediv, _FLOATS, ir.IRBuilder.fdiv)
+_define(operator.gt, _MASK, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+_define(operator.eq, _MASK, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
+_define(operator.ne, _MASK, lambda builder, a, b: builder.fcmp_ordered("!=", a, b))
+_define(operator.and_, _MASK, ir.IRBuilder.and_)
+
+
+def _function(name: str) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        return call_llvm(builder, f"llvm.{name}.v{WIDTH}f64", _VECTOR, value)
+
+    return intrinsic(lambda _, value: _on_floats(_FLOATS, emit, value))
+
+
+sqrt, absolute = _function("sqrt"), _function("fabs")
+
+
+@intrinsic
+def spread(_: Any, value: Any) -> Any:
+    return _on_floats(_FLOATS, lambda builder, vector: vector, value)
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    return _on_floats(_FLOATS, ir.IRBuilder.select, mask, chosen, otherwise)
+
+
+@intrinsic
+def clip(_: Any, value: Any, low: Any, high: Any) -> Any:
+    def emit(builder: Any, value: Any, low: Any, high: Any) -> Any:
+        value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
+        return builder.select(builder.fcmp_ordered("<", value, high), value, high)
+
+    return _on_floats(_FLOATS, emit, value, low, high)
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes, always in the same order."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        terms = [builder.extract_element(args[0], INT32(lane)) for lane in range(WIDTH)]
+        while half := len(terms) // 2:
+            terms = [builder.fadd(terms[i], terms[i + half]) for i in range(half)]
+        return terms[0]
+
+    return types.float64(value), emit
+
+
+@intrinsic
+def as_bits(_: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(WIDTH)), INT64)
+
+    return types.uint64(mask), emit
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any, stop: Any) -> Any:
+    """array[start:start + 8], with 0 from `stop` on. An array that is None is all ones."""
+    result = _FLOATS if array == types.none else _LanesType(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(result)
+        count = splat(builder, builder.sub(args[2], args[1]), WIDTH)
+        inside = builder.icmp_signed("<", ir.VectorType(INT64, WIDTH)(list(range(WIDTH))), count)
+        if array == types.none:
+            return builder.select(inside, vector([1.0] * WIDTH), vector(None))
+        offset = builder.mul(args[1], INT64(array.dtype.bitwidth // 8))
+        pointer = pointer_into(context, builder, array, args[0], offset, vector)
+        name = f"llvm.masked.load.v{WIDTH}{vector.element.intrinsic_name}.p0"
+        return call_llvm(builder, name, vector, pointer, INT32(1), inside, vector(None))
+
+    return result(array, types.int64, types.int64), emit
+
+
+@intrinsic
+def peek(_: Any, array: Any, start: Any) -> Any:
+    """array[start:start + 8], from an array that was padded for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        offset = builder.mul(args[1], INT64(8))
+        return builder.load(
+            pointer_into(context, builder, array, args[0], offset, _VECTOR), align=8
+        )
+
+    return _FLOATS(array, types.int64), emit
+
+
+@intrinsic
+def poke(_: Any, array: Any, start: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        offset = builder.mul(args[1], INT64(8))
+        builder.store(args[2], pointer_into(context, builder, array, args[0], offset, _VECTOR), 8)
+
+    return types.void(array, types.int64, value), emit
+
+
+def _field_pointers(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    records, slots, offset = args[:3]
+    shape = context.make_array(signature.args[0])(context, builder, records).shape
+    width = cgutils.unpack_tuple(builder, shape)[1]
+    field = context.get_value_type(signature.args[3].instance_type)
+    base = pointer_into(context, builder, signature.args[0], records, offset, BYTE)
+    pointers = []
+    for lane in range(WIDTH):
+        start = builder.mul(builder.extract_element(slots, INT32(lane)), width)
+        pointers.append(builder.bitcast(builder.gep(base, [start]), field.as_pointer()))
+    return pointers
+
+
+@intrinsic
+def gather(_: Any, records: Any, slots: Any, offset: Any, field: Any) -> Any:
+    """The number of type `field` that lies `offset` bytes into each of eight records."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = _VECTOR(ir.Undefined)
+        for lane, pointer in enumerate(_field_pointers(context, builder, signature, args)):
+            stored = builder.load(pointer, align=1)
+            value = context.cast(builder, stored, field.instance_type, types.float64)
+            vector = builder.insert_element(vector, value, INT32(lane))
+        return vector
+
+    return _FLOATS(records, slots, types.int64, field), emit
+
+
+@intrinsic
+def scatter(_: Any, records: Any, slots: Any, offset: Any, field: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for lane, pointer in enumerate(_field_pointers(context, builder, signature, args)):
+            value = builder.extract_element(args[4], INT32(lane))
+            stored = context.cast(builder, value, types.float64, field.instance_type)
+            builder.store(stored, pointer, align=1)
+
+    return types.void(records, slots, types.int64, field, values), emit

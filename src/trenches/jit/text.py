@@ -1,0 +1,101 @@
+"""Text as kernels see it: UTF-8 bytes, and cells that are spans of them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy import uint64
+
+from trenches.jit import inline, methods
+from trenches.jit.machine import load_byte, match_64_bytes, trailing_zeros
+
+TAB, NEWLINE, RETURN, SPACE, QUOTE, PLUS, MINUS, POINT, ZERO = b'\t\n\r "+-.0'
+
+
+def word(text: str) -> uint64:
+    """Up to eight characters as `short_word` gives them."""
+    return uint64(int.from_bytes(text.encode(), "little"))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Numba compiles anew for a writable array, so all text is handed over read-only."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def bytes_of(buffer: bytes | bytearray | pa.Buffer | None) -> np.ndarray:
+    return read_only(np.frombuffer(buffer or b"", np.uint8))
+
+
+@methods
+class Grid(NamedTuple):
+    """Rows and columns of text cells. A row's bounds start at `bounds[firsts[row]]`.
+
+    A cell runs from `gap` bytes after one bound up to the next: 1 in a delimited file, whose
+    bounds are its separators, and 0 in an Arrow array, which is a grid of one column.
+    """
+
+    data: np.ndarray
+    bounds: np.ndarray
+    firsts: np.ndarray
+    gap: int
+
+    def span(self, row: int, column: int) -> tuple[int, int]:
+        index = self.firsts[uint64(row)] + column
+        return self.bounds[uint64(index)] + self.gap, np.int64(self.bounds[uint64(index + 1)])
+
+    @classmethod
+    def of(cls, texts: pa.Array) -> Self:
+        """A view of an Arrow string or binary array that has no nulls."""
+        _, offsets, data = texts.buffers()
+        bounds = np.frombuffer(offsets or bytes(4), np.int32, len(texts) + 1, 4 * texts.offset)
+        return cls(bytes_of(data), read_only(bounds), np.arange(len(texts), dtype=np.int32), 0)
+
+
+def as_arrow(data: np.ndarray, offsets: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+@inline
+def is_blank(byte: int) -> bool:
+    return byte == SPACE or TAB <= byte <= RETURN
+
+
+@inline
+def is_digit(byte: int) -> bool:
+    return uint64(byte - ZERO) <= uint64(9)
+
+
+@inline
+def trimmed(data: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+    while start < stop and is_blank(load_byte(data, start)):
+        start += 1
+    while start < stop and is_blank(load_byte(data, stop - 1)):
+        stop -= 1
+    return start, max(start, stop)
+
+
+@inline
+def find_any(data: np.ndarray, start: int, first: int, second: int, third: int) -> int:
+    """Where one of three bytes next occurs, or the end of the data."""
+    while start + 64 <= len(data):
+        found = match_64_bytes(data, start, first) | match_64_bytes(data, start, second)
+        found |= match_64_bytes(data, start, third)
+        if found:
+            return start + trailing_zeros(found)
+        start += 64
+    while start < len(data):
+        byte = load_byte(data, start)
+        if (byte == first) | (byte == second) | (byte == third):
+            break
+        start += 1
+    return start
+
+
+@inline
+def copy_bytes(data: np.ndarray, start: int, stop: int, out: np.ndarray, at: int) -> int:
+    for i in range(stop - start):
+        out[uint64(at + i)] = load_byte(data, start + i)
+    return at + max(0, stop - start)

@@ -1,0 +1,10 @@
+"""Every stated limit. `docs/limits.md` lists them for users."""
+
+LINE_BYTES = 16 * 2**20
+COLUMNS = 20_000
+CROSSES = 10_000
+FEATURES_IN_ROW = 1_000_000
+
+# Together these keep n, a sum of (weight * value) squared, far inside a float64.
+VALUE = 1e30
+WEIGHT = 1e12

@@ -1,0 +1,1 @@
+"""Losses, gathered batch by batch in bounded memory."""

@@ -1,0 +1,95 @@
+"""The frame of a model file, whatever it holds. `docs/model-file.md` lays it out.
+
+    "TRENCHES" | version: u64 | chunks ... | manifest: JSON | its length: u64 | SHA-256
+
+The last covers everything but the chunks, whose own SHA-256s are in the manifest.
+"""
+
+import hashlib
+import json
+import os
+import struct
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from trenches.errors import ModelFileError
+
+VERSION = 1
+_MAGIC = b"TRENCHES"
+_HEAD, _TAIL = struct.Struct("<8sQ"), struct.Struct("<Q32s")
+
+Columns = Mapping[str, np.ndarray]
+ChunkEntry = dict[str, Any]
+
+
+class Writer:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._head = file, _HEAD.pack(_MAGIC, VERSION)
+        self._offset = file.write(self._head)
+
+    def chunk(self, columns: Columns) -> ChunkEntry:
+        """Write the columns one after another, and return what the manifest needs to find them."""
+        entry: ChunkEntry = {"offset": self._offset, "columns": []}
+        digest = hashlib.sha256()
+        for name, values in columns.items():
+            data = np.ascontiguousarray(values).data.cast("B")
+            digest.update(data)
+            self._offset += self._file.write(data)
+            entry["columns"].append({"name": name, "type": values.dtype.str, "count": len(values)})
+        return entry | {"sha256": digest.hexdigest()}
+
+    def finish(self, manifest: dict[str, Any]) -> None:
+        text = json.dumps(manifest, allow_nan=False).encode()
+        self._file.write(text + _TAIL.pack(len(text), hashlib.sha256(self._head + text).digest()))
+
+
+class Reader:
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._file, self._name = file, name
+        head, size = file.read(_HEAD.size), file.seek(0, os.SEEK_END)
+        if not head.startswith(_MAGIC):
+            raise ModelFileError(f"{name}: not a Trenches model, or a damaged one.")
+        room = size - _HEAD.size - _TAIL.size
+        if room < 0:
+            raise self.damaged()
+        file.seek(size - _TAIL.size)
+        length, checksum = _TAIL.unpack(file.read())
+        if length > min(room, 2**31):
+            raise self.damaged()
+        file.seek(size - _TAIL.size - length)
+        text = file.read(length)
+        if hashlib.sha256(head + text).digest() != checksum:
+            raise self.damaged()
+        if (version := _HEAD.unpack(head)[1]) > VERSION:
+            raise ModelFileError(
+                f"{name}: its format is version {version}, and this Trenches reads up to "
+                f"{VERSION}. Upgrade Trenches."
+            )
+        self.manifest: dict[str, Any] = json.loads(text)
+        self._unread = room - length
+
+    def damaged(self) -> ModelFileError:
+        return ModelFileError(f"{self._name}: the model file is damaged: cut short or altered.")
+
+    def chunks(self, entries: list[ChunkEntry]) -> Iterator[Columns]:
+        for entry in entries:
+            types = [np.dtype((column["type"], (column["count"],))) for column in entry["columns"]]
+            size = sum(each.itemsize for each in types)
+            self._unread -= size
+            self._file.seek(entry["offset"])
+            data = bytearray(size if self._unread >= 0 else 0)
+            self._file.readinto(data)  # type: ignore[attr-defined]
+            if hashlib.sha256(data).hexdigest() != entry["sha256"]:
+                raise self.damaged()
+            columns, offset = {}, 0
+            for column, each in zip(entry["columns"], types, strict=True):
+                columns[column["name"]] = np.frombuffer(data, each.base, column["count"], offset)
+                offset += each.itemsize
+            yield columns
+
+    def finish(self) -> None:
+        """Call after reading every chunk: no byte may be left that no checksum covers."""
+        if self._unread:
+            raise self.damaged()

@@ -1,0 +1,20 @@
+"""The forms in which a model is handed to other programs."""
+
+from pathlib import Path
+
+from trenches.errors import SettingsError
+from trenches.model import file
+from trenches.model.state import State
+
+FORMS = ("serving", "weights")
+
+
+def export(state: State, path: Path, form: str) -> None:
+    if form == "serving":
+        file.save(state.for_serving(), path)
+    elif form == "weights":
+        from trenches.output.tables import write_table
+
+        write_table(state.weights(), path)
+    else:
+        raise SettingsError(f"A model is exported as one of {', '.join(FORMS)}, not {form!r}.")

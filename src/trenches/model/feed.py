@@ -1,0 +1,102 @@
+"""A job's inputs as one stream of batches."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from trenches.errors import DataError
+from trenches.features.batch import Batch
+from trenches.features.binding import Binder
+from trenches.features.encoder import Encoder
+from trenches.model.pipeline import run_ahead
+from trenches.readers.block import Block
+from trenches.readers.sources import Source
+
+_SMALL_FRAME = 2048
+
+
+class Fed(NamedTuple):
+    source: Source
+    batch: Batch | None
+    """None once, when the source has been read to its end."""
+    share: float | None
+    """How much of all the input has been read."""
+
+
+class Feed:
+    def __init__(self, sources: Sequence[Source], binder: Binder) -> None:
+        self._sources, self._binder = sources, binder
+        self._request = binder.request
+        self.rows = self.skipped_rows = 0
+        self._first_fault = ""
+        if len(sources) > 1:
+            self._check_headers()
+
+    @contextlib.contextmanager
+    def batches(
+        self, skips: Mapping[Source, int] | None = None, cut_every: int | None = None, rows: int = 0
+    ) -> Iterator[Iterator[Fed]]:
+        """`skips` are rows to pass over. No batch runs across a multiple of `cut_every` rows,
+        counted on from `rows`.
+        """
+        is_small = all(s.is_in_memory and s.size <= _SMALL_FRAME for s in self._sources)
+        threads = 1 if is_small else self._request.settings.thread_count
+        self._request.stop.clear()
+        tasks = self._tasks(skips or {}, cut_every, rows)
+        with contextlib.closing(run_ahead(tasks, threads, self._request.stop)) as fed:
+            yield fed
+
+    def count(self, batch: Batch) -> None:
+        self.rows += batch.rows
+        self.skipped_rows += len(batch.block) - batch.rows
+        self._first_fault = self._first_fault or batch.fault
+
+    def report_skipped(self) -> None:
+        if self.skipped_rows and not self.rows:
+            raise DataError(f"Every row is bad. The first: {self._first_fault}")
+        if self.skipped_rows:
+            self._request.notices.warn(
+                f"Bad rows skipped: {self.skipped_rows:,}. The first: {self._first_fault}"
+            )
+
+    def _check_headers(self) -> None:
+        """So that a fault in the last file's header does not wait for all the others."""
+        for source in self._sources:
+            if not source.is_stream and (first := next(self._blocks(source), None)) is not None:
+                self._binder.check(first.header)
+
+    def _blocks(self, source: Source) -> Iterator[Block]:
+        is_empty = True
+        for block in source.blocks(self._request):
+            is_empty = False
+            yield block
+        if is_empty and not source.may_be_empty and not self._request.stop.is_set():
+            raise DataError(f"{source.name}: there are no rows in it.")
+
+    def _tasks(
+        self, skips: Mapping[Source, int], cut_every: int | None, rows: int
+    ) -> Iterator[Iterator[Fed]]:
+        total, before = sum(source.size for source in self._sources), 0
+        for source in self._sources:
+            blocks = _after(self._blocks(source), skips.get(source, 0))
+            for encoder, block in self._binder.bind(blocks, source.is_stream):
+                share = block.share_read and (before + block.share_read * source.size) / total
+                while cut_every and (room := cut_every - rows % cut_every) < len(block):
+                    yield _encoded(source, encoder, block.select(slice(room)), share)
+                    block, rows = block.select(slice(room, None)), rows + room
+                yield _encoded(source, encoder, block, share)
+                rows += len(block)
+            before += source.size
+            yield iter([Fed(source, None, None)])
+
+
+def _encoded(source: Source, encoder: Encoder, block: Block, share: float | None) -> Iterator[Fed]:
+    for batch in encoder.encode(block):
+        yield Fed(source, batch, share)
+
+
+def _after(blocks: Iterator[Block], rows: int) -> Iterator[Block]:
+    for block in blocks:
+        if rows < len(block):
+            yield block.select(slice(rows, None)) if rows else block
+        rows = max(0, rows - len(block))

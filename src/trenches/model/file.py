@@ -1,0 +1,101 @@
+"""A model's state in its file: logical, in chunks by key range, never the table's memory image."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.engine.learner import Learner
+from trenches.engine.scorer import Scorer
+from trenches.errors import ModelFileError
+from trenches.features import keys
+from trenches.features.schema import Schema
+from trenches.model import container
+from trenches.model.history import History
+from trenches.model.names import Names
+from trenches.model.state import State
+from trenches.output.files import replacing
+from trenches.settings import Settings
+
+Manifest = dict[str, Any]
+_NAMES_IN_CHUNK = 2**18
+
+
+def save(state: State, path: Path) -> None:
+    with replacing(path) as file:
+        write(state, file)
+
+
+def load(path: Path) -> tuple[State, Manifest]:
+    try:
+        with path.open("rb") as file:
+            return read(file, str(path))
+    except OSError as error:
+        raise ModelFileError(f"{path}: {error.strerror}.") from None
+
+
+def write(state: State, file: BinaryIO) -> None:
+    writer = container.Writer(file)
+    with state.lock:
+        table = state.engine.table
+        manifest: Manifest = {
+            "kind": "serving" if state.is_serving else "training",
+            "keys": keys.VERSION,
+            "settings": state.settings.stored(),
+            "schema": state.schema and state.schema.to_json(),
+            "history": dataclasses.asdict(state.history),
+            "features": table.size,
+            "nonzero": list(state.engine.nonzero),
+            "state": [
+                {"first_key": f"{span.first:016x}", "last_key": f"{span.last:016x}"}
+                | writer.chunk({name: table.column(name)[slots] for name in table.column_types})
+                for span, slots in table.ranges()
+            ],
+            "names": [writer.chunk(chunk) for chunk in _name_chunks(state.names)],
+        }
+    writer.finish(manifest | {"digest": _digest(manifest)})
+
+
+def read(file: BinaryIO, name: str) -> tuple[State, Manifest]:
+    reader = container.Reader(file, name)
+    manifest = reader.manifest | {"version": container.VERSION}
+    settings, count = Settings().changed(manifest["settings"]), manifest["features"]
+    engine = Scorer(count) if manifest["kind"] == "serving" else Learner(settings, count)
+    engine.nonzero = manifest["nonzero"]
+    for chunk in reader.chunks(manifest["state"]):
+        engine.table.insert(chunk)
+    names = _names_from(reader.chunks(manifest["names"]))
+    reader.finish()
+    schema = manifest["schema"] and Schema.from_json(manifest["schema"])
+    return State(settings, engine, schema, names, History.from_json(manifest["history"])), manifest
+
+
+def _digest(manifest: Manifest) -> str:
+    """Of what decides predictions: not of names, nor of where the rows came from."""
+    schema = manifest["schema"] and manifest["schema"] | {"ignored": None}
+    parts = [manifest["settings"], schema, [chunk["sha256"] for chunk in manifest["state"]]]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _name_chunks(names: Names) -> Iterator[container.Columns]:
+    named, texts = names.sorted()
+    for start in range(0, len(named), _NAMES_IN_CHUNK):
+        stop = min(start + _NAMES_IN_CHUNK, len(named))
+        ends = np.frombuffer(texts.buffers()[1], np.int64)[texts.offset :][start : stop + 1]
+        text = np.frombuffer(texts.buffers()[2], np.uint8)[ends[0] : ends[-1]]
+        yield {"key": named[start:stop], "length": np.diff(ends).astype("<u4"), "text": text}
+
+
+def _names_from(chunks: Iterator[container.Columns]) -> Names:
+    read = list(chunks)
+    if not read:
+        return Names()
+    named, lengths, text = (np.concatenate([c[n] for c in read]) for n in ("key", "length", "text"))
+    ends = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(text)]
+    return Names(named, pa.Array.from_buffers(pa.large_binary(), len(named), buffers))

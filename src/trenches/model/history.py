@@ -1,0 +1,75 @@
+"""What a model has learned from: how many rows, and how far into which files."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import Any, Self
+
+_WHOLE_BYTES = 2**24
+_PIECES, _PIECE_BYTES = 256, 2**14
+
+
+@dataclasses.dataclass
+class LearnedFile:
+    name: str
+    size: int
+    fingerprint: str
+    rows: int = 0
+    """How many have been read, the skipped ones too."""
+    finished: bool = False
+
+
+@dataclasses.dataclass
+class History:
+    rows: int = 0
+    """Rows learned over the model's life, each pass counted."""
+    files: list[LearnedFile] = dataclasses.field(default_factory=list)
+    latest_time: float | None = None
+    weighted_shares: dict[str, float] = dataclasses.field(default_factory=dict)
+    """For each column, the share of its values in the last rows learned that had a weight."""
+
+    def recognise(self, paths: list[Path]) -> list[tuple[LearnedFile, LearnedFile | None]]:
+        """A new entry for each file, and the entry from when it was learned before.
+
+        A file is known by its bytes, so it may have been moved. Under the same name it may have
+        grown.
+        """
+        by_content = {(file.size, file.fingerprint): file for file in self.files}
+        by_name: dict[str, list[LearnedFile]] = {}
+        for file in sorted(self.files, key=lambda file: -file.size):
+            by_name.setdefault(file.name, []).append(file)
+        entries = []
+        for path in paths:
+            size = path.stat().st_size
+            entry = LearnedFile(str(path.resolve()), size, fingerprint(path, size))
+            shorter = (
+                file
+                for file in by_name.get(entry.name, [])
+                if file.size < size and fingerprint(path, file.size) == file.fingerprint
+            )
+            entries.append(
+                (entry, by_content.get((size, entry.fingerprint)) or next(shorter, None))
+            )
+        return entries
+
+    def record(self, entry: LearnedFile, replaced: LearnedFile | None) -> None:
+        if replaced is not None:
+            self.files = [file for file in self.files if file is not replaced]
+        self.files.append(entry)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(**(stored | {"files": [LearnedFile(**file) for file in stored["files"]]}))
+
+
+def fingerprint(path: Path, size: int) -> str:
+    """A hash of the first `size` bytes: all of a small file, evenly spaced pieces of a large one."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        if size <= _WHOLE_BYTES:
+            digest.update(file.read(size))
+        else:
+            for piece in range(_PIECES):
+                file.seek(piece * (size - _PIECE_BYTES) // (_PIECES - 1))
+                digest.update(file.read(_PIECE_BYTES))
+    return digest.hexdigest()[:32]

@@ -1,0 +1,56 @@
+"""The names of the features whose weight has been non-zero."""
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.engine.table import Table
+from trenches.features.arrays import as_valid_text
+from trenches.features.batch import Batch
+from trenches.readers.block import take
+
+_MOST_PIECES = 4096
+
+
+class Names:
+    def __init__(self, keys: np.ndarray | None = None, texts: pa.Array | None = None) -> None:
+        """`keys` are sorted, and `texts` are large_binary."""
+        self._keys = np.empty(0, np.uint64) if keys is None else keys
+        self._texts = pa.nulls(0, pa.large_binary()) if texts is None else texts
+        self._pieces: list[tuple[np.ndarray, pa.Array]] = []
+        self._known: Table | None = None
+
+    def add(self, batch: Batch, places: np.ndarray) -> None:
+        """Name those of the features at `places` that have no name yet."""
+        if not len(places):
+            return
+        if self._known is None:
+            self._known = Table([[]], len(self._keys))
+            self._known.admit(self._keys)
+        places = places[self._known.find(batch.features.keys[places]) == 0]
+        keys, firsts = np.unique(batch.features.keys[places], return_index=True)
+        if len(keys):
+            self._pieces.append((keys, batch.names(places[firsts]).view(pa.binary())))
+            self._known.admit(keys)
+        if len(self._pieces) > max(_MOST_PIECES, len(self._keys) // 100):
+            self.sorted()
+
+    def sorted(self) -> tuple[np.ndarray, pa.Array]:
+        if self._pieces:
+            keys = np.concatenate([self._keys, *(keys for keys, _ in self._pieces)])
+            texts = [self._texts, *(texts.cast(pa.large_binary()) for _, texts in self._pieces)]
+            self._pieces, order = [], np.argsort(keys)
+            self._keys, self._texts = keys[order], take(pa.concat_arrays(texts), order)
+        return self._keys, self._texts
+
+    def only(self, keys: np.ndarray) -> "Names":
+        known, texts = self.sorted()
+        kept = np.flatnonzero(np.isin(known, keys, assume_unique=True))
+        return Names(known[kept], take(texts, kept))
+
+    def of(self, keys: np.ndarray) -> pa.Array:
+        """Null for a key that has no name."""
+        known, texts = self.sorted()
+        if not len(known):
+            return pa.nulls(len(keys), pa.string())
+        places = np.minimum(np.searchsorted(known, keys), len(known) - 1)
+        return as_valid_text(texts.take(pa.array(places, mask=known[places] != keys)))

@@ -1,0 +1,68 @@
+"""What a saved model makes of settings that are given when it resumes."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from trenches.errors import SettingsError, TrenchesError
+from trenches.features.roles import plan_schema
+from trenches.model.state import State
+from trenches.notices import Notices
+from trenches.readers.block import Header
+from trenches.settings import Settings
+from trenches.settings.declared import COLUMNS, DECLARED, flag, is_stored
+
+# The others decide what the stored keys and numbers mean.
+_MAY_CHANGE = ("time_format",)
+
+
+def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -> Settings:
+    """The stored settings. Of those given that differ, each is honoured and said, or refused."""
+    stored, wanted = state.settings, state.settings.changed(given)
+    kept = {}
+    for name in filter(is_stored, given):
+        old, new = getattr(stored, name), getattr(wanted, name)
+        if old != new and name in _MAY_CHANGE:
+            notices.note(f"{name} changes from {_spelled(old)} to {_spelled(new)}.")
+        elif old == new or _same_columns(state, name, wanted):
+            kept[name] = old
+        else:
+            raise SettingsError(
+                f"The model was trained with {name} = {_spelled(old)}, and cannot go on with "
+                f"{_spelled(new)}. Leave {flag(name)} out, or train a new model."
+            )
+    return dataclasses.replace(wanted, **kept)
+
+
+def _same_columns(state: State, name: str, wanted: Settings) -> bool:
+    """Whether a setting only spells out what the model does already."""
+    if (
+        state.schema is None
+        or DECLARED[name].metadata["group"] != COLUMNS
+        or name == "buckets_per_octave"
+    ):
+        return False
+    old = state.schema
+    names = dict.fromkeys([old.label, old.weight, old.time, old.query, *old.ignored])
+    names |= dict.fromkeys(column.name for column in old.columns)
+    try:
+        new = plan_schema(
+            Header(filter(None, names), "the model"),
+            dataclasses.replace(wanted, label=wanted.label or old.label),
+        )
+    except TrenchesError:
+        return False
+    agreeing = [
+        was
+        for was, now in zip(old.columns, new.columns, strict=False)
+        if (was.name, was.is_feature) == (now.name, now.is_feature) and now.kind in (None, was.kind)
+    ]
+    is_same_size = len(agreeing) == len(old.columns) == len(new.columns)
+    return (
+        is_same_size and dataclasses.replace(new, columns=old.columns, ignored=old.ignored) == old
+    )
+
+
+def _spelled(value: Any) -> str:
+    return "nothing" if value in (None, ()) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,27 @@
+"""What a run has to tell the user besides its result."""
+
+from collections.abc import Callable
+
+
+class Notices:
+    """Collects notes and warnings, each once, and passes them on as they come."""
+
+    def __init__(self, show: Callable[[str, str], None] | None = None) -> None:
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self._show = show
+        self._said: set[str] = set()
+
+    def note(self, text: str, about: str | None = None) -> None:
+        self._add(self.notes, "note", text, about or text)
+
+    def warn(self, text: str, about: str | None = None) -> None:
+        """Of several warnings `about` the same thing, only the first is kept."""
+        self._add(self.warnings, "warning", text, about or text)
+
+    def _add(self, kept: list[str], level: str, text: str, about: str) -> None:
+        if about not in self._said:
+            self._said.add(about)
+            kept.append(text)
+            if self._show:
+                self._show(level, text)

@@ -1,0 +1,1 @@
+"""What Trenches writes: files that appear whole, tables, and text for a terminal."""

@@ -1,0 +1,75 @@
+"""Files that are replaced whole or not at all."""
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, as writing would fail after the work."""
+    if path.is_dir():
+        raise OSError(errno.EISDIR, "It is a folder, not a file", str(path))
+    if _is_device(path):
+        return
+    if not path.resolve().parent.is_dir():
+        raise OSError(errno.ENOENT, "Its folder does not exist", str(path))
+    with _blaming(path):
+        draft = _draft_of(path.resolve())
+        draft.touch()
+        draft.unlink()
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a draft beside the file, and rename it over the file once it is on disk."""
+    if _is_device(path):
+        with _blaming(path), path.open("wb") as device:
+            yield device
+        return
+    target = path.resolve()
+    draft = _draft_of(target)
+    try:
+        with _blaming(path, draft):
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+            _sync_folder(target.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _is_device(path: Path) -> bool:
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Not every system can.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _blaming(path: Path, draft: Path | None = None) -> Iterator[None]:
+    """Make errors name the user's file, where they name none or only our draft."""
+    try:
+        yield
+    except OSError as error:
+        if draft is None or error.filename in (None, str(draft)):
+            error.filename = str(path)
+        raise

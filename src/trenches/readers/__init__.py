@@ -1,0 +1,1 @@
+"""From files and frames to blocks of rows, in input order."""

@@ -1,0 +1,102 @@
+"""What every reader gives: blocks of rows that know where they came from."""
+
+import dataclasses
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from trenches import limits
+from trenches.errors import DataError, quoted
+from trenches.jit import kernel
+from trenches.jit.text import Grid, as_arrow, copy_bytes, trimmed
+
+
+def folded(name: str) -> str:
+    """Columns are found by name, ignoring case and surrounding spaces."""
+    return unicodedata.normalize("NFC", name).strip().lower()
+
+
+class Header:
+    def __init__(self, names: Iterable[str], source: str) -> None:
+        self.names = [name.strip() for name in names]
+        self.source = source
+        if len(self.names) > limits.COLUMNS:
+            raise DataError(f"{source}: more than the limit of {limits.COLUMNS:,} columns.")
+        self._indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            self._indices.setdefault(folded(name), []).append(index)
+
+    def __contains__(self, name: str) -> bool:
+        return folded(name) in self._indices
+
+    def index(self, name: str) -> int:
+        first, *others = self._indices[folded(name)]
+        if others:
+            raise DataError(
+                f"{self.source}: columns {first + 1} and {others[0] + 1} are both called "
+                f"{quoted(name)}. Rename one, or leave both out with --ignore."
+            )
+        return first
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Columns are the cells of `grid`, unless `arrays` has them."""
+
+    header: Header
+    places: np.ndarray
+    """Each row's line in a text file, or its number elsewhere."""
+    unit: str = "row"
+    grid: Grid | None = None
+    arrays: Mapping[int, pa.Array] = dataclasses.field(default_factory=dict)
+    faults: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    """What is wrong with the rows that could not be split into cells, by their place."""
+    delimiter: str | None = None
+    share_read: float | None = None
+    """How much of its file has been read, where that is known."""
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def where(self, row: int, column: int | None = None) -> str:
+        place = f"{self.header.source}, {self.unit} {self.places[row]}"
+        return place if column is None else f"{place}, column {quoted(self.header.names[column])}"
+
+    def array(self, column: int) -> pa.Array:
+        if self.grid is None or column in self.arrays:
+            return self.arrays[column]
+        offsets = np.zeros(len(self) + 1, np.int32)
+        data = np.empty(_cell_bytes(self.grid, column), np.uint8)
+        _copy_cells(self.grid, column, data, offsets)
+        return as_arrow(data, offsets)
+
+    def select(self, rows: slice | np.ndarray) -> Self:
+        grid = self.grid and self.grid._replace(firsts=self.grid.firsts[rows])
+        arrays = {
+            column: array[rows] if isinstance(rows, slice) else take(array, rows)
+            for column, array in self.arrays.items()
+        }
+        return dataclasses.replace(self, places=self.places[rows], grid=grid, arrays=arrays)
+
+    def with_arrays(self, arrays: Mapping[int, pa.Array]) -> Self:
+        return dataclasses.replace(self, arrays={**self.arrays, **arrays}) if arrays else self
+
+
+def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
+    indices = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
+    return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indices]))
+
+
+def _cell_bytes(grid: Grid, column: int) -> int:
+    return int((grid.bounds[grid.firsts + column + 1] - grid.bounds[grid.firsts + column]).sum())
+
+
+@kernel
+def _copy_cells(grid: Grid, column: int, out: np.ndarray, offsets: np.ndarray) -> None:
+    for row in range(len(grid.firsts)):
+        start, stop = grid.span(row, column)
+        start, stop = trimmed(grid.data, start, stop)
+        offsets[row + 1] = copy_bytes(grid.data, start, stop, out, offsets[row])

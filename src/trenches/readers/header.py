@@ -1,0 +1,50 @@
+"""Finds the header and the delimiter among the first lines of a delimited file."""
+
+import csv
+import io
+import itertools
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from trenches.readers.block import folded
+
+_DELIMITERS = ",\t;|"
+_MOST_TITLE_ROWS = 50
+
+
+class FirstRow(NamedTuple):
+    cells: list[str]
+    delimiter: str
+    lines_before: int
+    lines_through: int
+    titled: bool
+    """Whether the lines before it hold anything."""
+
+
+def find_header(text: str, delimiter: str | None, landmarks: Collection[str]) -> FirstRow | None:
+    """The row that names the most `landmarks`, which are columns that the caller expects.
+
+    Without any, the first row, under the delimiter that gives it the most cells.
+    """
+    candidates = [row for each in delimiter or _DELIMITERS for row in _widening_rows(text, each)]
+
+    def merit(row: FirstRow) -> tuple[int, int, int]:
+        named = len({folded(cell) for cell in row.cells} & set(landmarks))
+        return named, 0 if named else -row.lines_before, len(row.cells)
+
+    return max(candidates, key=merit, default=None)
+
+
+def _widening_rows(text: str, delimiter: str) -> Iterator[FirstRow]:
+    """The rows that fill more cells than all above them: what is above a header is not data."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    lines_before = widest = 0
+    try:
+        for cells in itertools.islice(reader, _MOST_TITLE_ROWS):
+            filled = sum(bool(cell.strip()) for cell in cells)
+            if filled > widest:
+                yield FirstRow(cells, delimiter, lines_before, reader.line_num, widest > 0)
+                widest = filled
+            lines_before = reader.line_num
+    except csv.Error:  # A cell too long to be a name.
+        return

@@ -1,0 +1,133 @@
+"""Every setting, declared once: the TOML key, the flag and the Python keyword all come from here."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+from trenches.errors import SettingsError, quoted, suggestion
+from trenches.settings import values
+from trenches.settings.values import Parser, number, one_of, whole
+
+COLUMNS, LEARNER, TABLE, RUN, READING = "Columns", "Learner", "Table", "This run", "Reading"
+FORMATS = ("csv", "tsv", "parquet")
+
+Names = tuple[str, ...]
+
+
+def _setting(group: str, default: Any, parse: Parser, meaning: str) -> Any:
+    metadata = {"group": group, "parse": parse, "meaning": meaning}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    label: str | None = _setting(
+        COLUMNS, None, values.text, "the label column (default: label, click or clicked)"
+    )
+    weight: str | None = _setting(COLUMNS, None, values.text, "the column of row weights")
+    time: str | None = _setting(COLUMNS, None, values.text, "the column of times")
+    time_format: str | None = _setting(
+        COLUMNS, None, values.text, "a strptime format such as %y%m%d%H, or 'epoch'"
+    )
+    query: str | None = _setting(
+        COLUMNS, None, values.text, "the column that is equal in the adjacent rows of one query"
+    )
+    ignore: Names = _setting(COLUMNS, (), values.names, "columns that are not features")
+    categorical: Names = _setting(
+        COLUMNS, (), values.names, "columns with a feature for each value"
+    )
+    bucket: Names = _setting(COLUMNS, (), values.names, "columns of numbers, taken by their range")
+    buckets_per_octave: int = _setting(
+        COLUMNS, 2, whole(1, 1024), "buckets between a number and its double"
+    )
+    numeric: Names = _setting(COLUMNS, (), values.names, "columns whose number is the value")
+    text: Names = _setting(COLUMNS, (), values.names, "columns with a feature for each word")
+    cross: tuple[Names, ...] = _setting(
+        COLUMNS, (), values.crosses, "pairs or triples of columns to combine, as in country:ad"
+    )
+
+    alpha: float = _setting(LEARNER, 0.1, number(1e-9, 1e6), "the scale of the learning rate")
+    beta: float = _setting(LEARNER, 0.1, number(0, 1e12), "damps a feature's first steps")
+    l1: float = _setting(LEARNER, 1.0, number(0, 1e12), "more gives fewer non-zero weights")
+    l2: float = _setting(LEARNER, 1.0, number(0, 1e12), "more gives smaller weights")
+    intercept: bool = _setting(LEARNER, True, values.switch, "give every row a constant feature")
+
+    names: bool = _setting(TABLE, True, values.switch, "keep the names of features with weights")
+
+    passes: int = _setting(RUN, 1, whole(1, 10_000), "how many times to go over the data")
+    threads: int | None = _setting(RUN, None, whole(1, 1024), "threads to use (default: all cores)")
+    window: int = _setting(
+        RUN, 100_000, whole(1, 10**8), "progress shows the LogLoss of this many recent rows"
+    )
+    progress_every: int | None = _setting(RUN, None, whole(1), "print progress every N rows")
+    checkpoint_every: int | None = _setting(RUN, None, whole(1), "save the model every N rows")
+
+    format: str | None = _setting(
+        READING, None, one_of(*FORMATS), f"{', '.join(FORMATS)} (default: by the file's name)"
+    )
+    delimiter: str | None = _setting(
+        READING, None, values.delimiter, "what separates cells (default: found from the header)"
+    )
+    decimal: str | None = _setting(
+        READING, None, one_of(".", ","), "the decimal mark (default: found from the numbers)"
+    )
+    encoding: str = _setting(READING, "utf-8", values.encoding, "the encoding of text files")
+    header: bool = _setting(
+        READING, True, values.switch, "without one, columns are c0, c1, ... and c0 is the label"
+    )
+    skip_bad_rows: bool = _setting(
+        READING, False, values.switch, "count bad rows and go on, instead of stopping"
+    )
+
+    def __post_init__(self) -> None:
+        if self.beta / self.alpha + self.l2 < 1e-12:
+            raise SettingsError("beta and l2 cannot both be 0: a first step would be infinite.")
+
+    def changed(self, given: Mapping[str, Any]) -> Self:
+        """These settings, with the given ones checked and put in their place."""
+        return dataclasses.replace(self, **parsed(given)) if given else self
+
+    def for_call(self, given: Mapping[str, Any]) -> Self:
+        """`changed`, for the settings that are not part of a model."""
+        if stored := [name for name in parsed(given) if is_stored(name)]:
+            raise SettingsError(f"{stored[0]} is part of the model: give it to Model(...).")
+        return self.changed(given)
+
+    def stored(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in DECLARED if is_stored(name)}
+
+    @property
+    def thread_count(self) -> int:
+        usable = getattr(os, "sched_getaffinity", None)
+        return self.threads or (len(usable(0)) if usable else os.cpu_count() or 1)
+
+
+DECLARED = {field.name: field for field in dataclasses.fields(Settings)}
+
+
+def is_stored(name: str) -> bool:
+    return DECLARED[name].metadata["group"] not in (RUN, READING)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def parsed(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given settings in their checked form. None stands for the default."""
+    checked = {}
+    for spelled, value in given.items():
+        name = spelled.strip().lower().replace("-", "_")
+        if name not in DECLARED:
+            raise SettingsError(
+                f"There is no setting {quoted(spelled)}.{suggestion(name, DECLARED)}"
+            )
+        if name in checked:
+            raise SettingsError(f"The setting {name} is given twice.")
+        field = DECLARED[name]
+        try:
+            checked[name] = field.default if value is None else field.metadata["parse"](value)
+        except ValueError as expected:
+            raise SettingsError(f"{name} must be {expected}, not {quoted(str(value))}.") from None
+    return checked

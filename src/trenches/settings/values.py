@@ -1,0 +1,96 @@
+"""The kinds of value that settings take. Each accepts Python's, TOML's and a flag's spelling."""
+
+import codecs
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+Parser = Callable[[Any], Any]
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("a non-empty text")
+    return value.strip()
+
+
+def switch(value: Any) -> bool:
+    meaning = {"true": True, "yes": True, "false": False, "no": False}.get(str(value).lower())
+    if meaning is None:
+        raise ValueError("true or false")
+    return meaning
+
+
+def number(low: float, high: float) -> Parser:
+    def parse(value: Any) -> float:
+        try:
+            parsed = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            parsed = math.nan
+        if not low <= parsed <= high:
+            raise ValueError(f"a number from {low:g} to {high:g}")
+        return parsed
+
+    return parse
+
+
+def whole(low: int, high: int = 2**53) -> Parser:
+    def parse(value: Any) -> int:
+        try:
+            if (parsed := number(low, high)(value)).is_integer():
+                return int(parsed)
+        except ValueError:
+            pass
+        raise ValueError(f"a whole number from {low:,}" + (f" to {high:,}" if high < 2**53 else ""))
+
+    return parse
+
+
+def one_of(*choices: str) -> Parser:
+    def parse(value: Any) -> str:
+        if (choice := str(value).strip().lower()) not in choices:
+            raise ValueError("one of " + ", ".join(map(repr, choices)))
+        return choice
+
+    return parse
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [item for item in value.split(",") if item.strip()]
+    if not isinstance(value, Iterable) or isinstance(value, dict):
+        raise ValueError("a list")
+    return list(value)
+
+
+def names(value: Any) -> tuple[str, ...]:
+    try:
+        return tuple(text(item) for item in _items(value))
+    except ValueError:
+        raise ValueError("a list of column names") from None
+
+
+def crosses(value: Any) -> tuple[tuple[str, ...], ...]:
+    parsed = []
+    for cross in _items(value):
+        parts = cross.split(":") if isinstance(cross, str) else _items(cross)
+        if len(parts) not in (2, 3) or not all(isinstance(part, str) for part in parts):
+            raise ValueError("a list of crosses of two or three columns, such as 'country:ad'")
+        parsed.append(tuple(part.strip() for part in parts))
+    return tuple(parsed)
+
+
+def delimiter(value: Any) -> str:
+    spelled = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+    character = spelled.get(str(value).lower(), str(value))
+    if len(character) != 1 or not character.isascii() or character in '"\r\n':
+        raise ValueError("one ASCII character, or 'tab'")
+    return character
+
+
+def encoding(value: Any) -> str:
+    try:
+        "".encode(text(value))
+    except (LookupError, ValueError):
+        raise ValueError("the name of a text encoding, such as 'latin-1' or 'utf-16'") from None
+    return codecs.lookup(value).name
