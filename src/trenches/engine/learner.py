@@ -10,6 +10,7 @@ from trenches.engine.scorer import Scorer
 from trenches.engine.table import Table
 from trenches.features.rows import Features
 from trenches.jit.lanes import WIDTH
+from trenches.jit.memory import pooled
 from trenches.settings import Settings
 
 
@@ -32,7 +33,7 @@ class Learner(Scorer):
         self.table.favour(features.keys)
         slots = self.table.admit(features.keys, wanted)
         log_odds = np.empty((1, len(labels)))
-        woken = np.empty(len(slots), np.int32)
+        woken = pooled(len(slots), np.int32)
         woke, slept = loop.learn_rows(
             self._rule,
             self.table.field("z"),
@@ -50,6 +51,6 @@ class Learner(Scorer):
         return Learned(log_odds, woken[:woke])
 
     def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
-        out = np.empty(len(slots) + WIDTH)
+        out = pooled(len(slots) + WIDTH, np.float64)
         loop.read_weights(self._rule, self.table.field("z"), self.table.field("n"), slots, out)
         return out[: len(slots)]

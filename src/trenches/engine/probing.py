@@ -14,7 +14,7 @@ from trenches.jit.machine import high_product, load_word, prefetch, store_word
 ABSENT = 0
 STRETCH = 4096
 _KEYS_AHEAD = 96
-_MISSES_AHEAD = 8
+_MISSES_AHEAD = 16
 
 
 @inline

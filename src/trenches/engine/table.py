@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches.engine import probing
+from trenches.jit.memory import pooled
 
 Layout = Sequence[tuple[str, str]]
 """The names and NumPy types of the numbers in one record."""
 
-_FULLEST = 0.8
+_FULLEST = 0.72
 _GROWTH = 1.25
 _SMALLEST = 1024
 _PIECE = 2**18
@@ -70,13 +71,13 @@ class Table:
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The slot of each key; 0, whose state is all zero, for one that is absent."""
-        slots = np.empty(len(keys), np.int64)
+        slots = pooled(len(keys), np.int64)
         self._locate(keys, 0, -1, None, slots)
         return slots
 
     def admit(self, keys: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
         """`find`, adding the keys that are new and `wanted`."""
-        slots = np.empty(len(keys), np.int64)
+        slots = pooled(len(keys), np.int64)
         done = 0
         while True:
             room = int(self._homes * _FULLEST) - self.size

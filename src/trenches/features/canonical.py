@@ -104,21 +104,25 @@ def _below_zero(letters: uint64) -> uint64:
 
 
 @inline
+def short_key(seed: uint64, bytes_at_start: uint64, length: int) -> tuple[uint64, bool]:
+    """The key of a cell, and whether it is right: whether the cell is short and plainly canonical.
+
+    It has no branch, so that loops over it are vectorised.
+    """
+    used = ~(~uint64(0) << uint64(4 * length & 63) << uint64(4 * length & 63))
+    letters = bytes_at_start & used
+    first = np.int64(letters & uint64(0xFF)) | 32
+    may_be_word = (length <= 5) & ((first == _T) | (first == _N) | (first == _F) & (length == 5))
+    is_right = (uint64(length) <= uint64(8)) & (_below_zero(letters) & used == 0) & ~may_be_word
+    return hash_short(seed, letters, length) & (uint64(0) - uint64(length != 0)), is_right
+
+
+@inline
 def category_key(
     seed: uint64, data: np.ndarray, start: int, stop: int, in_numbers: bool
 ) -> tuple[uint64, int]:
-    """A cell's key and form. Most cells are plainly canonical already, and are just hashed."""
-    length = stop - start
-    if length <= 8 and start + 8 <= len(data):
-        used = uint64(0) if length <= 0 else ~uint64(0) >> uint64(64 - 8 * length)
-        letters = load_word(data, start) & used
-        first = np.int64(letters & uint64(0xFF)) | 32
-        may_be_word = (length <= 5) & (
-            (first == _T) | (first == _N) | (first == _F) & (length == 5)
-        )
-        if not ((_below_zero(letters) & used != 0) | may_be_word):
-            return (hash_short(seed, letters, length) if used else keys.MISSING), TEXT
-    elif length > 8:
+    """Any cell's key and form."""
+    if stop - start > 8:
         head, tail = load_word(data, start), load_word(data, stop - 8)
         if (_below_zero(head) | _below_zero(tail) == 0) & (tail != _ZEROS):
             return hash_text(seed, data, start, stop), TEXT

@@ -8,7 +8,7 @@ from numpy import uint64
 from trenches.features import canonical, keys
 from trenches.features.numbers import lower_word, parse_number
 from trenches.jit import inline, kernel
-from trenches.jit.machine import load_byte
+from trenches.jit.machine import load_byte, load_word
 from trenches.jit.text import MINUS, POINT, Grid, copy_bytes, trimmed, word
 
 # What a cell says about its column.
@@ -16,33 +16,56 @@ EMPTY, NULL_WORD, INTEGER, FRACTION, BARE_EXPONENT, TEXT = range(6)
 NOT_A_NUMBER = math.inf
 
 _CLICKS, _NON_CLICKS = (word("true"), word("yes")), (word("false"), word("no"))
-_ROWS_IN_CACHE = 64
 _EXPONENT = ord("e")
+
+
+@inline
+def _hash_short_cells(
+    grid: Grid, column: int, first: int, seed: uint64, out: np.ndarray, lengths: np.ndarray
+) -> bool:
+    """Hash a stretch of cells as if all were short and plain. Marks the others with a length of -1."""
+    last_word = len(grid.data) - 8
+    for i in range(len(out)):
+        start, stop = grid.span(first + i, column)
+        if start <= last_word:
+            out[i], lengths[i] = load_word(grid.data, start), stop - start
+        else:
+            lengths[i] = -1
+    all_right = True
+    for i in range(len(out)):
+        out[i], is_right = canonical.short_key(seed, out[i], lengths[i])
+        lengths[i] = is_right - 1
+        all_right &= is_right
+    return all_right
 
 
 @kernel
 def hash_cells(
-    grid: Grid, plan: np.ndarray, seeds: np.ndarray, out: np.ndarray, oddities: np.ndarray
+    grid: Grid,
+    plan: np.ndarray,
+    seeds: np.ndarray,
+    out: np.ndarray,
+    oddities: np.ndarray,
+    lengths: np.ndarray,
 ) -> None:
     """Hash several columns. Each row of `plan` is (column, row of `out`, is of numbers).
 
-    Counts in `oddities` the FRACTION and the INEXACT cells of each.
+    Counts in `oddities` the FRACTION and the INEXACT cells of each. `lengths` is scratch space
+    for as many rows as stay in the cache together.
     """
-    for first in range(0, len(grid.firsts), _ROWS_IN_CACHE):
+    for first in range(0, len(grid.firsts), len(lengths)):
         for i in range(len(plan)):
-            column, target, in_numbers, seed = (
-                plan[i, 0],
-                out[plan[i, 1]],
-                plan[i, 2] != 0,
-                seeds[i],
-            )
-            for row in range(first, min(first + _ROWS_IN_CACHE, len(grid.firsts))):
-                start, stop = grid.span(row, column)
-                target[uint64(row)], form = canonical.category_key(
-                    seed, grid.data, start, stop, in_numbers
-                )
-                if form >= canonical.FRACTION:
-                    oddities[i, form - canonical.FRACTION] += 1
+            column, in_numbers = plan[i, 0], plan[i, 2] != 0
+            target = out[plan[i, 1]][first : min(first + len(lengths), len(grid.firsts))]
+            if _hash_short_cells(grid, column, first, seeds[i], target, lengths):
+                continue
+            for row in range(len(target)):
+                if lengths[row] < 0:
+                    start, stop = grid.span(first + row, column)
+                    key, form = canonical.category_key(seeds[i], grid.data, start, stop, in_numbers)
+                    target[row] = key
+                    if form >= canonical.FRACTION:
+                        oddities[i, form - canonical.FRACTION] += 1
 
 
 @kernel
@@ -54,10 +77,15 @@ def mark_inexact(grid: Grid, column: int, out: np.ndarray) -> None:
 
 @kernel
 def hash_integers(integers: np.ndarray, seed: uint64, out: np.ndarray) -> None:
+    all_small = True
     for row in range(len(out)):
-        negative = integers[row] < 0
-        size = uint64(0) - uint64(integers[row]) if negative else uint64(integers[row])
-        out[row] = keys.integer_key(seed, size, negative)
+        out[row] = keys.small_integer_key(seed, uint64(integers[row]))
+        all_small &= uint64(integers[row]) < keys.SMALL
+    for row in range(0 if all_small else len(out)):
+        if uint64(integers[row]) >= keys.SMALL:
+            negative = integers[row] < 0
+            size = uint64(0) - uint64(integers[row]) if negative else uint64(integers[row])
+            out[row] = keys.integer_key(seed, size, negative)
 
 
 @kernel

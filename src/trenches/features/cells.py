@@ -10,6 +10,7 @@ from trenches.features.faults import Faults
 from trenches.jit.text import Grid, as_arrow, bytes_of
 from trenches.readers.block import Block
 
+_ROWS_IN_CACHE = 128
 INEXACT = (
     "is a float too large to have kept its digits, so it cannot be a category. "
     "Save the column as text or integers, or take it with --bucket."
@@ -112,10 +113,15 @@ def _hash_floats(
 def _hash_text(
     grid: Grid, seed: np.uint64, in_numbers: bool, out: np.ndarray
 ) -> tuple[int, np.ndarray | None]:
-    oddities = np.zeros((1, 2), np.int64)
-    plan = np.array([[0, 0, in_numbers]])
-    cell_kernels.hash_cells(grid, plan, np.array([seed]), out[np.newaxis], oddities)
+    oddities = hash_grid(grid, np.array([[0, 0, in_numbers]]), np.array([seed]), out[np.newaxis])
     return int(oddities[0, 0]), inexact_cells(grid, 0) if in_numbers and oddities[0, 1] else None
+
+
+def hash_grid(grid: Grid, plan: np.ndarray, seeds: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """`hash_cells`, returning its oddities."""
+    oddities = np.zeros((len(plan), 2), np.int64)
+    cell_kernels.hash_cells(grid, plan, seeds, out, oddities, np.empty(_ROWS_IN_CACHE, np.int64))
+    return oddities
 
 
 def inexact_cells(grid: Grid, column: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from trenches.features.rows import Features
 from trenches.features.schema import Schema
 from trenches.jit import inline, kernel
 from trenches.jit.hashing import combine
+from trenches.jit.memory import pooled
 
 NO_PART = -1
 
@@ -37,7 +38,7 @@ class Crosser(NamedTuple):
     def apply(self, base: Features, size: int) -> tuple[Features, np.ndarray]:
         """The crossed rows, and for each feature the places in `base` of its parts."""
         out = Features.empty(base.rows, size, valued=base.values is not None, traced=False)
-        parents = np.empty((size, 3), np.int32)
+        parents = pooled((size, 3), np.int32)
         links = np.empty(np.diff(base.offsets).max(initial=0), np.int64)
         _cross(self, base, base.values, np.empty(len(self.shown), np.int64), links, out, parents)
         return out, parents

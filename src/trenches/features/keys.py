@@ -14,6 +14,7 @@ from trenches.readers.block import folded
 VERSION = 1
 INTERCEPT = uint64(1 << 63)
 MISSING = uint64(0)
+SMALL = uint64(10**8)
 _FRACTION_BITS = uint64(52)
 
 
@@ -50,8 +51,11 @@ def bucket_key(seed: uint64, number: float, per_octave: int) -> uint64:
 
 @inline
 def _eight_digits(number: uint64) -> uint64:
-    """The digits of a number below 10^8, one to a byte, the first in the lowest."""
-    upper = number // uint64(10_000)
+    """The digits of a number below 10^8, one to a byte, the first in the lowest.
+
+    The multiplications and shifts divide by 10,000, 100 and 10.
+    """
+    upper = (number * uint64(109951163)) >> uint64(40)
     fours = upper | ((number - upper * uint64(10_000)) << uint64(32))
     upper = ((fours * uint64(10486)) >> uint64(20)) & uint64(0x0000007F0000007F)
     twos = upper | ((fours - upper * uint64(100)) << uint64(16))
@@ -69,7 +73,8 @@ def decimal_length(size: uint64, negative: bool) -> int:
 
 
 @outline
-def _long_integer_key(seed: uint64, size: uint64, negative: bool) -> uint64:
+def integer_key(seed: uint64, size: uint64, negative: bool) -> uint64:
+    """`hash_text` of an integer's decimal digits, without writing them anywhere."""
     length = decimal_length(size, negative)
     first = second = third = uint64(0)
     for place in range(length):
@@ -86,10 +91,8 @@ def _long_integer_key(seed: uint64, size: uint64, negative: bool) -> uint64:
 
 
 @inline
-def integer_key(seed: uint64, size: uint64, negative: bool) -> uint64:
-    """`hash_text` of an integer's decimal digits, without writing them anywhere."""
-    if negative or size >= uint64(10**8):
-        return _long_integer_key(seed, size, negative)
-    digits = _eight_digits(size)
+def small_integer_key(seed: uint64, number: uint64) -> uint64:
+    """`integer_key` of a number below SMALL, without a branch."""
+    digits = _eight_digits(number)
     zeros = trailing_zeros(digits | (uint64(1) << uint64(56))) >> 3
     return hash_short(seed, (digits | uint64(0x3030303030303030)) >> uint64(8 * zeros), 8 - zeros)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trenches.jit.memory import pooled
+
 INTERCEPT_SIGNAL = 0
 
 
@@ -27,10 +29,10 @@ class Features(NamedTuple):
     def empty(cls, rows: int, size: int, valued: bool, traced: bool) -> "Features":
         return cls(
             np.zeros(rows + 1, np.int64),
-            np.empty(size, np.uint64),
-            np.empty(size) if valued else None,
-            np.empty(size, np.uint16),
-            np.empty(size, np.int32) if traced else None,
+            pooled(size, np.uint64),
+            pooled(size, np.float64) if valued else None,
+            pooled(size, np.uint16),
+            pooled(size, np.int32) if traced else None,
         )
 
     def trimmed(self) -> "Features":

@@ -11,6 +11,7 @@ from trenches.features.faults import Faults
 from trenches.features.rows import Features
 from trenches.features.schema import Column, Schema
 from trenches.features.words import hash_words
+from trenches.jit.memory import pooled
 from trenches.readers.block import Block, Header
 from trenches.settings import Settings
 
@@ -63,9 +64,9 @@ class TabularHasher:
     def _single_valued(self, block: Block, faults: Faults, result: Cells) -> Features:
         rows, count = len(block), len(self._singles)
         # An odd number of cache lines apart, or the columns would evict one another.
-        keys = np.empty((count, (rows + 7) // 16 * 16 + 8), np.uint64)
+        keys = pooled((count, (rows + 7) // 16 * 16 + 8), np.uint64)
         numeric = int(self._number_rows.max(initial=-1)) + 1
-        numbers = np.empty((numeric, rows)) if numeric else None
+        numbers = pooled((numeric, rows), np.float64) if numeric else None
         in_grid = []
         for place, (column, _, index) in enumerate(self._singles):
             out = keys[place, :rows]
@@ -102,9 +103,8 @@ class TabularHasher:
         plan = np.array(
             [(r.index, p, r.column.in_numbers) for r, p in zip(reads, places, strict=True)]
         )
-        oddities = np.zeros((len(reads), 2), np.int64)
         seeds = np.array([read.column.seed for read in reads])
-        cell_kernels.hash_cells(block.grid, plan, seeds, keys, oddities)
+        oddities = cells.hash_grid(block.grid, plan, seeds, keys)
         for i in np.flatnonzero(oddities.any(axis=1)):
             is_inexact = oddities[i, 1] and reads[i].column.in_numbers
             inexact = cells.inexact_cells(block.grid, reads[i].index) if is_inexact else None

@@ -7,6 +7,7 @@ import numpy as np
 
 from trenches import limits
 from trenches.errors import DataError
+from trenches.jit.memory import pooled
 from trenches.jit.text import NEWLINE, RETURN
 from trenches.readers.unicode import composed, is_composed
 
@@ -38,7 +39,7 @@ class Chunks:
                 f"{self._source}, line {self.line}: a row is longer than the limit of "
                 f"{limits.LINE_BYTES // 2**20} MiB. Is a quote left open, or is this not text?"
             )
-        data = np.empty(held + self._size, np.uint8)
+        data = pooled(held + self._size, np.uint8)
         np.concatenate([self._unused, self._partial_line], out=data[:held])
         count = self._fill(data[held:].data)
         self._size, self.ended = _CHUNK_BYTES, count == 0

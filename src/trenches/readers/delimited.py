@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from trenches.errors import DataError
+from trenches.jit.memory import pooled
 from trenches.jit.text import Grid, read_only
 from trenches.readers import tokenizer
 from trenches.readers.block import Block, Header
@@ -70,7 +71,7 @@ def _blocks(
     quotes = np.empty((columns, 3), np.int64)
     while start < len(data):
         most = min(_CELLS_IN_BLOCK // columns, _ROWS_IN_BLOCK, len(data) - start)
-        bounds = np.empty(most * (columns + 1) + tokenizer.SPARE_BOUNDS, np.int32)
+        bounds = pooled(most * (columns + 1) + tokenizer.SPARE_BOUNDS, np.int32)
         lines, cell_counts = np.empty(most, np.int64), np.empty(most, np.int32)
         rows, stop, line_count = tokenizer.split_rows(
             data,

@@ -12,7 +12,7 @@ from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunks
 from trenches.readers.delimited import read_delimited
 from trenches.readers.request import Request
-from trenches.readers.tables import as_table, blocks_of, column_names, read_parquet
+from trenches.readers.tables import as_table, blocks_of, column_names
 
 
 class Source(abc.ABC):
@@ -38,7 +38,9 @@ class File(Source):
     def blocks(self, request: Request) -> Iterator[Block]:
         named = request.settings.format
         if named == "parquet" or (not named and self._magic == b"PAR1"):
-            yield from read_parquet(self.path, request)
+            from trenches.readers.parquet import read_parquet
+
+            yield from read_parquet(self.path)
             return
         with self.path.open("rb", buffering=0) as file:
             chunks = Chunks(file.readinto, self.name, request.settings.encoding)

@@ -1,15 +1,12 @@
-"""Parquet files and tables in memory, whose columns are already Arrow arrays."""
+"""Tables whose columns are already Arrow arrays."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from trenches.errors import DataError
 from trenches.readers.block import Block, Header
-from trenches.readers.request import Request
 
 _CELLS_IN_BLOCK = 2**20
 _ROWS_IN_BLOCK = 2**16
@@ -30,20 +27,6 @@ def blocks_of(
             done += piece.num_rows
             share = done / total_rows if total_rows else None
             yield Block(header, places, arrays=dict(enumerate(piece.columns)), share_read=share)
-
-
-def read_parquet(path: Path, request: Request) -> Iterator[Block]:
-    import pyarrow.parquet as pq
-
-    try:
-        with pq.ParquetFile(
-            path, pre_buffer=False, buffer_size=2**18, page_checksum_verification=True
-        ) as file:
-            header = Header(column_names(file.schema_arrow), str(path))
-            batches = file.iter_batches(rows_in_block(len(header.names)), use_threads=False)
-            yield from blocks_of(batches, header, file.metadata.num_rows)
-    except (pa.ArrowException, OSError) as error:
-        raise DataError(f"{path}: cannot be read as Parquet: {error}") from None
 
 
 def column_names(schema: pa.Schema) -> list[str]:

@@ -1,0 +1,19 @@
+"""Large arrays that live for one batch."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+_LARGE = 2**16
+
+
+def pooled(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+    """`np.empty` from Arrow's pool, which reuses pages that malloc would hand back and fault in."""
+    size = (shape if isinstance(shape, int | np.integer) else math.prod(shape)) * np.dtype(
+        dtype
+    ).itemsize
+    if size < _LARGE:
+        return np.empty(shape, dtype)
+    return np.frombuffer(pa.allocate_buffer(int(size)), dtype).reshape(shape)

@@ -1,0 +1,45 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from trenches.errors import DataError
+from trenches.readers.block import Block, Header
+from trenches.readers.tables import blocks_of, column_names, rows_in_block
+
+_SMALL_DICTIONARY_BYTES = 2**17
+
+
+def read_parquet(path: Path) -> Iterator[Block]:
+    try:
+        metadata = pq.read_metadata(path)
+        with pq.ParquetFile(
+            path,
+            metadata=metadata,
+            read_dictionary=_with_few_values(metadata),
+            pre_buffer=False,
+            buffer_size=2**16,
+            page_checksum_verification=True,
+        ) as file:
+            header = Header(column_names(file.schema_arrow), str(path))
+            batches = file.iter_batches(rows_in_block(len(header.names)), use_threads=False)
+            yield from blocks_of(batches, header, metadata.num_rows)
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"{path}: cannot be read as Parquet: {error}") from None
+
+
+def _with_few_values(metadata: pq.FileMetaData) -> list[str]:
+    """Text columns that are six times faster to read as dictionaries. Others are twice as slow."""
+    group = metadata.row_group(0) if metadata.num_row_groups else None
+    chunks = [group.column(i) for i in range(metadata.num_columns)] if group else []
+    return [
+        chunk.path_in_schema
+        for i, chunk in enumerate(chunks)
+        if chunk.physical_type == "BYTE_ARRAY"
+        and chunk.path_in_schema == metadata.schema.column(i).name
+        and chunk.has_dictionary_page
+        and chunk.data_page_offset - chunk.dictionary_page_offset < _SMALL_DICTIONARY_BYTES
+    ]
