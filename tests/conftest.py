@@ -1,0 +1,78 @@
+import importlib
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, settings
+
+from trenches.cli import run
+from trenches.simulate import simulate
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def peer(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        unavailable(f"{name} is not installed")
+
+
+@pytest.fixture
+def real():
+    """The folder of real logs, which are not part of the project."""
+    if not SHARED_DATA.is_dir():
+        unavailable("the real logs in ../shared/data are absent")
+    return SHARED_DATA
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and checks its exit status."""
+
+    def call(*arguments, status=0):
+        try:
+            ended = run([str(each) for each in arguments])
+        except SystemExit as exit_:
+            ended = exit_.code
+        outcome = Outcome(ended, *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return call
+
+
+def simulated(shape, rows, seed=0):
+    return pa.Table.from_batches([each.log for each in simulate(shape, rows, seed)])
+
+
+@pytest.fixture(scope="session")
+def ads():
+    return simulated("ads", 30_000)
