@@ -42,8 +42,13 @@ def test_a_bad_row_stops_with_its_place(cli, row, message):
 
 def test_bad_rows_are_skipped_and_counted(cli):
     write("a.csv", HEAD + GOOD + "".join(f"{row}\n{GOOD}" for row, _ in BAD_ROWS))
-    outcome = cli("train", "a.csv", *FLAGS, "--skip-bad-rows", "--json", "--predictions=p.csv", "-om")
-    assert (outcome.json["rows"], outcome.json["skipped_rows"]) == (len(BAD_ROWS) + 1, len(BAD_ROWS))
+    outcome = cli(
+        "train", "a.csv", *FLAGS, "--skip-bad-rows", "--json", "--predictions=p.csv", "-om"
+    )
+    assert (outcome.json["rows"], outcome.json["skipped_rows"]) == (
+        len(BAD_ROWS) + 1,
+        len(BAD_ROWS),
+    )
     assert np.isnan(read_probabilities("p.csv")).tolist() == [False] + [True, False] * len(BAD_ROWS)
     cli("train", write("b.csv", HEAD + GOOD * (len(BAD_ROWS) + 1)), *FLAGS, "-o", "clean")
     assert weights_of("m") == weights_of("clean")
@@ -78,7 +83,11 @@ def test_the_line_is_right_far_into_a_file(cli):
         ("a.csv --beta 0 --l2 0", 2, "cannot both be 0"),
         ("a.csv --passes 1.5", 2, "whole number"),
         ("a.csv --checkpoint-every 5", 2, "needs a file"),
-        ("a.csv --config typo.toml", 2, "typo.toml: There is no setting 'alhpa'. Did you mean 'alpha'?"),
+        (
+            "a.csv --config typo.toml",
+            2,
+            "typo.toml: There is no setting 'alhpa'. Did you mean 'alpha'?",
+        ),
         ("a.csv --resume a.csv -o m", 1, "not a Trenches model"),
         ("twice.csv", 1, "both called"),
         ("cut.parquet", 1, "cannot be read as Parquet"),

@@ -19,22 +19,42 @@ def test_help_does_not_load_numba():
 
 
 def test_a_second_run_compiles_nothing():
-    command = [*COMMAND, "train", write("a.csv", LOG), "--text=note", "--cross=I1:note", "--l1=0", "-om"]
+    command = [
+        *COMMAND,
+        "train",
+        write("a.csv", LOG),
+        "--text=note",
+        "--cross=I1:note",
+        "--l1=0",
+        "-om",
+    ]
     subprocess.run(command, capture_output=True, check=True)
     assert "Compiling" not in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_flags_override_the_config_and_an_exact_name_beats_a_pattern(cli):
     write("c.toml", 'l1 = 3\nl2 = 4\nbucket = ["i*"]\nnumeric = "I2"\ncross = [["I1", "note"]]')
-    columns = cli("train", write("a.csv", LOG), "--config=c.toml", "--l1=5", "-om", "--json").json["columns"]
-    assert [columns[name] for name in ("I1", "I2", "I3", "I1:note")] == ["bucket", "numeric", "bucket", "cross"]
+    columns = cli("train", write("a.csv", LOG), "--config=c.toml", "--l1=5", "-om", "--json").json[
+        "columns"
+    ]
+    assert [columns[name] for name in ("I1", "I2", "I3", "I1:note")] == [
+        "bucket",
+        "numeric",
+        "bucket",
+        "cross",
+    ]
     settings = cli("inspect", "m", "--json").json["settings"]
     assert (settings["l1"], settings["l2"]) == (5, 4)
 
 
 def test_the_summary_is_for_people(cli):
     shown = cli("train", write("a.csv", LOG), "--ignore=I3", "-om").out
-    for expected in "ignored      I3", "2 rows, 50.00% clicked", "always the mean  0.69315", "Saved m":
+    for expected in (
+        "ignored      I3",
+        "2 rows, 50.00% clicked",
+        "always the mean  0.69315",
+        "Saved m",
+    ):
         assert expected in shown
 
 
@@ -46,7 +66,9 @@ def test_predict_keeps_columns_and_gives_a_row_for_each_row(cli):
         {"id": "007", "note": 'x, "y"', "probability": "0.5"},
         {"id": "-5", "note": "z", "probability": ""},
     ]
-    assert "no column 'I1'" in cli("predict", "m", write("c.csv", "note,I3,I2\na,1,1\n"), status=1).err
+    assert (
+        "no column 'I1'" in cli("predict", "m", write("c.csv", "note,I3,I2\na,1,1\n"), status=1).err
+    )
 
 
 def test_users_text_stays_text(cli):
@@ -54,7 +76,10 @@ def test_users_text_stays_text(cli):
     cli("train", write("a.csv", pa.table({"click": [1] * 4, "@x": values})), "--l1=0", "-om")
     assert "\x1b" not in cli("inspect", "m").out
     cli("export", "m", "--as=weights", "-o", "w.csv")
-    assert {row["name"] for row in read_rows("w.csv")} == {"(intercept)", *(f"'@x={v}" for v in values)}
+    assert {row["name"] for row in read_rows("w.csv")} == {
+        "(intercept)",
+        *(f"'@x={v}" for v in values),
+    }
     cli("predict", "m", "a.csv", "--keep=@x", "-o", "p.csv")
     assert [row["'@x"] for row in read_rows("p.csv")] == ["'=1+1", *values[1:]]
 
@@ -74,7 +99,9 @@ def test_a_terminal_gets_a_bar(ads):
     screen, terminal = pty.openpty()
     command = [*COMMAND, "train", write("a.csv", ads), "--passes=100"]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-    with subprocess.Popen(command, stderr=terminal, stdout=subprocess.DEVNULL, env=environment) as run:
+    with subprocess.Popen(
+        command, stderr=terminal, stdout=subprocess.DEVNULL, env=environment
+    ) as run:
         os.close(terminal)
         shown = b""
         while b"window LogLoss" not in shown:

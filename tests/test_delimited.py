@@ -26,7 +26,9 @@ def read_cells(data, piece, **options):
     rows = []
     for block in read_delimited(chunks, "test", Request(Settings(**options), Notices())):
         assert not block.faults
-        rows += zip(*(block.array(i).to_pylist() for i in range(len(block.header.names))), strict=True)
+        rows += zip(
+            *(block.array(i).to_pylist() for i in range(len(block.header.names))), strict=True
+        )
     return rows
 
 
@@ -62,7 +64,9 @@ SAVED = {
     "decimal commas": SEMICOLONS,
     "thousands points": SEMICOLONS.replace("1234", "1.234").replace("1200", "1.200"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("1200", '"1,200"'),
-    "quoted decimal commas": "".join(f'"{line}"\n' for line in SEMICOLONS.replace(";", '","').split()),
+    "quoted decimal commas": "".join(
+        f'"{line}"\n' for line in SEMICOLONS.replace(";", '","').split()
+    ),
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "no final newline": CLEAN.strip(),
@@ -145,7 +149,8 @@ def test_times(spelled, time_format):
 
 
 @pytest.mark.parametrize(
-    ("spelled", "advice"), [("01/02/2024", "%d/%m/%Y"), ("14102100", "%y%m%d%H"), ("45352.5", "serial")]
+    ("spelled", "advice"),
+    [("01/02/2024", "%d/%m/%Y"), ("14102100", "%y%m%d%H"), ("45352.5", "serial")],
 )
 def test_an_ambiguous_time_is_refused(spelled, advice):
     with pytest.raises(trenches.DataError, match=f"line 2, column 't'.*{advice}"):

@@ -90,7 +90,13 @@ def test_the_vectors_in_the_docs():
 
 @pytest.mark.parametrize(
     ("number", "per_octave", "name"),
-    [(3.25, 2, "[3, 4)"), (-2.0, 2, "(-3, -2]"), (0.0, 2, "0"), (-0.0, 2, "0"), (0.3, 4, "[0.25, 0.3125)")],
+    [
+        (3.25, 2, "[3, 4)"),
+        (-2.0, 2, "(-3, -2]"),
+        (0.0, 2, "0"),
+        (-0.0, 2, "0"),
+        (0.3, 4, "[0.25, 0.3125)"),
+    ],
 )
 def test_a_bucket_is_named_by_its_range(number, per_octave, name):
     log = pa.table({"click": [1], "x": [number]})
@@ -99,7 +105,17 @@ def test_a_bucket_is_named_by_its_range(number, per_octave, name):
 
 def test_what_is_one_value_and_what_is_not():
     same = ["42", "42.0", " 42 ", '"42"', "4.2e+01"]
-    apart = ["007", "7", "12e3", "12000", "NA", "10000000000000000001", "10000000000000000002", "fr", "FR"]
+    apart = [
+        "007",
+        "7",
+        "12e3",
+        "12000",
+        "NA",
+        "10000000000000000001",
+        "10000000000000000002",
+        "fr",
+        "FR",
+    ]
     lines = [f"1,{cell}" for cell in [*same, *apart, "True", "true", "", "NaN"]]
     weights = learned(write("log.csv", "\n".join(["click,x", *lines])))
     assert set(weights) == {"(intercept)", "x=42", "x=true", *(f"x={cell}" for cell in apart)}

@@ -9,7 +9,13 @@ from helpers import flags, learned, read_probabilities, weights_of, write
 
 import trenches
 
-KINDS = {"country": "categorical", "ad": "categorical", "bid": "bucket", "age": "numeric", "query": "text"}
+KINDS = {
+    "country": "categorical",
+    "ad": "categorical",
+    "bid": "bucket",
+    "age": "numeric",
+    "query": "text",
+}
 
 
 @pytest.fixture
@@ -18,7 +24,9 @@ def mixed(ads):
     random, rows = np.random.default_rng(1), 3000
     log = ads.select(["country", "ad", "bid"]).slice(0, rows).to_pydict()
     log["age"] = [None if x < -1 else 0.0 if x > 1.5 else x for x in random.normal(size=rows)]
-    log["query"] = [" ".join(random.choice(list("abcdefgh"), random.integers(1, 5))) for _ in range(rows)]
+    log["query"] = [
+        " ".join(random.choice(list("abcdefgh"), random.integers(1, 5))) for _ in range(rows)
+    ]
     log["click"] = [int(random.random() < 0.15 + 0.4 * ("a" in words)) for words in log["query"]]
     log["w"] = random.choice([0, 0.5, 1, 3], rows)
     return pa.table(log)
@@ -27,7 +35,12 @@ def mixed(ads):
 @pytest.mark.parametrize("rule", [{}, {"alpha": 0.5, "beta": 0, "l1": 0, "l2": 0.3}])
 @pytest.mark.parametrize(
     "crosses",
-    [[], ["country:ad", "age:query"], ["query:query", "age:bid:country", "query:query:query"], ["age:query:query"]],
+    [
+        [],
+        ["country:ad", "age:query"],
+        ["query:query", "age:bid:country", "query:query:query"],
+        ["age:query:query"],
+    ],
 )
 def test_progressive_predictions_match_the_slow_version(cli, mixed, rule, crosses):
     settings = {"numeric": "age", "text": "query", "weight": "w", "cross": crosses} | rule
@@ -67,7 +80,14 @@ def test_agrees_with_vowpal_wabbit(cli, mixed):
         vw.learn(example)
         expected.append(example.get_simplelabel_prediction())
         vw.finish_example(example)
-    cli("train", write("log.csv", mixed), "--numeric=age", "--weight=w", "--ignore=bid,query", "--predictions=p.csv")
+    cli(
+        "train",
+        write("log.csv", mixed),
+        "--numeric=age",
+        "--weight=w",
+        "--ignore=bid,query",
+        "--predictions=p.csv",
+    )
     np.testing.assert_allclose(read_probabilities("p.csv"), expected, rtol=0, atol=1e-6)
 
 
@@ -75,12 +95,16 @@ def test_agrees_with_datatable(ads):
     dt, models = peer("datatable"), peer("datatable.models")
     log = ads.select(["click", "country", "device", "topic"])
     frame = dt.Frame(log.drop_columns("click").to_pydict() | {"one": ["1"] * log.num_rows})
-    theirs = models.Ftrl(alpha=0.1, beta=0.1, lambda1=1, lambda2=1, nbins=2**22, double_precision=True)
+    theirs = models.Ftrl(
+        alpha=0.1, beta=0.1, lambda1=1, lambda2=1, nbins=2**22, double_precision=True
+    )
     with dt.options.context(nthreads=1):
         theirs.fit(frame, dt.Frame([bool(y) for y in log["click"].to_pylist()]))
     ours = trenches.Model()
     ours.learn(log)
-    np.testing.assert_allclose(ours.predict(log), theirs.predict(frame)["True"].to_list()[0], atol=1e-12)
+    np.testing.assert_allclose(
+        ours.predict(log), theirs.predict(frame)["True"].to_list()[0], atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(
@@ -91,10 +115,14 @@ def test_agrees_with_datatable(ads):
         ("open-bandit/women.csv", "--time timestamp --ignore propensity_score", 0.0346, 0.0302),
     ],
 )
-def test_real_logs_against_vowpal_wabbits_losses(cli, real, name, options, their_defaults, their_same_settings):
+def test_real_logs_against_vowpal_wabbits_losses(
+    cli, real, name, options, their_defaults, their_same_settings
+):
     summary = cli("train", real / name, *options.split(), "--json", "-o", "m").json
     assert summary["variants"]["default"]["log_loss"] < their_defaults
-    assert summary["variants"]["default"]["log_loss"] == pytest.approx(their_same_settings, abs=2e-4)
+    assert summary["variants"]["default"]["log_loss"] == pytest.approx(
+        their_same_settings, abs=2e-4
+    )
     assert cli("predict", "m", real / name).out.count("\n") == summary["rows"] + 1
 
 
@@ -123,7 +151,11 @@ def test_weight_zero_is_predicted_and_not_learned():
 
 def test_an_ignored_column_can_still_be_crossed():
     log = pa.table({"click": [1], "a": ["x"], "b": ["y"]})
-    assert set(learned(log, ignore="a", cross=["b:a", "A:B"])) == {"(intercept)", "b=y", "a=x & b=y"}
+    assert set(learned(log, ignore="a", cross=["b:a", "A:B"])) == {
+        "(intercept)",
+        "b=y",
+        "a=x & b=y",
+    }
 
 
 def test_a_column_that_starts_empty_is_settled_when_it_has_values():

@@ -10,10 +10,18 @@ from trenches.metrics.losses import Losses
 
 def by_scikit_learn(predicted, labels, weights=None):
     return {
-        "log_loss": pytest.approx(metrics.log_loss(labels, predicted, sample_weight=weights), abs=1e-9),
-        "auc_loss": pytest.approx(1 - metrics.roc_auc_score(labels, predicted, sample_weight=weights), abs=1e-4),
-        "squared_error": pytest.approx(metrics.brier_score_loss(labels, predicted, sample_weight=weights)),
-        "click_ratio": pytest.approx(np.average(predicted, weights=weights) / np.average(labels, weights=weights)),
+        "log_loss": pytest.approx(
+            metrics.log_loss(labels, predicted, sample_weight=weights), abs=1e-9
+        ),
+        "auc_loss": pytest.approx(
+            1 - metrics.roc_auc_score(labels, predicted, sample_weight=weights), abs=1e-4
+        ),
+        "squared_error": pytest.approx(
+            metrics.brier_score_loss(labels, predicted, sample_weight=weights)
+        ),
+        "click_ratio": pytest.approx(
+            np.average(predicted, weights=weights) / np.average(labels, weights=weights)
+        ),
     }
 
 
@@ -33,7 +41,9 @@ def test_metrics_match_scikit_learn(rows, spread):
 
 def test_printed_metrics_are_those_of_the_written_predictions(cli, ads):
     labels = ads["click"].to_numpy()
-    trained = cli("train", write("a.csv", ads), *flags(ADS), "--predictions=p.csv", "-om", "--json").json
+    trained = cli(
+        "train", write("a.csv", ads), *flags(ADS), "--predictions=p.csv", "-om", "--json"
+    ).json
     assert trained["variants"]["default"].pop("nonzero") > 0
     assert trained["variants"]["default"] == by_scikit_learn(read_probabilities("p.csv"), labels)
     mean = np.full(len(labels), labels.mean())
@@ -57,4 +67,6 @@ def test_progress_shows_the_loss_of_the_last_rows(cli, ads):
     predicted, labels = read_probabilities("p.csv"), ads["click"].to_numpy()[:50]
     losses = -np.log(np.where(labels, predicted, 1 - predicted))
     expected = [losses[max(0, row - 3) : row + 1].mean() for row in range(50)]
-    assert [float(x) for x in re.findall(r"LogLoss ([\d.]+)", shown)] == pytest.approx(expected, abs=1e-5)
+    assert [float(x) for x in re.findall(r"LogLoss ([\d.]+)", shown)] == pytest.approx(
+        expected, abs=1e-5
+    )

@@ -49,7 +49,9 @@ def test_a_full_disk_leaves_the_previous_model(saved):
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 
     command = [*COMMAND, "train", "big.csv", "--resume", "m"]
-    subprocess.run([*command, "-o", os.devnull], check=True, capture_output=True)  # Fills the cache.
+    subprocess.run(
+        [*command, "-o", os.devnull], check=True, capture_output=True
+    )  # Fills the cache.
     ended = subprocess.run(command, preexec_fn=limit_file_size, capture_output=True, text=True)
     assert (ended.returncode, ended.stderr.splitlines()[-1]) == (1, "error: m: File too large.")
     assert saved.read_bytes() == before
@@ -70,7 +72,10 @@ def test_a_stopped_run_resumes_to_the_same_model(cli, number):
     done = cli("inspect", "m", "--json").json["rows"]
     assert 0 < done < 40_000
     assert f"skipping the first {done:,} rows" in cli("train", "a.csv", "--resume=m").err
-    assert cli("inspect", "m", "--json").json["digest"] == cli("inspect", "whole", "--json").json["digest"]
+    assert (
+        cli("inspect", "m", "--json").json["digest"]
+        == cli("inspect", "whole", "--json").json["digest"]
+    )
 
 
 def test_resuming_skips_what_was_learned(cli, saved):
@@ -91,7 +96,15 @@ def test_resuming_with_flags(cli, saved):
     assert "trained with l1 = 0.5" in refused
     assert "ignore" in cli("train", "b.csv", "--resume=m", "--ignore=secret", status=2).err
     assert "numeric" in cli("train", "b.csv", "--resume=m", "--numeric=secret", status=2).err
-    cli("train", "b.csv", "--resume=m", "--l1=0.5", "--label=CLICK", "--cross=secret:country", "--categorical=secret")
+    cli(
+        "train",
+        "b.csv",
+        "--resume=m",
+        "--l1=0.5",
+        "--label=CLICK",
+        "--cross=secret:country",
+        "--categorical=secret",
+    )
     assert "country=FR & secret=hunter2" in weights_of("m")
 
 

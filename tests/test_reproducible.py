@@ -20,7 +20,9 @@ def digest(cli):
 
 
 def test_format_column_order_and_threads_change_nothing(digest, ads):
-    pq.write_table(ads, "groups.parquet", row_group_size=7001, use_dictionary=False, compression="zstd")
+    pq.write_table(
+        ads, "groups.parquet", row_group_size=7001, use_dictionary=False, compression="zstd"
+    )
     digests = {
         digest(write("a.csv", ads), *flags(ADS)),
         digest(write("a.tsv", ads), *flags(ADS), "--threads=1"),
@@ -40,7 +42,9 @@ def test_resuming_equals_one_run(cli, digest, ads):
     cli("train", first, *flags(ADS), "--l1=0.3", "-o", "half")
     assert digest(second, "--resume=half", "--predictions=rest.csv") == at_once
     assert weights_of("m") == names
-    assert read_probabilities("rest.csv").tolist() == read_probabilities("all.csv")[12_345:].tolist()
+    assert (
+        read_probabilities("rest.csv").tolist() == read_probabilities("all.csv")[12_345:].tolist()
+    )
 
 
 def test_memory_file_and_serving_model_predict_alike(cli, ads):
@@ -53,7 +57,9 @@ def test_memory_file_and_serving_model_predict_alike(cli, ads):
     assert trenches.load("serving").predict(ads).tolist() == expected
     cli("predict", "serving", write("a.csv", ads), "-o", "p.parquet")
     assert pq.read_table("p.parquet")["probability"].to_pylist() == expected
-    assert cli("inspect", "serving", "--json").json["features"] == summary.variants["default"].nonzero
+    assert (
+        cli("inspect", "serving", "--json").json["features"] == summary.variants["default"].nonzero
+    )
     assert weights_of("serving") == weights_of(model)
     assert Path("serving").stat().st_size < Path("full").stat().st_size / 4
     assert "cannot learn" in cli("train", "a.csv", "--resume=serving", status=1).err
@@ -68,4 +74,6 @@ def test_scoring_by_hand_from_exported_weights(cli, ads):
         sum(weights.get(name, 0) for name in ["(intercept)", ad, country, f"{ad} & {country}"])
         for ad, country in ((f"ad={r['ad']}", f"country={r['country']}") for r in log.to_pylist())
     ]
-    np.testing.assert_allclose(trenches.load("m").predict(log), 1 / (1 + np.exp(-np.array(log_odds))), atol=1e-12)
+    np.testing.assert_allclose(
+        trenches.load("m").predict(log), 1 / (1 + np.exp(-np.array(log_odds))), atol=1e-12
+    )

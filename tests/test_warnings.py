@@ -19,7 +19,11 @@ ROWS = np.arange(1000)
         (ROWS + 1.7e9, {"numeric": "x"}, "is numeric and reaches 1.7e"),
         (ROWS[::-1] + 1_700_000_000, {"time": "x"}, "999 rows are older.*row 2"),
         (ROWS, {"weight": "x"}, "weights reach 999"),
-        (["0.5", "#DIV/0!", "1.5", "2"] * 250, {}, "row 2, column 'x': '#DIV/0!' is not a plain number"),
+        (
+            ["0.5", "#DIV/0!", "1.5", "2"] * 250,
+            {},
+            "row 2, column 'x': '#DIV/0!' is not a plain number",
+        ),
     ],
 )
 def test_training_warns(values, settings, warning):
@@ -32,7 +36,9 @@ def test_training_warns(values, settings, warning):
 def test_a_sound_log_gives_no_warning(cli, ads):
     assert cli("train", write("a.csv", ads), *flags(ADS), "--json", "-om").json["warnings"] == []
     cli("export", "m", "-o", "serving")
-    assert "warning" not in cli("predict", "m", "a.csv").err + cli("predict", "serving", "a.csv").err
+    assert (
+        "warning" not in cli("predict", "m", "a.csv").err + cli("predict", "serving", "a.csv").err
+    )
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
@@ -46,7 +52,10 @@ def test_predicting_warns_of_a_column_that_changed_its_spelling(cli, ads, model)
     cli("train", write("a.csv", ads), *flags(ADS), "-om")
     cli("export", "m", "-o", "serving")
     shouted = pa.array([device.upper() for device in ads["device"].to_pylist()])
-    write("b.csv", ads.drop_columns("device").append_column("device", shouted).append_column("new", shouted))
+    write(
+        "b.csv",
+        ads.drop_columns("device").append_column("device", shouted).append_column("new", shouted),
+    )
     said = cli("predict", model, "b.csv", "b.csv").err
     assert "add nothing, in 'device'." in said
     assert said.count("not used: 'new'") == 1

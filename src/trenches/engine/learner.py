@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches.engine import loop
+from trenches.engine.probing import Search
 from trenches.engine.rules.ftrl import Ftrl
 from trenches.engine.scorer import Scorer
 from trenches.engine.table import Table
@@ -29,26 +30,24 @@ class Learner(Scorer):
 
     def learn(self, features: Features, labels: np.ndarray, row_weights: np.ndarray) -> Learned:
         lengths = np.diff(features.offsets)
-        wanted = None if row_weights.all() else np.repeat(row_weights > 0, lengths)
+        log_odds, tally = np.empty((1, len(labels))), np.zeros(3, np.int64)
+        woken = pooled(len(features.keys), np.int32)
+        scratch = np.empty((4, lengths.max(initial=0) + WIDTH))
+
+        def learn(slots: np.ndarray, search: Search | None) -> bool:
+            z, n = self.table.field("z"), self.table.field("n")
+            return loop.learn_rows(
+                self._rule, z, n, features.offsets, slots, features.values, labels, row_weights,
+                scratch, log_odds[0], woken, tally, search,
+            )  # fmt: skip
+
         self.table.favour(features.keys)
-        slots = self.table.admit(features.keys, wanted)
-        log_odds = np.empty((1, len(labels)))
-        woken = pooled(len(slots), np.int32)
-        woke, slept = loop.learn_rows(
-            self._rule,
-            self.table.field("z"),
-            self.table.field("n"),
-            features.offsets,
-            slots,
-            features.values,
-            labels,
-            row_weights,
-            np.empty((4, lengths.max(initial=0) + WIDTH)),
-            log_odds[0],
-            woken,
-        )
-        self.nonzero[0] += woke - slept
-        return Learned(log_odds, woken[:woke])
+        if row_weights.all():
+            self.table.admit_during(features.keys, lambda search: learn(search.slots, search))
+        else:
+            learn(self.table.admit(features.keys, np.repeat(row_weights > 0, lengths)), None)
+        self.nonzero[0] += int(tally[loop.WOKE] - tally[loop.SLEPT])
+        return Learned(log_odds, woken[: tally[loop.WOKE]])
 
     def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
         out = pooled(len(slots) + WIDTH, np.float64)

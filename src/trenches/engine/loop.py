@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import float64, uint64
 
+from trenches.engine.probing import LOCATED, Search, advance, fetch_ahead
 from trenches.jit import inline, kernel
 from trenches.jit.lanes import (
     WIDTH,
@@ -19,10 +20,12 @@ from trenches.jit.lanes import (
     sqrt,
     total,
 )
-from trenches.jit.machine import count_ones, prefetch, trailing_zeros
+from trenches.jit.machine import count_ones, trailing_zeros
 
 _LARGEST_LOG_ODDS = 35.0
-_AHEAD = 96
+
+# The places in a loop's tally.
+ROWS, WOKE, SLEPT = range(3)
 
 
 @inline
@@ -31,11 +34,15 @@ def _clipped(log_odds: float) -> float:
 
 
 @inline
-def _fetch_ahead(field: Any, slots: np.ndarray, start: int) -> None:
-    if start + _AHEAD + WIDTH <= len(slots):
-        for i in range(WIDTH):
-            slot = slots[uint64(start + _AHEAD + i)]
-            prefetch(field.records, slot * field.records.shape[1] + field.offset)
+def _record_changes(
+    had: uint64, has: uint64, start: int, woken: np.ndarray, tally: np.ndarray
+) -> None:
+    tally[SLEPT] += count_ones(had & ~has)
+    waking = has & ~had
+    while waking:
+        woken[tally[WOKE]] = start + trailing_zeros(waking)
+        tally[WOKE] += 1
+        waking &= waking - uint64(1)
 
 
 @kernel
@@ -51,16 +58,22 @@ def learn_rows(
     scratch: np.ndarray,
     log_odds: np.ndarray,
     woken: np.ndarray,
-) -> tuple[int, int]:
-    """Predict each row, then learn from it.
+    tally: np.ndarray,
+    search: Search | None,
+) -> bool:
+    """Predict each row, then learn from it, going on from `tally[ROWS]`.
 
-    Lists in `woken` the features whose weight left zero. Returns how many did, and how many
-    went back to it.
+    Lists in `woken` the features whose weight left zero, and tallies those and the ones that went
+    back to it. With a `search`, it fills in the slots as it goes; False if that runs out of room.
     """
     zs, ns, roots, ws = scratch[0], scratch[1], scratch[2], scratch[3]
-    woke = slept = 0
-    for row in range(len(labels)):
+    for row in range(tally[ROWS], len(labels)):
         start, stop = offsets[row], offsets[row + 1]
+        if search is not None:
+            while search.cursor[LOCATED] < stop:
+                if not advance(search, None):
+                    tally[ROWS] = row
+                    return False
         products = spread(0.0)
         for i in range(start, stop, WIDTH):
             at = load(slots, i, stop)
@@ -73,7 +86,7 @@ def learn_rows(
             poke(ns, i - start, n)
             poke(roots, i - start, root)
             poke(ws, i - start, w)
-            _fetch_ahead(n_field, slots, i)
+            fetch_ahead(z_field.records, slots, i, WIDTH)
         log_odds[row] = _clipped(total(products))
         error = row_weights[row] * (1 / (1 + math.exp(-log_odds[row])) - labels[row])
         for i in range(start, stop, WIDTH):
@@ -84,13 +97,9 @@ def learn_rows(
             scatter(z_field.records, at, z_field.offset, float64, next_z)
             scatter(n_field.records, at, n_field.offset, float64, n)
             had, has = as_bits(rule.has_weight(z)), as_bits(rule.has_weight(next_z))
-            slept += count_ones(had & ~has)
-            waking = has & ~had
-            while waking:
-                woken[woke] = i + trailing_zeros(waking)
-                woke += 1
-                waking &= waking - uint64(1)
-    return woke, slept
+            if had != has:
+                _record_changes(had, has, i, woken, tally)
+    return True
 
 
 @kernel
@@ -100,7 +109,7 @@ def read_weights(rule: Any, z_field: Any, n_field: Any, slots: np.ndarray, out: 
         z = gather(z_field.records, at, z_field.offset, float64)
         n = gather(n_field.records, at, n_field.offset, float64)
         poke(out, i, rule.weight(z, sqrt(n)))
-        _fetch_ahead(n_field, slots, i)
+        fetch_ahead(z_field.records, slots, i, WIDTH)
 
 
 @kernel

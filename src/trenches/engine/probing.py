@@ -5,21 +5,40 @@ stays zero: it stands for every feature that is not in the table. So does the la
 ends every probe.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import uint64
 
 from trenches.jit import inline, kernel
-from trenches.jit.machine import high_product, load_word, prefetch, store_word
+from trenches.jit.machine import load_word, prefetch, store_word
 
 ABSENT = 0
-STRETCH = 4096
-_KEYS_AHEAD = 96
-_MISSES_AHEAD = 16
+MOST_SLOTS = 2**32 - 1
+STRETCH = 128
+AHEAD = 256
+"""How many keys before its turn a slot is prefetched."""
+
+# The places in a search's cursor.
+LOCATED, HOMED, ROOM = range(3)
+NO_ADDING = -1
+
+
+class Search(NamedTuple):
+    """A look-up of many keys, which a kernel carries on a stretch at a time."""
+
+    records: np.ndarray
+    homes: int
+    keys: np.ndarray
+    slots: np.ndarray
+    """Right up to `cursor[LOCATED]`. From there to `cursor[HOMED]`, the keys' homes."""
+    cursor: np.ndarray
+    misses: np.ndarray
 
 
 @inline
 def home(key: uint64, homes: int) -> int:
-    return 1 + np.int64(high_product(key, uint64(homes)))
+    return 1 + np.int64(((key >> uint64(32)) * uint64(np.uint32(homes))) >> uint64(32))
 
 
 @inline
@@ -33,61 +52,62 @@ def probe(records: np.ndarray, slot: int, key: uint64) -> tuple[int, bool]:
 
 
 @inline
-def _try_homes(
-    records: np.ndarray,
-    homes: int,
-    keys: np.ndarray,
-    start: int,
-    slots: np.ndarray,
-    misses: np.ndarray,
-) -> int:
-    """Put a stretch of keys at their homes and list those that are wrong, without a branch."""
-    width, count = records.shape[1], 0
-    for i in range(start, min(start + STRETCH, len(keys))):
-        ahead = keys[uint64(min(i + _KEYS_AHEAD, len(keys) - 1))]
-        prefetch(records, home(ahead, homes) * width)
-        key = keys[uint64(i)]
-        slot = home(key, homes)
-        slots[uint64(i)] = slot
+def fetch_ahead(records: np.ndarray, slots: np.ndarray, start: int, count: int) -> None:
+    """Prefetch the slots that come AHEAD of some, with what follows them for a longer probe."""
+    if start + AHEAD + count <= len(slots):
+        for i in range(count):
+            offset = slots[uint64(start + AHEAD + i)] * records.shape[1]
+            prefetch(records, offset)
+            prefetch(records, offset + 63)
+
+
+@inline
+def advance(search: Search, wanted: np.ndarray | None) -> bool:
+    """Locate the next stretch, adding the keys that are new and wanted. False if out of room."""
+    records, homes, keys, slots, cursor, misses = search
+    start, width = cursor[LOCATED], records.shape[1]
+    stop = min(start + STRETCH, len(keys))
+    homed = min(stop + AHEAD + STRETCH, len(keys))
+    for i in range(uint64(cursor[HOMED]), uint64(homed)):
+        slots[i] = home(keys[i], homes)
+    cursor[HOMED] = homed
+    count = 0
+    for i in range(uint64(start), uint64(stop)):  # Most keys are at home, and cost no branch.
         misses[uint64(count)] = i
-        count += load_word(records, slot * width) != key
-    return count
+        count += load_word(records, slots[i] * width) != keys[i]
+    for miss in range(count):
+        i = uint64(misses[miss])
+        slot, present = probe(records, np.int64(slots[i]), keys[i])
+        if not present:
+            if cursor[ROOM] == NO_ADDING or not _is_wanted(wanted, i):
+                slot = ABSENT
+            elif cursor[ROOM] == 0 or slot == len(records) - 1:
+                cursor[LOCATED] = i
+                return False
+            else:
+                store_word(records, slot * width, keys[i])
+                cursor[ROOM] -= 1
+        slots[i] = slot
+    cursor[LOCATED] = stop
+    return True
+
+
+@inline
+def _is_wanted(wanted: np.ndarray | None, i: int) -> bool:
+    if wanted is None:
+        return True
+    return wanted[i]
 
 
 @kernel
-def locate(
-    records: np.ndarray,
-    homes: int,
-    keys: np.ndarray,
-    start: int,
-    room: int,
-    wanted: np.ndarray | None,
-    slots: np.ndarray,
-    misses: np.ndarray,
-) -> tuple[int, int]:
-    """Find the slots of keys[start:], adding up to `room` of the `wanted` ones; none if negative.
-
-    Returns how far it got before it ran out of room, and how many keys it added.
-    """
-    width, added = records.shape[1], 0
-    for first in range(start, len(keys), STRETCH):
-        count = _try_homes(records, homes, keys, first, slots, misses)
-        for miss in range(count):
-            ahead = slots[misses[min(miss + _MISSES_AHEAD, count - 1)]] * width
-            prefetch(records, ahead + 64)
-            prefetch(records, ahead + 128)
-            i = misses[miss]
-            slot, present = probe(records, slots[i], keys[i])
-            if not present:
-                if room < 0 or (wanted is not None and not wanted[i]):
-                    slot = ABSENT
-                elif added == room or slot == len(records) - 1:
-                    return i, added
-                else:
-                    store_word(records, slot * width, keys[i])
-                    added += 1
-            slots[i] = slot
-    return len(keys), added
+def locate(search: Search, wanted: np.ndarray | None) -> bool:
+    """Carry a search to its end. False if it ran out of room."""
+    while search.cursor[LOCATED] < len(search.keys):
+        start = search.cursor[LOCATED]
+        if not advance(search, wanted):
+            return False
+        fetch_ahead(search.records, search.slots, start, STRETCH)
+    return True
 
 
 @kernel

@@ -1,11 +1,12 @@
 """The exact table: every key has its own slot, and the table grows as keys arrive."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from trenches.engine import probing
+from trenches.errors import TrenchesError
 from trenches.jit.memory import pooled
 
 Layout = Sequence[tuple[str, str]]
@@ -16,7 +17,7 @@ _GROWTH = 1.25
 _SMALLEST = 1024
 _PIECE = 2**18
 _KEYS_IN_RANGE = 2**18
-_PROMOTED_SHARE = 64
+_PROMOTED_SHARE = 128
 
 
 class Field(NamedTuple):
@@ -50,6 +51,7 @@ class Table:
         while self._homes * _FULLEST < expected:
             self._homes = int(self._homes * _GROWTH)
         self._planes = self._empty_planes(self._homes)
+        self._misses = np.empty(probing.STRETCH, np.int64)
         self.size = 0
 
     @property
@@ -71,20 +73,28 @@ class Table:
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The slot of each key; 0, whose state is all zero, for one that is absent."""
-        slots = pooled(len(keys), np.int64)
-        self._locate(keys, 0, -1, None, slots)
+        slots = pooled(len(keys), np.uint32)
+        probing.locate(self._search(keys, slots, 0, probing.NO_ADDING), None)
         return slots
 
     def admit(self, keys: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
         """`find`, adding the keys that are new and `wanted`."""
-        slots = pooled(len(keys), np.int64)
-        done = 0
+        return self.admit_during(keys, lambda search: probing.locate(search, wanted))
+
+    def admit_during(self, keys: np.ndarray, work: Callable[[probing.Search], bool]) -> np.ndarray:
+        """`admit`, by `work` that advances the search as it goes, to hide the wait for memory.
+
+        When the work returns False for lack of room, the table grows and it is called again.
+        """
+        slots, done = pooled(len(keys), np.uint32), 0
         while True:
             room = int(self._homes * _FULLEST) - self.size
-            done, added = self._locate(keys, done, room, wanted, slots)
-            self.size += added
-            if done == len(keys):
+            search = self._search(keys, slots, done, room)
+            is_finished = work(search)
+            self.size += room - int(search.cursor[probing.ROOM])
+            if is_finished:
                 return slots
+            done = search.cursor[probing.LOCATED]
             self._grow()
             slots[:done] = np.where(slots[:done], self.find(keys[:done]), probing.ABSENT)
 
@@ -121,22 +131,20 @@ class Table:
         first, last = np.uint64(keys.first), np.uint64(keys.last)
         most = min(self.size, 2 * _KEYS_IN_RANGE)
         while True:
-            slots = np.empty(most, np.int64)
+            slots = np.empty(most, np.uint32)
             count = probing.slots_in_range(self._planes[0], self._homes, first, last, slots)
             if count >= 0:
                 return slots[:count]
             most *= 2
 
-    def _locate(
-        self, keys: np.ndarray, start: int, room: int, wanted: np.ndarray | None, slots: np.ndarray
-    ) -> tuple[int, int]:
-        misses = np.empty(min(len(keys), probing.STRETCH), np.int64)
-        return probing.locate(
-            self._planes[0], self._homes, keys, start, room, wanted, slots, misses
-        )
+    def _search(self, keys: np.ndarray, slots: np.ndarray, start: int, room: int) -> probing.Search:
+        cursor = np.array([start, start, room], np.int64)
+        return probing.Search(self._planes[0], self._homes, keys, slots, cursor, self._misses)
 
     def _empty_planes(self, homes: int) -> list[np.ndarray]:
         overflow = 64 + homes // 1024
+        if homes + overflow > probing.MOST_SLOTS:
+            raise TrenchesError(f"The table is at its limit, with {self.size:,} features.")
         return [np.zeros((homes + overflow, record.itemsize), np.uint8) for record in self._types]
 
     def _grow(self) -> None:

@@ -1,5 +1,7 @@
 """Arrow arrays of any type, as the text, numbers or items that the kernels read."""
 
+import functools
+
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
@@ -27,17 +29,21 @@ def plain(array: pa.Array) -> pa.Array:
     """Without the encodings that wrap another type."""
     if isinstance(array, pa.ExtensionArray):
         return plain(array.storage)
+    if types.is_string_view(array.type):
+        return array.cast(pa.string())
     if types.is_dictionary(array.type):
-        values = array.dictionary
-        return plain(
-            (as_text(values) if "view" in str(values.type) else values).take(array.indices)
-        )
+        return plain(array.dictionary).take(array.indices)
     return array
+
+
+@functools.cache
+def _numpy_type(kind: pa.DataType) -> np.dtype:
+    return np.dtype(kind.to_pandas_dtype())
 
 
 def stored_numbers(array: pa.Array) -> np.ndarray:
     """The buffer of an array of integers or floats, with anything at all where it is null."""
-    kind = np.dtype(array.type.to_pandas_dtype())
+    kind = _numpy_type(array.type)
     buffer = array.buffers()[1] or b""
     return read_only(np.frombuffer(buffer, kind, len(array), array.offset * kind.itemsize))
 
@@ -47,28 +53,33 @@ def as_floats(array: pa.Array) -> np.ndarray:
     return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
 
 
-def as_text(array: pa.Array) -> pa.Array:
-    """Each value as a CSV file would spell it, and a null as an empty text."""
+def spelled(array: pa.Array) -> pa.Array:
+    """Each value as a CSV file would spell it."""
     array = plain(array)
     kind = array.type
+    if types.is_string(kind):
+        return array
     if types.is_floating(kind):
         # NumPy's spelling, like Python's and pandas', is the shortest that reads back.
         distinct, places = np.unique(array.to_numpy(zero_copy_only=False), return_inverse=True)
-        return pa.array(distinct.astype(str).tolist(), pa.string()).take(places)
+        return take(pa.array(distinct.astype(str).tolist(), pa.string()), places)
     if types.is_timestamp(kind):
         import pyarrow.compute as pc
 
-        whole_seconds = r"\.0+(Z|[+-]\d+)?$"
-        array = pc.replace_substring_regex(array.cast(pa.string()), whole_seconds, r"\1")
-    elif "binary" in str(kind):
-        array = array.cast(pa.binary()).view(pa.string())
-    elif kind != pa.string():
-        array = array.cast(pa.string())
-    if array.null_count and _has_bytes_under_nulls(array):
-        array = array.fill_null("")
-    return _composed(
-        pa.Array.from_buffers(array.type, len(array), [None, *array.buffers()[1:]], 0, array.offset)
-    )
+        return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+(Z|[+-]\d+)?$", r"\1")
+    if not types.is_integer(kind) and "binary" in str(kind):
+        return array.cast(pa.binary()).view(pa.string())
+    return array.cast(pa.string())
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """`spelled`, in composed form and with an empty text for a null."""
+    texts = spelled(array)
+    if texts.null_count:
+        texts = texts.fill_null("") if _has_bytes_under_nulls(texts) else texts
+        buffers = [None, *texts.buffers()[1:]]
+        texts = pa.Array.from_buffers(texts.type, len(texts), buffers, 0, texts.offset)
+    return _composed(texts)
 
 
 def _has_bytes_under_nulls(texts: pa.Array) -> bool:
@@ -86,13 +97,11 @@ def _composed(texts: pa.Array) -> pa.Array:
     return pa.array([composed(text) for text in texts.to_pylist()], pa.string())
 
 
-def text_cells(block: Block, column: int, rows: np.ndarray | None = None) -> tuple[Grid, int]:
-    """A grid that holds a column, or some of its rows, as text; and the column's place in it."""
+def text_cells(block: Block, column: int) -> tuple[Grid, int]:
+    """A grid that holds a column as text, and the column's place in it."""
     if block.grid is not None and column not in block.arrays:
-        grid = block.grid
-        return (grid if rows is None else grid._replace(firsts=grid.firsts[rows])), column
-    array = block.arrays[column]
-    return Grid.of(as_text(array if rows is None else take(array, rows))), 0
+        return block.grid, column
+    return Grid.of(as_text(block.arrays[column])), 0
 
 
 def cell_text(block: Block, row: int, column: int) -> str:

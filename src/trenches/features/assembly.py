@@ -1,40 +1,72 @@
 """Kernels that put columns of keys together into rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import uint64
 
 from trenches.features import keys as key_of
+from trenches.features.cell_kernels import hash_stretch
 from trenches.features.rows import INTERCEPT_SIGNAL, Features
 from trenches.jit import inline, kernel
+from trenches.jit.text import Grid
 
 _STAMP = uint64(32)
 
 
+class Plan(NamedTuple):
+    """For each column of one feature to a cell, in their order."""
+
+    signals: np.ndarray
+    seeds: np.ndarray
+    in_numbers: np.ndarray
+    grid_columns: np.ndarray
+    """Its place in the grid; -1 if its keys are ready."""
+    key_rows: np.ndarray
+    """Where its keys are, if they are ready."""
+    number_rows: np.ndarray
+    """Where its values are; -1 if they are 1."""
+    intercept: bool
+
+
 @kernel
-def transpose(
-    columns: np.ndarray,
-    signals: np.ndarray,
+def assemble(
+    plan: Plan,
+    grid: Grid | None,
+    keys: np.ndarray,
     numbers: np.ndarray | None,
-    number_rows: np.ndarray,
-    with_intercept: bool,
+    tile: np.ndarray,
+    lengths: np.ndarray,
+    oddities: np.ndarray,
     out: Features,
 ) -> None:
-    """Rows from columns of one key for each cell. `number_rows` finds a column's values."""
-    at = uint64(0)
-    for row in range(len(out.offsets) - 1):
-        out.keys[at], out.signals[at] = key_of.INTERCEPT, INTERCEPT_SIGNAL
-        if numbers is not None:
-            out.values[at] = 1.0
-        at += uint64(with_intercept)
-        for column in range(len(columns)):
-            key = columns[column, row]
-            out.keys[at], out.signals[at] = key, signals[column]
-            if numbers is not None:
-                out.values[at] = (
-                    numbers[number_rows[column], row] if number_rows[column] >= 0 else 1.0
+    """Rows from columns, as many rows at a time as fit the `tile`, which stays in the cache."""
+    rows, at = len(out.offsets) - 1, uint64(0)
+    for first in range(0, rows, tile.shape[1]):
+        count = min(tile.shape[1], rows - first)
+        for i in range(len(plan.signals)):
+            if plan.grid_columns[i] < 0:
+                ready = keys[plan.key_rows[i]][first:]
+                for row in range(count):
+                    tile[i, row] = ready[row]
+            elif grid is not None:
+                column, seed, in_numbers = plan.grid_columns[i], plan.seeds[i], plan.in_numbers[i]
+                hash_stretch(
+                    grid, column, first, seed, in_numbers, tile[i][:count], oddities[i], lengths
                 )
-            at += uint64(key != key_of.MISSING)
-        out.offsets[row + 1] = at
+        for row in range(count):
+            out.keys[at], out.signals[at] = key_of.INTERCEPT, INTERCEPT_SIGNAL
+            if numbers is not None:
+                out.values[at] = 1.0
+            at += uint64(plan.intercept)
+            for i in range(len(plan.signals)):
+                key = tile[i, row]
+                out.keys[at], out.signals[at] = key, plan.signals[i]
+                if numbers is not None:
+                    place = plan.number_rows[i]
+                    out.values[at] = numbers[place, first + row] if place >= 0 else 1.0
+                at += uint64(key != key_of.MISSING)
+            out.offsets[first + row + 1] = at
 
 
 @inline

@@ -1,16 +1,15 @@
 """Rows that are ready for the engine."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
 from trenches.features.crosses import NO_PART
-from trenches.features.rows import INTERCEPT_SIGNAL, Features
-from trenches.features.schema import INTERCEPT_NAME, Schema
-from trenches.readers.block import Block, take
+from trenches.features.rows import Features
+from trenches.features.schema import Schema
+from trenches.readers.block import Block
 
 
 @dataclasses.dataclass
@@ -37,8 +36,8 @@ class Batch:
     """The features before crossing."""
     parents: np.ndarray | None
     """For each of `features`, the places in `base` of its parts; None without crosses."""
-    name_base: Callable[[int, np.ndarray], pa.Array]
-    """Names the features at some places in `base`, all of the given signal."""
+    name_base: Callable[[np.ndarray], pa.Array]
+    """Names the features at some places in `base`."""
     fractions: dict[str, int]
     largest: dict[str, float]
 
@@ -57,28 +56,11 @@ class Batch:
     def names(self, places: np.ndarray) -> pa.Array:
         """The names of the features at some places in `features`."""
         if self.parents is None:
-            return self._base_names(places)
+            return self.name_base(places)
         import pyarrow.compute as pc
 
         parents = self.parents[places]
         present = parents != NO_PART
         offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
-        parts = pa.ListArray.from_arrays(offsets, self._base_names(parents[present]))
+        parts = pa.ListArray.from_arrays(offsets, self.name_base(parents[present]))
         return pc.binary_join(parts, " & ")
-
-    def _base_names(self, places: np.ndarray) -> pa.Array:
-        signals = self.base.signals[places]
-        order = np.argsort(signals, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(signals[order])) + 1) if len(order) else []
-        names = [self._names_in(int(signals[group[0]]), places[group]) for group in groups]
-        return take(pa.concat_arrays(names or [_no_names()]), np.argsort(order))
-
-    def _names_in(self, signal: int, places: np.ndarray) -> pa.Array:
-        if signal == INTERCEPT_SIGNAL:
-            return pa.repeat(INTERCEPT_NAME, len(places))
-        return self.name_base(signal, places)
-
-
-@functools.cache
-def _no_names() -> pa.Array:
-    return pa.nulls(0, pa.string())

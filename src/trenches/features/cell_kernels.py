@@ -9,7 +9,7 @@ from trenches.features import canonical, keys
 from trenches.features.numbers import lower_word, parse_number
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_byte, load_word
-from trenches.jit.text import MINUS, POINT, Grid, copy_bytes, trimmed, word
+from trenches.jit.text import MINUS, POINT, ZERO, Grid, copy_bytes, trimmed, word
 
 # What a cell says about its column.
 EMPTY, NULL_WORD, INTEGER, FRACTION, BARE_EXPONENT, TEXT = range(6)
@@ -39,33 +39,39 @@ def _hash_short_cells(
     return all_right
 
 
-@kernel
-def hash_cells(
+@inline
+def hash_stretch(
     grid: Grid,
-    plan: np.ndarray,
-    seeds: np.ndarray,
+    column: int,
+    first: int,
+    seed: uint64,
+    in_numbers: bool,
     out: np.ndarray,
     oddities: np.ndarray,
     lengths: np.ndarray,
 ) -> None:
-    """Hash several columns. Each row of `plan` is (column, row of `out`, is of numbers).
+    """Hash a column's cells from row `first` on, counting the FRACTION and the INEXACT ones."""
+    if not _hash_short_cells(grid, column, first, seed, out, lengths):
+        for i in range(len(out)):
+            if lengths[i] < 0:
+                start, stop = grid.span(first + i, column)
+                out[i], form = canonical.category_key(seed, grid.data, start, stop, in_numbers)
+                if form >= canonical.FRACTION:
+                    oddities[form - canonical.FRACTION] += 1
 
-    Counts in `oddities` the FRACTION and the INEXACT cells of each. `lengths` is scratch space
-    for as many rows as stay in the cache together.
-    """
-    for first in range(0, len(grid.firsts), len(lengths)):
-        for i in range(len(plan)):
-            column, in_numbers = plan[i, 0], plan[i, 2] != 0
-            target = out[plan[i, 1]][first : min(first + len(lengths), len(grid.firsts))]
-            if _hash_short_cells(grid, column, first, seeds[i], target, lengths):
-                continue
-            for row in range(len(target)):
-                if lengths[row] < 0:
-                    start, stop = grid.span(first + row, column)
-                    key, form = canonical.category_key(seeds[i], grid.data, start, stop, in_numbers)
-                    target[row] = key
-                    if form >= canonical.FRACTION:
-                        oddities[i, form - canonical.FRACTION] += 1
+
+@kernel
+def hash_cells(
+    grid: Grid,
+    seed: uint64,
+    in_numbers: bool,
+    out: np.ndarray,
+    oddities: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    for first in range(0, len(out), len(lengths)):
+        stretch = out[first : first + len(lengths)]
+        hash_stretch(grid, 0, first, seed, in_numbers, stretch, oddities, lengths)
 
 
 @kernel
@@ -122,6 +128,8 @@ def parse_numbers(grid: Grid, column: int, out: np.ndarray) -> None:
 @inline
 def parse_label(data: np.ndarray, start: int, stop: int) -> float:
     """1, 0, or NaN for what is no label."""
+    if stop - start == 1 and load_byte(data, start) | 1 == ZERO + 1:
+        return float(load_byte(data, start) & 1)
     number, is_number = parse_number(data, start, stop)
     if is_number:
         return max(number, 0.0) + 0.0 if abs(number) == 1 or number == 0 else math.nan
@@ -160,10 +168,10 @@ def survey_cells(grid: Grid, column: int, out: np.ndarray) -> None:
 
 
 @kernel
-def write_names(
-    grid: Grid, column: int, prefix: np.ndarray, out: np.ndarray, offsets: np.ndarray
-) -> None:
+def write_names(grid: Grid, prefixes: Grid, out: np.ndarray, offsets: np.ndarray) -> None:
+    """Each row's prefix, followed by the canonical text of its first cell."""
     for row in range(len(grid.firsts)):
-        start, stop = grid.span(row, column)
-        at = copy_bytes(prefix, 0, len(prefix), out, offsets[row])
+        start, stop = prefixes.span(row, 0)
+        at = copy_bytes(prefixes.data, start, stop, out, offsets[row])
+        start, stop = grid.span(row, 0)
         offsets[row + 1] = canonical.write_canonical(grid.data, start, stop, out, at)

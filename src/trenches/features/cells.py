@@ -7,10 +7,10 @@ from pyarrow import types
 from trenches import limits
 from trenches.features import arrays, cell_kernels
 from trenches.features.faults import Faults
-from trenches.jit.text import Grid, as_arrow, bytes_of
+from trenches.jit.text import Grid, as_arrow
 from trenches.readers.block import Block
 
-_ROWS_IN_CACHE = 128
+ROWS_IN_CACHE = 120  # Not a power of two, or columns would evict one another from the cache.
 INEXACT = (
     "is a float too large to have kept its digits, so it cannot be a category. "
     "Save the column as text or integers, or take it with --bucket."
@@ -113,15 +113,11 @@ def _hash_floats(
 def _hash_text(
     grid: Grid, seed: np.uint64, in_numbers: bool, out: np.ndarray
 ) -> tuple[int, np.ndarray | None]:
-    oddities = hash_grid(grid, np.array([[0, 0, in_numbers]]), np.array([seed]), out[np.newaxis])
-    return int(oddities[0, 0]), inexact_cells(grid, 0) if in_numbers and oddities[0, 1] else None
-
-
-def hash_grid(grid: Grid, plan: np.ndarray, seeds: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """`hash_cells`, returning its oddities."""
-    oddities = np.zeros((len(plan), 2), np.int64)
-    cell_kernels.hash_cells(grid, plan, seeds, out, oddities, np.empty(_ROWS_IN_CACHE, np.int64))
-    return oddities
+    oddities = np.zeros(2, np.int64)
+    cell_kernels.hash_cells(
+        grid, seed, in_numbers, out, oddities, np.empty(ROWS_IN_CACHE, np.int64)
+    )
+    return int(oddities[0]), inexact_cells(grid, 0) if in_numbers and oddities[1] else None
 
 
 def inexact_cells(grid: Grid, column: int) -> np.ndarray:
@@ -130,10 +126,12 @@ def inexact_cells(grid: Grid, column: int) -> np.ndarray:
     return inexact
 
 
-def canonical_texts(grid: Grid, column: int, prefix: str = "") -> pa.Array:
-    lead = bytes_of(prefix.encode())
-    cells = grid.bounds[grid.firsts + column + 1] - grid.bounds[grid.firsts + column]
-    data = np.empty(cells.sum() + len(cells) * (len(lead) + 17), np.uint8)
-    offsets = np.zeros(len(cells) + 1, np.int32)
-    cell_kernels.write_names(grid, column, lead, data, offsets)
+def canonical_texts(grid: Grid, column: int = 0, prefixes: Grid | None = None) -> pa.Array:
+    """A column's values, each after the prefix for its row."""
+    grid = grid._replace(firsts=grid.firsts + np.int32(column))
+    if prefixes is None:
+        prefixes = Grid.of(pa.nulls(1, pa.string()))._replace(firsts=np.zeros_like(grid.firsts))
+    data = np.empty(grid.size(0) + prefixes.size(0) + 17 * len(grid.firsts), np.uint8)
+    offsets = np.zeros(len(grid.firsts) + 1, np.int32)
+    cell_kernels.write_names(grid, prefixes, data, offsets)
     return as_arrow(data, offsets)

@@ -11,9 +11,10 @@ from trenches.features import cells, decimals, times
 from trenches.features.batch import Batch, Targets
 from trenches.features.crosses import Crosser
 from trenches.features.faults import Faults
+from trenches.features.naming import TabularNamer
 from trenches.features.rows import Features
 from trenches.features.schema import Schema
-from trenches.features.tabular import TabularHasher
+from trenches.features.tabular import TabularHasher, bind_columns
 from trenches.readers.block import Block, Header
 from trenches.settings import Settings
 
@@ -35,7 +36,9 @@ class Encoder:
         self.schema = schema
         self._settings, self._labelled = settings, labelled
         self._marks, self._time_format = marks, time_format
-        self._hasher = TabularHasher(schema, header, settings)
+        columns = bind_columns(schema, header)
+        self._hasher = TabularHasher(columns, settings)
+        self._namer = TabularNamer(schema, columns, settings.buckets_per_octave)
         self._crosser = Crosser.of(schema) if schema.crosses else None
 
     def encode(self, block: Block) -> Iterator[Batch]:
@@ -45,13 +48,13 @@ class Encoder:
         while True:
             faults = Faults(rows)
             targets = self._targets(rows, faults) if self._labelled else None
-            hashed = self._hasher.hash(rows, faults)
-            size = self._size_after_crossing(hashed.features, faults)
+            base, findings = self._hasher.hash(rows, faults)
+            size = self._size_after_crossing(base, faults)
             if size > _FEATURES_IN_BATCH and len(block) > 1:
-                del hashed
+                del base, findings
                 yield from self._in_pieces(block, size)
                 return
-            features, parents = self._crossed(hashed.features, size, faults)
+            features, parents = self._crossed(base, size, faults)
             if not faults:
                 break
             if not self._settings.skip_bad_rows:
@@ -59,10 +62,10 @@ class Encoder:
             good = np.flatnonzero(~faults.bad)
             kept, fault = good if kept is None else kept[good], fault or faults.message
             rows = rows.select(good)
-        name_base = functools.partial(self._hasher.names, rows, hashed)
+        name_base = functools.partial(self._namer.names, rows, base, findings.items)
         yield Batch(
-            self.schema, block, kept, fault, features, targets, hashed.features, parents, name_base,
-            hashed.fractions, hashed.largest,
+            self.schema, block, kept, fault, features, targets, base, parents, name_base,
+            findings.fractions, findings.largest,
         )  # fmt: skip
 
     def _in_pieces(self, block: Block, size: int) -> Iterator[Batch]:

@@ -1,12 +1,12 @@
 """The features of a block of cells, before crossing."""
 
-import math
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from trenches.features import arrays, assembly, cell_kernels, cells, kinds, schema
+from trenches.features import assembly, cell_kernels, cells, kinds, schema
 from trenches.features.faults import Faults
 from trenches.features.rows import Features
 from trenches.features.schema import Column, Schema
@@ -16,134 +16,112 @@ from trenches.readers.block import Block, Header
 from trenches.settings import Settings
 
 
-class Cells(NamedTuple):
-    """A block's features, with what it takes to name them and to warn about them."""
+@dataclasses.dataclass
+class Findings:
+    """What hashing a block turns up besides its features."""
 
-    features: Features
-    items: dict[int, pa.Array]
+    items: dict[int, pa.Array] = dataclasses.field(default_factory=dict)
     """The words of each signal that has words."""
-    fractions: dict[str, int]
-    """How many fractions turned up in each column of integers."""
-    largest: dict[str, float]
+    fractions: dict[str, int] = dataclasses.field(default_factory=dict)
+    """How many fractions there were in each column of integers."""
+    largest: dict[str, float] = dataclasses.field(default_factory=dict)
     """The largest size in each numeric column."""
 
 
-class _Read(NamedTuple):
+class Bound(NamedTuple):
     column: Column
     signal: int
     index: int
+    """Its place in the input."""
+
+
+def bind_columns(planned: Schema, header: Header) -> list[Bound]:
+    return [
+        Bound(column, signal, header.index(column.name))
+        for signal, column in enumerate(planned.columns, 1)
+        if column.holds is not None and column.name in header
+    ]
 
 
 class TabularHasher:
-    """Binds a schema to the places of its columns in one input."""
+    def __init__(self, columns: list[Bound], settings: Settings) -> None:
+        self._columns, self._per_octave = columns, settings.buckets_per_octave
+        self._singles = singles = [each for each in columns if each.column.kind != schema.WORDS]
+        self._is_category = np.array([s.column.kind == schema.CATEGORICAL for s in singles], bool)
+        self._plan = assembly.Plan(
+            signals=np.array([s.signal for s in singles], np.uint16),
+            seeds=np.array([s.column.seed for s in singles], np.uint64),
+            in_numbers=np.array([s.column.in_numbers for s in singles], bool),
+            grid_columns=np.array([s.index for s in singles], np.int64),
+            key_rows=np.empty(0, np.int64),
+            number_rows=_numbered(
+                np.array([s.column.kind == schema.NUMERIC for s in singles], bool)
+            ),
+            intercept=settings.intercept,
+        )
 
-    def __init__(self, planned: Schema, header: Header, settings: Settings) -> None:
-        self._settings = settings
-        self._reads = {
-            signal: _Read(column, signal, header.index(column.name))
-            for signal, column in enumerate(planned.columns, 1)
-            if column.holds is not None and column.name in header
-        }
-        self._singles = [r for r in self._reads.values() if r.column.kind != schema.WORDS]
-        self._signals = np.array([read.signal for read in self._singles], np.uint16)
-        is_numeric = np.array([read.column.kind == schema.NUMERIC for read in self._singles], bool)
-        self._number_rows = np.where(is_numeric, is_numeric.cumsum() - 1, -1)
-
-    def hash(self, block: Block, faults: Faults) -> Cells:
-        for read in self._reads.values():
-            if read.index in block.arrays:
-                kinds.check_types(read.column, block, read.index)
-        result = Cells(None, {}, {}, {})  # type: ignore[arg-type]
-        features = self._single_valued(block, faults, result)
-        for column, signal, index in self._reads.values():
+    def hash(self, block: Block, faults: Faults) -> tuple[Features, Findings]:
+        for column, _, index in self._columns if block.arrays else ():
+            if index in block.arrays:
+                kinds.check_types(column, block, index)
+        findings = Findings()
+        features = self._single_valued(block, faults, findings)
+        for column, signal, index in self._columns:
             if column.kind == schema.WORDS:
-                words, result.items[signal] = hash_words(block, index, column, signal, faults)
+                words, findings.items[signal] = hash_words(block, index, column, signal, faults)
                 features = assembly.joined(features, words)
-        return result._replace(features=features)
+        return features, findings
 
-    def _single_valued(self, block: Block, faults: Faults, result: Cells) -> Features:
-        rows, count = len(block), len(self._singles)
-        # An odd number of cache lines apart, or the columns would evict one another.
-        keys = pooled((count, (rows + 7) // 16 * 16 + 8), np.uint64)
-        numeric = int(self._number_rows.max(initial=-1)) + 1
+    def _single_valued(self, block: Block, faults: Faults, findings: Findings) -> Features:
+        rows, count, plan = len(block), len(self._singles), self._plan
+        in_grid = self._is_category & block.in_grid(plan.grid_columns)
+        plan = plan._replace(
+            grid_columns=np.where(in_grid, plan.grid_columns, -1), key_rows=_numbered(~in_grid)
+        )
+        keys = pooled((count - in_grid.sum(), rows), np.uint64)
+        numeric = plan.number_rows.max(initial=-1) + 1
         numbers = pooled((numeric, rows), np.float64) if numeric else None
-        in_grid = []
-        for place, (column, _, index) in enumerate(self._singles):
-            out = keys[place, :rows]
-            if column.kind == schema.BUCKET:
-                values, per_octave = (
-                    cells.numbers(block, index, faults),
-                    self._settings.buckets_per_octave,
-                )
-                cell_kernels.hash_buckets(
-                    np.require(values, None, "CW"), column.seed, per_octave, out
-                )
-            elif numbers is not None and column.kind == schema.NUMERIC:
-                values = numbers[self._number_rows[place]]
-                values[:] = cells.numbers(block, index, faults)
-                cell_kernels.hash_presence(values, column.seed, out)
-                result.largest[column.name] = np.fmax.reduce(np.abs(values), initial=0)
-            elif index in block.arrays:
-                found = cells.hash_array(block.arrays[index], column.seed, column.in_numbers, out)
-                self._record(self._singles[place], *found, faults, result)
-            else:
-                in_grid.append(place)
-        if in_grid:
-            self._hash_grid(block, in_grid, keys, faults, result)
+        for out, place in zip(keys, np.flatnonzero(~in_grid), strict=True):
+            values = self._hash_column(self._singles[place], block, out, faults, findings)
+            if numbers is not None and values is not None:
+                numbers[plan.number_rows[place]] = values
         features = Features.empty(rows, rows * (count + 1) + 1, valued=bool(numeric), traced=False)
-        intercept = self._settings.intercept
-        assembly.transpose(keys, self._signals, numbers, self._number_rows, intercept, features)
+        tile = np.empty((count, min(max(rows, 1), cells.ROWS_IN_CACHE)), np.uint64)
+        oddities, lengths = np.zeros((count, 2), np.int64), np.empty(tile.shape[1], np.int64)
+        assembly.assemble(plan, block.grid, keys, numbers, tile, lengths, oddities, features)
+        for place in np.flatnonzero(oddities.any(axis=1) & plan.in_numbers):
+            assert block.grid is not None
+            bound, (fractions, any_inexact) = self._singles[place], oddities[place]
+            inexact = cells.inexact_cells(block.grid, bound.index) if any_inexact else None
+            _record(bound, int(fractions), inexact, faults, findings)
         return features.trimmed()
 
-    def _hash_grid(
-        self, block: Block, places: list[int], keys: np.ndarray, faults: Faults, result: Cells
-    ) -> None:
-        assert block.grid is not None
-        reads = [self._singles[place] for place in places]
-        plan = np.array(
-            [(r.index, p, r.column.in_numbers) for r, p in zip(reads, places, strict=True)]
-        )
-        seeds = np.array([read.column.seed for read in reads])
-        oddities = cells.hash_grid(block.grid, plan, seeds, keys)
-        for i in np.flatnonzero(oddities.any(axis=1)):
-            is_inexact = oddities[i, 1] and reads[i].column.in_numbers
-            inexact = cells.inexact_cells(block.grid, reads[i].index) if is_inexact else None
-            self._record(reads[i], int(oddities[i, 0]), inexact, faults, result)
-
-    def _record(
-        self, read: _Read, fractions: int, inexact: np.ndarray | None, faults: Faults, result: Cells
-    ) -> None:
-        if fractions and read.column.holds == schema.INTEGERS:
-            result.fractions[read.column.name] = fractions
-        if inexact is not None:
-            faults.add_cells(inexact, read.index, cells.INEXACT)
-
-    def names(self, block: Block, hashed: Cells, signal: int, places: np.ndarray) -> pa.Array:
-        """The names of the features at `places`, which all come from one signal."""
-        column, _, index = self._reads[signal]
-        if column.kind == schema.NUMERIC:
-            return pa.repeat(column.name, len(places))
-        if column.kind == schema.WORDS:
-            assert hashed.features.origins is not None
-            items = hashed.items[signal].take(hashed.features.origins[places])
-            return cells.canonical_texts(
-                arrays.Grid.of(arrays.as_text(items)), 0, f"{column.name}="
-            )
-        rows = hashed.features.rows_of(places)
+    def _hash_column(
+        self, bound: Bound, block: Block, out: np.ndarray, faults: Faults, findings: Findings
+    ) -> np.ndarray | None:
+        """Fill `out` with keys. Returns the values, if the column is numeric."""
+        column, _, index = bound
         if column.kind == schema.CATEGORICAL:
-            return cells.canonical_texts(*arrays.text_cells(block, index, rows), f"{column.name}=")
-        _, firsts, kinds_ = np.unique(
-            hashed.features.keys[places], return_index=True, return_inverse=True
-        )
-        numbers = cells.raw_numbers(block.select(rows[firsts]), index)
-        ranges = [bucket_range(each, self._settings.buckets_per_octave) for each in numbers]
-        return pa.array([f"{column.name}={each}" for each in ranges], pa.string()).take(kinds_)
+            odd = cells.hash_array(block.arrays[index], column.seed, column.in_numbers, out)
+            _record(bound, *odd, faults, findings)
+            return None
+        values = np.require(cells.numbers(block, index, faults), requirements="CW")
+        if column.kind == schema.BUCKET:
+            cell_kernels.hash_buckets(values, column.seed, self._per_octave, out)
+            return None
+        cell_kernels.hash_presence(values, column.seed, out)
+        findings.largest[column.name] = np.fmax.reduce(np.abs(values), initial=0)
+        return values
 
 
-def bucket_range(number: float, per_octave: int) -> str:
-    if abs(number) < np.finfo(float).tiny:
-        return "0"
-    half, exponent = math.frexp(abs(number))
-    step = int((2 * half - 1) * 2**52) * per_octave >> 52
-    low, high = (f"{math.ldexp(1 + s / per_octave, exponent - 1):.8g}" for s in (step, step + 1))
-    return f"[{low}, {high})" if number > 0 else f"(-{high}, -{low}]"
+def _numbered(chosen: np.ndarray) -> np.ndarray:
+    return np.where(chosen, chosen.cumsum() - 1, -1)
+
+
+def _record(
+    bound: Bound, fractions: int, inexact: np.ndarray | None, faults: Faults, findings: Findings
+) -> None:
+    if fractions and bound.column.holds == schema.INTEGERS:
+        findings.fractions[bound.column.name] = fractions
+    if inexact is not None:
+        faults.add_cells(inexact, bound.index, cells.INEXACT)

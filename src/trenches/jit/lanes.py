@@ -170,7 +170,7 @@ def _field_pointers(context: Any, builder: Any, signature: Any, args: Any) -> li
     base = pointer_into(context, builder, signature.args[0], records, offset, BYTE)
     pointers = []
     for lane in range(WIDTH):
-        start = builder.mul(builder.extract_element(slots, INT32(lane)), width)
+        start = builder.mul(builder.zext(builder.extract_element(slots, INT32(lane)), INT64), width)
         pointers.append(builder.bitcast(builder.gep(base, [start]), field.as_pointer()))
     return pointers
 

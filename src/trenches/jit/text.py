@@ -45,6 +45,15 @@ class Grid(NamedTuple):
         index = self.firsts[uint64(row)] + column
         return self.bounds[uint64(index)] + self.gap, np.int64(self.bounds[uint64(index + 1)])
 
+    def size(self, column: int) -> int:
+        """At least the bytes in a column."""
+        return int(
+            (self.bounds[self.firsts + column + 1] - self.bounds[self.firsts + column]).sum()
+        )
+
+    def rows(self, rows: slice | np.ndarray) -> Self:
+        return self._replace(firsts=self.firsts[rows])
+
     @classmethod
     def of(cls, texts: pa.Array) -> Self:
         """A view of an Arrow string or binary array that has no nulls."""

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 
 _MOST_WORKERS = 4
-_SPARE_TASKS = 2
+_SPARE_TASKS = 1
 
 
 def run_ahead(
@@ -22,7 +22,7 @@ def run_ahead(
     if threads == 1:
         yield from itertools.chain.from_iterable(tasks)
         return
-    workers = min(threads - 1, _MOST_WORKERS)
+    workers = min(threads, _MOST_WORKERS)
     ahead = _Ahead(tasks, workers + _SPARE_TASKS)
     pool = [threading.Thread(target=ahead.work, daemon=True) for _ in range(workers)]
     for thread in pool:

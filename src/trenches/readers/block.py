@@ -69,12 +69,16 @@ class Block:
         if self.grid is None or column in self.arrays:
             return self.arrays[column]
         offsets = np.zeros(len(self) + 1, np.int32)
-        data = np.empty(_cell_bytes(self.grid, column), np.uint8)
+        data = np.empty(self.grid.size(column), np.uint8)
         _copy_cells(self.grid, column, data, offsets)
         return as_arrow(data, offsets)
 
+    def in_grid(self, columns: np.ndarray) -> np.ndarray:
+        """For each of some columns, whether its cells are those of the grid."""
+        return np.isin(columns, list(self.arrays), invert=True) & (self.grid is not None)
+
     def select(self, rows: slice | np.ndarray) -> Self:
-        grid = self.grid and self.grid._replace(firsts=self.grid.firsts[rows])
+        grid = self.grid and self.grid.rows(rows)
         arrays = {
             column: array[rows] if isinstance(rows, slice) else take(array, rows)
             for column, array in self.arrays.items()
@@ -88,10 +92,6 @@ class Block:
 def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
     indices = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
     return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indices]))
-
-
-def _cell_bytes(grid: Grid, column: int) -> int:
-    return int((grid.bounds[grid.firsts + column + 1] - grid.bounds[grid.firsts + column]).sum())
 
 
 @kernel

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from trenches.readers.block import Block, Header
 
-_CELLS_IN_BLOCK = 2**20
+_CELLS_IN_BLOCK = 3 * 2**18
 _ROWS_IN_BLOCK = 2**16
 
 
