@@ -37,6 +37,8 @@ def canonical(cell):
         return text.lower()
     with_zeros = re.fullmatch(r"-0|-?(0|[1-9][0-9]*)\.0+", text)
     scientific = re.fullmatch(r"-?[0-9](\.[0-9]*[eE][+-]?|[eE][+-])[0-9]+", text)
+    if scientific and float(text) == 0 and re.match(r"[-0.]*[1-9]", text):
+        return text
     if (with_zeros or scientific) and abs(float(text)) <= 2**53 and float(text).is_integer():
         return str(int(text.split(".")[0]) if with_zeros else int(float(text)))
     return text

@@ -119,6 +119,6 @@ def test_the_most_extreme_input_leaves_the_model_finite(rule):
 def test_a_bad_frame_changes_nothing():
     model = trenches.Model(l1=0)
     with pytest.raises(trenches.DataError, match="row 200000, column 'click'"):
-        model.learn(pa.table({"click": [1] * 199_999 + [3], "wrong": ["a"] * 200_000}))
+        model.learn(pa.table({"click": [1] * 199_999 + [3], "wrong": [0.5] * 200_000}))
     model.learn(pa.table({"click": [1], "ad": ["a"]}))
     assert set(weights_of(model)) == {"(intercept)", "ad=a"}

@@ -59,7 +59,7 @@ def test_the_summary_is_for_people(cli):
 
 
 def test_predict_keeps_columns_and_gives_a_row_for_each_row(cli):
-    cli("train", write("a.csv", LOG), "--numeric=I1", "-om")
+    cli("train", write("a.csv", LOG), "--numeric=I1", "--l1=99", "-om")
     write("b.csv", 'id,note,I3,I2,I1\n007,"x, ""y""",1,1,1\n\n-5,z,1,1,oops\n')
     cli("predict", "m", "b.csv", "--keep=ID,no*", "--skip-bad-rows", "-o", "p.csv")
     assert read_rows("p.csv") == [

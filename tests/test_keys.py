@@ -41,8 +41,8 @@ def test_text_is_hashed_as_specified(texts):
 @given(st.lists(CELLS.filter(key_spec.canonical), max_size=20))
 def test_names_hold_the_canonical_text(texts):
     texts = [key_spec.unicodedata.normalize("NFC", text) for text in texts]
-    names = cells.canonical_texts(Grid.of(pa.array(texts, pa.string())), 0, "x=")
-    assert names.to_pylist() == [f"x={key_spec.canonical(text)}" for text in texts]
+    names = cells.canonical_texts(Grid.of(pa.array(texts, pa.string())), 0)
+    assert names.to_pylist() == [key_spec.canonical(text) for text in texts]
 
 
 @given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(-9, 2 * 10**8) | st.none()))

@@ -75,7 +75,8 @@ def test_agrees_with_vowpal_wabbit(cli, mixed):
     )
     expected = []
     for row in mixed.to_pylist():
-        line = f"{2 * row['click'] - 1} {row['w']} |c {row['country']} |a {row['ad']} |n age:{row['age'] or 0}"
+        line = f"{2 * row['click'] - 1} {row['w']} "
+        line += f"|c {row['country']} |a {row['ad']} |n age:{row['age'] or 0}"
         example = vw.parse(line)
         vw.learn(example)
         expected.append(example.get_simplelabel_prediction())

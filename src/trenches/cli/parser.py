@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trenches import __version__
-from trenches.settings import declared
+from trenches.settings import declared, values
 from trenches.settings.declared import DECLARED, flag
 
 Parser = argparse.ArgumentParser
@@ -115,7 +115,7 @@ def _json(command: Parser) -> None:
 
 def _count(text: str) -> int:
     try:
-        return declared.whole(0)(text)
+        return values.whole(0)(text)
     except ValueError as expected:
         raise argparse.ArgumentTypeError(f"must be {expected}") from None
 
@@ -123,7 +123,7 @@ def _count(text: str) -> int:
 class _Listed(argparse.Action):
     """Comma-separated, and adds up when it is repeated."""
 
-    def __call__(self, _: Parser, args: argparse.Namespace, text: Any, __: Any = None) -> None:  # type: ignore[override]
+    def __call__(self, _: Parser, args: argparse.Namespace, text: Any, __: Any = None) -> None:
         items = [item.strip() for item in text.split(",") if item.strip()]
         setattr(args, self.dest, [*getattr(args, self.dest, []), *items])
 

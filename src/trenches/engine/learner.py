@@ -11,7 +11,7 @@ from trenches.engine.scorer import Scorer
 from trenches.engine.table import Table
 from trenches.features.rows import Features
 from trenches.jit.lanes import WIDTH
-from trenches.jit.memory import pooled
+from trenches.jit.memory import aligned, pooled
 from trenches.settings import Settings
 
 
@@ -32,13 +32,12 @@ class Learner(Scorer):
         lengths = np.diff(features.offsets)
         log_odds, tally = np.empty((1, len(labels))), np.zeros(3, np.int64)
         woken = pooled(len(features.keys), np.int32)
-        scratch = np.empty((4, lengths.max(initial=0) + WIDTH))
+        scratch = aligned(5, lengths.max(initial=0) + WIDTH)
 
         def learn(slots: np.ndarray, search: Search | None) -> bool:
-            z, n = self.table.field("z"), self.table.field("n")
             return loop.learn_rows(
-                self._rule, z, n, features.offsets, slots, features.values, labels, row_weights,
-                scratch, log_odds[0], woken, tally, search,
+                self._rule, self.table.field("z"), features.offsets, slots, features.values,
+                labels, row_weights,                scratch, log_odds[0], woken, tally, search,
             )  # fmt: skip
 
         self.table.favour(features.keys)
@@ -51,5 +50,5 @@ class Learner(Scorer):
 
     def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
         out = pooled(len(slots) + WIDTH, np.float64)
-        loop.read_weights(self._rule, self.table.field("z"), self.table.field("n"), slots, out)
+        loop.read_weights(self._rule, self.table.field("z"), slots, np.empty(WIDTH), out)
         return out[: len(slots)]

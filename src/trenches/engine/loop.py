@@ -4,23 +4,22 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy import float64, uint64
+from numpy import uint64
 
 from trenches.engine.probing import LOCATED, Search, advance, fetch_ahead
 from trenches.jit import inline, kernel
 from trenches.jit.lanes import (
     WIDTH,
     as_bits,
-    gather,
     load,
     peek,
     poke,
-    scatter,
     spread,
     sqrt,
     total,
 )
 from trenches.jit.machine import count_ones, trailing_zeros
+from trenches.jit.records import aim, gather_pairs, scatter_pairs
 
 _LARGEST_LOG_ODDS = 35.0
 
@@ -48,8 +47,7 @@ def _record_changes(
 @kernel
 def learn_rows(
     rule: Any,
-    z_field: Any,
-    n_field: Any,
+    field: Any,
     offsets: np.ndarray,
     slots: np.ndarray,
     values: np.ndarray | None,
@@ -67,6 +65,7 @@ def learn_rows(
     back to it. With a `search`, it fills in the slots as it goes; False if that runs out of room.
     """
     zs, ns, roots, ws = scratch[0], scratch[1], scratch[2], scratch[3]
+    places = scratch[4]
     for row in range(tally[ROWS], len(labels)):
         start, stop = offsets[row], offsets[row + 1]
         if search is not None:
@@ -76,9 +75,8 @@ def learn_rows(
                     return False
         products = spread(0.0)
         for i in range(start, stop, WIDTH):
-            at = load(slots, i, stop)
-            z = gather(z_field.records, at, z_field.offset, float64)
-            n = gather(n_field.records, at, n_field.offset, float64)
+            aim(places, i - start, load(slots, i, stop), field.records.shape[1])
+            z, n = gather_pairs(field.records, field.offset, places, i - start)
             root = sqrt(n)
             w = rule.weight(z, root)
             products = products + w * load(values, i, stop)
@@ -86,16 +84,14 @@ def learn_rows(
             poke(ns, i - start, n)
             poke(roots, i - start, root)
             poke(ws, i - start, w)
-            fetch_ahead(z_field.records, slots, i, WIDTH)
+            fetch_ahead(field.records, slots, i, WIDTH)
         log_odds[row] = _clipped(total(products))
         error = row_weights[row] * (1 / (1 + math.exp(-log_odds[row])) - labels[row])
         for i in range(start, stop, WIDTH):
-            at = load(slots, i, stop)
             g = error * load(values, i, stop)
             z, n = peek(zs, i - start), peek(ns, i - start) + g * g
             next_z = rule.update(z, peek(ws, i - start), g, peek(roots, i - start), sqrt(n))
-            scatter(z_field.records, at, z_field.offset, float64, next_z)
-            scatter(n_field.records, at, n_field.offset, float64, n)
+            scatter_pairs(field.records, field.offset, places, i - start, next_z, n)
             had, has = as_bits(rule.has_weight(z)), as_bits(rule.has_weight(next_z))
             if had != has:
                 _record_changes(had, has, i, woken, tally)
@@ -103,13 +99,14 @@ def learn_rows(
 
 
 @kernel
-def read_weights(rule: Any, z_field: Any, n_field: Any, slots: np.ndarray, out: np.ndarray) -> None:
+def read_weights(
+    rule: Any, field: Any, slots: np.ndarray, places: np.ndarray, out: np.ndarray
+) -> None:
     for i in range(0, len(slots), WIDTH):
-        at = load(slots, i, len(slots))
-        z = gather(z_field.records, at, z_field.offset, float64)
-        n = gather(n_field.records, at, n_field.offset, float64)
+        aim(places, 0, load(slots, i, len(slots)), field.records.shape[1])
+        z, n = gather_pairs(field.records, field.offset, places, 0)
         poke(out, i, rule.weight(z, sqrt(n)))
-        fetch_ahead(z_field.records, slots, i, WIDTH)
+        fetch_ahead(field.records, slots, i, WIDTH)
 
 
 @kernel

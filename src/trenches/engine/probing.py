@@ -11,7 +11,7 @@ import numpy as np
 from numpy import uint64
 
 from trenches.jit import inline, kernel
-from trenches.jit.machine import load_word, prefetch, store_word
+from trenches.jit.machine import load_word, prefetch, signed, store_word, unsigned
 
 ABSENT = 0
 MOST_SLOTS = 2**32 - 1
@@ -38,7 +38,7 @@ class Search(NamedTuple):
 
 @inline
 def home(key: uint64, homes: int) -> int:
-    return 1 + np.int64(((key >> uint64(32)) * uint64(np.uint32(homes))) >> uint64(32))
+    return 1 + signed(((key >> uint64(32)) * uint64(np.uint32(homes))) >> uint64(32))
 
 
 @inline
@@ -53,12 +53,12 @@ def probe(records: np.ndarray, slot: int, key: uint64) -> tuple[int, bool]:
 
 @inline
 def fetch_ahead(records: np.ndarray, slots: np.ndarray, start: int, count: int) -> None:
-    """Prefetch the slots that come AHEAD of some, with what follows them for a longer probe."""
+    """Prefetch both ends of the records that come AHEAD of some slots."""
     if start + AHEAD + count <= len(slots):
         for i in range(count):
             offset = slots[uint64(start + AHEAD + i)] * records.shape[1]
             prefetch(records, offset)
-            prefetch(records, offset + 63)
+            prefetch(records, offset + records.shape[1] - 1)
 
 
 @inline
@@ -76,8 +76,8 @@ def advance(search: Search, wanted: np.ndarray | None) -> bool:
         misses[uint64(count)] = i
         count += load_word(records, slots[i] * width) != keys[i]
     for miss in range(count):
-        i = uint64(misses[miss])
-        slot, present = probe(records, np.int64(slots[i]), keys[i])
+        i = unsigned(misses[miss])
+        slot, present = probe(records, signed(slots[i]), keys[i])
         if not present:
             if cursor[ROOM] == NO_ADDING or not _is_wanted(wanted, i):
                 slot = ABSENT
@@ -141,10 +141,9 @@ def claim_slots(old: np.ndarray, records: np.ndarray, homes: int, slots: np.ndar
     """Give each key of a piece of the old table its slot in the new one."""
     for i in range(len(old)):
         key = load_word(old, i * old.shape[1])
-        slots[i] = ABSENT
-        if key:
-            slots[i] = probe(records, home(key, homes), key)[0]
-            store_word(records, slots[i] * records.shape[1], key)
+        # An empty record goes to the slot that stays empty, which saves a branch.
+        slots[i] = probe(records, home(key, homes) * (key != 0), key)[0]
+        store_word(records, slots[i] * records.shape[1], key)
 
 
 @kernel

@@ -9,6 +9,7 @@ from trenches.features import keys as key_of
 from trenches.features.cell_kernels import hash_stretch
 from trenches.features.rows import INTERCEPT_SIGNAL, Features
 from trenches.jit import inline, kernel
+from trenches.jit.machine import unsigned
 from trenches.jit.text import Grid
 
 _STAMP = uint64(32)
@@ -107,7 +108,7 @@ def merge_repeats(features: Features, seen: np.ndarray) -> None:
             elif key != key_of.MISSING and features.values[uint64(i)] != 0:
                 seen[slot] = (stamp << _STAMP) | uint64(at)
                 if at != i:
-                    copy_feature(features, uint64(i), features, uint64(at))
+                    copy_feature(features, unsigned(i), features, unsigned(at))
                 at += 1
         if cancelled:
             end, at = at, first

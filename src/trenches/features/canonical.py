@@ -56,7 +56,10 @@ def _classify_number(data: np.ndarray, start: int, stop: int) -> tuple[int, int,
         end += 1
     if has_point and end == stop and stop > point + 1:
         return TEXT, (first if number == 0 else start), point, 0
-    if number != math.floor(number):
+    is_too_small = number == 0 and (
+        load_byte(data, first) != ZERO or _skip_digits(data, end, stop) > end
+    )
+    if number != math.floor(number) or is_too_small:
         return FRACTION, start, stop, 0
     is_scientific = point == first + 1 and (not has_point or _skip_digits(data, end, stop) < stop)
     return (WHOLE if is_scientific else TEXT), start, stop, int(number)

@@ -9,7 +9,7 @@ from trenches.features import canonical, keys
 from trenches.features.numbers import lower_word, parse_number
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_byte, load_word
-from trenches.jit.text import MINUS, POINT, ZERO, Grid, copy_bytes, trimmed, word
+from trenches.jit.text import PLUS, POINT, ZERO, Grid, copy_bytes, trimmed, word
 
 # What a cell says about its column.
 EMPTY, NULL_WORD, INTEGER, FRACTION, BARE_EXPONENT, TEXT = range(6)
@@ -153,8 +153,8 @@ def survey_cells(grid: Grid, column: int, out: np.ndarray) -> None:
         number, is_number = parse_number(grid.data, start, stop)
         has_exponent = is_plainly_number = False
         for at in range(start + 1, stop):
-            has_exponent |= grid.data[at] | 32 == _EXPONENT
-            is_plainly_number |= grid.data[at] <= POINT and grid.data[at] >= MINUS - 2
+            has_exponent |= load_byte(grid.data, at) | 32 == _EXPONENT
+            is_plainly_number |= PLUS <= load_byte(grid.data, at) <= POINT
         if start == stop or (is_number and math.isnan(number)):
             out[row] = EMPTY
         elif not is_number:

@@ -39,8 +39,10 @@ class Crosser(NamedTuple):
         """The crossed rows, and for each feature the places in `base` of its parts."""
         out = Features.empty(base.rows, size, valued=base.values is not None, traced=False)
         parents = pooled((size, 3), np.int32)
-        links = np.empty(np.diff(base.offsets).max(initial=0), np.int64)
-        _cross(self, base, base.values, np.empty(len(self.shown), np.int64), links, out, parents)
+        links = pooled(len(base.keys), np.int64)
+        _cross(self, base, np.empty(len(self.shown), np.int64), links, out, parents)
+        if base.values is not None and out.values is not None:
+            _multiply(base.values, parents, out.values)
         return out, parents
 
 
@@ -78,51 +80,77 @@ def _crossed_key(keys: np.ndarray, parts: Any, i: int, j: int, k: int) -> np.uin
     return combine(combine(first, second), third)
 
 
+@inline
+def _add(
+    out: Features, parents: np.ndarray, at: int, key: np.uint64, signal: int, parts: Any
+) -> int:
+    out.keys[at], out.signals[at] = key, signal
+    parents[at, 0], parents[at, 1], parents[at, 2] = parts
+    return at + 1
+
+
+@inline
+def _add_cross(
+    keys: np.ndarray,
+    parts: np.ndarray,
+    signal: int,
+    heads: np.ndarray,
+    links: np.ndarray,
+    out: Features,
+    parents: np.ndarray,
+    at: int,
+) -> int:
+    is_triple = parts[2] != NO_PART
+    if heads[parts[1]] == NO_PART or (is_triple and heads[parts[2]] == NO_PART):
+        return at
+    i = heads[parts[0]]
+    while i != NO_PART:
+        j = i if parts[0] == parts[1] else heads[parts[1]]
+        while j != NO_PART:
+            if is_triple:
+                k = j if parts[1] == parts[2] else heads[parts[2]]
+                while k != NO_PART:
+                    at = _add(
+                        out, parents, at, _crossed_key(keys, parts, i, j, k), signal, (i, j, k)
+                    )
+                    k = links[k]
+            else:
+                key = _crossed_key(keys, parts, i, j, NO_PART)
+                at = _add(out, parents, at, key, signal, (i, j, NO_PART))
+            j = links[j]
+        i = links[i]
+    return at
+
+
 @kernel
 def _cross(
     crosser: Crosser,
     base: Features,
-    values: np.ndarray | None,
     heads: np.ndarray,
     links: np.ndarray,
     out: Features,
     parents: np.ndarray,
 ) -> None:
     at = 0
-
-    def add(key: np.uint64, signal: int, i: int, j: int, k: int, at: int) -> int:
-        out.keys[at], out.signals[at] = key, signal
-        parents[at, 0], parents[at, 1], parents[at, 2] = i, j, k
-        return at + 1
-
     for row in range(len(base.offsets) - 1):
         start, stop = base.offsets[row], base.offsets[row + 1]
         # Chain the row's features by signal: `heads` has the first of each, `links` the next.
         for signal in range(len(heads)):
             heads[signal] = NO_PART
         for i in range(stop - 1, start - 1, -1):
-            links[i - start], heads[base.signals[i]] = heads[base.signals[i]], i
+            links[i], heads[base.signals[i]] = heads[base.signals[i]], i
         for i in range(start, stop):
             if crosser.shown[base.signals[i]]:
-                at = add(base.keys[i], base.signals[i], i, NO_PART, NO_PART, at)
+                at = _add(out, parents, at, base.keys[i], base.signals[i], (i, NO_PART, NO_PART))
         for cross in range(len(crosser.parts)):
-            parts = crosser.parts[cross, 0], crosser.parts[cross, 1], crosser.parts[cross, 2]
-            is_triple = parts[2] != NO_PART
-            i = heads[parts[0]] if not is_triple or heads[parts[2]] != NO_PART else NO_PART
-            while i != NO_PART:
-                j = i if parts[0] == parts[1] else heads[parts[1]]
-                while j != NO_PART:
-                    k = NO_PART if not is_triple else j if parts[1] == parts[2] else heads[parts[2]]
-                    while True:
-                        key = _crossed_key(base.keys, parts, i, j, k)
-                        at = add(key, len(heads) + cross, i, j, k, at)
-                        if not is_triple or (k := links[k - start]) == NO_PART:
-                            break
-                    j = links[j - start]
-                i = links[i - start]
+            parts, signal = crosser.parts[cross], len(heads) + cross
+            at = _add_cross(base.keys, parts, signal, heads, links, out, parents, at)
         out.offsets[row + 1] = at
-    if values is not None:
-        for i in range(at):
-            out.values[i] = values[parents[i, 0]]
-            for part in range(1, 3):
-                out.values[i] *= 1.0 if parents[i, part] == NO_PART else values[parents[i, part]]
+
+
+@kernel
+def _multiply(values: np.ndarray, parents: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = values[parents[i, 0]]
+        for part in range(1, 3):
+            out[i] *= 1.0 if parents[i, part] == NO_PART else values[parents[i, part]]

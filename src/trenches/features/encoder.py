@@ -1,9 +1,11 @@
 """The one path from a block of one input to batches."""
 
 import functools
+from collections import deque
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from pyarrow import types
 
 from trenches import limits
 from trenches.errors import DataError, quoted
@@ -13,8 +15,8 @@ from trenches.features.crosses import Crosser
 from trenches.features.faults import Faults
 from trenches.features.naming import TabularNamer
 from trenches.features.rows import Features
-from trenches.features.schema import Schema
-from trenches.features.tabular import TabularHasher, bind_columns
+from trenches.features.schema import CATEGORICAL, NUMERIC, WORDS, Schema
+from trenches.features.tabular import Bound, TabularHasher, bind_columns
 from trenches.readers.block import Block, Header
 from trenches.settings import Settings
 
@@ -36,7 +38,7 @@ class Encoder:
         self.schema = schema
         self._settings, self._labelled = settings, labelled
         self._marks, self._time_format = marks, time_format
-        columns = bind_columns(schema, header)
+        self._columns = columns = bind_columns(schema, header)
         self._hasher = TabularHasher(columns, settings)
         self._namer = TabularNamer(schema, columns, settings.buckets_per_octave)
         self._crosser = Crosser.of(schema) if schema.crosses else None
@@ -67,6 +69,19 @@ class Encoder:
             self.schema, block, kept, fault, features, targets, base, parents, name_base,
             findings.fractions, findings.largest,
         )  # fmt: skip
+
+    def check(self, block: Block) -> None:
+        """Raise what `encode` would, without hashing the columns of Arrow that cannot be wrong."""
+        kinds = {column.kind for column in self.schema.columns}
+        if block.grid is not None or WORDS in kinds or (self._crosser and NUMERIC in kinds):
+            deque(self.encode(block), maxlen=0)
+            return
+        faults = Faults(block)
+        self._targets(block, faults)
+        if doubtful := [each for each in self._columns if _may_be_wrong(each, block)]:
+            TabularHasher(doubtful, self._settings).hash(block, faults)
+        if faults:
+            raise DataError(faults.message)
 
     def _in_pieces(self, block: Block, size: int) -> Iterator[Batch]:
         step = max(1, len(block) * _FEATURES_IN_BATCH // (2 * size))
@@ -112,3 +127,11 @@ class Encoder:
                 ),
             )
         return features, parents
+
+
+def _may_be_wrong(bound: Bound, block: Block) -> bool:
+    kind = block.arrays[bound.place].type
+    kind = kind.value_type if types.is_dictionary(kind) else kind
+    is_text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+    is_safe = types.is_integer(kind) or (is_text and not bound.column.in_numbers)
+    return bound.column.kind != CATEGORICAL or not is_safe

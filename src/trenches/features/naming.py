@@ -60,14 +60,14 @@ class TabularNamer:
         if bound is None or bound.column.kind == schema.NUMERIC:
             return pa.nulls(len(places), pa.string())
         if bound.column.kind == schema.CATEGORICAL:
-            return arrays.spelled(take(block.arrays[bound.index], rows))
+            return arrays.spelled(take(block.arrays[bound.place], rows))
         if bound.column.kind == schema.WORDS:
             assert features.origins is not None
             return arrays.spelled(take(items[bound.signal], features.origins[places]))
         _, firsts, buckets = np.unique(
             features.keys[places], return_index=True, return_inverse=True
         )
-        numbers = cells.raw_numbers(block.select(rows[firsts]), bound.index)
+        numbers = cells.raw_numbers(block.select(rows[firsts]), bound.place)
         return take(pa.array([bucket_range(each, self._per_octave) for each in numbers]), buckets)
 
 

@@ -1,6 +1,6 @@
 """Rows of features, as the engine takes them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,11 @@ class Features(NamedTuple):
 
     offsets: np.ndarray
     keys: np.ndarray
-    values: np.ndarray | None
-    """None where all are 1."""
+    values: Any
+    """An array, or None where all are 1."""
     signals: np.ndarray
     """The column or cross that each came from, as `Schema.signal_names` numbers them."""
-    origins: np.ndarray | None = None
+    origins: Any = None
     """For a word, its number among the block's words of that column."""
 
     @property
@@ -38,7 +38,7 @@ class Features(NamedTuple):
     def trimmed(self) -> "Features":
         """Without the room that was not needed."""
         size = self.offsets[-1]
-        return Features(self.offsets, *(None if a is None else a[:size] for a in self[1:]))  # type: ignore[arg-type]
+        return Features(self.offsets, *(None if a is None else a[:size] for a in self[1:]))
 
     def rows_of(self, places: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.offsets, places, side="right") - 1

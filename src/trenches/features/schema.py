@@ -65,7 +65,7 @@ class Schema:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        restored = {
+        restored: dict[str, Any] = {
             "columns": tuple(Column(**column) for column in stored["columns"]),
             "crosses": tuple(map(tuple, stored["crosses"])),
             "ignored": tuple(stored["ignored"]),

@@ -31,8 +31,8 @@ class Findings:
 class Bound(NamedTuple):
     column: Column
     signal: int
-    index: int
-    """Its place in the input."""
+    place: int
+    """In the input."""
 
 
 def bind_columns(planned: Schema, header: Header) -> list[Bound]:
@@ -52,7 +52,7 @@ class TabularHasher:
             signals=np.array([s.signal for s in singles], np.uint16),
             seeds=np.array([s.column.seed for s in singles], np.uint64),
             in_numbers=np.array([s.column.in_numbers for s in singles], bool),
-            grid_columns=np.array([s.index for s in singles], np.int64),
+            grid_columns=np.array([s.place for s in singles], np.int64),
             key_rows=np.empty(0, np.int64),
             number_rows=_numbered(
                 np.array([s.column.kind == schema.NUMERIC for s in singles], bool)
@@ -92,7 +92,7 @@ class TabularHasher:
         for place in np.flatnonzero(oddities.any(axis=1) & plan.in_numbers):
             assert block.grid is not None
             bound, (fractions, any_inexact) = self._singles[place], oddities[place]
-            inexact = cells.inexact_cells(block.grid, bound.index) if any_inexact else None
+            inexact = cells.inexact_cells(block.grid, bound.place) if any_inexact else None
             _record(bound, int(fractions), inexact, faults, findings)
         return features.trimmed()
 
@@ -105,7 +105,7 @@ class TabularHasher:
             odd = cells.hash_array(block.arrays[index], column.seed, column.in_numbers, out)
             _record(bound, *odd, faults, findings)
             return None
-        values = np.require(cells.numbers(block, index, faults), requirements="CW")
+        values = np.require(cells.numbers(block, index, faults), requirements=["C", "W"])
         if column.kind == schema.BUCKET:
             cell_kernels.hash_buckets(values, column.seed, self._per_octave, out)
             return None
@@ -124,4 +124,4 @@ def _record(
     if fractions and bound.column.holds == schema.INTEGERS:
         findings.fractions[bound.column.name] = fractions
     if inexact is not None:
-        faults.add_cells(inexact, bound.index, cells.INEXACT)
+        faults.add_cells(inexact, bound.place, cells.INEXACT)

@@ -70,9 +70,8 @@ def seconds(block: Block, column: int, spelling: str, faults: Faults) -> np.ndar
             times = np.where(np.abs(times) >= 1e11, times / 1000, times)
     else:
         texts = cells.canonical_texts(*arrays.text_cells(block, column))
-        times = _iso_in_bulk(texts) if spelling == ISO else None
-        if times is None:
-            times = _each_distinct(texts, lambda text: _parse(text, spelling))
+        bulk = _iso_in_bulk(texts) if spelling == ISO else None
+        times = _each_distinct(texts, lambda text: _parse(text, spelling)) if bulk is None else bulk
     bad = np.abs(times) > _LAST_SECOND
     expected = {EPOCH: "a count of seconds", ISO: "an ISO time"}.get(
         spelling, f"a time like {spelling}"

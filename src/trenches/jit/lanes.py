@@ -10,10 +10,9 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from trenches.jit.machine import BYTE, INT32, INT64, call_llvm, pointer_into, splat
+from trenches.jit.machine import INT32, INT64, call_llvm, pointer_into, splat
 
 WIDTH = 8
 Lanes: TypeAlias = Any
@@ -32,8 +31,8 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, WIDTH))
 
 
-_FLOATS, _MASK = _LanesType(types.float64), _LanesType(types.boolean)
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+FLOATS, _MASK = _LanesType(types.float64), _LanesType(types.boolean)
+VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
 def _on_floats(result: _LanesType, emit: Callable[..., Any], *operands: Any) -> Any:
@@ -61,10 +60,10 @@ def _define(operation: Any, result: _LanesType, emit: Callable[..., Any]) -> Non
         return None
 
 
-_define(operator.add, _FLOATS, ir.IRBuilder.fadd)
-_define(operator.sub, _FLOATS, ir.IRBuilder.fsub)
-_define(operator.mul, _FLOATS, ir.IRBuilder.fmul)
-_define(operator.truediv, _FLOATS, ir.IRBuilder.fdiv)
+_define(operator.add, FLOATS, ir.IRBuilder.fadd)
+_define(operator.sub, FLOATS, ir.IRBuilder.fsub)
+_define(operator.mul, FLOATS, ir.IRBuilder.fmul)
+_define(operator.truediv, FLOATS, ir.IRBuilder.fdiv)
 _define(operator.gt, _MASK, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _define(operator.eq, _MASK, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
 _define(operator.ne, _MASK, lambda builder, a, b: builder.fcmp_ordered("!=", a, b))
@@ -73,9 +72,9 @@ _define(operator.and_, _MASK, ir.IRBuilder.and_)
 
 def _function(name: str) -> Any:
     def emit(builder: Any, value: Any) -> Any:
-        return call_llvm(builder, f"llvm.{name}.v{WIDTH}f64", _VECTOR, value)
+        return call_llvm(builder, f"llvm.{name}.v{WIDTH}f64", VECTOR, value)
 
-    return intrinsic(lambda _, value: _on_floats(_FLOATS, emit, value))
+    return intrinsic(lambda _, value: _on_floats(FLOATS, emit, value))
 
 
 sqrt, absolute = _function("sqrt"), _function("fabs")
@@ -83,12 +82,12 @@ sqrt, absolute = _function("sqrt"), _function("fabs")
 
 @intrinsic
 def spread(_: Any, value: Any) -> Any:
-    return _on_floats(_FLOATS, lambda builder, vector: vector, value)
+    return _on_floats(FLOATS, lambda builder, vector: vector, value)
 
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    return _on_floats(_FLOATS, ir.IRBuilder.select, mask, chosen, otherwise)
+    return _on_floats(FLOATS, ir.IRBuilder.select, mask, chosen, otherwise)
 
 
 @intrinsic
@@ -97,7 +96,7 @@ def clip(_: Any, value: Any, low: Any, high: Any) -> Any:
         value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
         return builder.select(builder.fcmp_ordered("<", value, high), value, high)
 
-    return _on_floats(_FLOATS, emit, value, low, high)
+    return _on_floats(FLOATS, emit, value, low, high)
 
 
 @intrinsic
@@ -124,7 +123,7 @@ def as_bits(_: Any, mask: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, start: Any, stop: Any) -> Any:
     """array[start:start + 8], with 0 from `stop` on. An array that is None is all ones."""
-    result = _FLOATS if array == types.none else _LanesType(array.dtype)
+    result = FLOATS if array == types.none else _LanesType(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(result)
@@ -146,56 +145,15 @@ def peek(_: Any, array: Any, start: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         offset = builder.mul(args[1], INT64(8))
-        return builder.load(
-            pointer_into(context, builder, array, args[0], offset, _VECTOR), align=8
-        )
+        return builder.load(pointer_into(context, builder, array, args[0], offset, VECTOR), align=8)
 
-    return _FLOATS(array, types.int64), emit
+    return FLOATS(array, types.int64), emit
 
 
 @intrinsic
 def poke(_: Any, array: Any, start: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         offset = builder.mul(args[1], INT64(8))
-        builder.store(args[2], pointer_into(context, builder, array, args[0], offset, _VECTOR), 8)
+        builder.store(args[2], pointer_into(context, builder, array, args[0], offset, VECTOR), 8)
 
     return types.void(array, types.int64, value), emit
-
-
-def _field_pointers(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    records, slots, offset = args[:3]
-    shape = context.make_array(signature.args[0])(context, builder, records).shape
-    width = cgutils.unpack_tuple(builder, shape)[1]
-    field = context.get_value_type(signature.args[3].instance_type)
-    base = pointer_into(context, builder, signature.args[0], records, offset, BYTE)
-    pointers = []
-    for lane in range(WIDTH):
-        start = builder.mul(builder.zext(builder.extract_element(slots, INT32(lane)), INT64), width)
-        pointers.append(builder.bitcast(builder.gep(base, [start]), field.as_pointer()))
-    return pointers
-
-
-@intrinsic
-def gather(_: Any, records: Any, slots: Any, offset: Any, field: Any) -> Any:
-    """The number of type `field` that lies `offset` bytes into each of eight records."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = _VECTOR(ir.Undefined)
-        for lane, pointer in enumerate(_field_pointers(context, builder, signature, args)):
-            stored = builder.load(pointer, align=1)
-            value = context.cast(builder, stored, field.instance_type, types.float64)
-            vector = builder.insert_element(vector, value, INT32(lane))
-        return vector
-
-    return _FLOATS(records, slots, types.int64, field), emit
-
-
-@intrinsic
-def scatter(_: Any, records: Any, slots: Any, offset: Any, field: Any, values: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        for lane, pointer in enumerate(_field_pointers(context, builder, signature, args)):
-            value = builder.extract_element(args[4], INT32(lane))
-            stored = context.cast(builder, value, types.float64, field.instance_type)
-            builder.store(stored, pointer, align=1)
-
-    return types.void(records, slots, types.int64, field, values), emit

@@ -2,10 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.extending import intrinsic
+
+# Casts that a type checker takes for `int`. Indexing by an unsigned number skips a test of its sign.
+signed: Any = np.int64
+unsigned: Any = np.uint64
 
 BYTE, INT32, INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 

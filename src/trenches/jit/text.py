@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy import uint64
 
 from trenches.jit import inline, methods
-from trenches.jit.machine import load_byte, match_64_bytes, trailing_zeros
+from trenches.jit.machine import load_byte, match_64_bytes, signed, trailing_zeros, unsigned
 
 TAB, NEWLINE, RETURN, SPACE, QUOTE, PLUS, MINUS, POINT, ZERO = b'\t\n\r "+-.0'
 
@@ -43,7 +43,7 @@ class Grid(NamedTuple):
 
     def span(self, row: int, column: int) -> tuple[int, int]:
         index = self.firsts[uint64(row)] + column
-        return self.bounds[uint64(index)] + self.gap, np.int64(self.bounds[uint64(index + 1)])
+        return self.bounds[uint64(index)] + self.gap, signed(self.bounds[uint64(index + 1)])
 
     def size(self, column: int) -> int:
         """At least the bytes in a column."""
@@ -74,7 +74,7 @@ def is_blank(byte: int) -> bool:
 
 @inline
 def is_digit(byte: int) -> bool:
-    return uint64(byte - ZERO) <= uint64(9)
+    return unsigned(byte - ZERO) <= unsigned(9)
 
 
 @inline

@@ -1,7 +1,7 @@
 """A job's inputs as one stream of batches."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from trenches.errors import DataError
@@ -24,11 +24,16 @@ class Fed(NamedTuple):
 
 
 class Feed:
-    def __init__(self, sources: Sequence[Source], binder: Binder) -> None:
+    def __init__(
+        self, sources: Sequence[Source], binder: Binder, chore: Callable[[], None] = lambda: None
+    ) -> None:
+        """The reading threads do the `chore` before each block, to take it off the consumer."""
+        self._chore = chore
         self._sources, self._binder = sources, binder
         self._request = binder.request
         self.rows = self.skipped_rows = 0
         self._first_fault = ""
+        self._is_small = all(s.is_in_memory and s.size <= _SMALL_FRAME for s in sources)
         if len(sources) > 1:
             self._check_headers()
 
@@ -39,8 +44,7 @@ class Feed:
         """`skips` are rows to pass over. No batch runs across a multiple of `cut_every` rows,
         counted on from `rows`.
         """
-        is_small = all(s.is_in_memory and s.size <= _SMALL_FRAME for s in self._sources)
-        threads = 1 if is_small else self._request.settings.thread_count
+        threads = 1 if self._is_small else self._request.settings.thread_count
         self._request.stop.clear()
         tasks = self._tasks(skips or {}, cut_every, rows)
         with contextlib.closing(run_ahead(tasks, threads, self._request.stop)) as fed:
@@ -58,6 +62,14 @@ class Feed:
             self._request.notices.warn(
                 f"Bad rows skipped: {self.skipped_rows:,}. The first: {self._first_fault}"
             )
+
+    def check_tables(self) -> None:
+        """Go over the tables in memory first, so that a bad row leaves the model as it was."""
+        tables = [source for source in self._sources if source.is_in_memory]
+        if not self._request.settings.skip_bad_rows:
+            for source in tables:
+                for encoder, block in self._binder.bind(self._blocks(source)):
+                    encoder.check(block)
 
     def _check_headers(self) -> None:
         """So that a fault in the last file's header does not wait for all the others."""
@@ -82,17 +94,19 @@ class Feed:
             for encoder, block in self._binder.bind(blocks, source.is_stream):
                 share = block.share_read and (before + block.share_read * source.size) / total
                 while cut_every and (room := cut_every - rows % cut_every) < len(block):
-                    yield _encoded(source, encoder, block.select(slice(room)), share)
+                    yield self._encoded(source, encoder, block.select(slice(room)), share)
                     block, rows = block.select(slice(room, None)), rows + room
-                yield _encoded(source, encoder, block, share)
+                yield self._encoded(source, encoder, block, share)
                 rows += len(block)
             before += source.size
             yield iter([Fed(source, None, None)])
 
-
-def _encoded(source: Source, encoder: Encoder, block: Block, share: float | None) -> Iterator[Fed]:
-    for batch in encoder.encode(block):
-        yield Fed(source, batch, share)
+    def _encoded(
+        self, source: Source, encoder: Encoder, block: Block, share: float | None
+    ) -> Iterator[Fed]:
+        self._chore()
+        for batch in encoder.encode(block):
+            yield Fed(source, batch, share)
 
 
 def _after(blocks: Iterator[Block], rows: int) -> Iterator[Block]:

@@ -63,7 +63,7 @@ def write(state: State, file: BinaryIO) -> None:
 
 def read(file: BinaryIO, name: str) -> tuple[State, Manifest]:
     reader = container.Reader(file, name)
-    manifest = reader.manifest | {"version": container.VERSION}
+    manifest: Manifest = reader.manifest | {"version": container.VERSION}
     settings, count = Settings().changed(manifest["settings"]), manifest["features"]
     engine = Scorer(count) if manifest["kind"] == "serving" else Learner(settings, count)
     engine.nonzero = manifest["nonzero"]

@@ -53,13 +53,13 @@ class History:
         return entries
 
     def record(self, entry: LearnedFile, replaced: LearnedFile | None) -> None:
-        if replaced is not None:
+        if replaced is not None and replaced.size == entry.size:
             self.files = [file for file in self.files if file is not replaced]
         self.files.append(entry)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**(stored | {"files": [LearnedFile(**file) for file in stored["files"]]}))
+        return dataclasses.replace(cls(**stored), files=[LearnedFile(**f) for f in stored["files"]])
 
 
 def fingerprint(path: Path, size: int) -> str:

@@ -1,5 +1,8 @@
 """The names of the features whose weight has been non-zero."""
 
+import threading
+from collections import deque
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,6 +12,7 @@ from trenches.features.batch import Batch
 from trenches.readers.block import take
 
 _MOST_PIECES = 4096
+_MOST_WAITING = 2
 
 
 class Names:
@@ -18,11 +22,22 @@ class Names:
         self._texts = pa.nulls(0, pa.large_binary()) if texts is None else texts
         self._pieces: list[tuple[np.ndarray, pa.Array]] = []
         self._known: Table | None = None
+        self._waiting: deque[tuple[Batch, np.ndarray]] = deque()
+        self._lock = threading.RLock()
 
     def add(self, batch: Batch, places: np.ndarray) -> None:
-        """Name those of the features at `places` that have no name yet."""
-        if not len(places):
-            return
+        """Ask for the features at `places` to be named. Any thread may `catch_up` on that."""
+        if len(places):
+            self._waiting.append((batch, places.copy()))
+        if len(self._waiting) > _MOST_WAITING:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        with self._lock:
+            while self._waiting:
+                self._name(*self._waiting.popleft())
+
+    def _name(self, batch: Batch, places: np.ndarray) -> None:
         if self._known is None:
             self._known = Table([[]], len(self._keys))
             self._known.admit(self._keys)
@@ -32,15 +47,20 @@ class Names:
             self._pieces.append((keys, batch.names(places[firsts]).view(pa.binary())))
             self._known.admit(keys)
         if len(self._pieces) > max(_MOST_PIECES, len(self._keys) // 100):
-            self.sorted()
+            self._merge()
 
     def sorted(self) -> tuple[np.ndarray, pa.Array]:
+        with self._lock:
+            self.catch_up()
+            self._merge()
+            return self._keys, self._texts
+
+    def _merge(self) -> None:
         if self._pieces:
             keys = np.concatenate([self._keys, *(keys for keys, _ in self._pieces)])
             texts = [self._texts, *(texts.cast(pa.large_binary()) for _, texts in self._pieces)]
             self._pieces, order = [], np.argsort(keys)
             self._keys, self._texts = keys[order], take(pa.concat_arrays(texts), order)
-        return self._keys, self._texts
 
     def only(self, keys: np.ndarray) -> "Names":
         known, texts = self.sorted()

@@ -47,7 +47,8 @@ class Summary:
             rows += f", {self.click_rate:.2%} clicked"
         if self.skipped_rows:
             rows += f", {self.skipped_rows:,} more skipped"
-        return f"{rows}, in {self.seconds:.1f} s\n{counted(self.features, 'feature')} in {size(self.table_bytes)}"
+        table = f"{counted(self.features, 'feature')} in {size(self.table_bytes)}"
+        return f"{rows}, in {self.seconds:.1f} s\n{table}"
 
     def _losses(self) -> str:
         if not self.rows:

@@ -52,7 +52,7 @@ class Training:
         self._job, self._checkpoint, self._on_predictions = job, checkpoint, on_predictions
         self._resumption = Resumption(state.history, job.sources, relearn, job.notices)
         self._binder = Binder(state.schema, settings, job.notices, labelled=True, learns=True)
-        self._feed = Feed(self._resumption.sources, self._binder)
+        self._feed = Feed(self._resumption.sources, self._binder, state.names.catch_up)
         self._losses, self._watch = Losses(), Watch(job.notices, state.history.latest_time)
         self._progress = job.progress()
         self._last: Batch | None = None
@@ -65,10 +65,12 @@ class Training:
         self._binder.request.stop.set()
 
     def run(self) -> Summary:
+        self._feed.check_tables()
         with contextlib.closing(self._progress):
             for number in range(self._job.settings.passes):
                 if not self._interrupted:
                     self._pass(number)
+        self._job.state.names.catch_up()
         self._update_history()
         self._watch.report()
         return self._job.summary(self._feed, self._losses, self._interrupted)

@@ -63,7 +63,7 @@ class Chunks:
         except UnicodeDecodeError:
             pass  # Decoding all of it finds the line.
         try:
-            return np.frombuffer(bytearray(composed(str(data, "utf-8")).encode()), np.uint8)
+            return np.frombuffer(bytearray(composed(str(data.data, "utf-8")).encode()), np.uint8)
         except UnicodeDecodeError as error:
             line = self.line + len((data[: error.start].tobytes() + b".").splitlines()) - 1
             raise DataError(

@@ -51,7 +51,7 @@ def _first_row(chunks: Chunks, source: str, request: Request) -> tuple[FirstRow,
     landmarks = request.labels | request.columns if settings.header else frozenset()
     while not chunks.ended:
         data = chunks.read()
-        text = str(data, "utf-8")
+        text = str(data.data, "utf-8")
         if found := find_header(text, delimiter, landmarks):
             if any("\0" in cell for cell in found.cells):
                 raise DataError(

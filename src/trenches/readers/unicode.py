@@ -16,7 +16,9 @@ def is_composed(data: np.ndarray) -> bool:
     if data.max(initial=0) < 0x80:
         return True
     runs = np.empty(len(data), np.uint8)
-    return unicodedata.is_normalized("NFC", str(runs[: _copy_runs(read_only(data), runs)], "utf-8"))
+    return unicodedata.is_normalized(
+        "NFC", str(runs[: _copy_runs(read_only(data), runs)].data, "utf-8")
+    )
 
 
 def composed(text: str) -> str:

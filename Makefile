@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed-core
+	mkdir -p build/demo
+	$(BIN)/trenches simulate -o build/demo/clicks.csv --rows 1000000
+	$(BIN)/trenches simulate -o build/demo/fresh.csv --rows 100000 --seed 1
+	$(BIN)/trenches train build/demo/clicks.csv -o build/demo/ctr.model \
+		--time time --query query_id --text query --cross country:ad
+	$(BIN)/trenches predict build/demo/ctr.model build/demo/fresh.csv --keep ad \
+		-o build/demo/predictions.csv
+	$(BIN)/trenches inspect build/demo/ctr.model --top 10
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/installed-dev .venv/installed-bench
+	$(BIN)/python -m bench $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed-core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@
