@@ -86,7 +86,7 @@ def hash_integers(integers: np.ndarray, seed: uint64, out: np.ndarray) -> None:
     all_small = True
     for row in range(len(out)):
         out[row] = keys.small_integer_key(seed, uint64(integers[row]))
-        all_small &= uint64(integers[row]) < keys.SMALL
+        all_small &= bool(uint64(integers[row]) < keys.SMALL)
     for row in range(0 if all_small else len(out)):
         if uint64(integers[row]) >= keys.SMALL:
             negative = integers[row] < 0

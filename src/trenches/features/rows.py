@@ -38,7 +38,8 @@ class Features(NamedTuple):
     def trimmed(self) -> "Features":
         """Without the room that was not needed."""
         size = self.offsets[-1]
-        return Features(self.offsets, *(None if a is None else a[:size] for a in self[1:]))
+        cut: list[Any] = [None if each is None else each[:size] for each in self[1:]]
+        return Features(self.offsets, *cut)
 
     def rows_of(self, places: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.offsets, places, side="right") - 1
