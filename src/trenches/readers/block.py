@@ -20,9 +20,15 @@ def folded(name: str) -> str:
 
 
 class Header:
-    def __init__(self, names: Iterable[str], source: str) -> None:
+    def __init__(
+        self, names: Iterable[str], source: str, is_open: bool = False, sparse: str | None = None
+    ) -> None:
         self.names = [name.strip() for name in names]
         self.source = source
+        self.is_open = is_open
+        """Whether rows are dicts, which may leave a column out or bring a new one."""
+        self.sparse = sparse
+        """The format, if rows list their own features instead of filling columns."""
         if len(self.names) > limits.COLUMNS:
             raise DataError(f"{source}: more than the limit of {limits.COLUMNS:,} columns.")
         self._indices: dict[str, list[int]] = {}

@@ -10,7 +10,8 @@ from trenches.settings import values
 from trenches.settings.values import Parser, number, one_of, whole
 
 COLUMNS, LEARNER, TABLE, RUN, READING = "Columns", "Learner", "Table", "This run", "Reading"
-FORMATS = ("csv", "tsv", "parquet")
+SPARSE_FORMATS = ("vw", "libsvm", "libffm")
+FORMATS = ("csv", "tsv", "parquet", "arrow", "jsonl", *SPARSE_FORMATS)
 
 Names = tuple[str, ...]
 
