@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import nan
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ class Job:
     reads: Sequence[Path] = ()  # brought into the page cache before each run
     needs: Sequence["Job"] = ()  # the jobs that write what this one reads
     cold_compile: bool = False  # start from an empty Numba cache
+    self_timed: bool = False  # it prints JSON whose `seconds` leave out its setting up
 
 
 class JobFailedError(Exception):
@@ -56,7 +58,10 @@ def run_once(job: Job) -> Run:
         if process.returncode != 0:
             last_words = process.stderr.strip().rpartition("\n")[2]
             raise JobFailedError(f"status {process.returncode}: {last_words}")
-        return Run(**json.loads(usage.read_text()), stdout=process.stdout, stderr=process.stderr)
+        run = Run(**json.loads(usage.read_text()), stdout=process.stdout, stderr=process.stderr)
+        return (
+            run._replace(wall=json.loads(run.stdout)["seconds"], cpu=nan) if job.self_timed else run
+        )
 
 
 def _read_through(path: Path) -> None:

@@ -1,6 +1,7 @@
 """Trenches' jobs."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Literal
@@ -10,22 +11,26 @@ from bench.job import Job, Run
 from bench.loss import log_loss, read_column
 from bench.settings import ALPHA, BETA, L1, L2
 
+Source = Literal["CSV", "Parquet", "VW"]
+
 TRENCHES = Path(sys.executable).with_name("trenches")
 SETTINGS = ("--alpha", ALPHA, "--beta", BETA, "--l1", L1, "--l2", L2)
 
 
-def train(log: Log, source: Literal["CSV", "Parquet"]) -> Job:
-    data = log.csv if source == "CSV" else log.parquet
+def train(log: Log, source: Source = "CSV", *flags: str, called: str = "") -> Job:
+    """A job with further `flags` needs to be `called` something."""
+    data = getattr(log, source.lower())
+    name = ", ".join(filter(None, [source, called]))
     return Job(
-        f"trenches train, {source}, {log.rows:,} rows",
-        [TRENCHES, "train", data, "-o", _model(log, source), *SETTINGS, "--json"],
+        f"trenches train, {name}, {log.rows:,} rows",
+        [TRENCHES, "train", data, "-o", model_of(log, name), *SETTINGS, *flags, "--json"],
         _summary,
         reads=[data],
     )
 
 
 def predict(log: Log) -> Job:
-    model, output = _model(log, "CSV"), log.output("trenches-predictions.csv")
+    model, output = model_of(log, "CSV"), log.output("trenches-predictions.csv")
     return Job(
         f"trenches predict, CSV to CSV, {log.rows:,} rows",
         [TRENCHES, "predict", model, log.csv, "-o", output],
@@ -38,8 +43,8 @@ def predict(log: Log) -> Job:
     )
 
 
-def _model(log: Log, source: str) -> Path:
-    return log.output(f"trenches-{source.lower()}.model")
+def model_of(log: Log, name: str) -> Path:
+    return log.output(f"trenches-{re.sub(r'[^a-z0-9]+', '-', name.lower())}.model")
 
 
 def _summary(run: Run) -> dict[str, float | str]:

@@ -5,7 +5,7 @@ from typing import Protocol
 from bench.data import Log
 from bench.harness import Results
 from bench.job import Job
-from bench.sections import predict, scaling, startup, train
+from bench.sections import predict, python, scaling, startup, train
 from bench.target import Target
 
 
@@ -18,6 +18,7 @@ class Section(Protocol):
 SECTIONS: dict[str, Section] = {
     "train": train,
     "predict": predict,
+    "python": python,
     "scaling": scaling,
     "startup": startup,
 }

@@ -1,7 +1,8 @@
 """What Trenches raises and warns with. The command line prints these without a traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class TrenchesError(ValueError):
@@ -38,3 +39,15 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(wrong, list(known), n=1)
     return f" Did you mean {quoted(nearest[0])}?" if nearest else ""
+
+
+@contextlib.contextmanager
+def missing_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into one line that says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {error.name}. In a clone of Trenches, run: pip install '.[{extra}]'",
+            name=error.name,
+        ) from None

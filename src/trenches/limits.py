@@ -8,3 +8,7 @@ FEATURES_IN_ROW = 1_000_000
 # Together these keep n, a sum of (weight * value) squared, far inside a float64.
 VALUE = 1e30
 WEIGHT = 1e12
+
+# These only draw a warning.
+HUGE_NUMBER = 1e4
+HUGE_WEIGHT = 100

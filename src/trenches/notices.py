@@ -9,7 +9,7 @@ class Notices:
     def __init__(self, show: Callable[[str, str], None] | None = None) -> None:
         self.notes: list[str] = []
         self.warnings: list[str] = []
-        self._show = show
+        self._show, self._seen = show, 0
         self._said: set[str] = set()
 
     def note(self, text: str, about: str | None = None) -> None:
@@ -18,6 +18,11 @@ class Notices:
     def warn(self, text: str, about: str | None = None) -> None:
         """Of several warnings `about` the same thing, only the first is kept."""
         self._add(self.warnings, "warning", text, about or text)
+
+    def unseen_warnings(self) -> list[str]:
+        """Those that have come since the last call."""
+        seen, self._seen = self._seen, len(self.warnings)
+        return self.warnings[seen:]
 
     def _add(self, kept: list[str], level: str, text: str, about: str) -> None:
         if about not in self._said:

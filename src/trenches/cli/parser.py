@@ -23,11 +23,11 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"trenches {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for declare in _train, _predict, _evaluate, _inspect, _export, _simulate:
+    for declare in _train, _predict, _evaluate, _inspect, _export, _import_, _simulate:
         name = declare.__name__.strip("_")
         text = declare.__doc__
         command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
-        command.set_defaults(module=name)
+        command.set_defaults(module=declare.__name__.lstrip("_"))
         declare(command)
     return parser
 
@@ -78,11 +78,21 @@ def _inspect(command: Parser) -> None:
 
 
 def _export(command: Parser) -> None:
-    """Write a serving model, or a table of named weights."""
+    """Write a serving model, a table of named weights, or three lines of n, z and w."""
     _model(command)
     _output(command, "FILE", "where to write it", required=True)
-    command.add_argument("--as", dest="form", choices=("serving", "weights"), default="serving")
+    command.add_argument(
+        "--as", dest="form", choices=("serving", "weights", "three-line"), default="serving"
+    )
     _settings(command, ["threads"])
+
+
+def _import_(command: Parser) -> None:
+    """Make a model from three lines of n, z and w."""
+    command.add_argument("file", type=Path, metavar="THREE_LINE_FILE")
+    _output(command, "MODEL", "where to save the model", required=True)
+    command.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
+    _settings(command, list(DECLARED))
 
 
 def _simulate(command: Parser) -> None:

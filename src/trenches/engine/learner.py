@@ -28,9 +28,17 @@ class Learner(Scorer):
         self.nonzero = [0]
         self._rule = Ftrl(settings.alpha, settings.beta, settings.l1, settings.l2)
 
-    def learn(self, features: Features, labels: np.ndarray, row_weights: np.ndarray) -> Learned:
+    def learn(
+        self,
+        features: Features,
+        labels: np.ndarray,
+        row_weights: np.ndarray,
+        bases: np.ndarray | None = None,
+    ) -> Learned:
         lengths = np.diff(features.offsets)
-        log_odds, tally = np.empty((1, len(labels))), np.zeros(3, np.int64)
+        log_odds, tally = np.zeros((1, len(labels))), np.zeros(3, np.int64)
+        if bases is not None:
+            log_odds += bases
         woken = pooled(len(features.keys), np.int32)
         scratch = aligned(5, lengths.max(initial=0) + WIDTH)
 

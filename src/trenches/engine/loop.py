@@ -85,7 +85,7 @@ def learn_rows(
             poke(roots, i - start, root)
             poke(ws, i - start, w)
             fetch_ahead(field.records, slots, i, WIDTH)
-        log_odds[row] = _clipped(total(products))
+        log_odds[row] = _clipped(log_odds[row] + total(products))
         error = row_weights[row] * (1 / (1 + math.exp(-log_odds[row])) - labels[row])
         for i in range(start, stop, WIDTH):
             g = error * load(values, i, stop)
@@ -118,4 +118,4 @@ def score_rows(
         products = spread(0.0)
         for i in range(offsets[row], stop, WIDTH):
             products = products + load(weights, i, stop) * load(values, i, stop)
-        log_odds[row] = _clipped(total(products))
+        log_odds[row] = _clipped(log_odds[row] + total(products))

@@ -19,8 +19,10 @@ class Scorer:
     def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
         return self.table.column("weight")[slots]
 
-    def log_odds(self, features: Features, slots: np.ndarray, variant: int) -> np.ndarray:
-        out = np.empty(features.rows)
+    def log_odds(
+        self, features: Features, slots: np.ndarray, variant: int, bases: np.ndarray | None = None
+    ) -> np.ndarray:
+        out = np.zeros(features.rows) if bases is None else bases.copy()
         loop.score_rows(features.offsets, self.weights(slots, variant), features.values, out)
         return out
 

@@ -40,6 +40,8 @@ class Batch:
     """Names the features at some places in `base`."""
     fractions: dict[str, int]
     largest: dict[str, float]
+    bases: np.ndarray | None = None
+    """What to add to each row's log-odds."""
 
     @property
     def rows(self) -> int:

@@ -1,17 +1,24 @@
 """Pairs each block of an input with an encoder, settling the schema on the way."""
 
+import dataclasses
+import itertools
 from collections.abc import Collection, Iterator
 
-from trenches.errors import listed
-from trenches.features import decimals, kinds, roles, schema, times
+from trenches.errors import DataError, listed, suggestion
+from trenches.features import decimals, kinds, namespaces, roles, schema, times
 from trenches.features.encoder import Encoder
+from trenches.features.matrices import refuse_unlabelled
 from trenches.features.sample import take_sample
 from trenches.features.schema import Schema
+from trenches.features.sparse_names import namespaces_in
 from trenches.features.suspects import warn_of_suspects
 from trenches.notices import Notices
 from trenches.readers.block import Block, Header, folded
+from trenches.readers.dicts import DICTS
+from trenches.readers.matrices import MATRIX
 from trenches.readers.request import Request
 from trenches.settings import Settings
+from trenches.settings.declared import SPARSE_FORMATS
 
 
 class Binder:
@@ -30,16 +37,24 @@ class Binder:
         self.schema = known
         self._settings, self._notices = settings, notices
         self._labelled, self._learns, self._also = labelled, learns, also
-        if known:
-            labels, expected = frozenset([folded(known.label)]), known.known_names
-        else:
-            labels, expected = roles.label_names(settings), frozenset(map(folded, settings.ignore))
-        self.request = Request(settings, notices, labels, expected)
+        self._is_new = known is None
+        self._namespaces = {c.name for c in known.columns[:-1]} if known and known.sparse else set()
+        labels = frozenset([folded(known.label)]) if known and known.label else None
+        expected = known.known_names if known else frozenset(map(folded, settings.ignore))
+        sparse = known.sparse if known and known.sparse in SPARSE_FORMATS else None
+        self.request = Request(
+            settings, notices, labels or roles.label_names(settings), expected, sparse
+        )
 
     def check(self, header: Header) -> Schema:
         """Refuse an input that lacks a column which the job needs."""
-        known = self.schema = self.schema or roles.plan_schema(header, self._settings)
+        known = self.schema = self._schema_for(header)
+        for pattern in self._also:
+            roles.matching(pattern, header, header.names, "keep")
+        if header.sparse:
+            return known
         needed = {column.name: "which the model uses" for column in known.columns}
+        needed = {} if header.is_open else needed
         for role in roles.ROLES if self._labelled else ():
             if name := getattr(known, role):
                 needed[name] = f"which is the model's {role}"
@@ -48,14 +63,10 @@ class Binder:
                 raise roles.missing_column(header, name, purpose)
             header.index(name)
         used = {
-            name
-            for each in self._also
-            for name in roles.matching(each, header, header.names, "keep")
+            n for each in self._also for n in roles.matching(each, header, header.names, "keep")
         }
-        extra = [
-            n for n in header.names if n and folded(n) not in known.known_names and n not in used
-        ]
-        if extra:
+        expected = known.known_names | self.request.labels
+        if extra := [n for n in header.names if n and folded(n) not in expected and n not in used]:
             said = f"not in the model, so not used: {listed(extra)}."
             self._notices.note(f"{header.source}: {said}", about=said)
         return known
@@ -65,27 +76,75 @@ class Binder:
     ) -> Iterator[tuple[Encoder, Block]]:
         encoder, header = None, None
         while (block := next(blocks, None)) is not None:
-            if encoder is None or block.header is not header or self._has_first_values(block):
+            if encoder is None or block.header is not header or self._brings_news(block):
                 known, header = self.check(block.header), block.header
-                label = known.label if self._labelled else None
-                sample, blocks = take_sample(block, blocks, label, wait=not is_stream)
-                encoder, block = self._encoder(known, sample), next(blocks)
+                if header.sparse:
+                    following = [] if is_stream else list(itertools.islice(blocks, 1))
+                    blocks = itertools.chain(following, blocks)
+                    encoder = self._sparse_encoder(block, is_all=not (following or is_stream))
+                else:
+                    label = known.label if self._labelled else None
+                    sample, blocks = take_sample(block, blocks, label, wait=not is_stream)
+                    encoder, block = self._encoder(self.check(sample.header), sample), next(blocks)
             yield encoder, block
 
-    def _has_first_values(self, block: Block) -> bool:
+    def _schema_for(self, header: Header) -> Schema:
+        known, settings = self.schema, self._settings
+        if known is None and header.sparse:
+            return namespaces.plan_schema(header, settings)
+        if known is None:
+            return roles.plan_schema(header, settings, self._labelled)
+        if bool(known.sparse) != bool(header.sparse):
+            raise DataError(
+                f"{header.source} is read as {header.sparse or 'a table'}, but the model takes "
+                f"{known.sparse or 'tables'}: their features have nothing in common. "
+                "If it is misread, say --format."
+            )
+        is_growing = self._learns and known.is_open and header.is_open
+        if is_growing and not known.known_names.issuperset(map(folded, filter(None, header.names))):
+            known = roles.extended(known, header, settings)
+        if self._labelled and not known.label and not known.sparse:
+            known = dataclasses.replace(known, label=roles.label_in(header, settings))
+        return known
+
+    def _brings_news(self, block: Block) -> bool:
+        """Whether it has a column's first values, or a new namespace for a pattern to match."""
         assert self.schema is not None
+        header = block.header
+        if not self._learns:
+            return False
+        if header.sparse:
+            has_patterns = namespaces.has_patterns(self._settings)
+            return has_patterns and not _namespaces_in(block) <= self._namespaces
         waiting = (self.schema.columns[place].name for place in self.schema.unsettled)
-        return self._learns and any(kinds.has_values(block, block.header.index(n)) for n in waiting)
+        return any(kinds.has_values(block, header.index(n)) for n in waiting if n in header)
+
+    def _sparse_encoder(self, block: Block, is_all: bool) -> Encoder:
+        header, settings = block.header, self._settings
+        if header.sparse == MATRIX and self._labelled:
+            refuse_unlabelled(block)
+        if self._learns and (self._is_new or namespaces.has_patterns(settings)):
+            self._namespaces |= _namespaces_in(block)
+            if self._is_new:
+                namespaces.check_named(header, settings, self._namespaces, is_all, self._notices)
+            self.schema = namespaces.plan_schema(header, settings, self._namespaces)
+            self._is_new = False
+        assert self.schema is not None
+        return Encoder(self.schema, header, settings, self._labelled, {}, None)
 
     def _encoder(self, known: Schema, sample: Block) -> Encoder:
         settings, header = self._settings, sample.header
         marks = decimals.find_marks(sample, self._number_columns(known, sample), settings.decimal)
         sample = decimals.respelled(sample, marks)
         if self._learns and known.unsettled:
-            self.schema = kinds.settled(known, sample, self._notices)
+            settled = kinds.settled(known, sample, self._notices)
+            self.schema = known if settled == known else settled
             fresh = [self.schema.columns[place] for place in known.unsettled]
-            warn_of_suspects(fresh, sample, known.label, self._notices)
+            if self._labelled:
+                warn_of_suspects(fresh, sample, known.label, self._notices)
             known = self.schema
+        if header.is_open and header.source != DICTS:
+            self._warn_of_absent_keys(known, header)
         time_format = None
         if known.time and self._labelled:
             time_format = settings.time_format or times.find_format(
@@ -105,4 +164,18 @@ class Binder:
         ]
         if self._labelled:
             names += filter(None, [known.label, known.weight])
-        return [sample.header.index(name) for name in names]
+        return [sample.header.index(name) for name in names if name in sample.header]
+
+    def _warn_of_absent_keys(self, known: Schema, header: Header) -> None:
+        absent = [c.name for c in known.columns if c.holds and c.name not in header]
+        absent += roles.absent_names(header, self._settings) if self._is_new else []
+        if absent:
+            self._notices.warn(
+                f"{header.source}: the first rows have no key {listed(absent)}, which the model "
+                f"or its settings name.{suggestion(absent[0], header.names)}",
+                about=f"absent {absent}",
+            )
+
+
+def _namespaces_in(block: Block) -> set[str]:
+    return {""} if block.grid is None else namespaces_in(block.grid, block.header.sparse or "")

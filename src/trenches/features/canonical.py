@@ -133,15 +133,20 @@ def category_key(
 
 
 @inline
+def write_integer(whole: int, out: np.ndarray, at: int) -> int:
+    size, end = abs(whole), at + keys.decimal_length(uint64(abs(whole)), whole < 0)
+    for place in range(end - 1, at - 1, -1):
+        out[place] = MINUS if whole < 0 and place == at else ZERO + size % 10
+        size //= 10
+    return end
+
+
+@inline
 def write_canonical(data: np.ndarray, start: int, stop: int, out: np.ndarray, at: int) -> int:
     """Write a value's canonical text, which is at most 17 bytes longer than the value."""
     form, start, stop, whole = classify(data, start, stop, False)
     if form == WHOLE:
-        size, end = abs(whole), at + keys.decimal_length(uint64(abs(whole)), whole < 0)
-        for place in range(end - 1, at - 1, -1):
-            out[place] = MINUS if whole < 0 and place == at else ZERO + size % 10
-            size //= 10
-        return end
+        return write_integer(whole, out, at)
     end = copy_bytes(data, start, stop, out, at)
     if form == TRUE or form == FALSE:  # noqa: SIM109
         for place in range(at, end):

@@ -13,11 +13,14 @@ from trenches.features import cells, decimals, times
 from trenches.features.batch import Batch, Targets
 from trenches.features.crosses import Crosser
 from trenches.features.faults import Faults
+from trenches.features.matrices import MatrixHasher
 from trenches.features.naming import TabularNamer
 from trenches.features.rows import Features
 from trenches.features.schema import CATEGORICAL, NUMERIC, WORDS, Schema
+from trenches.features.sparse import SparseText
 from trenches.features.tabular import Bound, TabularHasher, bind_columns
 from trenches.readers.block import Block, Header
+from trenches.readers.matrices import MATRIX
 from trenches.settings import Settings
 
 _FEATURES_IN_BATCH = 2**21
@@ -37,10 +40,18 @@ class Encoder:
     ) -> None:
         self.schema = schema
         self._settings, self._labelled = settings, labelled
+        self._has_label_column = labelled and not header.sparse
         self._marks, self._time_format = marks, time_format
-        self._columns = columns = bind_columns(schema, header)
-        self._hasher = TabularHasher(columns, settings)
-        self._namer = TabularNamer(schema, columns, settings.buckets_per_octave)
+        self._hasher: TabularHasher | SparseText | MatrixHasher
+        self._namer: TabularNamer | SparseText | MatrixHasher
+        self._columns = [] if header.sparse else bind_columns(schema, header)
+        if header.sparse == MATRIX:
+            self._hasher = self._namer = MatrixHasher(schema, settings)
+        elif header.sparse:
+            self._hasher = self._namer = SparseText(schema, header.sparse, settings, labelled)
+        else:
+            self._hasher = TabularHasher(self._columns, settings)
+            self._namer = TabularNamer(schema, self._columns, settings.buckets_per_octave)
         self._crosser = Crosser.of(schema) if schema.crosses else None
 
     def encode(self, block: Block) -> Iterator[Batch]:
@@ -49,8 +60,9 @@ class Encoder:
         rows = decimals.respelled(block, self._marks)
         while True:
             faults = Faults(rows)
-            targets = self._targets(rows, faults) if self._labelled else None
+            targets = self._targets(rows, faults) if self._has_label_column else None
             base, findings = self._hasher.hash(rows, faults)
+            targets = (targets or findings.targets) if self._labelled else None
             size = self._size_after_crossing(base, faults)
             if size > _FEATURES_IN_BATCH and len(block) > 1:
                 del base, findings
@@ -67,17 +79,19 @@ class Encoder:
         name_base = functools.partial(self._namer.names, rows, base, findings.items)
         yield Batch(
             self.schema, block, kept, fault, features, targets, base, parents, name_base,
-            findings.fractions, findings.largest,
+            findings.fractions, findings.largest, findings.bases,
         )  # fmt: skip
 
     def check(self, block: Block) -> None:
         """Raise what `encode` would, without hashing the columns of Arrow that cannot be wrong."""
         kinds = {column.kind for column in self.schema.columns}
-        if block.grid is not None or WORDS in kinds or (self._crosser and NUMERIC in kinds):
+        is_plain = block.grid is None and not self.schema.sparse and WORDS not in kinds
+        if not is_plain or (self._crosser and NUMERIC in kinds):
             deque(self.encode(block), maxlen=0)
             return
         faults = Faults(block)
-        self._targets(block, faults)
+        if self._labelled:
+            self._targets(block, faults)
         if doubtful := [each for each in self._columns if _may_be_wrong(each, block)]:
             TabularHasher(doubtful, self._settings).hash(block, faults)
         if faults:

@@ -66,6 +66,8 @@ def _survey(block: Block, column: int) -> np.ndarray:
 
 
 def _settled(column: Column, sample: Block, notices: Notices) -> Column:
+    if column.name not in sample.header:
+        return column
     index = sample.header.index(column.name)
     found = _survey(sample, index)
     counts = np.bincount(found, minlength=TEXT + 1)

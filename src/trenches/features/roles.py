@@ -1,9 +1,10 @@
 """Matches the names and patterns in the settings to the columns of the first header."""
 
+import dataclasses
 import fnmatch
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from trenches import limits
 from trenches.errors import DataError, SettingsError, listed, quoted, suggestion
@@ -29,69 +30,100 @@ def missing_column(header: Header, name: str, purpose: str) -> DataError:
     )
 
 
-def plan_schema(header: Header, settings: Settings) -> Schema:
+def is_pattern(name: str) -> bool:
+    return any(character in name for character in "*?[")
+
+
+def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Schema:
     """The schema, with no kinds yet but those that the settings give."""
-    roles = _roles(header, settings)
+    roles = _roles(header, settings, labelled)
+    if header.is_open:
+        awaited = {folded(name): name for name in absent_names(header, settings)}
+        header = Header([*header.names, *awaited.values()], header.source, is_open=True)
     others = [name for name in header.names if name and name not in roles.values()]
-
-    def named(setting: str, patterns: Iterable[str]) -> list[str]:
-        return [name for each in patterns for name in matching(each, header, others, setting)]
-
-    ignored = set(named("ignore", settings.ignore))
-    kinds = _given_kinds(header, others, settings)
-    crosses = {
-        tuple(sorted(parts, key=folded))
-        for cross in settings.cross
-        for parts in _combinations([named("cross", [part]) for part in cross])
+    ignored = {
+        name for each in settings.ignore for name in matching(each, header, others, "ignore")
     }
-    crossed = {name for cross in crosses for name in cross}
+    kinds = _given_kinds(header, others, settings)
+    parts = {
+        part: matching(part, header, others, "cross") for cross in settings.cross for part in cross
+    }
+    crossed = {name for names in parts.values() for name in names}
     for role, name in roles.items():
         if name in kinds or (role == "label" and name in crossed):
             raise SettingsError(f"{quoted(name)} is the {role} column, so it is not a feature.")
+
     features = set(others) - ignored
     names = sorted(features | crossed, key=folded)
     places = {name: place for place, name in enumerate(names)}
     for name in names:
         header.index(name)  # Refuses a name that two columns have.
-    if len(crosses) > limits.CROSSES:
-        raise _too_many_crosses()
     return Schema(
-        label=roles["label"],
+        label=roles.get("label", ""),
         weight=roles.get("weight"),
         time=roles.get("time"),
         query=roles.get("query"),
         columns=tuple(Column(name, kinds.get(name), None, name in features) for name in names),
-        crosses=tuple(sorted(tuple(places[name] for name in cross) for cross in crosses)),
+        crosses=crosses_of(settings, lambda part: [places[name] for name in parts[part]]),
         ignored=tuple(name for name in others if name in ignored),
+        is_open=header.is_open,
     )
+
+
+def absent_names(header: Header, settings: Settings) -> list[str]:
+    return [n for n in settings.signal_patterns if n not in header and not is_pattern(n)]
+
+
+def extended(known: Schema, header: Header, settings: Settings) -> Schema:
+    """An open schema, with the header's new columns."""
+    kept = {column.name: column for column in known.columns}
+    old = dict.fromkeys([*(getattr(known, role) for role in ROLES), *known.ignored, *kept])
+    new = [name for name in header.names if folded(name) not in known.known_names]
+    planned = plan_schema(
+        Header(filter(None, [*old, *new]), header.source, is_open=True),
+        dataclasses.replace(settings, label=known.label or settings.label),
+        labelled=False,
+    )
+    return dataclasses.replace(planned, columns=tuple(kept.get(c.name, c) for c in planned.columns))
+
+
+def crosses_of(
+    settings: Settings, places_of: Callable[[str], list[int]]
+) -> tuple[tuple[int, ...], ...]:
+    crosses: set[tuple[int, ...]] = set()
+    for cross in settings.cross:
+        parts = [places_of(part) for part in cross]
+        if math.prod(map(len, parts)) > math.factorial(len(parts)) * limits.CROSSES:
+            raise _too_many_crosses()
+        crosses.update(tuple(sorted(each)) for each in itertools.product(*parts))
+        if len(crosses) > limits.CROSSES:
+            raise _too_many_crosses()
+    return tuple(sorted(crosses))
 
 
 def _too_many_crosses() -> SettingsError:
     return SettingsError(f"cross gives more than the limit of {limits.CROSSES:,} crosses.")
 
 
-def _combinations(parts: list[list[str]]) -> Iterable[tuple[str, ...]]:
-    if math.prod(map(len, parts)) > math.factorial(len(parts)) * limits.CROSSES:
-        raise _too_many_crosses()
-    return itertools.product(*parts)
-
-
-def _roles(header: Header, settings: Settings) -> dict[str, str]:
+def _roles(header: Header, settings: Settings, labelled: bool) -> dict[str, str]:
     given = {role: getattr(settings, role) for role in ROLES}
-    given["label"] = settings.label or _usual_label(header, settings)
+    if labelled or any(name in header for name in label_names(settings)):
+        given["label"] = label_in(header, settings)
     roles: dict[str, str] = {}
     for role, name in given.items():
         if name is not None:
-            if name not in header:
+            if name not in header and labelled:
                 raise missing_column(header, name, f"which is given as the {role}")
-            roles[role] = header.names[header.index(name)]
+            roles[role] = header.names[header.index(name)] if name in header else name
     for role, name in roles.items():
-        if role != "label" and name == roles["label"]:
+        if role != "label" and name == roles.get("label"):
             raise SettingsError(f"{quoted(name)} cannot be both the label and the {role}.")
     return roles
 
 
-def _usual_label(header: Header, settings: Settings) -> str:
+def label_in(header: Header, settings: Settings) -> str:
+    if settings.label:
+        return settings.label
     found = sorted(name for name in label_names(settings) if name in header)
     if len(found) > 1:
         raise DataError(
@@ -103,14 +135,14 @@ def _usual_label(header: Header, settings: Settings) -> str:
             "--label, or say --no-header if the first row is data. "
             f"Its columns are {listed(header.names)}."
         )
-    return found[0]
+    return header.names[header.index(found[0])]
 
 
 def matching(pattern: str, header: Header, candidates: Sequence[str], setting: str) -> list[str]:
     if pattern in header:
         return [name for name in header.names if folded(name) == folded(pattern)]
     found = [name for name in candidates if fnmatch.fnmatchcase(folded(name), folded(pattern))]
-    if not found:
+    if not found and not header.is_open:
         raise missing_column(header, pattern, f"which {setting} names")
     return found
 

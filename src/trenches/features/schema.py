@@ -11,7 +11,9 @@ from trenches.readers.block import folded
 
 CATEGORICAL, BUCKET, NUMERIC, WORDS = KINDS = "categorical", "bucket", "numeric", "text"
 TEXT, INTEGERS, FRACTIONS, LISTS = "text", "integers", "fractions", "lists"
-INTERCEPT_NAME = "(intercept)"
+NAMESPACE = "namespace"
+INTERCEPT_NAME, DEFAULT_NAMESPACE = "(intercept)", "(default)"
+OTHER_NAMESPACES = "|"  # No real one can be called that.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,12 +32,19 @@ class Column:
 
     @property
     def seed(self) -> np.uint64:
-        return keys.signal_seed(self.name)
+        return keys.signal_seed(self.name, exact=self.kind == NAMESPACE)
+
+    @property
+    def title(self) -> str:
+        if self.kind == NAMESPACE and self.name == OTHER_NAMESPACES:
+            return "(any other)"
+        return self.name or DEFAULT_NAMESPACE
 
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
     label: str
+    """Empty until the model has met a column of labels."""
     weight: str | None
     time: str | None
     query: str | None
@@ -44,11 +53,15 @@ class Schema:
     crosses: tuple[tuple[int, ...], ...]
     """The places in `columns` of the parts of each cross."""
     ignored: tuple[str, ...]
+    sparse: str | None = None
+    """The format, if the rows list their own features. The columns are then namespaces."""
+    is_open: bool = False
+    """Whether it began with dicts, so that a new key is a new column."""
 
     @functools.cached_property
     def signal_names(self) -> list[str]:
         """The intercept, the columns, then the crosses."""
-        names = [column.name for column in self.columns]
+        names = [column.title for column in self.columns]
         return [INTERCEPT_NAME, *names, *(":".join(names[i] for i in c) for c in self.crosses)]
 
     @functools.cached_property

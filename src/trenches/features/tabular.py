@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.features import assembly, cell_kernels, cells, kinds, schema
+from trenches.features.batch import Targets
 from trenches.features.faults import Faults
 from trenches.features.rows import Features
 from trenches.features.schema import Column, Schema
@@ -26,6 +27,10 @@ class Findings:
     """How many fractions there were in each column of integers."""
     largest: dict[str, float] = dataclasses.field(default_factory=dict)
     """The largest size in each numeric column."""
+    targets: Targets | None = None
+    """Where the rows carry their own, as lines of sparse text do."""
+    bases: np.ndarray | None = None
+    """What to add to each row's log-odds."""
 
 
 class Bound(NamedTuple):

@@ -1,9 +1,11 @@
 """The Python interface."""
 
+import io
 import os
 import signal
 import threading
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +13,20 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.engine.learner import Learner
-from trenches.errors import TrenchesWarning
+from trenches.errors import DataError, TrenchesWarning
+from trenches.metrics.losses import probabilities
 from trenches.model import exporting, file, scoring
 from trenches.model.interrupts import on_signals
 from trenches.model.job import Job
+from trenches.model.single_rows import SingleRows
 from trenches.model.state import State
 from trenches.model.summary import Summary
 from trenches.model.training import Training
+from trenches.notices import Notices
 from trenches.output.files import check_writable
-from trenches.readers.sources import sources_of
+from trenches.readers.dicts import Dicts
+from trenches.readers.matrices import Matrix, is_matrix
+from trenches.readers.sources import Source, sources_of
 from trenches.settings import Settings
 
 FilePath = str | os.PathLike[str]
@@ -28,7 +35,7 @@ FilePath = str | os.PathLike[str]
 class Model:
     """A click model that learns online. Its keywords are the settings of `docs/settings.md`.
 
-    `data` is a pandas, Polars or Arrow table, a path, or a list of those. The `options` of a
+    `data` is a pandas, Polars or Arrow table, a path, a list of those, or a list of dicts. The `options` of a
     method are the settings that are not part of a model, such as `passes` and `skip_bad_rows`.
 
     >>> import pyarrow as pa
@@ -47,6 +54,17 @@ class Model:
     def _adopt(self, state: State) -> None:
         self._state = state
         self._learning = threading.Lock()
+        self._single_rows = SingleRows(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        stored = io.BytesIO()
+        file.write(self._state, stored)
+        return {"file": stored.getvalue(), "options": self._state.settings.options()}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        state = file.read(io.BytesIO(pickled["file"]), "the pickle")[0]
+        state.settings = state.settings.changed(pickled["options"])
+        self._adopt(state)
 
     def learn(
         self,
@@ -73,21 +91,40 @@ class Model:
             self.save(path)
         if arrived:
             signal.raise_signal(signal.SIGINT)
-        _warn(job)
+        _warn(job.notices)
         return summary
 
     def predict(self, data: Any, **options: Any) -> np.ndarray:
         """The click probability of each row; NaN for one that was skipped."""
         job = self._job(data, options)
         predicted = np.concatenate([np.empty(0), *(p for _, p in scoring.predict(job))])
-        _warn(job)
+        _warn(job.notices)
         return predicted
+
+    def learn_one(self, row: Mapping[str, Any], label: Any, weight: float | None = None) -> None:
+        """Learn from one dict, which may leave columns out."""
+        _check_is_dict(row)
+        with self._learning, self._state.lock:
+            self._single_rows.learn(row, label, weight)
+        _warn(self._single_rows.notices)
+
+    def predict_one(self, row: Mapping[str, Any]) -> float:
+        """The click probability of one dict. Before any learning, it is 0.5."""
+        _check_is_dict(row)
+        state = self._state
+        with state.lock:
+            if state.schema is None:
+                return 0.5
+            (features,) = self._single_rows.features([row])
+            log_odds = state.engine.log_odds(features, state.engine.table.find(features.keys), 0)
+        _warn(self._single_rows.notices)
+        return float(probabilities(log_odds)[0])
 
     def evaluate(self, data: Any, **options: Any) -> Summary:
         """The metrics on labelled rows, without learning from them."""
         job = self._job(data, options)
         summary = scoring.evaluate(job)
-        _warn(job)
+        _warn(job.notices)
         return summary
 
     def weights(self) -> pa.Table:
@@ -103,7 +140,8 @@ class Model:
         exporting.export(self._state, Path(path), form)
 
     def _job(self, data: Any, options: dict[str, Any]) -> Job:
-        return Job(self._state, sources_of(data), self._state.settings.for_call(options))
+        sources = _sources(data, self._state)
+        return Job(self._state, sources, self._state.settings.for_call(options))
 
 
 def load(path: FilePath) -> Model:
@@ -113,6 +151,23 @@ def load(path: FilePath) -> Model:
     return model
 
 
-def _warn(job: Job) -> None:
-    for text in job.notices.warnings:
+def _sources(data: Any, state: State) -> Sequence[Source]:
+    if isinstance(data, Source):
+        return [data]
+    if isinstance(data, np.ndarray) and data.ndim == 2 and state.schema and not state.schema.sparse:
+        return sources_of(pa.table({f"c{i}": column for i, column in enumerate(data.T, 1)}))
+    if is_matrix(data):
+        return [Matrix(data)]
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return [Dicts(data)]
+    return sources_of(data)
+
+
+def _check_is_dict(row: Any) -> None:
+    if type(row) is not dict and not isinstance(row, Mapping):
+        raise DataError(f"{type(row).__name__} is not a dict.")
+
+
+def _warn(notices: Notices) -> None:
+    for text in notices.unseen_warnings():
         warnings.warn(text, TrenchesWarning, stacklevel=3)

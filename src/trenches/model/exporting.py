@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from trenches.errors import SettingsError
-from trenches.model import file
+from trenches.model import file, three_line
 from trenches.model.state import State
 
-FORMS = ("serving", "weights")
+FORMS = ("serving", "weights", "three-line")
 
 
 def export(state: State, path: Path, form: str) -> None:
@@ -16,5 +16,7 @@ def export(state: State, path: Path, form: str) -> None:
         from trenches.output.tables import write_table
 
         write_table(state.weights(), path)
+    elif form == "three-line":
+        three_line.write(state, path)
     else:
         raise SettingsError(f"A model is exported as one of {', '.join(FORMS)}, not {form!r}.")

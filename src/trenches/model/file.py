@@ -14,13 +14,15 @@ from trenches.engine.learner import Learner
 from trenches.engine.scorer import Scorer
 from trenches.errors import ModelFileError
 from trenches.features import keys
-from trenches.features.schema import Schema
+from trenches.features.schema import CATEGORICAL, NAMESPACE, Column, Schema
 from trenches.model import container
 from trenches.model.history import History
 from trenches.model.names import Names
 from trenches.model.state import State
 from trenches.output.files import replacing
+from trenches.readers.block import folded
 from trenches.settings import Settings
+from trenches.settings.declared import names_columns
 
 Manifest = dict[str, Any]
 _NAMES_IN_CHUNK = 2**18
@@ -77,8 +79,17 @@ def read(file: BinaryIO, name: str) -> tuple[State, Manifest]:
 
 def _digest(manifest: Manifest) -> str:
     """Of what decides predictions: not of names, nor of where the rows came from."""
-    schema = manifest["schema"] and manifest["schema"] | {"ignored": None}
-    parts = [manifest["settings"], schema, [chunk["sha256"] for chunk in manifest["state"]]]
+    schema = manifest["schema"] or {"columns": [], "crosses": []}
+    columns = [Column(**column) for column in schema["columns"]]
+    taken = [
+        [c.name if c.kind == NAMESPACE else folded(c.name), c.kind, c.is_feature]
+        + [c.in_numbers] * (c.kind == CATEGORICAL)
+        for c in columns
+    ]
+    settings = {
+        name: value for name, value in manifest["settings"].items() if not names_columns(name)
+    }
+    parts = [settings, taken, schema["crosses"], [chunk["sha256"] for chunk in manifest["state"]]]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,13 @@ class Names:
         self._known: Table | None = None
         self._waiting: deque[tuple[Batch, np.ndarray]] = deque()
         self._lock = threading.RLock()
+        self.backlog: Callable[[], None] = lambda: None
+        """Adds what someone has held back. It is called before names are read."""
+
+    @classmethod
+    def of_texts(cls, keys: np.ndarray, texts: list[str]) -> "Names":
+        order = np.argsort(keys)
+        return cls(keys[order], take(pa.array(texts, pa.large_binary()), order))
 
     def add(self, batch: Batch, places: np.ndarray) -> None:
         """Ask for the features at `places` to be named. Any thread may `catch_up` on that."""
@@ -51,6 +59,7 @@ class Names:
 
     def sorted(self) -> tuple[np.ndarray, pa.Array]:
         with self._lock:
+            self.backlog()
             self.catch_up()
             self._merge()
             return self._keys, self._texts

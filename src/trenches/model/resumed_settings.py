@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from trenches.errors import SettingsError, TrenchesError
+from trenches.features import namespaces
 from trenches.features.roles import plan_schema
 from trenches.model.state import State
 from trenches.notices import Notices
 from trenches.readers.block import Header
 from trenches.settings import Settings
-from trenches.settings.declared import COLUMNS, DECLARED, flag, is_stored
+from trenches.settings.declared import flag, is_stored, names_columns
 
 # The others decide what the stored keys and numbers mean.
 _MAY_CHANGE = ("time_format",)
@@ -23,7 +24,8 @@ def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -
     kept = {}
     for name in filter(is_stored, given):
         old, new = getattr(stored, name), getattr(wanted, name)
-        if old != new and name in _MAY_CHANGE:
+        is_first_label = name == "label" and not (state.schema and state.schema.label)
+        if old != new and (name in _MAY_CHANGE or is_first_label):
             notices.note(f"{name} changes from {_spelled(old)} to {_spelled(new)}.")
         elif old == new or _same_columns(state, name, wanted):
             kept[name] = old
@@ -37,19 +39,19 @@ def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -
 
 def _same_columns(state: State, name: str, wanted: Settings) -> bool:
     """Whether a setting only spells out what the model does already."""
-    if (
-        state.schema is None
-        or DECLARED[name].metadata["group"] != COLUMNS
-        or name == "buckets_per_octave"
-    ):
+    if (old := state.schema) is None or not names_columns(name):
         return False
-    old = state.schema
+    if old.sparse:
+        seen = [column.name for column in old.columns[:-1]]
+        header = Header(filter(None, [old.query]), "the model", sparse=old.sparse)
+        return namespaces.plan_schema(header, wanted, seen) == old
     names = dict.fromkeys([old.label, old.weight, old.time, old.query, *old.ignored])
     names |= dict.fromkeys(column.name for column in old.columns)
     try:
         new = plan_schema(
             Header(filter(None, names), "the model"),
-            dataclasses.replace(wanted, label=wanted.label or old.label),
+            dataclasses.replace(wanted, label=wanted.label or old.label or None),
+            labelled=bool(old.label),
         )
     except TrenchesError:
         return False
@@ -60,7 +62,9 @@ def _same_columns(state: State, name: str, wanted: Settings) -> bool:
     ]
     is_same_size = len(agreeing) == len(old.columns) == len(new.columns)
     return (
-        is_same_size and dataclasses.replace(new, columns=old.columns, ignored=old.ignored) == old
+        is_same_size
+        and dataclasses.replace(new, columns=old.columns, ignored=old.ignored, is_open=old.is_open)
+        == old
     )
 
 

@@ -44,7 +44,7 @@ def _scored(job: Job, feed: Feed) -> Iterator[tuple[Batch, np.ndarray, float | N
             if batch is not None:
                 with state.lock:
                     slots = state.engine.table.find(batch.features.keys)
-                    log_odds = state.engine.log_odds(batch.features, slots, 0)
+                    log_odds = state.engine.log_odds(batch.features, slots, 0, batch.bases)
                 feed.count(batch)
                 watch.see(batch, learning=False)
                 unseen.see(batch.features, slots)

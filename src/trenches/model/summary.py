@@ -65,9 +65,11 @@ def how_taken(schema: Schema | None) -> dict[str, str]:
     if schema is None:
         return {}
     taken = dict.fromkeys(schema.ignored, "ignored")
-    for column in schema.columns:
+    crossed = {place for cross in schema.crosses for place in cross}
+    for place, column in enumerate(schema.columns):
         kind = column.kind or "empty so far"
-        taken[column.name] = kind if column.is_feature else f"{kind}, only crossed"
+        unused = f"{kind}, only crossed" if place in crossed else "ignored"
+        taken[column.title] = kind if column.is_feature else unused
     roles = {role: getattr(schema, role) for role in ("label", "weight", "time", "query")}
     named = {name: role for role, name in roles.items() if name}
     crosses = schema.signal_names[len(schema.signal_names) - len(schema.crosses) :]

@@ -23,7 +23,9 @@ def learn_batch(state: State, batch: Batch) -> np.ndarray:
     """Returns the probabilities that each variant gave each row before learning it."""
     assert batch.targets is not None
     with state.lock:
-        learned = state.learner.learn(batch.features, batch.targets.labels, batch.targets.weights)
+        learned = state.learner.learn(
+            batch.features, batch.targets.labels, batch.targets.weights, batch.bases
+        )
         state.schema = batch.schema
         state.history.rows += batch.rows
         if state.settings.names:

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from trenches import limits
 from trenches.errors import listed, quoted
 from trenches.features import schema
 from trenches.features.batch import Batch
@@ -11,8 +12,6 @@ from trenches.features.rows import Features
 from trenches.model.state import State
 from trenches.notices import Notices
 
-_HUGE_NUMBER = 1e4
-_HUGE_WEIGHT = 100
 _ROWS_FOR_UNSEEN = 50_000
 _FEWEST_VALUES = 20
 _NEARLY_ALL = 0.95
@@ -30,14 +29,16 @@ class Watch:
         self._fractions.update(batch.fractions)
         if not learning or batch.targets is None or not batch.rows:
             return
+        is_sparse = batch.schema.sparse
         for name, largest in batch.largest.items():
-            if largest >= _HUGE_NUMBER:
+            if largest >= limits.HUGE_NUMBER:
                 self._notices.warn(
-                    f"Column {quoted(name)} is numeric and reaches {largest:g}. Values that large "
-                    f"swamp all other features: scale it, or take it with --bucket {quoted(name)}.",
-                    about=f"huge {name}",
+                    f"{'Feature' if is_sparse else 'Column'} {quoted(name)} is numeric and reaches "
+                    f"{largest:g}. Values that large swamp all other features: scale it"
+                    + ("." if is_sparse else f", or take it with --bucket {quoted(name)}."),
+                    about="huge value" if is_sparse else f"huge {name}",
                 )
-        if (heaviest := batch.targets.weights.max()) >= _HUGE_WEIGHT:
+        if (heaviest := batch.targets.weights.max()) >= limits.HUGE_WEIGHT:
             self._notices.warn(
                 f"Row weights reach {heaviest:g}. Such a row makes one huge step, so rows that "
                 "stand for many impressions train badly: give each impression its own row.",
@@ -87,7 +88,7 @@ class UnseenWatch:
 
     def report(self, notices: Notices) -> None:
         unseen = [
-            column.name
+            column.title
             for signal, column in enumerate(self._schema.columns, 1)
             if self._values[signal] >= _FEWEST_VALUES
             and self._found[signal] < (1 - _NEARLY_ALL) * self._values[signal] * self._usual(column)
@@ -102,7 +103,7 @@ class UnseenWatch:
         """A serving model holds only features with a weight, so it expects to find fewer."""
         if not self._state.is_serving:
             return 1.0
-        share = self._state.history.weighted_shares.get(column.name, 0.0)
+        share = self._state.history.weighted_shares.get(column.title, 0.0)
         return share if share >= 0.2 else 0.0
 
 

@@ -98,6 +98,16 @@ class Settings:
     def stored(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in DECLARED if is_stored(name)}
 
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in DECLARED if not is_stored(name)}
+
+    @property
+    def signal_patterns(self) -> list[str]:
+        """Every name or pattern that stands for a column of features, or for a namespace."""
+        crossed = [part for cross in self.cross for part in cross]
+        kinds = [*self.categorical, *self.bucket, *self.numeric, *self.text]
+        return list(dict.fromkeys([*self.ignore, *kinds, *crossed]))
+
     @property
     def thread_count(self) -> int:
         usable = getattr(os, "sched_getaffinity", None)
@@ -109,6 +119,11 @@ DECLARED = {field.name: field for field in dataclasses.fields(Settings)}
 
 def is_stored(name: str) -> bool:
     return DECLARED[name].metadata["group"] not in (RUN, READING)
+
+
+def names_columns(name: str) -> bool:
+    """Whether the schema holds all that the setting says."""
+    return DECLARED[name].metadata["group"] == COLUMNS and name != "buckets_per_octave"
 
 
 def flag(name: str) -> str:

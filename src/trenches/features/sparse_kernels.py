@@ -1,0 +1,194 @@
+"""Parses lines of sparse text straight to keys. `docs/sparse.md` has the grammar."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from trenches import limits
+from trenches.features import keys as key_of
+from trenches.features.cell_kernels import parse_label
+from trenches.features.numbers import parse_number
+from trenches.features.rows import INTERCEPT_SIGNAL, Features
+from trenches.jit import inline, kernel, outline
+from trenches.jit.hashing import hash_text
+from trenches.jit.machine import count_ones, load_byte, match_64_bytes, signed, trailing_zeros
+from trenches.jit.text import MINUS, PLUS, POINT, SPACE, TAB, ZERO, Grid, is_digit, trimmed
+from trenches.readers.lines import BAR, BODY, COLON, HEAD, word_end
+
+# A format's number is how many colons each of its features has.
+VW, LIBSVM, LIBFFM = range(3)
+# What can be wrong with a word.
+FINE, BAD_NUMBER, BAD_FEATURE, BAD_LABEL, NO_LABEL, BAD_WEIGHT, SURPLUS = range(7)
+LEFT_OUT = -1
+SPARE_STOPS = 80
+
+
+class Namespaces(NamedTuple):
+    seeds: np.ndarray
+    """Sorted."""
+    signals: np.ndarray
+    """One for each seed, then one for all other namespaces. LEFT_OUT for an unused one."""
+
+
+@inline
+def _signal_of(spaces: Namespaces, seed: uint64) -> int:
+    low, high = 0, len(spaces.seeds)
+    while low < high:
+        middle = (low + high) >> 1
+        if spaces.seeds[middle] == seed:
+            return spaces.signals[middle]
+        low, high = (middle + 1, high) if spaces.seeds[middle] < seed else (low, middle)
+    return spaces.signals[len(spaces.seeds)]
+
+
+@inline
+def _find_stops(data: np.ndarray, start: int, stop: int, stops: np.ndarray) -> None:
+    """List where the blanks, colons and bars are, and last the end."""
+    at = 0
+    while start < stop and start + 64 <= len(data):
+        found = match_64_bytes(data, start, SPACE) | match_64_bytes(data, start, TAB)
+        found |= match_64_bytes(data, start, COLON) | match_64_bytes(data, start, BAR)
+        found &= ~uint64(0) >> uint64(max(0, 64 - (stop - start)))
+        count = count_ones(found)
+        for group in range(0, count, 16):
+            for i in range(16):
+                stops[uint64(at + group + i)] = start + trailing_zeros(found)
+                found &= found - uint64(1)
+        at, start = at + count, start + 64
+    for place in range(start, stop):
+        stops[at] = place
+        at += load_byte(data, place) in (SPACE, TAB, COLON, BAR)
+    stops[at] = stop
+
+
+@inline
+def _number(data: np.ndarray, start: int, stop: int) -> float:
+    """NaN for what is no number within the limit."""
+    if stop - start == 1 and is_digit(load_byte(data, start)):
+        return float(load_byte(data, start) - ZERO)
+    number, is_number = parse_number(data, start, stop)
+    return number if is_number and abs(number) <= limits.VALUE else math.nan
+
+
+@outline
+def is_text(data: np.ndarray, start: int, stop: int) -> bool:
+    """Whether what follows a colon is a category, rather than a number or a spoiled one."""
+    at = start
+    while at < stop and load_byte(data, at) in (PLUS, MINUS, POINT):
+        at += 1
+    return (
+        at < stop and not is_digit(load_byte(data, at)) and not parse_number(data, start, stop)[1]
+    )
+
+
+@inline
+def _is_repeat(keys: np.ndarray, at: int, first: int, seen: np.ndarray) -> bool:
+    """`seen` is a hash table of places in `keys`, in which those before `first` count as empty."""
+    mask = uint64(len(seen) - 1)
+    slot = keys[uint64(at)] & mask
+    while seen[slot] >= first:
+        if keys[seen[slot]] == keys[uint64(at)]:
+            return True
+        slot = (slot + uint64(1)) & mask
+    seen[slot] = at
+    return False
+
+
+@kernel
+def parse_features(
+    grid: Grid,
+    form: int,
+    spaces: Namespaces,
+    intercept: bool,
+    stops: np.ndarray,
+    seen: np.ndarray,
+    out: Features,
+    problems: np.ndarray,
+) -> tuple[bool, bool]:
+    """Returns whether `out.values` were needed, and whether a row repeats a feature.
+
+    A feature's origin is where its word starts. A bad row gets its problem and that place.
+    """
+    data, at, has_values, has_repeats = grid.data, 0, False, False
+    default_seed = key_of.seed_of_text(data, 0, 0)
+    for row in range(len(grid.firsts)):
+        start, stop = grid.span(row, BODY)
+        _find_stops(data, start, stop, stops)
+        out.keys[at], out.signals[at], out.origins[at] = key_of.INTERCEPT, INTERCEPT_SIGNAL, 0
+        if has_values:
+            out.values[at] = 1.0
+        first = at = at + intercept
+        seed, signal, scale = default_seed, _signal_of(spaces, default_seed), 1.0
+        following, turn, nameless, after_bar = start, 0, 0, False
+        while following < stop:
+            start, earlier = following, turn
+            end = name_end = signed(stops[uint64(turn)])
+            while end < stop and load_byte(data, end) == COLON:
+                turn += 1
+                end = signed(stops[uint64(turn)])
+            colons, opens, value = turn - earlier, after_bar, scale
+            following, turn, after_bar = end + 1, turn + 1, end < stop and data[uint64(end)] == BAR
+            if not (opens or colons or form) and start < end:
+                key = hash_text(seed, data, start, end)
+            elif not opens and start == end:
+                continue
+            else:
+                last = signed(stops[turn - 2]) if colons else start
+                value = _number(data, last + 1, end) if colons else 1.0
+                key, problem = key_of.MISSING, BAD_NUMBER if math.isnan(value) else FINE
+                if colons > 1 if form == VW else colons != form or opens or name_end == start:
+                    problem = BAD_FEATURE
+                elif opens or form == LIBFFM:
+                    seed = key_of.seed_of_text(data, start, name_end)
+                    signal, scale, nameless = _signal_of(spaces, seed), value if opens else 1.0, 0
+                    key = key if opens else hash_text(seed, data, name_end + 1, last)
+                elif name_end == start:
+                    key = key_of.integer_key(seed, uint64(nameless), False)
+                    value, nameless = value * scale, nameless + 1
+                elif problem and form == VW and is_text(data, last + 1, end):
+                    key, value, problem = hash_text(seed, data, start, end), 1.0, FINE
+                else:
+                    key, value = hash_text(seed, data, start, last), value * scale
+                if problem:
+                    problems[row, 0], problems[row, 1] = problem, start
+                    break
+            if value == 0 or key == key_of.MISSING or signal == LEFT_OUT:
+                continue
+            if value != 1 and not has_values:
+                has_values = True
+                for before in range(at):
+                    out.values[before] = 1.0
+            place = uint64(at)
+            out.keys[place], out.signals[place], out.origins[place] = key, signal, start
+            if has_values:
+                out.values[place] = value
+            has_repeats |= _is_repeat(out.keys, at, first, seen)
+            at += 1
+        out.offsets[row + 1] = at
+    return has_values, has_repeats
+
+
+@kernel
+def parse_heads(
+    grid: Grid, form: int, labelled: bool, out: np.ndarray, problems: np.ndarray
+) -> None:
+    """Fill in the label, the importance and the base of each row that gives them."""
+    for row in range(len(grid.firsts)):
+        start, stop = grid.span(row, HEAD)
+        start, stop = trimmed(grid.data, start, stop)
+        part, problem = 0, NO_LABEL if labelled and start == stop else FINE
+        while start < stop and not problem:
+            end = word_end(grid.data, start, stop)
+            value = _number(grid.data, start, end) if part or not labelled else math.nan
+            if part == 0:
+                value = parse_label(grid.data, start, end) if math.isnan(value) else value
+            if part > (2 if form == VW else 0):
+                problem = SURPLUS
+            elif math.isnan(value) or (part == 1 and not 0 <= value <= limits.WEIGHT):
+                problem = (BAD_LABEL, BAD_WEIGHT, BAD_NUMBER)[part]
+            else:
+                out[part, row] = value
+                part, start = part + 1, trimmed(grid.data, end, stop)[0]
+        problems[row, 0], problems[row, 1] = problem, start

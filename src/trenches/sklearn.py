@@ -1,0 +1,193 @@
+"""Trenches as a scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.errors import missing_extra
+
+with missing_extra("sklearn"):
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils import check_array, check_consistent_length, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets, type_of_target
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+from trenches.features import keys
+from trenches.features.matrices import column_keys
+from trenches.model.api import Model
+from trenches.readers.matrices import Matrix
+from trenches.readers.sources import Frame, Source
+
+__all__ = ["FTRLClassifier"]
+
+_LABEL, _WEIGHT = "(label)", "(sample weight)"
+
+
+class FTRLClassifier(ClassifierMixin, BaseEstimator):
+    """Binary logistic regression by FTRL-Proximal. The parameters are those of `docs/settings.md`.
+
+    The columns of a matrix are numeric. Those of a data frame are taken as `trenches.Model` takes
+    them, so integers are categories unless `numeric` or `bucket` names them.
+
+    Attributes
+    ----------
+    coef_ : array of shape (1, features)
+        For a matrix, the weight of each column. For a data frame, the non-zero weights.
+    coef_names_ : array of str
+        The feature that each of those belongs to.
+    intercept_ : array of shape (1,)
+    model_ : trenches.Model
+
+    >>> rows, clicks = np.array([[1.0, 0.0], [0.0, 1.0]] * 50), [1, 0] * 50
+    >>> FTRLClassifier().fit(rows, clicks).predict(rows[:2])
+    array([1, 0])
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.1,
+        beta: float = 0.1,
+        l1: float = 1.0,
+        l2: float = 1.0,
+        intercept: bool = True,
+        passes: int = 1,
+        ignore: Any = None,
+        categorical: Any = None,
+        bucket: Any = None,
+        buckets_per_octave: int = 2,
+        numeric: Any = None,
+        text: Any = None,
+        cross: Any = None,
+        threads: int | None = None,
+    ) -> None:
+        self.alpha, self.beta, self.l1, self.l2 = alpha, beta, l1, l2
+        self.intercept, self.passes, self.threads = intercept, passes, threads
+        self.ignore, self.categorical, self.bucket = ignore, categorical, bucket
+        self.numeric, self.text, self.cross = numeric, text, cross
+        self.buckets_per_octave = buckets_per_octave
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from the rows in their order, `passes` times, forgetting any earlier fit."""
+        vars(self).pop("model_", None)
+        return self._learn(X, y, None, sample_weight, self.passes)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Go on with one pass. The first call needs `classes` only if its labels do not show them."""
+        return self._learn(X, y, classes, sample_weight, 1)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of `classes_[1]`."""
+        negative, positive = self.predict_proba(X).T
+        return np.log(positive / negative)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        positive = self.model_.predict(self._source(self._checked(X, reset=False)))
+        return np.column_stack([1 - positive, positive])
+
+    def predict(self, X: Any) -> np.ndarray:
+        is_positive = self.decision_function(X) > 0
+        return self.classes_[is_positive.astype(int)]
+
+    @property
+    def coef_(self) -> np.ndarray:
+        check_is_fitted(self)
+        if self._takes_frames:
+            return self._frame_weights()["weight"].to_numpy()[None, :]
+        return self._weights_of(column_keys(np.arange(self.n_features_in_)))[None, :]
+
+    @property
+    def coef_names_(self) -> np.ndarray:
+        check_is_fitted(self)
+        if self._takes_frames:
+            return np.array(self._frame_weights()["name"].to_pylist(), object)
+        return np.arange(self.n_features_in_).astype(str).astype(object)
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self._weights_of(np.array([keys.INTERCEPT]))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, passes: int) -> Self:
+        is_first = not hasattr(self, "model_")
+        if y is None:
+            raise ValueError("FTRLClassifier requires y to be passed, but the target y is None.")
+        if is_first:
+            self._takes_frames = _is_frame(X)
+        X = self._checked(X, reset=is_first)
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_classification_targets(y)
+        check_consistent_length(X, y)
+        known = _two_classes(y if classes is None else classes) if is_first else self.classes_
+        if not np.isin(y, known).all() or (classes is not None and set(classes) != set(known)):
+            raise ValueError(f"The labels and `classes` must be those of the first call: {known}.")
+        weights = _weights(sample_weight, len(y))
+        if is_first and not weights.any():
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        roles = {"label": _LABEL, "weight": _WEIGHT} if self._takes_frames else {}
+        model = Model(**self.get_params(), **roles) if is_first else self.model_
+        model.learn(self._source(X, (y == known[1]).astype(np.int8), weights), passes=passes)
+        self.classes_, self.model_ = known, model
+        return self
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        if not self._takes_frames:
+            options = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+            return validate_data(self, X, reset=reset, **options)
+        if _is_frame(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        X = validate_data(self, X, reset=False, dtype=None, ensure_all_finite="allow-nan")
+        columns = zip(self.feature_names_in_, X.T, strict=True)
+        return pa.table({name: pa.array(cells, from_pandas=True) for name, cells in columns})
+
+    def _source(self, X: Any, labels: Any = None, weights: Any = None) -> Source:
+        if not self._takes_frames:
+            return Matrix(X, labels, weights)
+        table = Frame(X).table
+        if labels is not None:
+            table = table.append_column(_LABEL, [labels]).append_column(_WEIGHT, [weights])
+        return Frame(table)
+
+    def _weights_of(self, wanted: np.ndarray) -> np.ndarray:
+        state = self.model_._state
+        with state.lock:
+            return state.engine.weights(state.engine.table.find(wanted), 0).copy()
+
+    def _frame_weights(self) -> pa.Table:
+        weights = self.model_.weights()
+        return weights.filter(np.array(weights["key"]) != f"{keys.INTERCEPT:016x}")
+
+
+def _is_frame(X: Any) -> bool:
+    """A frame whose columns have no names is a matrix, as it is to scikit-learn."""
+    names = getattr(X, "column_names", getattr(X, "columns", None))
+    return names is not None and len(names) > 0 and all(isinstance(name, str) for name in names)
+
+
+def _two_classes(labels: Any) -> np.ndarray:
+    if type_of_target(labels) != "binary":
+        raise ValueError("Only binary classification is supported.")
+    classes = np.unique(labels)
+    if len(classes) == 2:
+        return classes
+    if classes[0] not in (0, 1):
+        raise ValueError(f"There is only one class, {classes[0]}: give partial_fit both `classes`.")
+    return np.array([0, 1]).astype(classes.dtype)
+
+
+def _weights(given: Any, rows: int) -> np.ndarray:
+    weights = np.asarray(1.0 if given is None else given, np.float64)
+    if weights.shape not in ((), (rows,)):
+        raise ValueError(f"sample_weight has shape {weights.shape}, for {rows} rows.")
+    return np.broadcast_to(weights, rows).copy()

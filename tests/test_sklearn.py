@@ -1,0 +1,72 @@
+import pickle
+
+import numpy as np
+import pytest
+import reference
+from scipy import sparse, special
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import trenches
+from trenches.sklearn import FTRLClassifier
+
+ONE_STEP = "An online learner takes one step for a row of weight 2, and two for a repeated row."
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": ONE_STEP,
+    "check_sample_weight_equivalence_on_sparse_data": ONE_STEP,
+}
+
+
+@parametrize_with_checks([FTRLClassifier()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_dense_sparse_and_partial_fits_match_the_slow_version():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 6)) * (random.random((500, 6)) < 0.6)
+    y, w = np.where(X[:, 0] + random.normal(size=500) > 0, "yes", "no"), random.random(500) * 2
+    slow = reference.Ftrl()
+    for row, label, weight in zip(X, y, w, strict=True):
+        slow.learn(dict(enumerate(row)) | {"intercept": 1}, label == "yes", weight)
+    in_parts = FTRLClassifier()
+    for part in np.array_split(np.arange(500), 7):
+        in_parts.partial_fit(X[part], y[part], ["no", "yes"], w[part])
+    for fitted in (
+        FTRLClassifier().fit(X, y, w),
+        FTRLClassifier().fit(sparse.csc_array(X), y, w),
+        in_parts,
+    ):
+        np.testing.assert_allclose(fitted.coef_, [[slow.weight(i) for i in range(6)]], atol=1e-12)
+        by_hand = X @ fitted.coef_[0] + fitted.intercept_
+        np.testing.assert_allclose(fitted.decision_function(X), by_hand, atol=1e-12)
+        np.testing.assert_allclose(fitted.predict_proba(X)[:, 1], special.expit(by_hand))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_is_taken_as_the_model_takes_it(ads, library):
+    log = ads.select(["click", "country", "ad", "bid"]).slice(0, 5000)
+    frame = pytest.importorskip(library).DataFrame(log.drop_columns("click").to_pydict())
+    fitted = FTRLClassifier(cross=["country:ad"]).fit(frame, log["click"].to_numpy())
+    model = trenches.Model(cross=["country:ad"])
+    model.learn(log)
+    restored = pickle.loads(pickle.dumps(fitted))
+    assert restored.predict_proba(frame)[:, 1].tolist() == model.predict(log).tolist()
+    weights = {row["name"]: row["weight"] for row in model.weights().to_pylist()}
+    assert weights.pop("(intercept)") == fitted.intercept_[0]
+    assert dict(zip(fitted.coef_names_, fitted.coef_[0], strict=True)) == weights
+
+
+def test_in_a_pipeline_and_a_grid_search(ads):
+    rows = ads.select(["country", "ad"]).slice(0, 6000).to_pylist()
+    search = GridSearchCV(
+        make_pipeline(FeatureHasher(), FTRLClassifier()),
+        {"ftrlclassifier__l1": [1e6, 1.0]},
+        scoring="neg_log_loss",
+        cv=2,
+    )
+    search.fit(rows, ads["click"].to_numpy()[:6000])
+    assert search.best_params_ == {"ftrlclassifier__l1": 1.0}
+    assert search.best_estimator_[-1].coef_.shape == (1, 2**20)
