@@ -10,7 +10,8 @@ from bench.target import Target
 
 LOSS_KINDS = (
     "LogLoss is *progressive* (each row scored before it is learned), *held out* (the final model "
-    "on rows of another seed), on the *last tenth* (not learned) or on the *training rows* (the final model on what it learned). "
+    "on rows of another seed), on the *last tenth* (not learned) or on the *training rows* "
+    "(the final model on what it learned). "
     "Only figures of one kind compare."
 )
 

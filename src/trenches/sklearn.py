@@ -44,6 +44,9 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     array([1, 0])
     """
 
+    classes_: np.ndarray
+    model_: Model
+
     def __init__(
         self,
         *,
@@ -70,7 +73,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from the rows in their order, `passes` times, forgetting any earlier fit."""
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         return self._learn(X, y, None, sample_weight, self.passes)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

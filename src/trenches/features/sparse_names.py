@@ -10,7 +10,7 @@ from trenches.features.rows import INTERCEPT_SIGNAL, Features
 from trenches.features.schema import INTERCEPT_NAME
 from trenches.features.sparse_kernels import LIBFFM, VW, is_text
 from trenches.jit import inline, kernel
-from trenches.jit.machine import load_byte
+from trenches.jit.machine import load_byte, signed
 from trenches.jit.text import Grid, as_arrow, copy_bytes, is_blank
 from trenches.readers.block import take
 from trenches.readers.lines import BAR, BODY, COLON
@@ -75,7 +75,7 @@ def _find_parts(grid: Grid, form: int, origins: np.ndarray, spans: np.ndarray) -
     cursor = space = space_end = nameless = 0
     for i in range(len(origins)):
         start, stop = grid.span(i, BODY)
-        cursor, name = max(cursor, start), np.int64(origins[i])
+        cursor, name = max(cursor, start), signed(origins[i])
         while form == VW and cursor < name:
             if load_byte(data, cursor) == BAR:
                 space, space_end, nameless = cursor + 1, _name_end(data, cursor + 1, stop), 0

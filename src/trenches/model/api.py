@@ -35,8 +35,8 @@ FilePath = str | os.PathLike[str]
 class Model:
     """A click model that learns online. Its keywords are the settings of `docs/settings.md`.
 
-    `data` is a pandas, Polars or Arrow table, a path, a list of those, or a list of dicts. The `options` of a
-    method are the settings that are not part of a model, such as `passes` and `skip_bad_rows`.
+    `data` is a pandas, Polars or Arrow table, a path, a list of those, or a list of dicts. The
+    `options` of a method are the settings that are not part of a model, such as `passes`.
 
     >>> import pyarrow as pa
     >>> log = pa.table({"click": [1, 0] * 50, "ad": ["shoes", "loans"] * 50})

@@ -54,7 +54,7 @@ class SingleRows:
             )
         is_weighted = weight is not None or state.settings.weight
         weights = self._weights(row, weight) if is_weighted else _WEIGHT_OF_ONE
-        learner, features = state.learner, hasher and hasher.hash([row], learning=True)
+        learner, features = state.learner, hasher.hash([row], learning=True) if hasher else None
         if features is None or (is_weighted and weights[0] >= limits.HUGE_WEIGHT):
             (batch,) = self._batches([row], learns=True)
             batch.targets = Targets(labels, weights)

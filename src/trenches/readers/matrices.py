@@ -30,7 +30,7 @@ class Matrix(Source):
     ) -> None:
         if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
             raise DataError("A matrix must have two dimensions and hold numbers.")
-        self._matrix = np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        self._matrix: Any = np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix.tocsr()
         self.size = matrix.shape[0]
         self._labels = labels
         self._weights = np.ones(self.size) if weights is None else weights
@@ -50,8 +50,7 @@ class Matrix(Source):
 
     def _stretches(self) -> Iterator[tuple[int, int]]:
         rows = np.arange(self.size + 1)
-        is_dense = isinstance(self._matrix, np.ndarray)
-        before = rows + (rows * self._matrix.shape[1] if is_dense else self._matrix.indptr)
+        before = rows + getattr(self._matrix, "indptr", rows * self._matrix.shape[1])
         starts = np.flatnonzero(np.diff(before[:-1] // _VALUES_IN_BLOCK, prepend=-1)).tolist()
         return zip(starts, [*starts[1:], self.size], strict=False)
 
