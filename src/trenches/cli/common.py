@@ -1,7 +1,10 @@
 """What the commands that read data share."""
 
 import argparse
+import contextlib
 import json
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,8 @@ from trenches.model.job import Job
 from trenches.model.summary import Summary
 from trenches.notices import Notices
 from trenches.output.files import check_writable
-from trenches.readers.sources import sources_of
+from trenches.readers.folders import is_passed_over
+from trenches.readers.sources import File, Source, sources_of
 
 
 class _CompileNotice(event.Listener):
@@ -37,18 +41,45 @@ event.register("numba:compile", _CompileNotice())
 
 def check_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
     taken = {Path(each).resolve() for each in inputs if each not in (None, "-")}
+    folders = [each for each in taken if each.is_dir()]
     for path in outputs:
         if path is not None and str(path) != "-":
             if path.resolve() in taken and not path.is_char_device():
                 raise SettingsError(
                     f"{path} is used twice in this command, and would be overwritten."
                 )
+            _check_outside(path, folders)
             taken.add(path.resolve())
             check_writable(path)
 
 
-def scoring_job(args: argparse.Namespace) -> Job:
+def _check_outside(output: Path, folders: list[Path]) -> None:
+    path = output.parent.resolve() / output.name
+    for folder in folders:
+        if path.is_relative_to(folder) and not any(
+            map(is_passed_over, path.relative_to(folder).parts)
+        ):
+            raise SettingsError(
+                f"{output} is inside the input folder {folder}, where it would be read as data. "
+                "Write it elsewhere, or start its name with _."
+            )
+
+
+def command_sources(args: argparse.Namespace, outputs: list[Path | None]) -> list[Source]:
+    """The inputs, none of which may be something that the command writes."""
     sources = sources_of(args.data)
+    files = [source.path for source in sources if isinstance(source, File)]
+    check_outputs(outputs, [*args.data, *files])
+    with contextlib.suppress(OSError):  # Standard output may be no file at all.
+        printed = os.fstat(sys.stdout.fileno())
+        for path in files:
+            if os.path.samestat(path.stat(), printed):
+                raise SettingsError(f"{path} is an input, and standard output goes to it.")
+    return sources
+
+
+def scoring_job(args: argparse.Namespace) -> Job:
+    sources = command_sources(args, [getattr(args, "output", None)])
     state = file.load(args.model)[0]
     settings = state.settings.changed(given_settings(args))
     return Job(state, sources, settings, Notices(say), shows_progress=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from trenches.cli import SIGNALLED
-from trenches.cli.common import check_outputs, print_summary
+from trenches.cli.common import check_outputs, command_sources, print_summary
 from trenches.cli.parser import given_settings
 from trenches.cli.voice import say
 from trenches.engine.learner import Learner
@@ -22,7 +22,6 @@ from trenches.model.resumed_settings import resumed_settings
 from trenches.model.state import State
 from trenches.model.training import Training
 from trenches.notices import Notices
-from trenches.readers.sources import sources_of
 from trenches.settings import Settings
 from trenches.settings.config_file import read_config
 from trenches.settings.declared import parsed
@@ -33,8 +32,8 @@ def run(args: argparse.Namespace) -> int:
     output = args.output or args.resume
     if "-" in (str(output), str(args.predictions)):
         raise SettingsError("Standard output carries the summary: give a file's name instead of -.")
-    sources, notices = sources_of(args.data), Notices(say)
-    check_outputs([output, args.predictions], [args.config, *(source.name for source in sources)])
+    sources, notices = command_sources(args, [output, args.predictions]), Notices(say)
+    check_outputs([output, args.predictions], [args.config])
     check_outputs([args.predictions], [args.resume])
     state = _starting_state(args.resume, given, notices)
     job = Job(state, sources, state.settings, notices, shows_progress=True)

@@ -31,6 +31,12 @@ def plain(array: pa.Array) -> pa.Array:
         return plain(array.storage)
     if types.is_string_view(array.type):
         return array.cast(pa.string())
+    if types.is_binary_view(array.type):
+        return array.cast(pa.binary())
+    if types.is_run_end_encoded(array.type):
+        import pyarrow.compute as pc
+
+        return plain(pc.run_end_decode(array))
     if types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
     return array

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from trenches.features import arrays, cells
 from trenches.features.faults import Faults
-from trenches.readers.block import Block
+from trenches.readers.block import Block, Header
 
 SAMPLE_ROWS = 10_000
 
@@ -37,13 +37,39 @@ def _good_rows(block: Block, label: str | None) -> Block:
 
 
 def _joined(parts: list[Block]) -> Block:
+    header = max((part.header for part in reversed(parts)), key=lambda each: len(each.names))
     columns = {
-        column: _concatenated([part.array(column) for part in parts])
-        for column in range(len(parts[0].header.names))
+        column: _concatenated([_column(part, header, column) for part in parts])
+        for column in range(len(header.names))
     }
     places = np.concatenate([part.places for part in parts])
-    return dataclasses.replace(parts[0], places=places, grid=None, arrays=columns)
+    return dataclasses.replace(parts[0], header=header, places=places, grid=None, arrays=columns)
+
+
+def _column(part: Block, widest: Header, column: int) -> pa.Array:
+    if part.header is widest or not widest.is_open:
+        return part.array(column)
+    name = widest.names[column]
+    return part.array(part.header.index(name)) if name in part.header else pa.nulls(len(part))
 
 
 def _concatenated(pieces: list[pa.Array]) -> pa.Array:
-    return pa.concat_arrays([arrays.plain(piece) for piece in pieces])
+    """Where types differ, as in JSON, the pieces become text, or lists of text."""
+    pieces = [arrays.plain(piece) for piece in pieces]
+    kinds = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pieces[0].type}
+    if len(kinds) == 1:
+        kind = kinds.pop()
+        return pa.concat_arrays([p if p.type == kind else pa.nulls(len(p), kind) for p in pieces])
+    if any(map(arrays.is_list, kinds)):
+        return pa.concat_arrays([_as_lists(piece) for piece in pieces])
+    if all(map(arrays.is_number, kinds)):
+        return pa.concat_arrays([piece.cast(pa.float64(), safe=False) for piece in pieces])
+    return pa.concat_arrays([arrays.as_text(piece) for piece in pieces])
+
+
+def _as_lists(piece: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    if arrays.is_list(piece.type):
+        return piece.cast(pa.list_(pa.string()))
+    return pc.ascii_split_whitespace(arrays.spelled(piece))

@@ -33,6 +33,7 @@ class Feed:
         self._request = binder.request
         self.rows = self.skipped_rows = 0
         self._first_fault = ""
+        self._empty: set[Source] = set()
         self._is_small = all(s.is_in_memory and s.size <= _SMALL_FRAME for s in sources)
         if len(sources) > 1:
             self._check_headers()
@@ -45,10 +46,13 @@ class Feed:
         counted on from `rows`.
         """
         threads = 1 if self._is_small else self._request.settings.thread_count
-        self._request.stop.clear()
         tasks = self._tasks(skips or {}, cut_every, rows)
-        with contextlib.closing(run_ahead(tasks, threads, self._request.stop)) as fed:
-            yield fed
+        try:
+            with contextlib.closing(run_ahead(tasks, threads, self._request.stop)) as fed:
+                yield fed
+        finally:
+            # Not at the start, where it would lose a signal that has just come.
+            self._request.stop.clear()
 
     def count(self, batch: Batch) -> None:
         self.rows += batch.rows
@@ -82,17 +86,23 @@ class Feed:
         for block in source.blocks(self._request):
             is_empty = False
             yield block
-        if is_empty and not source.may_be_empty and not self._request.stop.is_set():
-            raise DataError(f"{source.name}: there are no rows in it.")
+        if is_empty and not self._request.stop.is_set():
+            self._empty.add(source)
+            if source.folder is None and not source.may_be_empty:
+                raise DataError(f"{source.name}: there are no rows in it.")
+            if source.folder and self._empty.issuperset(source.folder.parts):
+                raise DataError(f"{source.folder.name}: there are no rows in any of its files.")
 
     def _tasks(
         self, skips: Mapping[Source, int], cut_every: int | None, rows: int
     ) -> Iterator[Iterator[Fed]]:
         total, before = sum(source.size for source in self._sources), 0
+        has_end = total and not any(source.is_stream for source in self._sources)
         for source in self._sources:
             blocks = _after(self._blocks(source), skips.get(source, 0))
             for encoder, block in self._binder.bind(blocks, source.is_stream):
-                share = block.share_read and (before + block.share_read * source.size) / total
+                read = block.share_read if has_end else None
+                share = read and (before + read * source.size) / total
                 while cut_every and (room := cut_every - rows % cut_every) < len(block):
                     yield self._encoded(source, encoder, block.select(slice(room)), share)
                     block, rows = block.select(slice(room, None)), rows + room

@@ -2,6 +2,8 @@
 
 import dataclasses
 import hashlib
+import itertools
+import os
 from pathlib import Path
 from typing import Any, Self
 
@@ -63,8 +65,14 @@ class History:
 
 
 def fingerprint(path: Path, size: int) -> str:
-    """A hash of the first `size` bytes: all of a small file, evenly spaced pieces of a large one."""
-    digest = hashlib.sha256()
+    """A hash of the first `size` bytes: all of a small file, evenly spaced pieces of a large one.
+
+    Hive-style folders (`day=3`) count too: the same bytes under another day are other rows.
+    """
+    partition = itertools.takewhile(
+        lambda name: "=" in name, reversed(path.absolute().parent.parts)
+    )
+    digest = hashlib.sha256(os.fsencode("/".join(partition)))
     with path.open("rb") as file:
         if size <= _WHOLE_BYTES:
             digest.update(file.read(size))

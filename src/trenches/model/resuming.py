@@ -39,7 +39,8 @@ class Resumption:
             names = ", ".join(source.name for source in done[:_MOST_NAMED])
             more = f" and {len(done) - _MOST_NAMED:,} more" if len(done) > _MOST_NAMED else ""
             notices.warn(f"Skipping {names}{more}: already learned. Use --relearn to learn again.")
-        self.sources = [source for source in sources if source not in set(done)]
+        skipped = set(done)
+        self.sources = [source for source in sources if source not in skipped]
 
     def advance(self, source: Source, rows: int) -> None:
         if entry := self._entry(source):

@@ -18,14 +18,20 @@ Fill = Callable[[memoryview], int]
 """Reads into a buffer, and returns how many bytes; 0 at the end."""
 
 
+def first_bytes(is_stream: bool) -> int:
+    """A file's first chunk is small, to check its header quickly. A stream's is its whole sample."""
+    return _CHUNK_BYTES if is_stream else _FIRST_BYTES
+
+
 class Chunks:
     """The reader says how much of each chunk it used; the rest starts the next one."""
 
-    def __init__(self, fill: Fill, source: str, encoding: str) -> None:
+    def __init__(self, fill: Fill, source: str, encoding: str, is_stream: bool = False) -> None:
         self._fill = fill if encoding == "utf-8" else _transcoded(fill, encoding)
         self._source, self._encoding = source, encoding
         self._unused = self._partial_line = np.empty(0, np.uint8)
-        self._size = _FIRST_BYTES
+        self._size = first_bytes(is_stream)
+        self._ended_if_put_back: bool | None = None
         self._at_start = True
         self.line = 1
         """The number of the next chunk's first line."""
@@ -33,6 +39,9 @@ class Chunks:
         """Whether the last chunk has been given."""
 
     def read(self) -> np.ndarray:
+        if self._ended_if_put_back is not None:
+            self.ended, self._ended_if_put_back = self._ended_if_put_back, None
+            return self._unused
         held = len(self._unused) + len(self._partial_line)
         if held > limits.LINE_BYTES:
             raise DataError(
@@ -51,6 +60,10 @@ class Chunks:
             data = data[3:] if data[:3].tobytes() == codecs.BOM_UTF8 else data
         self._unused = self._checked(data)
         return self._unused
+
+    def put_back(self) -> None:
+        """Have the next `read` give the same chunk again, without waiting for more."""
+        self.ended, self._ended_if_put_back = False, self.ended
 
     def consume(self, size: int, lines: int) -> None:
         self._unused = self._unused[size:]

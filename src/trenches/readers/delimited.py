@@ -8,13 +8,14 @@ from trenches.errors import DataError
 from trenches.jit.memory import pooled
 from trenches.jit.text import Grid, read_only
 from trenches.readers import tokenizer
-from trenches.readers.block import Block, Header
+from trenches.readers.block import Block, Header, folded
 from trenches.readers.chunks import Chunks
 from trenches.readers.header import FirstRow, find_header
 from trenches.readers.request import Request
 
 _CELLS_IN_BLOCK = 2**20
 _ROWS_IN_BLOCK = 2**16
+_TITLE_LINES_AWAITED = 10
 
 
 def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Block]:
@@ -58,7 +59,11 @@ def _first_row(chunks: Chunks, source: str, request: Request) -> tuple[FirstRow,
                     f"{source}, line {found.lines_before + 1}: this is not UTF-8 text. Name its "
                     "encoding with --encoding, such as utf-16-le, or its format with --format."
                 )
-            return found, data
+            is_named = not landmarks or any(folded(cell) in landmarks for cell in found.cells)
+            # On a stream, a title may arrive before the header does.
+            if is_named or chunks.ended or text.count("\n") > _TITLE_LINES_AWAITED:
+                return found, data
+            continue
         if text.strip(' \t\r\n,;|"'):
             raise DataError(f"{source}, line 1: a cell is too long to be a column's name.")
     return None

@@ -1,7 +1,6 @@
 """Tables whose columns are already Arrow arrays."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,9 +33,22 @@ def column_names(schema: pa.Schema) -> list[str]:
     return ["" if name.startswith("__index_level_") else name for name in schema.names]
 
 
-def as_table(frame: Any) -> pa.Table:
-    if isinstance(frame, pa.Table):
-        return frame
-    if type(frame).__module__.startswith("pandas"):
-        return pa.Table.from_pandas(frame, preserve_index=False)
-    return pa.table(frame)
+def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Small batches joined, since each block has a fixed cost."""
+    held: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in batches:
+        step = rows_in_block(batch.num_columns)
+        if held and rows + batch.num_rows > step:
+            yield from _joined(held)
+            held, rows = [], 0
+        held.append(batch)
+        rows += batch.num_rows
+    yield from _joined(held)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    try:
+        return [pa.concat_batches(batches)] if len(batches) > 1 else batches
+    except pa.ArrowException:  # Dictionaries that do not unify, or over 2 GiB of text.
+        return batches

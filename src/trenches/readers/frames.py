@@ -1,0 +1,74 @@
+"""pandas, Polars and Arrow tables as Arrow tables. Only `object` columns go through Python."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from trenches.errors import DataError
+from trenches.readers.objects import array_of
+
+
+def as_table(frame: Any) -> pa.Table:
+    if isinstance(frame, pa.Table):
+        return frame
+    classes = {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(frame).__mro__}
+    if "pandas.DataFrame" in classes:
+        columns = [_from_pandas(column) for _, column in frame.items()]
+        return pa.Table.from_arrays(columns, [_name(name) for name in frame.columns])
+    if classes & {"polars.DataFrame", "polars.LazyFrame"}:
+        return _from_polars(frame.collect() if "polars.LazyFrame" in classes else frame)
+    cause = ""
+    if isinstance(frame, Mapping | pa.RecordBatch) or hasattr(frame, "__arrow_c_stream__"):
+        try:
+            return pa.table(frame)
+        except (pa.ArrowException, TypeError, ValueError) as error:
+            cause = f" ({error})"
+    raise DataError(
+        f"Data of type {type(frame).__name__} is not a table{cause}. "
+        "Give a pandas, Polars or Arrow table, a path, or a list of those."
+    )
+
+
+def _name(name: Any) -> str:
+    if isinstance(name, tuple):
+        return ".".join(filter(None, map(_name, name)))
+    return "" if name is None else str(name)
+
+
+def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
+    import pandas as pd
+
+    kind = column.dtype
+    if isinstance(kind, pd.SparseDtype):
+        return _from_pandas(column.sparse.to_dense())
+    if isinstance(kind, pd.CategoricalDtype):
+        codes = column.cat.codes.to_numpy()
+        values = _from_pandas(kind.categories.to_series())
+        values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), values)
+    # Arrow would store these as ordinals and pairs, or coerce one type of value to another.
+    is_spelled = isinstance(kind, pd.PeriodDtype | pd.IntervalDtype) or (
+        pd.api.types.is_object_dtype(kind)
+        and pd.api.types.infer_dtype(column).startswith(("mixed", "period", "interval"))
+    )
+    if not is_spelled:
+        try:
+            return pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError, UnicodeEncodeError):
+            pass
+    return array_of([None if gone else v for v, gone in zip(column, column.isna(), strict=True)])
+
+
+def _from_polars(frame: Any) -> pa.Table:
+    import polars as pl
+
+    # Arrow has no type for these.
+    wide = [name for name, kind in frame.schema.items() if str(kind) in ("Int128", "UInt128")]
+    objects = [name for name, kind in frame.schema.items() if kind == pl.Object]
+    if wide:
+        frame = frame.cast(dict.fromkeys(wide, pl.String))
+    table = frame.drop(objects).to_arrow(compat_level=pl.CompatLevel.newest())
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    columns |= {name: array_of(frame[name].to_list()) for name in objects}
+    return pa.table({name: columns[name] for name in frame.columns})

@@ -1,0 +1,65 @@
+"""Python values of any mix of types as one Arrow array, each keeping the meaning it has alone."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+EXACT_IN_FLOAT = 2**53
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
+
+
+def array_of(values: Sequence[Any], may_nest: bool = True) -> pa.Array:
+    """Numbers and booleans stay typed where that is exact. Any other mix becomes text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if may_nest and any(issubclass(kind, _LISTS) for kind in kinds):
+        return _lists(values)
+    try:
+        if kinds <= {str}:
+            return pa.array(values, pa.string())
+        if kinds in ({int}, {bool}, {float}):
+            return pa.array(values)
+        if kinds == {int, float}:
+            return pa.array(values, pa.float64())  # Refuses an integer that it would round.
+    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
+        pass
+    return pa.array([_spelled(value) for value in values], pa.string())
+
+
+def valid_text(text: str) -> str:
+    """JSON and Python allow half of a surrogate pair, and UTF-8 does not."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _spelled(value: Any) -> str | None:
+    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, dict | list):
+        value = json.dumps(
+            value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True
+        )
+    return valid_text(str(value))
+
+
+def _lists(values: Sequence[Any]) -> pa.Array:
+    rows = [_items(value) for value in values]
+    offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+    items = array_of(list(itertools.chain.from_iterable(rows)), may_nest=False)
+    return pa.ListArray.from_arrays(offsets, items, mask=pa.array([v is None for v in values]))
+
+
+def _items(value: Any) -> Sequence[Any]:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if isinstance(value, np.ndarray):
+        return value.ravel().tolist()
+    if isinstance(value, str):  # As it would be split in a block that had no lists.
+        return [word.decode() for word in valid_text(value).encode().split()]
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]

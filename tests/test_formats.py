@@ -1,0 +1,131 @@
+"""Compression, the choice of format, Arrow IPC and folders."""
+
+import gzip
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from helpers import learned, read_rows, weights_of, write
+
+import trenches
+from trenches.errors import DataError
+from trenches.notices import Notices
+from trenches.readers.request import Request
+from trenches.readers.sources import sources_of
+from trenches.settings import Settings
+
+CSV = b"click,ad\n" + b"1,a\n0,b\n1,c\n" * 50
+TABLE = pa.table({"click": [1, 0, 1] * 50, "ad": ["a", "b", "c"] * 50})
+PACK = {"gzip": gzip.compress, "zstd": lambda data: pa.compress(data, "zstd", asbytes=True)}
+
+
+def blocks(path, sparse=None, **settings):
+    request = Request(Settings(**settings), Notices(), frozenset(["click"]), sparse=sparse)
+    return [block for source in sources_of(path) for block in source.blocks(request)]
+
+
+@pytest.mark.parametrize("codec", PACK)
+def test_compressed_members_are_one_file_and_any_cut_is_refused(codec):
+    pack = PACK[codec]
+    assert learned(write("log", pack(CSV[:31]) + pack(b"") + pack(CSV[31:]))) == learned(TABLE)
+    whole = pack(CSV)
+    for size in range(4, len(whole)):
+        with pytest.raises(DataError, match="cut short"):
+            trenches.Model().learn(write("cut.csv", whole[:size]), skip_bad_rows=True)
+
+
+@pytest.mark.parametrize("codec", PACK)
+def test_a_large_compressed_file_has_every_row_and_a_rising_share(codec):
+    text = "click,ad\n" + "".join(f"1,{i * 2654435761 % 2**61:x}\n" for i in range(500_000))
+    read = blocks(write("log.csv.gz", PACK[codec](text.encode())))
+    shares = [block.share_read for block in read]
+    assert sum(map(len, read)) == 500_000
+    assert shares == sorted(shares)
+    assert shares[0] < shares[-1] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "form"),
+    [
+        ("a.VW.GZ", "1 | a", "vw"),
+        ("a.svm", "1", "libsvm"),
+        ("a.txt", "\n1 |user a b |ad c", "vw"),
+        ("a.txt", "-1 2.0 'tag| a b:2", "vw"),
+        ("a.txt", "# made by hand\n+1 qid:3 1:0.5 7:1e-3 # x", "libsvm"),
+        ("a.txt", "0 1:2:1 3:4:0.5", "libffm"),
+        ("a.txt", '\n {"click": 1}', "json"),
+        ("a.txt", "click|ad\n1|a b", "table"),
+        ("a.txt", "click | the ad\n1 | a b", "table"),
+        ("a.txt", "1 | New York | b\n0 | Rome | c", "table"),
+        ("a.txt", "1|New York|b\n0|Rome|c", "table"),
+        ("a.txt", "1 day|click|the ad\n0|1|c", "table"),
+    ],
+)
+def test_the_format_is_found(name, text, form):
+    header = blocks(write(name, text))[0].header
+    assert (header.sparse or ("json" if header.is_open else "table")) == form
+
+
+def test_the_flag_and_the_model_choose_the_format():
+    assert blocks(write("a.csv", "1 | a"), format="vw")[0].header.sparse == "vw"
+    assert blocks(write("a.txt", "|user a"), sparse="vw")[0].header.sparse == "vw"
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [(b"PK\3\4", "spreadsheet"), (b"BZh91AY&SY", "bzcat"), (b"\xfd7zXZ\0", "xzcat")],
+)
+def test_what_is_not_read_is_named(start, cause):
+    with pytest.raises(DataError, match=cause):
+        learned(write("a.csv", start + bytes(50)))
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_arrow_ipc(new):
+    with new("log", TABLE.schema) as writer:
+        writer.write_table(TABLE, max_chunksize=7)
+    assert learned("log") == learned(TABLE)
+    with pytest.raises(DataError, match="cannot be read as Arrow"):
+        learned(write("cut", Path("log").read_bytes()[:-30]))
+
+
+def test_a_folder_is_read_in_natural_order_with_its_partitions(cli):
+    write("logs/hour=10/city=S%C3%A3o%2FP/part-1.csv", "click,ad\n1,d\n")
+    write("logs/hour=2/city=__HIVE_DEFAULT_PARTITION__/part-10.csv", "click,ad\n0,b\n")
+    write("logs/hour=2/city=__HIVE_DEFAULT_PARTITION__/part-2.csv", "click,ad\n1,a\n")
+    write("logs/hour=3/city=x/part-0.parquet", pa.table({"click": [0], "ad": ["c"], "City": ["y"]}))
+    write("logs/hour=3/city=x/part-1.parquet", "")
+    write("logs/hour=3/city=x/part-2.csv", "click,ad\n")
+    for name in "_SUCCESS", ".hidden", "part-0.crc", "_temporary/part-0.csv":
+        write(f"logs/{name}", "not data")
+    cli("train", "logs", "-o", "m")
+    cli("predict", "m", "logs", "--keep", "ad,hour,city", "-o", "p.csv")
+    assert [(row["ad"], row["hour"], row["city"]) for row in read_rows("p.csv")] == [
+        ("a", "2", ""), ("b", "2", ""), ("c", "3", "y"), ("d", "10", "São/P"),
+    ]  # fmt: skip
+
+
+def test_resuming_a_folder_learns_only_its_new_parts(cli):
+    write("logs/day=1/part.csv", CSV)
+    cli("train", "logs", "-o", "m", "--l1=0")
+    write("logs/day=2/empty.csv", "")
+    assert cli("train", "logs", "--resume", "m", "--json").json["rows"] == 0
+    write("logs/day=2/part.csv", CSV)
+    assert cli("train", "logs", "--resume", "m", "--json").json["rows"] == 150
+    assert weights_of("m") == learned("logs")
+
+
+def test_an_empty_folder_is_an_error(cli):
+    write("logs/_SUCCESS", "")
+    assert "no data files" in cli("train", "logs", status=1).err
+    write("logs/a.csv", "")
+    write("logs/b.csv", "click,ad\n")
+    assert "no rows in any" in cli("train", "logs", status=1).err
+
+
+def test_outputs_stay_out_of_an_input_folder(cli):
+    write("logs/a.csv", CSV)
+    assert "inside the input folder" in cli("train", "logs", "-o", "logs/m", status=2).err
+    cli("train", "logs", "-o", "logs/_m")
+    cli("predict", "logs/_m", "logs", "-o", "logs/a.csv", status=2)
+    assert Path("logs/a.csv").read_bytes() == CSV

@@ -1,0 +1,120 @@
+import json
+
+import pyarrow as pa
+import pytest
+from helpers import learned, write
+from hypothesis import given
+from hypothesis import strategies as st
+from test_formats import blocks
+
+import trenches
+from trenches.errors import DataError
+from trenches.features.arrays import as_text
+from trenches.features.sample import take_sample
+from trenches.readers.json_bulk import BulkParser
+
+
+def jsonl(*rows):
+    return write("log.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def columns(path):
+    (block,) = blocks(path)
+    return {name: block.array(i).to_pylist() for i, name in enumerate(block.header.names)}
+
+
+@pytest.mark.parametrize(
+    ("values", "names"),
+    [
+        ([2**64 + 1, 2**64 + 2], ["18446744073709551617", "18446744073709551618"]),
+        ([2**53 + 1, 1.0], ["9007199254740993", "1"]),
+        (["2024-03-01", "2024-03-01T10:00:00Z"], ["2024-03-01", "2024-03-01T10:00:00Z"]),
+        ([7, "7", 7.0, "007", True, None, float("nan")], ["7", "007", "true"]),
+        ([["a b", 1], "c", [], None, [2**70]], ["a b", "1", "c", str(2**70)]),
+        ([[None], []], []),
+        (["\ud800", "e\u0301"], ["\\ud800", "é"]),
+    ],
+)
+def test_values_keep_their_meaning(values, names):
+    weights = learned(jsonl(*({"click": 1, "x": value} for value in values)))
+    assert set(weights) == {"(intercept)", *(f"x={name}" for name in names)}
+
+
+def test_a_messy_file_equals_the_clean_table():
+    text = '\ufeff{"click":1,"u":{"id":1}}\r\n\r\n  \n {"CLICK":0,"u":null,"Ad":"a"} \n{"click":1,"ad":"b"}'
+    table = pa.table({"click": [1, 0, 1], "u.id": [1, None, None], "Ad": [None, "a", "b"]})
+    assert learned(write("log.json", text)) == learned(table)
+
+
+ROWS = st.fixed_dictionaries(
+    {"click": st.booleans()},
+    optional={
+        "n": st.none() | st.integers(-(2**63), 2**63 - 1),
+        "x": st.floats(allow_nan=False),
+        "s": st.text('aé"\\\n{', max_size=3) | st.dates().map(str),
+        "l": st.none() | st.lists(st.none() | st.dates().map(str), max_size=2),
+        "o": st.none() | st.fixed_dictionaries({}, optional={"k": st.integers(0, 3)}),
+    },
+)
+
+
+@given(st.lists(ROWS, min_size=1, max_size=6))
+def test_arrows_parser_and_the_standard_one_agree(rows):
+    path = jsonl(*rows)
+    in_bulk = columns(path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(BulkParser, "parse", lambda *_: None)
+        assert columns(path) == in_bulk
+
+
+def test_ordinary_rows_are_parsed_in_bulk(monkeypatch):
+    monkeypatch.delattr("trenches.readers.json_lines.parse_exactly")
+    rows = [{"t": "2024-01-01", "x": 1, "l": [], "n": None}, {"x": 0.5, "l": [1], "o": {"k": "a"}}]
+    assert columns(jsonl(*rows)) == {
+        "t": ["2024-01-01", None], "x": [1, 0.5], "l": [[], [1]], "n": [None, None], "o.k": [None, "a"],
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"click": 1, "ad": "a', "not valid JSON"),
+        ('{"click": 1}{"click": 0}', "not valid JSON"),
+        ("[1]", "must be a JSON object"),
+        ('{"click": 1, "ad": 1, "AD": 2}', "twice"),
+        ('{"click": 2}', "not a label"),
+        ('{"a":' * 33 + "1" + "}" * 33, "limit of 32"),
+        ('{"a":' * 50_000 + "1" + "}" * 50_000, "limit of 32"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_line_is_named_or_skipped(line, cause):
+    path = write("log.jsonl", f'{{"click": 1, "ad": "a"}}\n\n{line}\n{{"click": 0}}\n')
+    with pytest.raises(DataError, match=f"line 3.*{cause}"):
+        learned(path)
+    summary = trenches.Model().learn(path, skip_bad_rows=True)
+    assert (summary.rows, summary.skipped_rows) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('[{"click": 1}]', "one JSON array"), ('{\n  "click": 1\n}', "over several lines")],
+)
+def test_a_json_document_is_named(text, cause):
+    with pytest.raises(DataError, match=cause):
+        learned(write("log.json", text))
+
+
+def test_a_key_for_each_row_meets_the_limit():
+    with pytest.raises(DataError, match="limit of 20,000 columns"):
+        blocks(jsonl(*({f"k{i}": 1, f"j{i}": 1} for i in range(10_001))))
+
+
+def test_the_sample_joins_late_keys_and_changed_types():
+    early, late = {"click": 1, "x": 1, "pad": "p" * 200}, {"click": 0, "x": "a", "tags": ["t"]}
+    first, *rest = blocks(jsonl(*[early] * 2000, late))
+    sample, again = take_sample(first, iter(rest), "click", wait=True)
+    assert sample.header.names == ["click", "x", "pad", "tags"]
+    assert as_text(sample.array(1)).to_pylist() == ["1"] * 2000 + ["a"]
+    assert sample.array(3).to_pylist() == [None] * 2000 + [["t"]]
+    assert next(again).header.names == ["click", "x", "pad"]
