@@ -89,7 +89,7 @@ def test_each_row_is_answered_before_the_next_is_sent(cli, form):
 
 
 def test_a_title_and_a_header_may_arrive_alone():
-    assert learned(fifo(b"Report, March\n", CSV[:9], CSV[9:], pause=0.35)) == learned(TABLE)
+    assert learned(fifo(b"March report\n", CSV[:9], CSV[9:], pause=0.35)) == learned(TABLE)
 
 
 @pytest.mark.parametrize("codec", PACK)

@@ -33,10 +33,6 @@ def plain(array: pa.Array) -> pa.Array:
         return array.cast(pa.string())
     if types.is_binary_view(array.type):
         return array.cast(pa.binary())
-    if types.is_run_end_encoded(array.type):
-        import pyarrow.compute as pc
-
-        return plain(pc.run_end_decode(array))
     if types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
     return array
@@ -69,7 +65,7 @@ def spelled(array: pa.Array) -> pa.Array:
         # NumPy's spelling, like Python's and pandas', is the shortest that reads back.
         distinct, places = np.unique(array.to_numpy(zero_copy_only=False), return_inverse=True)
         return take(pa.array(distinct.astype(str).tolist(), pa.string()), places)
-    if types.is_timestamp(kind):
+    if types.is_timestamp(kind) or types.is_time(kind):
         import pyarrow.compute as pc
 
         return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+(Z|[+-]\d+)?$", r"\1")

@@ -97,7 +97,21 @@ class Block:
 
 def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
     indices = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
-    return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indices]))
+    places = pa.Array.from_buffers(pa.int64(), len(rows), [None, indices])
+    kind = _without_views(array.type)
+    return (array if kind == array.type else array.cast(kind)).take(places)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow cannot take rows from string views, which are how Polars holds text."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        items = _without_views(kind.value_type)
+        return kind if items == kind.value_type else pa.list_(items)
+    if pa.types.is_string_view(kind):
+        return pa.string()
+    return pa.binary() if pa.types.is_binary_view(kind) else kind
 
 
 @kernel

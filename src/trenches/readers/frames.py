@@ -37,7 +37,7 @@ def _name(name: Any) -> str:
 
 
 def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
-    import pandas as pd
+    import pandas as pd  # type: ignore[import-untyped, unused-ignore]
 
     kind = column.dtype
     if isinstance(kind, pd.SparseDtype):

@@ -126,7 +126,7 @@ def _flattened(names: list[str], arrays: list[pa.Array]) -> Iterator[tuple[str, 
             yield from _flattened(inner, array.flatten())
             continue
         values = array.flatten() if types.is_list(array.type) else array
-        if types.is_floating(values.type):
-            if (pc.max(pc.abs(values)).as_py() or 0) >= EXACT_IN_FLOAT:
-                raise _Inexact  # It may have been an integer.
+        largest = pc.max(pc.abs(values)).as_py() if types.is_floating(values.type) else None
+        if largest and largest >= EXACT_IN_FLOAT:
+            raise _Inexact  # It may have been an integer.
         yield name, array

@@ -25,7 +25,16 @@ def blocks_of(
             places = np.arange(done + 1, done + 1 + piece.num_rows)
             done += piece.num_rows
             share = done / total_rows if total_rows else None
-            yield Block(header, places, arrays=dict(enumerate(piece.columns)), share_read=share)
+            arrays = dict(enumerate(map(_without_runs, piece.columns)))
+            yield Block(header, places, arrays=arrays, share_read=share)
+
+
+def _without_runs(array: pa.Array) -> pa.Array:
+    if not pa.types.is_run_end_encoded(array.type):
+        return array
+    import pyarrow.compute as pc
+
+    return pc.run_end_decode(array)
 
 
 def column_names(schema: pa.Schema) -> list[str]:
