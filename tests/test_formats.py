@@ -129,3 +129,24 @@ def test_outputs_stay_out_of_an_input_folder(cli):
     cli("train", "logs", "-o", "logs/_m")
     cli("predict", "logs/_m", "logs", "-o", "logs/a.csv", status=2)
     assert Path("logs/a.csv").read_bytes() == CSV
+
+
+def test_gzip_with_a_member_for_each_line_and_padding():
+    members = b"".join(map(gzip.compress, CSV.splitlines(keepends=True)))
+    assert learned(write("log.gz", members + bytes(40_000))) == learned(TABLE)
+    with pytest.raises(DataError, match="damaged"):
+        learned(write("log.gz", members + b"1,a\n"))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("l1 =\u00a00.5", "special space"), ("label = “click”", "curly quotes")]
+)
+def test_a_pasted_config_names_the_character_at_fault(cli, line, cause):
+    config = write("c.toml", f"# Zürich\r\n{line}\r\n")
+    assert cause in cli("train", write("a.csv", CSV), "--config", config, status=2).err
+
+
+@pytest.mark.parametrize("price", ["$1.5", "#DIV/0!", "\uff11.\uff15"])
+def test_a_cell_that_spoils_a_column_of_numbers_is_named(cli, price):
+    path = write("a.csv", f"click,price\n1,0.25\n0,{price}\n1,0.5\n0,2.5\n")
+    assert f"line 3, column 'price': '{price}' is not a plain number" in cli("train", path).err

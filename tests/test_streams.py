@@ -16,6 +16,10 @@ from helpers import COMMAND, learned, weights_of, write
 from test_formats import CSV, PACK, TABLE, blocks
 
 import trenches
+from trenches.notices import Notices
+from trenches.readers.request import Request
+from trenches.readers.sources import sources_of
+from trenches.settings import Settings
 
 PATIENCE = 120
 
@@ -108,3 +112,14 @@ def test_a_fast_pipe_gives_blocks_larger_than_the_pipe():
     read = blocks(fifo(b"click,ad\n" + (b"1," + b"a" * 97 + b"\n") * 80_000))
     assert sum(map(len, read)) == 80_000
     assert max(map(len, read)) > 2**20 / 100
+
+
+@pytest.mark.parametrize("start", [b"", PACK["zstd"](CSV), b"\xff" * 4 + b"\x40" + bytes(12)])
+def test_a_stop_inside_any_reader_is_no_error(start):
+    reading, writing = os.pipe()
+    os.write(writing, start)
+    request = Request(Settings(), Notices())
+    threading.Timer(0.4, request.stop.set).start()
+    assert list(sources_of(f"/dev/fd/{reading}")[0].blocks(request)) == []
+    os.close(reading)
+    os.close(writing)

@@ -12,7 +12,8 @@ from trenches.readers.inflow import Filled
 _GZIP = re.compile(rb"\x1f\x8b")
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # The second is a skippable frame.
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
-_PIECE_BYTES = 2**20
+_PIECE_BYTES = 2**22
+_STEP_BYTES = 2**15  # zlib copies what it leaves unused, once for every member.
 
 
 def is_compressed(magic: bytes) -> bool:
@@ -32,8 +33,8 @@ class _Gunzip:
 
     def __init__(self, fill: Fill, source: str, is_stream: bool) -> None:
         self._fill, self._source, self._is_stream = fill, source, is_stream
-        self._piece = memoryview(bytearray(_PIECE_BYTES))
-        self._member, self._pending = zlib.decompressobj(_GZIP_WINDOW), b""
+        self._piece = memoryview(bytearray(_PIECE_BYTES if is_stream else _STEP_BYTES))
+        self._member, self._pending = zlib.decompressobj(_GZIP_WINDOW), self._piece[:0]
 
     def fill(self, out: memoryview) -> int:
         count = 0
@@ -45,7 +46,7 @@ class _Gunzip:
                 continue
             if self._is_stream and count:
                 break
-            self._pending = bytes(self._piece[: self._fill(self._piece)])
+            self._pending = self._piece[: self._fill(self._piece)]
             if not self._pending:
                 if not self._member.eof:
                     raise _damaged(self._source, "gzip", "it ends too early")
@@ -53,17 +54,20 @@ class _Gunzip:
         return count
 
     def _inflate(self, most: int) -> bytes:
+        step = bytes(self._pending[:_STEP_BYTES])
+        size = len(step)
         if self._member.eof:
-            self._pending = self._pending.lstrip(b"\0")  # Padding is allowed between members.
-            if not self._pending:
+            if not (step := step.lstrip(b"\0")):  # Padding is allowed after a member.
+                self._pending = self._pending[size:]
                 return b""
             self._member = zlib.decompressobj(_GZIP_WINDOW)
         try:
-            text = self._member.decompress(self._pending, most)
+            text = self._member.decompress(step, most)
         except zlib.error as error:
             raise _damaged(self._source, "gzip", error) from None
         member = self._member
-        self._pending = member.unused_data if member.eof else member.unconsumed_tail
+        unused = member.unused_data if member.eof else member.unconsumed_tail
+        self._pending = self._pending[size - len(unused) :]
         return text
 
 

@@ -75,7 +75,8 @@ def _first_line(chunks: Chunks) -> str:
         text = str(data[:_SNIFFED_BYTES].data, "utf-8", "ignore")
         line = next((s for each in text.splitlines() if (s := each.strip()) and s[0] != "#"), "")
         if len(data) > _SNIFFED_BYTES:
-            line = line.rpartition(" ")[0] or line if text.endswith(line) else line
+            if text.rstrip().endswith(line):  # Its last word may be cut.
+                line = line.rpartition(" ")[0] or line
             break
     chunks.put_back()
     return line

@@ -53,7 +53,8 @@ def _object(line: str) -> tuple[tuple[str, Any], ...]:
         pairs = _decode(line)
     except json.JSONDecodeError as error:
         problem = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise _BadRow(f"not valid JSON at character {error.colno}: {problem}.") from None
+        found = f", at {quoted(line[error.pos :], 20)}" if line[error.pos :] else ""
+        raise _BadRow(f"not valid JSON at character {error.colno}: {problem}{found}.") from None
     except RecursionError:
         raise _BadRow(_TOO_DEEP) from None
     except ValueError:

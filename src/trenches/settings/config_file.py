@@ -1,21 +1,37 @@
 """Settings from a TOML file."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from trenches.errors import SettingsError
+from trenches.errors import SettingsError, quoted
 from trenches.settings.declared import parsed
+
+_LOOKALIKES = {
+    "\u00a0\u202f\u3000": "a special space: type a plain one",
+    "\u2018\u2019\u201c\u201d\u201e": "curly quotes: type straight ones",
+}
 
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        return parsed(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        return parsed(tomllib.loads(text))
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{path}: a TOML file must be saved as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"{path}: not valid TOML: {error}.") from None
+        raise SettingsError(f"{path}: not valid TOML: {error}.{_shown_line(text, error)}") from None
     except SettingsError as error:
         raise SettingsError(f"{path}: {error}") from None
+
+
+def _shown_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Text pasted from a page or a word processor has characters that only look right."""
+    if not (place := re.search(r"at line (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    causes = (f" It has {cause}." for found, cause in _LOOKALIKES.items() if set(found) & set(line))
+    return f" The line is {quoted(line)}.{''.join(causes)}"
