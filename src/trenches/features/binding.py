@@ -85,7 +85,8 @@ class Binder:
                 else:
                     label = known.label if self._labelled else None
                     sample, blocks = take_sample(block, blocks, label, wait=not is_stream)
-                    encoder, block = self._encoder(self.check(sample.header), sample), next(blocks)
+                    header = sample.header
+                    encoder, block = self._encoder(self.check(header), sample), next(blocks)
             yield encoder, block
 
     def _schema_for(self, header: Header) -> Schema:

@@ -21,6 +21,7 @@ def take_sample(
     read = [first]
     while wait and sum(map(len, read)) < SAMPLE_ROWS and (block := next(rest, None)) is not None:
         read.append(block)
+    read = [_widened(block, read[-1].header) for block in read]
     parts, wanted = [], SAMPLE_ROWS
     for block in read:
         parts.append(_good_rows(block.select(slice(0, wanted)), label))
@@ -36,21 +37,25 @@ def _good_rows(block: Block, label: str | None) -> Block:
     return block.select(np.flatnonzero(~faults.bad)) if faults else block
 
 
+def _widened(block: Block, latest: Header) -> Block:
+    """With the keys that later rows of an open input have brought."""
+    header = block.header
+    if header is latest or not latest.is_open:
+        return block
+    columns = [
+        block.array(header.index(name)) if name in header else pa.nulls(len(block), pa.string())
+        for name in latest.names
+    ]
+    return dataclasses.replace(block, header=latest, arrays=dict(enumerate(columns)))
+
+
 def _joined(parts: list[Block]) -> Block:
-    header = max((part.header for part in reversed(parts)), key=lambda each: len(each.names))
     columns = {
-        column: _concatenated([_column(part, header, column) for part in parts])
-        for column in range(len(header.names))
+        column: _concatenated([part.array(column) for part in parts])
+        for column in range(len(parts[0].header.names))
     }
     places = np.concatenate([part.places for part in parts])
-    return dataclasses.replace(parts[0], header=header, places=places, grid=None, arrays=columns)
-
-
-def _column(part: Block, widest: Header, column: int) -> pa.Array:
-    if part.header is widest or not widest.is_open:
-        return part.array(column)
-    name = widest.names[column]
-    return part.array(part.header.index(name)) if name in part.header else pa.nulls(len(part))
+    return dataclasses.replace(parts[0], places=places, grid=None, arrays=columns)
 
 
 def _concatenated(pieces: list[pa.Array]) -> pa.Array:

@@ -88,7 +88,7 @@ class Feed:
             yield block
         if is_empty and not self._request.stop.is_set():
             self._empty.add(source)
-            if source.folder is None and not source.may_be_empty:
+            if source.folder is None:
                 raise DataError(f"{source.name}: there are no rows in it.")
             if source.folder and self._empty.issuperset(source.folder.parts):
                 raise DataError(f"{source.folder.name}: there are no rows in any of its files.")

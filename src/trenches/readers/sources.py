@@ -26,7 +26,7 @@ class Source(abc.ABC):
     name: str
     size = 0
     """In bytes or rows, to weigh its part in the progress."""
-    is_in_memory = is_stream = may_be_empty = False
+    is_in_memory = is_stream = False
     folder: "Folder | None" = None
     """The folder that it is a part of. A part may be empty, unless all are."""
 
