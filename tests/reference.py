@@ -35,16 +35,36 @@ def sigmoid(log_odds):
     return 1 / (1 + math.exp(-max(-35, min(35, log_odds))))
 
 
-class Ftrl:
-    def __init__(self, alpha=0.1, beta=0.1, l1=1.0, l2=1.0):
+class Learner:
+    """Every rule and rate."""
+
+    def __init__(
+        self,
+        alpha=0.1,
+        beta=0.1,
+        l1=1.0,
+        l2=1.0,
+        rule="ftrl",
+        rate="gradients",
+        rate_power=0.5,
+        min_count=10,
+    ):
         self.alpha, self.beta, self.l1, self.l2 = alpha, beta, l1, l2
-        self.z, self.n = defaultdict(float), defaultdict(float)
+        self.rule, self.rate, self.power, self.min_count = rule, rate, rate_power, min_count
+        self.z, self.n, self.w = defaultdict(float), defaultdict(float), defaultdict(float)
+        self.counts, self.sightings, self.rows = defaultdict(float), Counter(), 0
+
+    def eta(self, i):
+        n = self.rows if self.rate == "global" else self.n[i]
+        return self.alpha / (self.beta + n**self.power)
 
     def weight(self, i):
+        if self.rule not in ("ftrl", "rda"):
+            return self.w[i]
         z = self.z[i]
         if abs(z) <= self.l1:
             return 0.0
-        rate = (self.beta + math.sqrt(self.n[i])) / self.alpha + self.l2
+        rate = (self.beta + self.n[i] ** self.power) / self.alpha + self.l2
         return -(z - math.copysign(self.l1, z)) / rate
 
     def predict(self, x):
@@ -52,9 +72,21 @@ class Ftrl:
 
     def learn(self, x, y, weight=1.0):
         p = self.predict(x)
-        for i, value in x.items():
-            g = weight * (p - y) * value
-            s = (math.sqrt(self.n[i] + g * g) - math.sqrt(self.n[i])) / self.alpha
-            self.z[i] += g - s * self.weight(i)
-            self.n[i] += g * g
+        self.rows += weight > 0
+        for i, value in x.items() if weight else ():
+            g, w, before = weight * (p - y) * value, self.weight(i), self.n[i]
+            self.sightings[i] += 1
+            self.counts[i, y] += weight
+            clicks, others = self.counts[i, 1], self.counts[i, 0]
+            by_counts = clicks * others / (clicks + others)
+            self.n[i] = by_counts if self.rate == "counts" else before + g * g
+            s = (self.n[i] ** self.power - before**self.power) / self.alpha
+            self.z[i] += g - s * w * (self.rule == "ftrl")
+            if self.rule == "fobos":
+                w -= self.eta(i) * g
+                self.w[i] = math.copysign(max(0, abs(w) - self.eta(i) * self.l1), w)
+            elif self.rule == "ogd" or (
+                self.rule == "ogd-count" and self.sightings[i] > self.min_count
+            ):
+                self.w[i] -= self.eta(i) * g
         return p

@@ -45,7 +45,7 @@ def mixed(ads):
 def test_progressive_predictions_match_the_slow_version(cli, mixed, rule, crosses):
     settings = {"numeric": "age", "text": "query", "weight": "w", "cross": crosses} | rule
     cli("train", write("log.csv", mixed), *flags(settings), "--predictions", "p.csv", "-o", "m")
-    slow, parts = reference.Ftrl(**rule), [cross.split(":") for cross in crosses]
+    slow, parts = reference.Learner(**rule), [cross.split(":") for cross in crosses]
     rows = [(reference.features(r, KINDS, parts), r["click"], r["w"]) for r in mixed.to_pylist()]
     expected = [slow.learn(*row) for row in rows]
     np.testing.assert_allclose(read_probabilities("p.csv"), expected, rtol=0, atol=1e-9)
@@ -58,7 +58,7 @@ def test_progressive_predictions_match_the_slow_version(cli, mixed, rule, crosse
 def test_passes_and_no_intercept(mixed):
     model = trenches.Model(numeric="age", text="query", ignore="w", intercept=False, passes=3)
     summary = model.learn(mixed)
-    slow = reference.Ftrl()
+    slow = reference.Learner()
     rows = [(reference.features(r, KINDS, intercept=False), r["click"]) for r in mixed.to_pylist()]
     first = [slow.learn(*row) for row in rows * 3][: len(rows)]
     np.testing.assert_allclose(model.predict(mixed), [slow.predict(x) for x, _ in rows], atol=1e-9)

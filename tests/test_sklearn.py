@@ -28,7 +28,7 @@ def test_dense_sparse_and_partial_fits_match_the_slow_version():
     random = np.random.default_rng(0)
     X = random.normal(size=(500, 6)) * (random.random((500, 6)) < 0.6)
     y, w = np.where(X[:, 0] + random.normal(size=500) > 0, "yes", "no"), random.random(500) * 2
-    slow = reference.Ftrl()
+    slow = reference.Learner()
     for row, label, weight in zip(X, y, w, strict=True):
         slow.learn(dict(enumerate(row)) | {"intercept": 1}, label == "yes", weight)
     in_parts = FTRLClassifier()

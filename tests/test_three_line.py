@@ -14,7 +14,7 @@ FLAGS = [f"--{name}={value}" for name, value in SETTINGS.items()]
 @pytest.fixture
 def halfway():
     """Three lines as the Java program writes them after 2,000 rows, and 100 more rows."""
-    random, slow = np.random.default_rng(0), reference.Ftrl(**SETTINGS)
+    random, slow = np.random.default_rng(0), reference.Learner(**SETTINGS)
     X = random.uniform(-1, 1, (2100, 12))
     y = (3 * X[:, 10] + random.normal(size=2100) > 0).astype(int)
     for row, label in zip(X[:2000], y, strict=False):

@@ -3,6 +3,9 @@
 LINE_BYTES = 16 * 2**20
 COLUMNS = 20_000
 CROSSES = 10_000
+VARIANTS = 256
+SHARED_VALUE_VARIANTS = 64
+ROWS_IN_QUERY = 1_000_000
 FEATURES_IN_ROW = 1_000_000
 
 # Together these keep n, a sum of (weight * value) squared, far inside a float64.

@@ -50,11 +50,17 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         *,
+        rule: str = "ftrl",
+        rate: str = "gradients",
         alpha: float = 0.1,
         beta: float = 0.1,
         l1: float = 1.0,
         l2: float = 1.0,
+        min_count: int = 10,
         intercept: bool = True,
+        inclusion: str | None = None,
+        precision: str = "float64",
+        seed: int = 0,
         passes: int = 1,
         ignore: Any = None,
         categorical: Any = None,
@@ -66,6 +72,8 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         threads: int | None = None,
     ) -> None:
         self.alpha, self.beta, self.l1, self.l2 = alpha, beta, l1, l2
+        self.rule, self.rate, self.min_count = rule, rate, min_count
+        self.inclusion, self.precision, self.seed = inclusion, precision, seed
         self.intercept, self.passes, self.threads = intercept, passes, threads
         self.ignore, self.categorical, self.bucket = ignore, categorical, bucket
         self.numeric, self.text, self.cross = numeric, text, cross
@@ -165,7 +173,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     def _weights_of(self, wanted: np.ndarray) -> np.ndarray:
         state = self.model_._state
         with state.lock:
-            return state.engine.weights(state.engine.table.find(wanted), 0).copy()
+            return state.engine.weights_of(wanted, 0).copy()
 
     def _frame_weights(self) -> pa.Table:
         weights = self.model_.weights()

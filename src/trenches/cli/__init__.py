@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from trenches.cli.parser import build_parser
+from trenches.cli.parser import parse
 from trenches.cli.voice import say
 from trenches.errors import SettingsError, TrenchesError
 
@@ -23,7 +23,7 @@ def main() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
-    args = build_parser().parse_args(arguments)
+    args = parse(arguments)
     try:
         status = importlib.import_module(f"trenches.cli.{args.module}").run(args)
         sys.stdout.flush()

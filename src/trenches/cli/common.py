@@ -20,6 +20,8 @@ from trenches.notices import Notices
 from trenches.output.files import check_writable
 from trenches.readers.folders import is_passed_over
 from trenches.readers.sources import File, Source, sources_of
+from trenches.settings.config_file import read_config
+from trenches.settings.declared import parsed
 
 
 class _CompileNotice(event.Listener):
@@ -76,6 +78,10 @@ def command_sources(args: argparse.Namespace, outputs: list[Path | None]) -> lis
             if os.path.samestat(path.stat(), printed):
                 raise SettingsError(f"{path} is an input, and standard output goes to it.")
     return sources
+
+
+def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return (read_config(args.config) if args.config else {}) | parsed(given_settings(args))
 
 
 def scoring_job(args: argparse.Namespace) -> Job:

@@ -2,23 +2,21 @@
 
 import argparse
 
-from trenches.cli.common import check_outputs
-from trenches.cli.parser import given_settings
+from trenches.cli.common import check_outputs, chosen_settings
 from trenches.cli.voice import say
 from trenches.errors import SettingsError
 from trenches.model import file, three_line
 from trenches.notices import Notices
 from trenches.output.terminal import counted
 from trenches.settings import Settings
-from trenches.settings.config_file import read_config
-from trenches.settings.declared import parsed
 
 
 def run(args: argparse.Namespace) -> None:
-    given = (read_config(args.config) if args.config else {}) | parsed(given_settings(args))
+    given = chosen_settings(args)
     if given.get("intercept"):
         raise SettingsError("A three-line model has no intercept.")
     check_outputs([args.output], [args.file, args.config])
-    state = three_line.read(args.file, Settings().changed(given), Notices(say))
+    file.check_replaceable(args.output)
+    state = three_line.read(args.file, Settings.new(given), Notices(say))
     file.save(state, args.output)
     say("note", f"Wrote {counted(len(state.trained_schema.columns), 'column')} to {args.output}")

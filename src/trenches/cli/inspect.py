@@ -15,19 +15,21 @@ _MOST_FILES = 10
 
 def run(args: argparse.Namespace) -> None:
     state, manifest = file.load(args.model)
+    names = list(state.settings.of_variants)
     facts = {
         "kind": manifest["kind"],
         "format_version": manifest["version"],
         "digest": manifest["digest"],
         "rows": state.history.rows,
-        "features": state.engine.table.size,
-        "table_bytes": state.engine.table.nbytes,
+        "features": state.engine.size,
+        "table_bytes": state.engine.nbytes,
         "file_bytes": args.model.stat().st_size,
-        "variants": {"default": {"nonzero": state.engine.nonzero[0]}},
+        "variants": {name: {"nonzero": state.engine.nonzero(n)} for n, name in enumerate(names)},
+        "best": names[state.best],
         "settings": state.settings.stored(),
         "columns": how_taken(state.schema),
         "files": [dataclasses.asdict(each) for each in state.history.files],
-        "top": state.weights(args.top).to_pylist(),
+        "top": state.weights(state.any_variant(args.variant), args.top).to_pylist(),
     }
     print(json.dumps(facts, allow_nan=False) if args.json else _for_people(facts))
 
@@ -38,13 +40,22 @@ def _for_people(facts: dict[str, Any]) -> str:
         ["digest", facts["digest"]],
         ["rows learned", f"{facts['rows']:,}"],
         ["features", f"{facts['features']:,}"],
-        ["non-zero", f"{facts['variants']['default']['nonzero']:,}"],
+        ["non-zero", f"{next(iter(facts['variants'].values()))['nonzero']:,}"],
         ["size", f"{size(facts['file_bytes'])} on disk, {size(facts['table_bytes'])} in memory"],
     ]
     settings = [
         [name, json.dumps(value, ensure_ascii=False)]
         for name, value in facts["settings"].items()
-        if value not in (None, ())
+        if value not in (None, ()) and name != "variants"
+    ]
+    variants = [
+        [
+            name,
+            f"{facts['variants'][name]['nonzero']:,} non-zero",
+            "best" * (name == facts["best"]),
+            json.dumps(own, ensure_ascii=False),
+        ]
+        for name, own in (facts["settings"]["variants"] or {}).items()
     ]
     files = [
         [each["name"], f"{each['rows']:,} rows", "" if each["finished"] else "stopped early"]
@@ -56,6 +67,7 @@ def _for_people(facts: dict[str, Any]) -> str:
     sections = {
         "Model": aligned(sizes),
         "Settings": aligned(settings),
+        "Variants": aligned(variants, right=[1]),
         "Columns": columns_text(facts["columns"]),
         f"Files learned (the last {len(files)} of {len(facts['files']):,})": aligned(files),
         "Strongest features": aligned(top, right=[0]),

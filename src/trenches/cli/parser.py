@@ -1,16 +1,20 @@
 """The commands and their flags. The flags of settings come from their declaration."""
 
 import argparse
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from trenches import __version__
+from trenches.errors import quoted, suggestion
 from trenches.settings import declared, values
 from trenches.settings.declared import DECLARED, flag
 
 Parser = argparse.ArgumentParser
 
 _READING = [name for name, field in DECLARED.items() if field.metadata["group"] == declared.READING]
+_FLAGS = [name for name in DECLARED if name != "variants"]
 _SCORING = [*_READING, "threads", "window", "progress_every"]
 
 
@@ -27,9 +31,19 @@ def build_parser() -> Parser:
         name = declare.__name__.strip("_")
         text = declare.__doc__
         command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
-        command.set_defaults(module=declare.__name__.lstrip("_"))
+        command.set_defaults(module=declare.__name__.lstrip("_"), command=command)
         declare(command)
     return parser
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = build_parser()
+    args, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        flags = re.findall(r"--[\w-]+", args.command.format_usage())
+        hint = suggestion(unknown[0].partition("=")[0], flags)
+        args.command.exit(2, f"error: unrecognized argument {quoted(unknown[0])}.{hint}\n")
+    return args
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
@@ -46,8 +60,14 @@ def _train(command: Parser) -> None:
     command.add_argument(
         "--predictions", type=Path, metavar="FILE", help="write each row's progressive prediction"
     )
+    command.add_argument(
+        "--grid", action="append", default=[], metavar="NAME=A,B", help="a variant for each value"
+    )
+    command.add_argument(
+        "--tune", action="store_true", help="try a grid of alpha, beta and l1, and save the best"
+    )
     _json(command)
-    _settings(command, list(DECLARED))
+    _settings(command, _FLAGS)
 
 
 def _predict(command: Parser) -> None:
@@ -58,6 +78,7 @@ def _predict(command: Parser) -> None:
     command.add_argument(
         "--keep", action=_Listed, default=[], metavar="COLS", help="columns to copy to the output"
     )
+    _variant(command)
     _settings(command, _SCORING)
 
 
@@ -73,6 +94,7 @@ def _inspect(command: Parser) -> None:
     """Show a model's settings, sizes and strongest features."""
     _model(command)
     command.add_argument("--top", type=_count, default=20, metavar="N", help="features to show")
+    _variant(command)
     _json(command)
     _settings(command, ["threads"])
 
@@ -84,6 +106,7 @@ def _export(command: Parser) -> None:
     command.add_argument(
         "--as", dest="form", choices=("serving", "weights", "three-line"), default="serving"
     )
+    _variant(command)
     _settings(command, ["threads"])
 
 
@@ -92,7 +115,7 @@ def _import_(command: Parser) -> None:
     command.add_argument("file", type=Path, metavar="THREE_LINE_FILE")
     _output(command, "MODEL", "where to save the model", required=True)
     command.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
-    _settings(command, list(DECLARED))
+    _settings(command, _FLAGS)
 
 
 def _simulate(command: Parser) -> None:
@@ -117,6 +140,10 @@ def _data(command: Parser) -> None:
 
 def _output(command: Parser, kind: str, meaning: str, required: bool = False) -> None:
     command.add_argument("-o", "--output", type=Path, metavar=kind, help=meaning, required=required)
+
+
+def _variant(command: Parser) -> None:
+    command.add_argument("--variant", metavar="NAME", help="a name, or best (default: the control)")
 
 
 def _json(command: Parser) -> None:

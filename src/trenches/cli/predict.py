@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> None:
     job = scoring_job(args)
     kept: list[str] | None = None
     with table_writer(args.output) as write:
-        for batch, predicted in scoring.predict(job, args.keep):
+        for batch, predicted in scoring.predict(job, args.keep, args.variant):
             block = batch.block
             kept = _kept_names(args.keep, block.header) if kept is None else kept
             absent = [name for name in kept if name not in block.header]

@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from trenches.cli import SIGNALLED
-from trenches.cli.common import check_outputs, command_sources, print_summary
-from trenches.cli.parser import given_settings
+from trenches.cli.common import check_outputs, chosen_settings, command_sources, print_summary
 from trenches.cli.voice import say
-from trenches.engine.learner import Learner
 from trenches.errors import SettingsError
 from trenches.model import file
 from trenches.model.interrupts import on_signals
@@ -22,56 +20,75 @@ from trenches.model.resumed_settings import resumed_settings
 from trenches.model.state import State
 from trenches.model.training import Training
 from trenches.notices import Notices
+from trenches.output.terminal import printable
 from trenches.settings import Settings
-from trenches.settings.config_file import read_config
-from trenches.settings.declared import parsed
+from trenches.settings.grids import with_grid
 
 
 def run(args: argparse.Namespace) -> int:
-    given = (read_config(args.config) if args.config else {}) | parsed(given_settings(args))
-    output = args.output or args.resume
+    given, output = (
+        with_grid(chosen_settings(args), args.grid, args.tune),
+        args.output or args.resume,
+    )
     if "-" in (str(output), str(args.predictions)):
         raise SettingsError("Standard output carries the summary: give a file's name instead of -.")
     sources, notices = command_sources(args, [output, args.predictions]), Notices(say)
     check_outputs([output, args.predictions], [args.config])
     check_outputs([args.predictions], [args.resume])
-    state = _starting_state(args.resume, given, notices)
+    if output:
+        file.check_replaceable(output)
+    state = _starting_state(args, given, notices)
     job = Job(state, sources, state.settings, notices, shows_progress=True)
     with contextlib.ExitStack() as stack:
-        record = stack.enter_context(_predictions(args.predictions)) if args.predictions else None
+        record = args.predictions and stack.enter_context(_predictions(args.predictions, state))
         training = Training(job, args.relearn, output, record)
         arrived = stack.enter_context(on_signals(training.interrupt, signal.SIGINT, signal.SIGTERM))
         summary = training.run()
         is_saved = output is not None and state.schema is not None
+        keeps_best = args.tune and not summary.interrupted
         if is_saved:
-            file.save(state, output)
+            file.save(state.only(state.best) if keeps_best else state, output)
     print_summary(summary, args.json)
     if summary.interrupted:
-        say("note", "Stopped early." + f" Go on with --resume {output}" * is_saved)
+        say("note", "Stopped early." + _way_on(args, state, training.passes_done) * is_saved)
     if not args.json:
-        print(f"\nSaved {output}" if is_saved else "\nNot saved" + ": give -o MODEL" * (not output))
+        saved = f"Saved {f'the best, {summary.best}, as ' * keeps_best}{output}"
+        print(
+            "\n" + printable(saved if is_saved else "Not saved" + ": give -o MODEL" * (not output))
+        )
     return SIGNALLED + arrived[0] if summary.interrupted else 0
 
 
-def _starting_state(resume: Path | None, given: dict[str, Any], notices: Notices) -> State:
-    if resume is None:
-        settings = Settings().changed(given)
-        return State(settings, Learner(settings))
-    state = file.load(resume)[0]
-    state.settings = resumed_settings(state, given, notices)
+def _starting_state(args: argparse.Namespace, given: dict[str, Any], notices: Notices) -> State:
+    if args.resume is None:
+        state = State.new(Settings.new(given))
+    else:
+        state = file.load(args.resume)[0]
+        if args.tune and state.settings.variants and not args.grid:
+            given = given | {"variants": state.settings.variants}
+        state.settings = resumed_settings(state, given, notices)
+    if args.tune:
+        state.variant(None)  # Refuses one that serves none.
     return state
 
 
+def _way_on(args: argparse.Namespace, state: State, passes_done: int) -> str:
+    passes = f" --relearn --passes {state.settings.passes - passes_done}" * (passes_done > 0)
+    return f" Go on with --resume {args.output or args.resume}{passes}{' --tune' * args.tune}"
+
+
 @contextlib.contextmanager
-def _predictions(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
+def _predictions(path: Path, state: State) -> Iterator[Callable[[np.ndarray], None]]:
     import pyarrow as pa
 
     from trenches.output.tables import nullable, table_writer
 
+    names = ["probability", *(f"probability:{name}" for name in state.settings.of_variants)]
+    del names[1]
     with table_writer(path) as write:
 
         def record(predicted: np.ndarray) -> None:
-            write(pa.record_batch({"probability": nullable(predicted)}))
+            write(pa.record_batch(list(map(nullable, predicted)), names))
 
-        record(np.empty(0))
+        record(np.empty((len(names), 0)))
         yield record

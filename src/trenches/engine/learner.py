@@ -1,62 +1,85 @@
-"""A table with the rule that learns in it."""
-
-from typing import NamedTuple
+"""One set of coefficients in a table, with the rule that learns them: a variant, or one of its bags."""
 
 import numpy as np
 
-from trenches.engine import loop
+from trenches.engine import loop, storage
 from trenches.engine.probing import Search
-from trenches.engine.rules.ftrl import Ftrl
-from trenches.engine.scorer import Scorer
+from trenches.engine.rules import rule_of
 from trenches.engine.table import Table
-from trenches.features.rows import Features
+from trenches.features.keys import INTERCEPT
+from trenches.jit import draws
 from trenches.jit.lanes import WIDTH
 from trenches.jit.memory import aligned, pooled
 from trenches.settings import Settings
 
-
-class Learned(NamedTuple):
-    log_odds: np.ndarray
-    """For each variant and row, from before the row was learned."""
-    woken: np.ndarray
-    """The places in the batch of features whose weight left zero."""
+_SHARE_IN_BAG = 0.75
 
 
-class Learner(Scorer):
-    def __init__(self, settings: Settings, expected: int = 0) -> None:
-        self.table = Table([[("z", "<f8"), ("n", "<f8")]], expected)
-        self.nonzero = [0]
-        self._rule = Ftrl(settings.alpha, settings.beta, settings.l1, settings.l2)
+class Learner:
+    def __init__(self, settings: Settings, number: int, bag: int = 0) -> None:
+        """Its `number` among the table's learners tells its columns from theirs."""
+        self.settings, self.nonzero = settings, 0
+        self._rule, self._bag = rule_of(settings), bag
+        self._power = None if settings.rate_power == 0.5 else settings.rate_power
+        self.needs_sightings = "min_count" in self._rule._fields
+        has_n, suffix = settings.rate == "gradients", f".{number}" * (number > 0)
+        self._column = self._rule.coefficient + suffix
+        self.layout = storage.layout(settings.precision, self._column, f"n{suffix}" * has_n)
+        self._store = storage.store_class(settings.precision, has_n)
+        self._scratch = aligned(loop.SCRATCH_ROWS, 256)
+
+    def own_rows(self, rows: loop.Rows, keys: np.ndarray, numbers: np.ndarray) -> loop.Rows:
+        """Without the features that are outside its bag, or that dropout takes."""
+        settings = self.settings
+        is_intercept, values = keys == INTERCEPT, 1.0 if rows.values is None else rows.values
+        if settings.bags > 1:
+            drawn = draws.for_keys(draws.salt_of(settings.seed, f"bag {self._bag}"), keys)
+            values = values * (is_intercept | (drawn < _SHARE_IN_BAG))
+        if not settings.dropout:
+            return rows._replace(values=values)
+        salt = draws.salt_of(settings.seed, "dropout")
+        drawn = draws.for_features(salt, numbers, rows.offsets, keys)
+        return rows._replace(
+            values=values * (is_intercept | (drawn >= settings.dropout)),
+            shown=values * np.where(is_intercept, 1, 1 - settings.dropout),
+        )
 
     def learn(
         self,
-        features: Features,
-        labels: np.ndarray,
-        row_weights: np.ndarray,
-        bases: np.ndarray | None = None,
-    ) -> Learned:
-        lengths = np.diff(features.offsets)
-        log_odds, tally = np.zeros((1, len(labels))), np.zeros(3, np.int64)
-        if bases is not None:
-            log_odds += bases
-        woken = pooled(len(features.keys), np.int32)
-        scratch = aligned(5, lengths.max(initial=0) + WIDTH)
+        table: Table,
+        rows: loop.Rows,
+        keys: np.ndarray,
+        slots: np.ndarray | None,
+        log_odds: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the slots and the places of the features whose weight left zero.
 
-        def learn(slots: np.ndarray, search: Search | None) -> bool:
+        Without `slots`, it admits every key as it goes, which hides the wait for memory.
+        """
+        if len(keys) + WIDTH > self._scratch.shape[1]:
+            longest = np.diff(rows.offsets).max()
+            if longest + WIDTH > self._scratch.shape[1]:
+                self._scratch = aligned(loop.SCRATCH_ROWS, longest + WIDTH)
+        outcome = loop.Outcome(log_odds, pooled(len(keys), np.int32), np.zeros(3, np.int64))
+
+        def run(found: np.ndarray, search: Search | None) -> bool:
+            store = table.field(self._column, self._store)
             return loop.learn_rows(
-                self._rule, self.table.field("z"), features.offsets, slots, features.values,
-                labels, row_weights,                scratch, log_odds[0], woken, tally, search,
-            )  # fmt: skip
+                self._rule, store, self._power, rows, self._scratch, outcome, found, search
+            )
 
-        self.table.favour(features.keys)
-        if row_weights.all():
-            self.table.admit_during(features.keys, lambda search: learn(search.slots, search))
+        if slots is None:
+            slots = table.admit_during(keys, lambda search: run(search.slots, search))
         else:
-            learn(self.table.admit(features.keys, np.repeat(row_weights > 0, lengths)), None)
-        self.nonzero[0] += int(tally[loop.WOKE] - tally[loop.SLEPT])
-        return Learned(log_odds, woken[: tally[loop.WOKE]])
+            run(slots, None)
+        _, woke, slept = outcome.tally.tolist()
+        self.nonzero += woke - slept
+        return slots, outcome.woken[:woke]
 
-    def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
-        out = pooled(len(slots) + WIDTH, np.float64)
-        loop.read_weights(self._rule, self.table.field("z"), slots, np.empty(WIDTH), out)
+    def read(
+        self, table: Table, slots: np.ndarray, n: np.ndarray | None, roots: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The weights. `roots`, with room for WIDTH more, is filled with sqrt(n)."""
+        out, store = pooled(len(slots) + WIDTH, np.float64), table.field(self._column, self._store)
+        loop.read_state(self._rule, store, self._power, slots, n, self._scratch[0], out, roots)
         return out[: len(slots)]

@@ -5,7 +5,7 @@ stays zero: it stands for every feature that is not in the table. So does the la
 ends every probe.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -62,8 +62,11 @@ def fetch_ahead(records: np.ndarray, slots: np.ndarray, start: int, count: int) 
 
 
 @inline
-def advance(search: Search, wanted: np.ndarray | None) -> bool:
-    """Locate the next stretch, adding the keys that are new and wanted. False if out of room."""
+def advance(search: Search, wanted: np.ndarray | None, filters: Any) -> bool:
+    """Locate the next stretch, adding new keys that are wanted and pass the filters, if any.
+
+    False if the table or the filters are out of room.
+    """
     records, homes, keys, slots, cursor, misses = search
     start, width = cursor[LOCATED], records.shape[1]
     stop = min(start + STRETCH, len(keys))
@@ -81,9 +84,11 @@ def advance(search: Search, wanted: np.ndarray | None) -> bool:
         if not present:
             if cursor[ROOM] == NO_ADDING or not _is_wanted(wanted, i):
                 slot = ABSENT
-            elif cursor[ROOM] == 0 or slot == len(records) - 1:
+            elif cursor[ROOM] == 0 or slot == len(records) - 1 or _is_full(filters):
                 cursor[LOCATED] = i
                 return False
+            elif not _passes(filters, keys[i]):
+                slot = ABSENT
             else:
                 store_word(records, slot * width, keys[i])
                 cursor[ROOM] -= 1
@@ -99,12 +104,26 @@ def _is_wanted(wanted: np.ndarray | None, i: int) -> bool:
     return wanted[i]
 
 
+@inline
+def _is_full(filters: Any) -> bool:
+    if filters is None:
+        return False
+    return filters.is_full()
+
+
+@inline
+def _passes(filters: Any, key: uint64) -> bool:
+    if filters is None:
+        return True
+    return filters.admits(key)
+
+
 @kernel
-def locate(search: Search, wanted: np.ndarray | None) -> bool:
+def locate(search: Search, wanted: np.ndarray | None, filters: Any) -> bool:
     """Carry a search to its end. False if it ran out of room."""
     while search.cursor[LOCATED] < len(search.keys):
         start = search.cursor[LOCATED]
-        if not advance(search, wanted):
+        if not advance(search, wanted, filters):
             return False
         fetch_ahead(search.records, search.slots, start, STRETCH)
     return True

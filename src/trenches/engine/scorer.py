@@ -1,30 +1,28 @@
-"""What predicting needs: a weight for each slot."""
+"""What predicting needs: a table, and for each of its variants a view and a weight in each slot."""
 
-from collections.abc import Iterator
+import abc
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from trenches.engine import loop
 from trenches.engine.table import Table
-from trenches.features.rows import Features
+from trenches.engine.view import View
+from trenches.settings import Settings
 
 
-class Scorer:
-    """Fixed weights, as in a serving model. A learner works its weights out instead."""
+class Scorer(abc.ABC):
+    table: Table
+    views: Sequence[View]
 
-    def __init__(self, expected: int = 0) -> None:
-        self.table = Table([[("weight", "<f8")]], 2 * expected)  # Most look-ups miss: keep it airy.
-        self.nonzero = [expected]
+    @abc.abstractmethod
+    def weights(self, slots: np.ndarray, variant: int) -> np.ndarray: ...
 
-    def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
-        return self.table.column("weight")[slots]
+    @abc.abstractmethod
+    def nonzero(self, variant: int) -> int: ...
 
-    def log_odds(
-        self, features: Features, slots: np.ndarray, variant: int, bases: np.ndarray | None = None
-    ) -> np.ndarray:
-        out = np.zeros(features.rows) if bases is None else bases.copy()
-        loop.score_rows(features.offsets, self.weights(slots, variant), features.values, out)
-        return out
+    @property
+    def nbytes(self) -> int:
+        return self.table.nbytes
 
     def nonzero_weights(self, variant: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Keys and weights in the order of the keys, a range at a time."""
@@ -33,9 +31,16 @@ class Scorer:
             kept = np.flatnonzero(weights)
             yield self.table.column("key")[slots[kept]], weights[kept]
 
-    def frozen(self, variant: int) -> "Scorer":
-        """A copy of one variant's non-zero weights."""
-        copy = Scorer(self.nonzero[variant])
-        for keys, weights in self.nonzero_weights(variant):
-            copy.table.insert({"key": keys, "weight": weights})
-        return copy
+
+class FixedWeights(Scorer):
+    """The non-zero weights of one variant, as in a serving model."""
+
+    def __init__(self, settings: Settings, expected: int) -> None:
+        self.table = Table([[("weight", "<f8")]], 2 * expected)  # Most look-ups miss: keep it airy.
+        self.views = [View(settings, settings.intercept)]
+
+    def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
+        return self.table.column("weight")[slots]
+
+    def nonzero(self, variant: int) -> int:
+        return self.table.size

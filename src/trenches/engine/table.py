@@ -1,11 +1,12 @@
 """The exact table: every key has its own slot, and the table grows as keys arrive."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trenches.engine import probing
+from trenches.engine.bloom import Bloom
 from trenches.errors import TrenchesError
 from trenches.jit.memory import pooled
 
@@ -52,6 +53,7 @@ class Table:
             self._homes = int(self._homes * _GROWTH)
         self._planes = self._empty_planes(self._homes)
         self._misses = np.empty(probing.STRETCH, np.int64)
+        self._cursor = np.empty(3, np.int64)
         self.size = 0
 
     @property
@@ -62,10 +64,10 @@ class Table:
     def column_types(self) -> dict[str, np.dtype]:
         return {name: self._types[plane][name] for name, (plane, _) in self._places.items()}
 
-    def field(self, name: str) -> Field:
+    def field(self, name: str, kind: Callable[[np.ndarray, int], Any] = Field) -> Any:
         """Good until the next `admit`, like slots and `column`."""
         plane, offset = self._places[name]
-        return Field(self._planes[plane], offset)
+        return kind(self._planes[plane], offset)
 
     def column(self, name: str) -> np.ndarray:
         plane = self._places[name][0]
@@ -74,12 +76,22 @@ class Table:
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The slot of each key; 0, whose state is all zero, for one that is absent."""
         slots = pooled(len(keys), np.uint32)
-        probing.locate(self._search(keys, slots, 0, probing.NO_ADDING), None)
+        probing.locate(self._search(keys, slots, 0, probing.NO_ADDING), None, None)
         return slots
 
-    def admit(self, keys: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
-        """`find`, adding the keys that are new and `wanted`."""
-        return self.admit_during(keys, lambda search: probing.locate(search, wanted))
+    def admit(
+        self, keys: np.ndarray, wanted: np.ndarray | None = None, bloom: Bloom | None = None
+    ) -> np.ndarray:
+        """`find`, adding the keys that are new, `wanted`, and seen often enough for the `bloom`."""
+
+        def locate(search: probing.Search) -> bool:
+            while not probing.locate(search, wanted, bloom and bloom.filters):
+                if bloom is None or not bloom.filters.is_full():
+                    return False
+                bloom.roll()
+            return True
+
+        return self.admit_during(keys, locate)
 
     def admit_during(self, keys: np.ndarray, work: Callable[[probing.Search], bool]) -> np.ndarray:
         """`admit`, by `work` that advances the search as it goes, to hide the wait for memory.
@@ -104,8 +116,8 @@ class Table:
         Common keys are sampled most, so most look-ups end at their first probe. That halves their
         cost, and changes no result.
         """
-        sample = keys[: len(keys) // _PROMOTED_SHARE]
-        if len(sample):
+        if len(keys) >= _PROMOTED_SHARE:
+            sample = keys[: len(keys) // _PROMOTED_SHARE]
             swaps = np.empty((len(sample), 2), np.int64)
             count = probing.promote(self._planes[0], self._homes, sample, swaps)
             for plane in self._planes[1:]:
@@ -138,7 +150,9 @@ class Table:
             most *= 2
 
     def _search(self, keys: np.ndarray, slots: np.ndarray, start: int, room: int) -> probing.Search:
-        cursor = np.array([start, start, room], np.int64)
+        cursor = self._cursor
+        cursor[probing.LOCATED] = cursor[probing.HOMED] = start
+        cursor[probing.ROOM] = room
         return probing.Search(self._planes[0], self._homes, keys, slots, cursor, self._misses)
 
     def _empty_planes(self, homes: int) -> list[np.ndarray]:

@@ -42,6 +42,8 @@ class Batch:
     largest: dict[str, float]
     bases: np.ndarray | None = None
     """What to add to each row's log-odds."""
+    dropped: int = 0
+    """How many of the rows that are not kept were dropped by subsampling."""
 
     @property
     def rows(self) -> int:
@@ -51,8 +53,8 @@ class Batch:
         """Values for the kept rows, with NaN put in for the skipped ones."""
         if self.kept is None:
             return values
-        full = np.full(len(self.block), np.nan)
-        full[self.kept] = values
+        full = np.full((*values.shape[:-1], len(self.block)), np.nan)
+        full[..., self.kept] = values
         return full
 
     def names(self, places: np.ndarray) -> pa.Array:

@@ -10,6 +10,7 @@ from trenches.features.encoder import Encoder
 from trenches.features.matrices import refuse_unlabelled
 from trenches.features.sample import take_sample
 from trenches.features.schema import Schema
+from trenches.features.signals import used_signals
 from trenches.features.sparse_names import namespaces_in
 from trenches.features.suspects import warn_of_suspects
 from trenches.notices import Notices
@@ -32,12 +33,15 @@ class Binder:
         labelled: bool,
         learns: bool = False,
         also: Collection[str] = (),
+        unused: Collection[str] = (),
     ) -> None:
-        """`also` has the names or patterns of further columns that the job uses."""
+        """`also` has the names or patterns of further columns that the job uses. It does without
+        the model's `unused` ones.
+        """
         self.schema = known
         self._settings, self._notices = settings, notices
         self._labelled, self._learns, self._also = labelled, learns, also
-        self._is_new = known is None
+        self._is_new, self._unused = known is None, unused
         self._namespaces = {c.name for c in known.columns[:-1]} if known and known.sparse else set()
         labels = frozenset([folded(known.label)]) if known and known.label else None
         expected = known.known_names if known else frozenset(map(folded, settings.ignore))
@@ -49,12 +53,15 @@ class Binder:
     def check(self, header: Header) -> Schema:
         """Refuse an input that lacks a column which the job needs."""
         known = self.schema = self._schema_for(header)
+        if self._is_new:
+            for variant in self._settings.of_variants.values():
+                used_signals(known, variant)  # Refuses a name that is none of them.
         for pattern in self._also:
             roles.matching(pattern, header, header.names, "keep")
         if header.sparse:
             return known
-        needed = {column.name: "which the model uses" for column in known.columns}
-        needed = {} if header.is_open else needed
+        names = [] if header.is_open else [column.name for column in known.columns]
+        needed = {name: "which the model uses" for name in names if name not in self._unused}
         for role in roles.ROLES if self._labelled else ():
             if name := getattr(known, role):
                 needed[name] = f"which is the model's {role}"

@@ -42,6 +42,7 @@ class DictHasher:
 
     def __init__(self, planned: Schema, settings: Settings) -> None:
         self.schema, self._settings = planned, settings
+        self._intercept = settings.has_intercept
         self.largest = limits.HUGE_NUMBER
         """Numeric values from here on are left to the encoder, for its warning."""
         used = [(s, column) for s, column in enumerate(planned.columns, 1) if column.holds]
@@ -74,7 +75,7 @@ class DictHasher:
         _, found, values, signals, _ = self._out
         offsets, settings = np.zeros(len(rows) + 1, np.int64), self._settings
         size = _hash_rows(
-            data, self._plan, settings.intercept, settings.buckets_per_octave,
+            data, self._plan, self._intercept, settings.buckets_per_octave,
             self.largest if learning else limits.VALUE, offsets, found, values, signals,
         )  # fmt: skip
         if size == _ODD:

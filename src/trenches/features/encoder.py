@@ -8,11 +8,12 @@ import numpy as np
 from pyarrow import types
 
 from trenches import limits
-from trenches.errors import DataError, quoted
+from trenches.errors import DataError, SettingsError, quoted
 from trenches.features import cells, decimals, times
 from trenches.features.batch import Batch, Targets
 from trenches.features.crosses import Crosser
 from trenches.features.faults import Faults
+from trenches.features.keys import signal_seed
 from trenches.features.matrices import MatrixHasher
 from trenches.features.naming import TabularNamer
 from trenches.features.rows import Features
@@ -41,6 +42,8 @@ class Encoder:
         self.schema = schema
         self._settings, self._labelled = settings, labelled
         self._has_label_column = labelled and not header.sparse
+        by_counts = any(each.rate == "counts" for each in settings.of_variants.values())
+        self._learns_by_counts = labelled and by_counts
         self._marks, self._time_format = marks, time_format
         self._hasher: TabularHasher | SparseText | MatrixHasher
         self._namer: TabularNamer | SparseText | MatrixHasher
@@ -56,8 +59,11 @@ class Encoder:
 
     def encode(self, block: Block) -> Iterator[Batch]:
         """One batch, or several where crosses would make it too large."""
-        kept, fault = None, ""
-        rows = decimals.respelled(block, self._marks)
+        kept, fault, dropped = None, "", 0
+        if block.fates is not None:
+            kept = np.flatnonzero((block.fates["factor"] > 0) | block.fates["is_bad"])
+            dropped = len(block) - len(kept)
+        rows = decimals.respelled(block if kept is None else block.select(kept), self._marks)
         while True:
             faults = Faults(rows)
             targets = self._targets(rows, faults) if self._has_label_column else None
@@ -76,11 +82,34 @@ class Encoder:
             good = np.flatnonzero(~faults.bad)
             kept, fault = good if kept is None else kept[good], fault or faults.message
             rows = rows.select(good)
+        if targets and rows.fates is not None:
+            targets.weights = targets.weights * rows.fates["factor"]
+        if findings.has_numbers and self._learns_by_counts:
+            raise SettingsError(
+                f"{block.header.source} has features with values, which rate = counts would ignore."
+            )
         name_base = functools.partial(self._namer.names, rows, base, findings.items)
         yield Batch(
             self.schema, block, kept, fault, features, targets, base, parents, name_base,
-            findings.fractions, findings.largest, findings.bases,
+            findings.fractions, findings.largest, findings.bases, dropped,
         )  # fmt: skip
+
+    def outline(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Whether each row is a click, the key of its query, and whether it is plainly bad."""
+        rows = decimals.respelled(block, self._marks)
+        faults = Faults(rows)
+        if isinstance(self._hasher, TabularHasher):
+            labels = cells.labels(rows, rows.header.index(self.schema.label), faults)
+        else:
+            labels = self._hasher.labels(rows, faults)
+        return (labels > 0) & ~faults.bad, self.queries(rows), faults.bad
+
+    def queries(self, block: Block) -> np.ndarray:
+        keys = np.zeros(len(block), np.uint64)
+        if self.schema.query and self.schema.query in block.header:
+            column = block.array(block.header.index(self.schema.query))
+            cells.hash_array(column, signal_seed(self.schema.query), False, keys)
+        return keys
 
     def check(self, block: Block) -> None:
         """Raise what `encode` would, without hashing the columns of Arrow that cannot be wrong."""

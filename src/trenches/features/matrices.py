@@ -29,7 +29,7 @@ class MatrixHasher:
     def __init__(self, schema: Schema, settings: Settings) -> None:
         names = [column.name for column in schema.columns]
         self._signal = 1 + (names.index("") if "" in names else len(names) - 1)
-        self._intercept = settings.intercept
+        self._intercept = settings.has_intercept
 
     def hash(self, block: Block, faults: Faults) -> tuple[Features, Findings]:
         findings, lists = Findings(), block.arrays[INDICES]
@@ -42,18 +42,24 @@ class MatrixHasher:
         origins = np.arange(len(values), dtype=np.int32)
         features = Features(offsets - offsets[0], column_keys(indices), values, signals, origins)
         if len(values):
-            sizes = np.abs(values)
+            sizes, findings.has_numbers = (
+                np.abs(values),
+                bool(((values != 0) & (values != 1)).any()),
+            )
             findings.largest[str(indices[sizes.argmax()])] = sizes.max()
             if len(bad := np.flatnonzero(sizes > limits.VALUE)):
                 problem = f"column {indices[bad[0]]} is beyond the limit of ±{limits.VALUE:g}."
                 faults.add(np.isin(np.arange(len(block)), features.rows_of(bad)), lambda _: problem)
         if LABELS in block.arrays:
-            labels = cells.labels(block, LABELS, faults)
+            labels = self.labels(block, faults)
             findings.targets = Targets(labels, cells.weights(block, WEIGHTS, faults))
         features = assembly.without_repeats(features)
         if self._intercept:
             features = assembly.joined(_intercepts(len(block)), features)
         return features, findings
+
+    def labels(self, block: Block, faults: Faults) -> np.ndarray:
+        return cells.labels(block, LABELS, faults)
 
     def names(
         self, block: Block, features: Features, items: Mapping[int, pa.Array], places: np.ndarray

@@ -36,15 +36,13 @@ _PROBLEMS = {
 class SparseText:
     def __init__(self, schema: Schema, form: str, settings: Settings, labelled: bool) -> None:
         self._form, self._spaces = _FORMS[form], signals_of(schema)
-        self._intercept, self._labelled = settings.intercept, labelled
+        self._intercept, self._labelled = settings.has_intercept, labelled
 
     def hash(self, block: Block, faults: Faults) -> tuple[Features, Findings]:
         grid, rows = block.grid, len(block)
         assert grid is not None
         findings = Findings()
-        heads, problems = np.zeros((3, rows)), np.empty((rows, 2), np.int64)
-        heads[1] = 1
-        sparse_kernels.parse_heads(grid, self._form, self._labelled, heads, problems)
+        heads, problems = self._heads(block)
         findings.targets = Targets(heads[0], heads[1])
         findings.bases = heads[2] if heads[2].any() else None
 
@@ -58,6 +56,7 @@ class SparseText:
         )
         faults.add(problems[:, 0] != 0, lambda row: self._describe(block, row, *problems[row]))
         features = features.trimmed() if has_values else features._replace(values=None).trimmed()
+        findings.has_numbers = has_values
         if has_repeats:
             features = assembly.without_repeats(assembly.completed(features))
         if features.values is not None and len(features.values):
@@ -65,6 +64,18 @@ class SparseText:
             if (largest := abs(features.values[place[0]])) >= limits.HUGE_NUMBER:
                 findings.largest[self.names(block, features, {}, place)[0].as_py()] = largest
         return features, findings
+
+    def labels(self, block: Block, faults: Faults) -> np.ndarray:
+        heads, problems = self._heads(block)
+        faults.add(problems[:, 0] != 0, lambda row: self._describe(block, row, *problems[row]))
+        return heads[0]
+
+    def _heads(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        assert block.grid is not None
+        heads, problems = np.zeros((3, len(block))), np.empty((len(block), 2), np.int64)
+        heads[1] = 1
+        sparse_kernels.parse_heads(block.grid, self._form, self._labelled, heads, problems)
+        return heads, problems
 
     def names(
         self, block: Block, features: Features, items: Mapping[int, pa.Array], places: np.ndarray

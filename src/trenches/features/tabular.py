@@ -27,6 +27,8 @@ class Findings:
     """How many fractions there were in each column of integers."""
     largest: dict[str, float] = dataclasses.field(default_factory=dict)
     """The largest size in each numeric column."""
+    has_numbers: bool = False
+    """Whether sparse rows have values other than 1."""
     targets: Targets | None = None
     """Where the rows carry their own, as lines of sparse text do."""
     bases: np.ndarray | None = None
@@ -62,7 +64,7 @@ class TabularHasher:
             number_rows=_numbered(
                 np.array([s.column.kind == schema.NUMERIC for s in singles], bool)
             ),
-            intercept=settings.intercept,
+            intercept=settings.has_intercept,
         )
 
     def hash(self, block: Block, faults: Faults) -> tuple[Features, Findings]:

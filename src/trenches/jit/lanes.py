@@ -77,7 +77,17 @@ def _function(name: str) -> Any:
     return intrinsic(lambda _, value: _on_floats(FLOATS, emit, value))
 
 
-sqrt, absolute = _function("sqrt"), _function("fabs")
+sqrt, absolute, floor = _function("sqrt"), _function("fabs"), _function("floor")
+_define(
+    operator.pow, FLOATS, lambda builder, a, b: call_llvm(builder, "llvm.pow.v8f64", VECTOR, a, b)
+)
+
+
+@intrinsic
+def is_nonzero(_: Any, integers: Any) -> Any:
+    return _on_floats(
+        _MASK, lambda builder, v: builder.icmp_unsigned("!=", v, v.type(None)), integers
+    )
 
 
 @intrinsic

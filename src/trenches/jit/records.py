@@ -4,13 +4,14 @@
 those records. Keeping the places in memory takes fewer instructions than picking them from a vector.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from trenches.jit.lanes import FLOATS, WIDTH
+from trenches.jit.lanes import FLOATS, VECTOR, WIDTH
 from trenches.jit.machine import BYTE, INT32, INT64, pointer_into, splat
 
 _PAIR = ir.VectorType(ir.DoubleType(), 2)
@@ -79,3 +80,53 @@ def scatter_pairs(
             builder.store(_shuffle(builder, half, half, [at, at + 1]), pointer, align=1)
 
     return types.void(records, types.int64, places, types.int64, first, second), emit
+
+
+def _accessors(stored: Any, decode: Callable[..., Any], encode: Callable[..., Any]) -> Any:
+    """A gather and a scatter of one number in each record, which is kept as `stored`."""
+    vector = ir.VectorType(stored, WIDTH)
+
+    @intrinsic
+    def gather(_: Any, records: Any, offset: Any, places: Any, start: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            lanes = vector(ir.Undefined)
+            for lane, pointer in enumerate(_pointers(context, builder, signature, args, stored)):
+                lanes = builder.insert_element(lanes, builder.load(pointer, align=1), INT32(lane))
+            return decode(builder, lanes, VECTOR)
+
+        return FLOATS(records, types.int64, places, types.int64), emit
+
+    @intrinsic
+    def scatter(_: Any, records: Any, offset: Any, places: Any, start: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            lanes = encode(builder, args[4], vector)
+            for lane, pointer in enumerate(_pointers(context, builder, signature, args, stored)):
+                builder.store(builder.extract_element(lanes, INT32(lane)), pointer, align=1)
+
+        return types.void(records, types.int64, places, types.int64, value), emit
+
+    return gather, scatter
+
+
+def _from_upper_half(builder: Any, halves: Any, to: Any) -> Any:
+    return builder.bitcast(builder.shl(builder.zext(halves, _PLACES), _PLACES([32] * WIDTH)), to)
+
+
+def _to_upper_half(builder: Any, floats: Any, to: Any) -> Any:
+    return builder.trunc(builder.lshr(builder.bitcast(floats, _PLACES), _PLACES([32] * WIDTH)), to)
+
+
+@intrinsic
+def upper_half_step(_: Any, value: Any) -> Any:
+    """The distance between the neighbouring numbers that the upper half of a float64 can hold."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        exponent = builder.and_(builder.bitcast(args[0], _PLACES), _PLACES([0x7FF << 52] * WIDTH))
+        return builder.fmul(builder.bitcast(exponent, VECTOR), VECTOR([2.0**-20] * WIDTH))
+
+    return FLOATS(value), emit
+
+
+gather_floats, scatter_floats = _accessors(ir.DoubleType(), *[ir.IRBuilder.bitcast] * 2)
+gather_shorts, scatter_shorts = _accessors(ir.IntType(16), ir.IRBuilder.sitofp, ir.IRBuilder.fptosi)
+gather_upper_halves, scatter_upper_halves = _accessors(INT32, _from_upper_half, _to_upper_half)

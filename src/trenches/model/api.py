@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from trenches.engine.learner import Learner
 from trenches.errors import DataError, TrenchesWarning
 from trenches.metrics.losses import probabilities
 from trenches.model import exporting, file, scoring
 from trenches.model.interrupts import on_signals
 from trenches.model.job import Job
+from trenches.model.resumed_settings import resumed_settings
 from trenches.model.single_rows import SingleRows
 from trenches.model.state import State
 from trenches.model.summary import Summary
 from trenches.model.training import Training
 from trenches.notices import Notices
-from trenches.output.files import check_writable
 from trenches.readers.dicts import Dicts
 from trenches.readers.matrices import Matrix, is_matrix
 from trenches.readers.sources import Source, sources_of
 from trenches.settings import Settings
+from trenches.settings.declared import parsed
 
 FilePath = str | os.PathLike[str]
 
@@ -48,8 +48,7 @@ class Model:
     """
 
     def __init__(self, **settings: Any) -> None:
-        checked = Settings().changed(settings)
-        self._adopt(State(checked, Learner(checked)))
+        self._adopt(State.new(Settings.new(settings)))
 
     def _adopt(self, state: State) -> None:
         self._state = state
@@ -82,7 +81,7 @@ class Model:
         job = self._job(data, options)
         path = None if checkpoint is None else Path(checkpoint)
         if path:
-            check_writable(path)
+            file.check_replaceable(path)
         with self._learning:
             training = Training(job, relearn, path)
             with on_signals(training.interrupt, signal.SIGINT) as arrived:
@@ -94,10 +93,12 @@ class Model:
         _warn(job.notices)
         return summary
 
-    def predict(self, data: Any, **options: Any) -> np.ndarray:
+    def predict(self, data: Any, *, variant: str | None = None, **options: Any) -> np.ndarray:
         """The click probability of each row; NaN for one that was skipped."""
         job = self._job(data, options)
-        predicted = np.concatenate([np.empty(0), *(p for _, p in scoring.predict(job))])
+        predicted = np.concatenate(
+            [np.empty(0), *(p for _, p in scoring.predict(job, variant=variant))]
+        )
         _warn(job.notices)
         return predicted
 
@@ -108,7 +109,7 @@ class Model:
             self._single_rows.learn(row, label, weight)
         _warn(self._single_rows.notices)
 
-    def predict_one(self, row: Mapping[str, Any]) -> float:
+    def predict_one(self, row: Mapping[str, Any], *, variant: str | None = None) -> float:
         """The click probability of one dict. Before any learning, it is 0.5."""
         _check_is_dict(row)
         state = self._state
@@ -116,9 +117,9 @@ class Model:
             if state.schema is None:
                 return 0.5
             (features,) = self._single_rows.features([row])
-            log_odds = state.engine.log_odds(features, state.engine.table.find(features.keys), 0)
+            (scored,) = state.engine.score(features, state.schema, [state.variant(variant)], None)
         _warn(self._single_rows.notices)
-        return float(probabilities(log_odds)[0])
+        return float(probabilities(scored.log_odds)[0])
 
     def evaluate(self, data: Any, **options: Any) -> Summary:
         """The metrics on labelled rows, without learning from them."""
@@ -127,27 +128,31 @@ class Model:
         _warn(job.notices)
         return summary
 
-    def weights(self) -> pa.Table:
+    def weights(self, *, variant: str | None = None) -> pa.Table:
         """The `name`, `weight` and `key` of each feature that has a weight, strongest first."""
-        return self._state.weights()
+        return self._state.weights(self._state.variant(variant))
 
     def save(self, path: FilePath) -> None:
         """Write all that it takes to go on learning. The file is replaced whole or not at all."""
         file.save(self._state, Path(path))
 
-    def export(self, path: FilePath, *, form: str = "serving") -> None:
-        """Write a `serving` model of the non-zero weights, or a table of `weights`."""
-        exporting.export(self._state, Path(path), form)
+    def export(self, path: FilePath, *, form: str = "serving", variant: str | None = None) -> None:
+        """Write a `serving` model of the non-zero weights, a table of `weights`, or `three-line`."""
+        exporting.export(self._state, Path(path), form, self._state.variant(variant))
 
     def _job(self, data: Any, options: dict[str, Any]) -> Job:
         sources = _sources(data, self._state)
         return Job(self._state, sources, self._state.settings.for_call(options))
 
 
-def load(path: FilePath) -> Model:
-    """Open a file that `save`, `export` or the command line wrote."""
-    model = Model.__new__(Model)
-    model._adopt(file.load(Path(path))[0])
+def load(path: FilePath, **settings: Any) -> Model:
+    """Open a file that `save`, `export` or the command line wrote.
+
+    The `settings` are those that `--resume` would let you change.
+    """
+    model, state = Model.__new__(Model), file.load(Path(path))[0]
+    state.settings = resumed_settings(state, parsed(settings), Notices())
+    model._adopt(state)
     return model
 
 

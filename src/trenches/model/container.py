@@ -24,6 +24,10 @@ Columns = Mapping[str, np.ndarray]
 ChunkEntry = dict[str, Any]
 
 
+def is_model(file: BinaryIO) -> bool:
+    return file.read(len(_MAGIC)) == _MAGIC
+
+
 class Writer:
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._head = file, _HEAD.pack(_MAGIC, VERSION)

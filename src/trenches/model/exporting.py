@@ -9,14 +9,14 @@ from trenches.model.state import State
 FORMS = ("serving", "weights", "three-line")
 
 
-def export(state: State, path: Path, form: str) -> None:
+def export(state: State, path: Path, form: str, variant: int) -> None:
     if form == "serving":
-        file.save(state.for_serving(), path)
+        file.save(state.for_serving(variant), path)
     elif form == "weights":
         from trenches.output.tables import write_table
 
-        write_table(state.weights(), path)
+        write_table(state.weights(variant), path)
     elif form == "three-line":
-        three_line.write(state, path)
+        three_line.write(state, path, variant)
     else:
         raise SettingsError(f"A model is exported as one of {', '.join(FORMS)}, not {form!r}.")

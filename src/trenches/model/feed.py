@@ -8,11 +8,15 @@ from trenches.errors import DataError
 from trenches.features.batch import Batch
 from trenches.features.binding import Binder
 from trenches.features.encoder import Encoder
+from trenches.features.subsampling import Bound
 from trenches.model.pipeline import run_ahead
 from trenches.readers.block import Block
 from trenches.readers.sources import Source
 
 _SMALL_FRAME = 2048
+
+Thin = Callable[[Source, Iterator[Bound]], Iterator[Bound]]
+"""Marks the rows of a source that are to be dropped."""
 
 
 class Fed(NamedTuple):
@@ -31,7 +35,7 @@ class Feed:
         self._chore = chore
         self._sources, self._binder = sources, binder
         self._request = binder.request
-        self.rows = self.skipped_rows = 0
+        self.rows = self.skipped_rows = self.dropped_rows = 0
         self._first_fault = ""
         self._empty: set[Source] = set()
         self._is_small = all(s.is_in_memory and s.size <= _SMALL_FRAME for s in sources)
@@ -40,13 +44,17 @@ class Feed:
 
     @contextlib.contextmanager
     def batches(
-        self, skips: Mapping[Source, int] | None = None, cut_every: int | None = None, rows: int = 0
+        self,
+        skips: Mapping[Source, int] | None = None,
+        cut_every: int | None = None,
+        rows: int = 0,
+        thin: Thin = lambda _, bound: bound,
     ) -> Iterator[Iterator[Fed]]:
         """`skips` are rows to pass over. No batch runs across a multiple of `cut_every` rows,
         counted on from `rows`.
         """
         threads = 1 if self._is_small else self._request.settings.thread_count
-        tasks = self._tasks(skips or {}, cut_every, rows)
+        tasks = self._tasks(skips or {}, cut_every, rows, thin)
         try:
             with contextlib.closing(run_ahead(tasks, threads, self._request.stop)) as fed:
                 yield fed
@@ -55,8 +63,9 @@ class Feed:
             self._request.stop.clear()
 
     def count(self, batch: Batch) -> None:
-        self.rows += batch.rows
-        self.skipped_rows += len(batch.block) - batch.rows
+        self.rows += batch.rows + batch.dropped
+        self.dropped_rows += batch.dropped
+        self.skipped_rows += len(batch.block) - batch.rows - batch.dropped
         self._first_fault = self._first_fault or batch.fault
 
     def report_skipped(self) -> None:
@@ -94,13 +103,13 @@ class Feed:
                 raise DataError(f"{source.folder.name}: there are no rows in any of its files.")
 
     def _tasks(
-        self, skips: Mapping[Source, int], cut_every: int | None, rows: int
+        self, skips: Mapping[Source, int], cut_every: int | None, rows: int, thin: Thin
     ) -> Iterator[Iterator[Fed]]:
         total, before = sum(source.size for source in self._sources), 0
         has_end = total and not any(source.is_stream for source in self._sources)
         for source in self._sources:
             blocks = _after(self._blocks(source), skips.get(source, 0))
-            for encoder, block in self._binder.bind(blocks, source.is_stream):
+            for encoder, block in thin(source, self._binder.bind(blocks, source.is_stream)):
                 read = block.share_read if has_end else None
                 share = read and (before + read * source.size) / total
                 while cut_every and (room := cut_every - rows % cut_every) < len(block):

@@ -10,22 +10,25 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from trenches.engine.learner import Learner
+from trenches.engine.bundle import Bundle
 from trenches.engine.scorer import Scorer
-from trenches.errors import ModelFileError
+from trenches.engine.variants import Engine
+from trenches.errors import ModelFileError, SettingsError
 from trenches.features import keys
 from trenches.features.schema import CATEGORICAL, NAMESPACE, Column, Schema
 from trenches.model import container
 from trenches.model.history import History
 from trenches.model.names import Names
 from trenches.model.state import State
-from trenches.output.files import replacing
+from trenches.output.files import check_writable, replacing
 from trenches.readers.block import folded
 from trenches.settings import Settings
-from trenches.settings.declared import names_columns
+from trenches.settings.declared import FORMATS, names_columns
 
 Manifest = dict[str, Any]
 _NAMES_IN_CHUNK = 2**18
+_WORDS_IN_CHUNK = 2**21
+_DATA_SUFFIXES = {f".{name}" for name in (*FORMATS, "txt", "json", "gz", "zst", "toml", "dat")}
 
 
 def save(state: State, path: Path) -> None:
@@ -41,23 +44,25 @@ def load(path: Path) -> tuple[State, Manifest]:
         raise ModelFileError(f"{path}: {error.strerror}.") from None
 
 
+def check_replaceable(path: Path) -> None:
+    """`train -o *.csv` must not cost the user a log."""
+    check_writable(path)
+    if path.is_file() and path.stat().st_size and path.suffix.lower() in _DATA_SUFFIXES:
+        with path.open("rb") as file:
+            if not container.is_model(file):
+                raise SettingsError(f"{path} is not a model, so it is not replaced by one.")
+
+
 def write(state: State, file: BinaryIO) -> None:
     writer = container.Writer(file)
     with state.lock:
-        table = state.engine.table
         manifest: Manifest = {
             "kind": "serving" if state.is_serving else "training",
             "keys": keys.VERSION,
             "settings": state.settings.stored(),
             "schema": state.schema and state.schema.to_json(),
             "history": dataclasses.asdict(state.history),
-            "features": table.size,
-            "nonzero": list(state.engine.nonzero),
-            "state": [
-                {"first_key": f"{span.first:016x}", "last_key": f"{span.last:016x}"}
-                | writer.chunk({name: table.column(name)[slots] for name in table.column_types})
-                for span, slots in table.ranges()
-            ],
+            "tables": [_write_table(part, writer) for part in state.engine.parts],
             "names": [writer.chunk(chunk) for chunk in _name_chunks(state.names)],
         }
     writer.finish(manifest | {"digest": _digest(manifest)})
@@ -66,15 +71,47 @@ def write(state: State, file: BinaryIO) -> None:
 def read(file: BinaryIO, name: str) -> tuple[State, Manifest]:
     reader = container.Reader(file, name)
     manifest: Manifest = reader.manifest | {"version": container.VERSION}
-    settings, count = Settings().changed(manifest["settings"]), manifest["features"]
-    engine = Scorer(count) if manifest["kind"] == "serving" else Learner(settings, count)
-    engine.nonzero = manifest["nonzero"]
-    for chunk in reader.chunks(manifest["state"]):
-        engine.table.insert(chunk)
+    settings = Settings().changed(manifest["settings"])
+    sizes = [table["features"] for table in manifest["tables"]]
+    is_serving = manifest["kind"] == "serving"
+    engine = Engine.serving(settings, sizes[0]) if is_serving else Engine.learning(settings, sizes)
+    for part, stored in zip(engine.parts, manifest["tables"], strict=True):
+        _read_table(part, stored, reader)
     names = _names_from(reader.chunks(manifest["names"]))
     reader.finish()
     schema = manifest["schema"] and Schema.from_json(manifest["schema"])
     return State(settings, engine, schema, names, History.from_json(manifest["history"])), manifest
+
+
+def _write_table(part: Scorer, writer: container.Writer) -> Manifest:
+    table = part.table
+    stored: Manifest = {
+        "features": table.size,
+        "state": [
+            {"first_key": f"{span.first:016x}", "last_key": f"{span.last:016x}"}
+            | writer.chunk({name: table.column(name)[slots] for name in table.column_types})
+            for span, slots in table.ranges()
+        ],
+    }
+    if isinstance(part, Bundle):
+        stored |= {"rows": part.rows, "nonzero": part.tallies}
+        if part.bloom:
+            words = part.bloom.filters.words
+            pieces = np.split(words, range(_WORDS_IN_CHUNK, len(words), _WORDS_IN_CHUNK))
+            chunks = [writer.chunk({"word": piece}) for piece in pieces]
+            stored["filters"] = part.bloom.to_json() | {"words": chunks}
+    return stored
+
+
+def _read_table(part: Scorer, stored: Manifest, reader: container.Reader) -> None:
+    for chunk in reader.chunks(stored["state"]):
+        part.table.insert(chunk)
+    if isinstance(part, Bundle):
+        part.rows = stored["rows"]
+        part.restore_tallies(stored["nonzero"])
+        if part.bloom:
+            words = [chunk["word"] for chunk in reader.chunks(stored["filters"]["words"])]
+            part.bloom.restore(stored["filters"], np.concatenate(words))
 
 
 def _digest(manifest: Manifest) -> str:
@@ -89,7 +126,12 @@ def _digest(manifest: Manifest) -> str:
     settings = {
         name: value for name, value in manifest["settings"].items() if not names_columns(name)
     }
-    parts = [settings, taken, schema["crosses"], [chunk["sha256"] for chunk in manifest["state"]]]
+    parts = [
+        settings,
+        taken,
+        schema["crosses"],
+        [chunk["sha256"] for table in manifest["tables"] for chunk in table["state"]],
+    ]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 

@@ -25,6 +25,12 @@ class LearnedFile:
 class History:
     rows: int = 0
     """Rows learned over the model's life, each pass counted."""
+    rows_read: int = 0
+    """The same, with those that were skipped or dropped."""
+    last_query: tuple[int, float] | None = None
+    """The key of the last query that subsampling decided on, and its factor."""
+    losses: list[float] = dataclasses.field(default_factory=list)
+    """Each variant's progressive LogLoss, summed over the model's life."""
     files: list[LearnedFile] = dataclasses.field(default_factory=list)
     latest_time: float | None = None
     weighted_shares: dict[str, float] = dataclasses.field(default_factory=dict)

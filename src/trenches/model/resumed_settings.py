@@ -15,12 +15,15 @@ from trenches.settings import Settings
 from trenches.settings.declared import flag, is_stored, names_columns
 
 # The others decide what the stored keys and numbers mean.
-_MAY_CHANGE = ("time_format",)
+_MAY_CHANGE = ("time_format", "subsample")
 
 
 def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -> Settings:
     """The stored settings. Of those given that differ, each is honoured and said, or refused."""
-    stored, wanted = state.settings, state.settings.changed(given)
+    stored = state.settings
+    if stored.variants and _same_variants(stored, given.get("variants")):
+        given = {**given, "variants": stored.variants}
+    wanted = stored.changed(given)
     kept = {}
     for name in filter(is_stored, given):
         old, new = getattr(stored, name), getattr(wanted, name)
@@ -35,6 +38,14 @@ def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -
                 f"{_spelled(new)}. Leave {flag(name)} out, or train a new model."
             )
     return dataclasses.replace(wanted, **kept)
+
+
+def _same_variants(stored: Settings, given: Mapping[str, Any] | None) -> bool:
+    """The stored ones may also hold the l1 that their rule gave them."""
+    return list(given or ()) == list(stored.variants or ()) and all(
+        old == new or ("rule" in new and {**new, "l1": old.get("l1")} == old and "l1" not in new)
+        for old, new in zip((stored.variants or {}).values(), (given or {}).values(), strict=True)
+    )
 
 
 def _same_columns(state: State, name: str, wanted: Settings) -> bool:
@@ -69,4 +80,5 @@ def _same_columns(state: State, name: str, wanted: Settings) -> bool:
 
 
 def _spelled(value: Any) -> str:
-    return "nothing" if value in (None, ()) else json.dumps(value, ensure_ascii=False)
+    shown = list(value) if isinstance(value, dict) and len(value) > 4 else value
+    return "nothing" if value in (None, ()) else json.dumps(shown, ensure_ascii=False)

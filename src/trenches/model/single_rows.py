@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from trenches import limits
-from trenches.errors import DataError, quoted
+from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.batch import Batch, Targets
 from trenches.features.binding import Binder
 from trenches.features.dicts import DictHasher
 from trenches.features.rows import Features
 from trenches.features.schema import Schema
+from trenches.metrics.losses import log_losses, probabilities
 from trenches.model.state import State
-from trenches.model.training import learn_batch
+from trenches.model.training import learn_batch, tally_losses
 from trenches.model.watch import Watch
 from trenches.notices import Notices
 from trenches.readers.block import folded
@@ -47,6 +48,12 @@ class SingleRows:
 
     def learn(self, row: Row, label: Any, weight: float | None) -> None:
         state, hasher = self._state, self._current_hasher()
+        state.check_can_learn()
+        if state.settings.subsample < 1:
+            raise SettingsError(
+                "One row at a time, queries cannot be subsampled. Use learn, or go on from "
+                "trenches.load(path, subsample=1)."
+            )
         labels = _LABELS.get(str(label).strip().lower())
         if labels is None:
             raise DataError(
@@ -54,23 +61,29 @@ class SingleRows:
             )
         is_weighted = weight is not None or state.settings.weight
         weights = self._weights(row, weight) if is_weighted else _WEIGHT_OF_ONE
-        learner, features = state.learner, hasher.hash([row], learning=True) if hasher else None
+        features = hasher.hash([row], learning=True) if hasher else None
         if features is None or (is_weighted and weights[0] >= limits.HUGE_WEIGHT):
             (batch,) = self._batches([row], learns=True)
             batch.targets = Targets(labels, weights)
-            learn_batch(state, batch)
+            self._tally(learn_batch(state, batch), labels, weights)
             watch = Watch(self.notices)
             watch.see(batch, learning=True)
             watch.report()
             if hasher and max(batch.largest.values(), default=0) >= hasher.largest:
                 hasher.largest = limits.VALUE
             return
-        woken = learner.learn(features, labels, weights).woken
+        log_odds, woken = state.engine.learn(features, state.trained_schema, labels, weights)
         state.history.rows += 1
+        state.history.rows_read += 1
+        if len(log_odds) > 1:
+            self._tally(probabilities(log_odds), labels, weights)
         if len(woken) and state.settings.names:
             self._unnamed.append((dict(row), features.keys[woken]))
             if len(self._unnamed) >= _MOST_UNNAMED:
                 self._name_backlog()
+
+    def _tally(self, predicted: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
+        tally_losses(self._state, log_losses(predicted, labels), weights)
 
     def _weights(self, row: Row, weight: Any) -> np.ndarray:
         if weight is None:

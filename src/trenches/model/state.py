@@ -2,41 +2,44 @@
 
 import dataclasses
 import threading
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from trenches.engine.learner import Learner
-from trenches.engine.scorer import Scorer
-from trenches.errors import ModelFileError, TrenchesError
+from trenches.engine.variants import Engine
+from trenches.errors import ModelFileError, SettingsError, TrenchesError, listed, quoted, suggestion
 from trenches.features.schema import Schema
 from trenches.model.history import History
 from trenches.model.names import Names
 from trenches.settings import Settings
+from trenches.settings.declared import BEST
 
 
 @dataclasses.dataclass
 class State:
     settings: Settings
-    engine: Scorer
+    engine: Engine
     schema: Schema | None = None
     names: Names = dataclasses.field(default_factory=Names)
     history: History = dataclasses.field(default_factory=History)
     lock: threading.RLock = dataclasses.field(default_factory=threading.RLock)
     """Held while a batch is learned or scored, and while the table is read out."""
 
-    @property
-    def is_serving(self) -> bool:
-        return not isinstance(self.engine, Learner)
+    @classmethod
+    def new(cls, settings: Settings) -> Self:
+        return cls(settings, Engine.learning(settings))
 
     @property
-    def learner(self) -> Learner:
-        if not isinstance(self.engine, Learner):
+    def is_serving(self) -> bool:
+        return not self.engine.bundles
+
+    def check_can_learn(self) -> None:
+        if not self.engine.bundles:
             raise ModelFileError(
                 "A serving model holds only weights, so it cannot learn. Go on from the model "
                 "that it was exported from."
             )
-        return self.engine
 
     @property
     def trained_schema(self) -> Schema:
@@ -44,18 +47,52 @@ class State:
             raise TrenchesError("The model has not learned anything yet.")
         return self.schema
 
-    def for_serving(self) -> "State":
-        with self.lock:
-            engine = self.engine.frozen(0)
-            keys = engine.table.column("key")
-            names = self.names.only(keys[keys != 0])
-            history = dataclasses.replace(self.history, files=[])
-            return State(self.settings, engine, self.trained_schema, names, history)
+    @property
+    def best(self) -> int:
+        return int(np.argmin(self.history.losses or [0]))
 
-    def weights(self, top: int | None = None) -> pa.Table:
+    def variant(self, name: str | None) -> int:
+        """The number of a variant to predict with."""
+        if self.settings.shared_value:
+            raise SettingsError(
+                "A model with shared_value ranks its variants and serves none: train the best alone."
+            )
+        return self.any_variant(name)
+
+    def any_variant(self, name: str | None) -> int:
+        if name in (None, BEST):
+            return 0 if name is None else self.best
+        if name not in (names := list(self.settings.of_variants)):
+            raise SettingsError(
+                f"There is no variant {quoted(str(name))}.{suggestion(str(name), names)} "
+                f"The model has {listed(names)}."
+            )
+        return names.index(name)
+
+    def settings_of(self, variant: int) -> Settings:
+        return list(self.settings.of_variants.values())[variant]
+
+    def only(self, variant: int) -> "State":
+        """An ordinary single model, to take this one's place."""
+        history = dataclasses.replace(
+            self.history, losses=self.history.losses[variant : variant + 1]
+        )
+        engine = self.engine.only(variant)
+        return State(self.settings_of(variant), engine, self.schema, self.names, history)
+
+    def for_serving(self, variant: int) -> "State":
+        with self.lock:
+            engine = self.engine.frozen(variant)
+            keys = engine.parts[0].table.column("key")
+            names = self.names.only(keys[keys != 0])
+            history = dataclasses.replace(self.history, files=[], losses=[])
+            return State(self.settings_of(variant), engine, self.trained_schema, names, history)
+
+    def weights(self, variant: int = 0, top: int | None = None) -> pa.Table:
         """The non-zero weights, strongest first."""
         with self.lock:
-            keys, weights = map(np.concatenate, zip(*self.engine.nonzero_weights(0), strict=True))
+            part, index = self.engine.place(variant)
+            keys, weights = map(np.concatenate, zip(*part.nonzero_weights(index), strict=True))
             order = np.argsort(-np.abs(weights), kind="stable")[:top]
             names = self.names.of(keys[order])
         digits = keys[order].astype(">u8").tobytes().hex().encode()

@@ -5,7 +5,7 @@ import textwrap
 from typing import Any
 
 from trenches.features.schema import Schema
-from trenches.metrics.losses import Metrics
+from trenches.metrics.losses import Metrics, ratio
 from trenches.output.terminal import aligned, counted, figure, printable, size
 
 
@@ -20,12 +20,16 @@ class Summary:
 
     rows: int
     skipped_rows: int
+    dropped_rows: int
+    """How many of the rows subsampling dropped."""
     click_rate: float | None
     baseline_log_loss: float | None
     """The LogLoss of always predicting the mean."""
     features: int
     table_bytes: int
     variants: dict[str, VariantSummary]
+    best: str
+    """The variant with the least progressive LogLoss over the model's life."""
     columns: dict[str, str]
     """How each column was taken."""
     warnings: list[str]
@@ -47,18 +51,26 @@ class Summary:
             rows += f", {self.click_rate:.2%} clicked"
         if self.skipped_rows:
             rows += f", {self.skipped_rows:,} more skipped"
+        if self.dropped_rows:
+            rows += f", {self.dropped_rows:,} dropped by subsampling"
         table = f"{counted(self.features, 'feature')} in {size(self.table_bytes)}"
         return f"{rows}, in {self.seconds:.1f} s\n{table}"
 
     def _losses(self) -> str:
         if not self.rows:
             return ""
-        table = [["", "LogLoss", "AucLoss", "SquaredError", "Click ratio", "Non-zero"]]
-        for name, each in self.variants.items():
-            losses = map(figure, (each.log_loss, each.auc_loss, each.squared_error))
-            table.append([name, *losses, figure(each.click_ratio, ".3f"), f"{each.nonzero:,}"])
-        table.append(["always the mean", figure(self.baseline_log_loss), "", "", "", ""])
-        return aligned(table, right=range(1, 6))
+        first, control = next(iter(self.variants.items()))
+        table = [["", "LogLoss", "Change", "AucLoss", "SquaredError", "Click ratio", "Non-zero"]]
+        for name, each in sorted(self.variants.items(), key=lambda named: named[1].log_loss or 0):
+            change = ratio(each.log_loss or 0, control.log_loss or 0)
+            against = "control" if name == first else figure(change and change - 1, "+.2%")
+            losses = map(figure, (each.auc_loss, each.squared_error))
+            sizes = figure(each.click_ratio, ".3f"), f"{each.nonzero:,}"
+            table.append([name, figure(each.log_loss), against, *losses, *sizes])
+        table.append(["always the mean", figure(self.baseline_log_loss), *[""] * 5])
+        if len(self.variants) == 1:
+            table = [row[:2] + row[3:] for row in table]
+        return aligned(table, right=range(1, 7))
 
 
 def how_taken(schema: Schema | None) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from trenches import limits
-from trenches.engine.learner import Learner
+from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError, quoted
 from trenches.features import keys, schema
 from trenches.features.roles import plan_schema
@@ -18,12 +18,15 @@ from trenches.readers.block import Header, folded
 from trenches.settings import Settings
 
 _LINES = ("n", "z", "w")
+_PLAIN = ["rule", "rate", "rate_power", "precision", "variants", "bags", "dropout"]
+_PLAIN += ["normalize", "hash_bits"]
 _LARGEST = 1e100
 _MOST_BYTES = 3 * 64 * limits.COLUMNS
 
 
 def read(path: Path, settings: Settings, notices: Notices) -> State:
     n, z, w = _numbers(path)
+    _check_is_plain(settings)
     if settings.signal_patterns:
         raise SettingsError("A three-line model has only its numeric columns c1, c2, ...")
     names = [f"c{number}" for number in range(1, len(n) + 1)]
@@ -31,33 +34,42 @@ def read(path: Path, settings: Settings, notices: Notices) -> State:
     planned = plan_schema(Header(names, str(path)), settings, labelled=False)
     columns = tuple(dataclasses.replace(c, holds=schema.FRACTIONS) for c in planned.columns)
 
-    learner, column_keys = Learner(settings, len(n)), _keys(names)
+    engine, column_keys = Engine.learning(settings, [len(n)]), _keys(names)
     seen = (n != 0) | (z != 0)
-    learner.table.insert({"key": column_keys[seen], "z": z[seen], "n": n[seen]})
-    weights = learner.weights(learner.table.find(column_keys), 0)
-    learner.nonzero = [int(np.count_nonzero(weights))]
+    engine.bundles[0].table.insert({"key": column_keys[seen], "z": z[seen], "n": n[seen]})
+    weights = engine.weights_of(column_keys, 0)
+    engine.bundles[0].restore_tallies([int(np.count_nonzero(weights))])
     _check_weights(path, settings, n, w, weights, notices)
     named = Names.of_texts(column_keys, names) if settings.names else Names()
-    return State(settings, learner, dataclasses.replace(planned, columns=columns), named)
+    return State(settings, engine, dataclasses.replace(planned, columns=columns), named)
 
 
-def write(state: State, path: Path) -> None:
-    planned, learner = state.trained_schema, state.learner
+def write(state: State, path: Path, variant: int) -> None:
+    state.check_can_learn()
+    planned, settings = state.trained_schema, state.settings_of(variant)
+    _check_is_plain(settings)
     names = [f"c{number}" for number in range(1, len(planned.columns) + 1)]
     numeric = {folded(c.name) for c in planned.columns if c.kind == schema.NUMERIC}
-    if numeric != set(names) or planned.crosses or state.settings.intercept:
+    if numeric != set(names) or planned.crosses or settings.intercept:
         raise SettingsError(
             "Three lines hold only a model whose features are the numeric columns c1, c2, ..., "
             "with no intercept: one that was imported, or trained with --no-header "
             "--numeric 'c*' --no-intercept."
         )
     with state.lock:
-        slots = learner.table.find(_keys(names))
-        lines = [*(learner.table.column(name)[slots] for name in "nz"), learner.weights(slots, 0)]
+        (alone,) = state.engine.only(variant).bundles
+    slots = alone.table.find(_keys(names))
+    lines = [*(alone.table.column(name)[slots] for name in "nz"), alone.weights(slots, 0)]
     with replacing(path) as file:
         file.write(
             "\r\n".join(" ".join(map(repr, (each + 0.0).tolist())) for each in lines).encode()
         )
+
+
+def _check_is_plain(settings: Settings) -> None:
+    for name in _PLAIN:
+        if getattr(settings, name) != getattr(Settings, name):
+            raise SettingsError(f"Three lines hold plain FTRL, so {name} must be at its default.")
 
 
 def _keys(names: list[str]) -> np.ndarray:

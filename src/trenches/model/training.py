@@ -9,28 +9,38 @@ import numpy as np
 from trenches.errors import SettingsError
 from trenches.features.batch import Batch
 from trenches.features.binding import Binder
+from trenches.features.subsampling import Subsampler
 from trenches.metrics.losses import Losses, log_losses, probabilities
 from trenches.model import file
-from trenches.model.feed import Fed, Feed
-from trenches.model.job import Job
+from trenches.model.feed import Fed, Feed, Thin
+from trenches.model.job import Job, add_losses
 from trenches.model.resuming import Resumption
 from trenches.model.state import State
 from trenches.model.summary import Summary
 from trenches.model.watch import Watch, weighted_shares
+from trenches.settings.combinations import cautions
 
 
-def learn_batch(state: State, batch: Batch) -> np.ndarray:
+def learn_batch(state: State, batch: Batch, threads: int = 1) -> np.ndarray:
     """Returns the probabilities that each variant gave each row before learning it."""
     assert batch.targets is not None
+    labels, weights, fates = batch.targets.labels, batch.targets.weights, batch.block.fates
     with state.lock:
-        learned = state.learner.learn(
-            batch.features, batch.targets.labels, batch.targets.weights, batch.bases
+        learned = state.engine.learn(
+            batch.features, batch.schema, labels, weights, batch.bases, threads
         )
         state.schema = batch.schema
         state.history.rows += batch.rows
+        state.history.rows_read += len(batch.block)
+        state.history.last_query = None if fates is None else fates[-1].item()[:2]
         if state.settings.names:
             state.names.add(batch, learned.woken)
     return probabilities(learned.log_odds)
+
+
+def tally_losses(state: State, losses: np.ndarray, weights: np.ndarray) -> None:
+    """Keep up which variant is the best."""
+    state.history.losses = ((losses * weights).sum(axis=1) + (state.history.losses or 0)).tolist()
 
 
 class Training:
@@ -42,7 +52,9 @@ class Training:
         on_predictions: Callable[[np.ndarray], None] | None = None,
     ) -> None:
         state, settings = job.state, job.settings
-        state.learner  # noqa: B018  Refuses a serving model.
+        state.check_can_learn()
+        for caution in cautions(settings) if state.schema is None else ():
+            job.notices.warn(caution)
         if settings.checkpoint_every and checkpoint is None:
             raise SettingsError(
                 "checkpoint_every needs a file to save to: give -o, or checkpoint=."
@@ -55,10 +67,11 @@ class Training:
         self._resumption = Resumption(state.history, job.sources, relearn, job.notices)
         self._binder = Binder(state.schema, settings, job.notices, labelled=True, learns=True)
         self._feed = Feed(self._resumption.sources, self._binder, state.names.catch_up)
-        self._losses, self._watch = Losses(), Watch(job.notices, state.history.latest_time)
+        self._losses = [Losses() for _ in settings.of_variants]
+        self._watch = Watch(job.notices, state.history.latest_time)
         self._progress = job.progress()
         self._last: Batch | None = None
-        self._unsaved_rows = 0
+        self._unsaved_rows = self.passes_done = 0
         self._interrupted = False
 
     def interrupt(self) -> None:
@@ -72,6 +85,7 @@ class Training:
             for number in range(self._job.settings.passes):
                 if not self._interrupted:
                     self._pass(number)
+                    self.passes_done += not self._interrupted
         self._job.state.names.catch_up()
         self._update_history()
         self._watch.report()
@@ -79,7 +93,8 @@ class Training:
 
     def _pass(self, number: int) -> None:
         every = self._job.settings.checkpoint_every
-        with self._feed.batches(self._resumption.skips, every, self._unsaved_rows) as stream:
+        skips, thin = self._resumption.skips, self._thinning(number)
+        with self._feed.batches(skips, every, self._unsaved_rows, thin) as stream:
             for fed in stream:
                 if self._interrupted:
                     return
@@ -92,11 +107,21 @@ class Training:
                     file.save(self._job.state, self._checkpoint)
                     self._unsaved_rows = 0
 
+    def _thinning(self, number: int) -> Thin:
+        history, settings = self._job.state.history, self._job.settings
+        if settings.subsample == 1:
+            return lambda _, bound: bound
+        subsampler = Subsampler(settings, history.rows_read)
+        stopped_in = dict.fromkeys(
+            self._resumption.skips if number == 0 else (), history.last_query
+        )
+        return lambda source, bound: subsampler.decide(bound, stopped_in.get(source))
+
     def _learn(self, fed: Fed, batch: Batch, number: int) -> None:
         assert batch.targets is not None
         labels, weights = batch.targets.labels, batch.targets.weights
         with self._job.state.lock:
-            predicted = learn_batch(self._job.state, batch)[0]
+            predicted = learn_batch(self._job.state, batch, self._job.settings.thread_count)
             if number == 0:
                 self._resumption.advance(fed.source, len(batch.block))
         self._unsaved_rows += len(batch.block)
@@ -105,13 +130,14 @@ class Training:
         if number == 0:
             self._feed.count(batch)
             self._watch.see(batch, learning=True)
-            losses = self._losses.add(predicted, labels, weights)
+            losses = add_losses(self._losses, predicted, batch, self._job.settings.thread_count)
+            tally_losses(self._job.state, losses, weights)
             if self._on_predictions:
                 self._on_predictions(batch.for_every_row(predicted))
         else:
-            losses = log_losses(predicted, labels)
+            losses = log_losses(predicted[:1], labels)
         share = fed.share and (number + fed.share) / self._job.settings.passes
-        self._progress.advance(batch.rows, share, losses, weights)
+        self._progress.advance(batch.rows, share, losses[0], weights)
 
     def _update_history(self) -> None:
         state = self._job.state

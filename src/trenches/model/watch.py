@@ -9,6 +9,7 @@ from trenches.errors import listed, quoted
 from trenches.features import schema
 from trenches.features.batch import Batch
 from trenches.features.rows import Features
+from trenches.features.signals import used_signals
 from trenches.model.state import State
 from trenches.notices import Notices
 
@@ -75,8 +76,9 @@ class Watch:
 class UnseenWatch:
     """Looks at the first rows that are predicted for columns that the model does not recognise."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, variant: int) -> None:
         self._state, self._schema, self._rows = state, state.trained_schema, 0
+        self._used = used_signals(self._schema, state.settings_of(variant))
         self._values = np.zeros(len(self._schema.signal_names))
         self._found = np.zeros(len(self._schema.signal_names))
 
@@ -90,7 +92,8 @@ class UnseenWatch:
         unseen = [
             column.title
             for signal, column in enumerate(self._schema.columns, 1)
-            if self._values[signal] >= _FEWEST_VALUES
+            if self._used[signal]
+            and self._values[signal] >= _FEWEST_VALUES
             and self._found[signal] < (1 - _NEARLY_ALL) * self._values[signal] * self._usual(column)
         ]
         if unseen:
@@ -100,8 +103,8 @@ class UnseenWatch:
             )
 
     def _usual(self, column: schema.Column) -> float:
-        """A serving model holds only features with a weight, so it expects to find fewer."""
-        if not self._state.is_serving:
+        """A model that holds only some of the features that it saw expects to find fewer."""
+        if not self._state.is_serving and not self._state.settings.inclusion:
             return 1.0
         share = self._state.history.weighted_shares.get(column.title, 0.0)
         return share if share >= 0.2 else 0.0
@@ -109,7 +112,7 @@ class UnseenWatch:
 
 def weighted_shares(state: State, batch: Batch) -> dict[str, float]:
     features, names = batch.features, batch.schema.signal_names
-    weights = state.engine.weights(state.engine.table.find(features.keys), 0)
+    weights = state.engine.weights_of(features.keys, 0)
     values = np.bincount(features.signals, minlength=len(names))
     weighted = np.bincount(features.signals, weights != 0, len(names))
     columns = range(1, len(batch.schema.columns) + 1)

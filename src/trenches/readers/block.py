@@ -13,6 +13,9 @@ from trenches.errors import DataError, quoted
 from trenches.jit import kernel
 from trenches.jit.text import Grid, as_arrow, copy_bytes, trimmed
 
+FATE = np.dtype([("query", "u8"), ("factor", "f8"), ("is_bad", "?")])
+"""A row's query, and what its weight is multiplied by: 0 if it is dropped."""
+
 
 def folded(name: str) -> str:
     """Columns are found by name, ignoring case and surrounding spaces."""
@@ -63,6 +66,8 @@ class Block:
     delimiter: str | None = None
     share_read: float | None = None
     """How much of its file has been read, where that is known."""
+    fates: np.ndarray | None = None
+    """What subsampling has decided for each row."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -89,7 +94,10 @@ class Block:
             column: array[rows] if isinstance(rows, slice) else take(array, rows)
             for column, array in self.arrays.items()
         }
-        return dataclasses.replace(self, places=self.places[rows], grid=grid, arrays=arrays)
+        fates = None if self.fates is None else self.fates[rows]
+        return dataclasses.replace(
+            self, places=self.places[rows], grid=grid, arrays=arrays, fates=fates
+        )
 
     def with_arrays(self, arrays: Mapping[int, pa.Array]) -> Self:
         return dataclasses.replace(self, arrays={**self.arrays, **arrays}) if arrays else self

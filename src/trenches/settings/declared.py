@@ -1,15 +1,24 @@
 """Every setting, declared once: the TOML key, the flag and the Python keyword all come from here."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
+from trenches import limits
 from trenches.errors import SettingsError, quoted, suggestion
 from trenches.settings import values
+from trenches.settings.combinations import check_combination
 from trenches.settings.values import Parser, number, one_of, whole
 
-COLUMNS, LEARNER, TABLE, RUN, READING = "Columns", "Learner", "Table", "This run", "Reading"
+COLUMNS, LEARNER, VARIANTS, TABLE, DATA = "Columns", "Learner", "Variants", "Table", "Data"
+RUN, READING = "This run", "Reading"
+DEFAULT_VARIANT, BEST = "default", "best"
+RULES = sorted(
+    path.stem.replace("_", "-") for path in Path(__file__).parents[1].glob("engine/rules/[!_]*.py")
+)
 SPARSE_FORMATS = ("vw", "libsvm", "libffm")
 FORMATS = ("csv", "tsv", "parquet", "arrow", "jsonl", *SPARSE_FORMATS)
 
@@ -48,13 +57,60 @@ class Settings:
         COLUMNS, (), values.crosses, "pairs or triples of columns to combine, as in country:ad"
     )
 
+    rule: str = _setting(LEARNER, "ftrl", one_of(*RULES), f"the update rule: {', '.join(RULES)}")
+    rate: str = _setting(
+        LEARNER,
+        "gradients",
+        one_of("gradients", "counts", "global"),
+        "what slows a feature's learning: gradients, counts or global",
+    )
+    rate_power: float = _setting(LEARNER, 0.5, number(0, 1), "the power of n in the learning rate")
     alpha: float = _setting(LEARNER, 0.1, number(1e-9, 1e6), "the scale of the learning rate")
     beta: float = _setting(LEARNER, 0.1, number(0, 1e12), "damps a feature's first steps")
-    l1: float = _setting(LEARNER, 1.0, number(0, 1e12), "more gives fewer non-zero weights")
+    l1: float = _setting(
+        LEARNER, 1.0, number(0, 1e12), "more gives fewer non-zero weights; 0.001 for fobos"
+    )
     l2: float = _setting(LEARNER, 1.0, number(0, 1e12), "more gives smaller weights")
+    min_count: int = _setting(
+        LEARNER, 10, whole(0, 2**31), "ogd-count learns a feature seen more often than this"
+    )
     intercept: bool = _setting(LEARNER, True, values.switch, "give every row a constant feature")
 
+    without: Names = _setting(LEARNER, (), values.names, "columns or crosses that a variant drops")
+    dropout: float = _setting(
+        LEARNER, 0.0, number(0, 0.99), "the share of a row's features to drop in training"
+    )
+    bags: int = _setting(
+        LEARNER, 1, whole(1, 64), "average this many models, each on a part of the features"
+    )
+    normalize: str | None = _setting(
+        LEARNER, None, values.or_none(one_of("l1", "l2")), "divide each row by its l1 or l2 norm"
+    )
+    hash_bits: int | None = _setting(
+        LEARNER, None, values.or_none(whole(1, 63)), "fold the keys into 2^X slots"
+    )
+    variants: dict[str, dict[str, Any]] | None = _setting(
+        VARIANTS, None, lambda value: _variants(value), "the Learner settings of each, by its name"
+    )
+
+    inclusion: str | None = _setting(
+        TABLE,
+        None,
+        values.or_none(values.inclusion),
+        "admit a feature after N sightings (bloom:N), or at each with chance P (poisson:P)",
+    )
+    precision: str = _setting(
+        TABLE, "float64", one_of("float64", "q2.13"), "of coefficients: float64 or q2.13"
+    )
+    shared_value: bool = _setting(
+        TABLE, False, values.switch, "one weight for all variants, to rank their signals"
+    )
     names: bool = _setting(TABLE, True, values.switch, "keep the names of features with weights")
+
+    subsample: float = _setting(
+        DATA, 1.0, number(1e-6, 1), "the share of queries without a click to learn from"
+    )
+    seed: int = _setting(DATA, 0, whole(0), "of every random draw")
 
     passes: int = _setting(RUN, 1, whole(1, 10_000), "how many times to go over the data")
     threads: int | None = _setting(RUN, None, whole(1, 1024), "threads to use (default: all cores)")
@@ -82,8 +138,36 @@ class Settings:
     )
 
     def __post_init__(self) -> None:
-        if self.beta / self.alpha + self.l2 < 1e-12:
-            raise SettingsError("beta and l2 cannot both be 0: a first step would be infinite.")
+        check_combination(self)
+
+    @classmethod
+    def new(cls, given: Mapping[str, Any]) -> Self:
+        """The settings of a new model, in which l1 follows the rule unless it is given."""
+        checked = parsed(given)
+        if "l1" not in {name.lower() for name, value in given.items() if value is not None}:
+            checked["l1"] = shared = _usual_l1(checked.get("rule"))
+            for own in (checked.get("variants") or {}).values():
+                if "rule" in own and _usual_l1(own["rule"]) != shared:
+                    own.setdefault("l1", _usual_l1(own["rule"]))
+        return cls(**checked)
+
+    @functools.cached_property
+    def of_variants(self) -> dict[str, Self]:
+        """Each variant's settings, as they would be if it were the only one."""
+        if not self.variants:
+            return {DEFAULT_VARIANT: self}
+        alone = {}
+        for name, own in self.variants.items():
+            try:
+                alone[name] = dataclasses.replace(self, variants=None, **own)
+            except SettingsError as error:
+                raise SettingsError(f"Variant {quoted(name)}: {error}") from None
+        return alone
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether rows need one, for any variant."""
+        return any(each.intercept for each in self.of_variants.values())
 
     def changed(self, given: Mapping[str, Any]) -> Self:
         """These settings, with the given ones checked and put in their place."""
@@ -105,6 +189,8 @@ class Settings:
     def signal_patterns(self) -> list[str]:
         """Every name or pattern that stands for a column of features, or for a namespace."""
         crossed = [part for cross in self.cross for part in cross]
+        dropped = [name for each in self.of_variants.values() for name in each.without]
+        crossed += [part for name in dropped for part in name.split(":")]
         kinds = [*self.categorical, *self.bucket, *self.numeric, *self.text]
         return list(dict.fromkeys([*self.ignore, *kinds, *crossed]))
 
@@ -144,6 +230,33 @@ def parsed(given: Mapping[str, Any]) -> dict[str, Any]:
         field = DECLARED[name]
         try:
             checked[name] = field.default if value is None else field.metadata["parse"](value)
+        except SettingsError:
+            raise
         except ValueError as expected:
             raise SettingsError(f"{name} must be {expected}, not {quoted(str(value))}.") from None
     return checked
+
+
+def _usual_l1(rule: str | None) -> Any:
+    return 0.001 if rule == "fobos" else DECLARED["l1"].default
+
+
+def _variants(value: Any) -> dict[str, dict[str, Any]] | None:
+    if not isinstance(value, Mapping) or not all(isinstance(v, Mapping) for v in value.values()):
+        raise ValueError("a table of settings for each name, as in [variants.sparser]")
+    if len(value) > limits.VARIANTS:
+        raise SettingsError(f"There are {len(value):,} variants; the limit is {limits.VARIANTS}.")
+    variants = {}
+    for name, own in value.items():
+        if not isinstance(name, str) or name.strip().lower() in ("", BEST):
+            raise SettingsError(f"A variant cannot be called {name!r}.")
+        try:
+            variants[name] = parsed(own)
+        except SettingsError as error:
+            raise SettingsError(f"Variant {quoted(name)}: {error}") from None
+        for setting in variants[name]:
+            if DECLARED[setting].metadata["group"] != LEARNER:
+                raise SettingsError(
+                    f"Variant {quoted(name)}: all variants share {setting}, so give it above them."
+                )
+    return variants or None

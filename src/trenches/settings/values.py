@@ -94,3 +94,16 @@ def encoding(value: Any) -> str:
     except (LookupError, ValueError):
         raise ValueError("the name of a text encoding, such as 'latin-1' or 'utf-16'") from None
     return codecs.lookup(value).name
+
+
+def or_none(parse: Parser) -> Parser:
+    """TOML has no null, so a variant turns a setting off with "none"."""
+    return lambda value: None if str(value).strip().lower() in ("none", "false") else parse(value)
+
+
+def inclusion(value: Any) -> str:
+    method, _, amount = str(value).strip().lower().partition(":")
+    try:
+        return f"{method}:{ {'bloom': whole(1, 255), 'poisson': number(1e-9, 1)}[method](amount) }"
+    except (KeyError, ValueError):
+        raise ValueError("bloom:N, with N from 1 to 255, or poisson:P, with P up to 1") from None

@@ -1,1 +1,17 @@
-"""Update rules. Each is a NamedTuple of its settings, with the three methods of `Ftrl`."""
+"""Update rules. To add one, write a file here: `rule = "my-rule"` finds `MyRule` in `my_rule.py`.
+
+A rule is a NamedTuple of the settings that it takes, with the members of `Ftrl`. It keeps one
+coefficient for each feature. `root` is sqrt(n), and `seen` is 0 for a feature that the row lacks.
+Otherwise it is 1, or the sightings so far for a rule that takes `min_count`.
+"""
+
+import importlib
+from typing import Any
+
+from trenches.settings import Settings
+
+
+def rule_of(settings: Settings) -> Any:
+    module = importlib.import_module(f"{__name__}.{settings.rule.replace('-', '_')}")
+    rule = getattr(module, settings.rule.title().replace("-", ""))
+    return rule(*(float(getattr(settings, name)) for name in rule._fields))

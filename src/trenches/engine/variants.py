@@ -1,0 +1,148 @@
+"""A model's variants, in as few tables as they can share."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from trenches.engine import loop
+from trenches.engine.bundle import Bundle, Lesson, Spread
+from trenches.engine.scorer import FixedWeights, Scorer
+from trenches.engine.view import View
+from trenches.features.rows import Features
+from trenches.features.schema import Schema
+from trenches.settings import Settings
+
+_FEATURES_FOR_THREADS = 2**15
+
+
+class Learned(NamedTuple):
+    log_odds: np.ndarray
+    """For each variant and row, from before the row was learned."""
+    woken: np.ndarray
+    """The places in the batch of features whose weight left zero."""
+
+
+class Scored(NamedTuple):
+    log_odds: np.ndarray
+    features: Features
+    """As the variant sees them."""
+    slots: np.ndarray
+
+
+def spread_over(threads: int, features: int) -> Spread:
+    return _pool(threads).map if threads > 1 and features >= _FEATURES_FOR_THREADS else map
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
+
+
+class Engine:
+    """The variants are numbered in the order of the settings."""
+
+    def __init__(self, parts: Sequence[Scorer], members: Sequence[Sequence[int]]) -> None:
+        """`members` are the variants in each part."""
+        self.parts, self._members = parts, members
+        places = {
+            variant: (part, index)
+            for part, variants in zip(parts, members, strict=True)
+            for index, variant in enumerate(variants)
+        }
+        self._places = [places[variant] for variant in range(len(places))]
+        self.bundles = [part for part in parts if isinstance(part, Bundle)]
+
+    @classmethod
+    def learning(cls, settings: Settings, expected: Sequence[int] = ()) -> Self:
+        """`expected` are the numbers of features in the tables."""
+        views = [View(each, settings.has_intercept) for each in settings.of_variants.values()]
+        exact = [number for number, view in enumerate(views) if not view.settings.hash_bits]
+        members = [exact] * bool(exact) + [[n] for n in range(len(views)) if n not in exact]
+        kind = Bundle
+        if settings.shared_value:
+            from trenches.engine.shared_value import SharedValue as kind
+        sizes = itertools.chain(expected, itertools.repeat(0))
+        return cls([kind([views[n] for n in each], next(sizes)) for each in members], members)
+
+    @classmethod
+    def serving(cls, settings: Settings, expected: int) -> Self:
+        return cls([FixedWeights(settings, expected)], [[0]])
+
+    @property
+    def size(self) -> int:
+        return sum(part.table.size for part in self.parts)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self.parts)
+
+    def place(self, variant: int) -> tuple[Scorer, int]:
+        return self._places[variant]
+
+    def nonzero(self, variant: int) -> int:
+        part, index = self._places[variant]
+        return part.nonzero(index)
+
+    def learn(
+        self,
+        features: Features,
+        schema: Schema,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        bases: np.ndarray | None = None,
+        threads: int = 1,
+    ) -> Learned:
+        log_odds = np.zeros((len(self._places), len(labels)))
+        if bases is not None:
+            log_odds += bases
+        learned, first = np.count_nonzero(weights), self.bundles[0]
+        lesson = Lesson(features, schema, labels, weights, first.rows, learned == len(labels))
+        if len(self.bundles) == 1:
+            first.rows += int(learned)
+            return Learned(
+                log_odds, first.learn(lesson, log_odds, spread_over(threads, len(features.keys)))
+            )
+        woken = []
+        for bundle, variants in zip(self.bundles, self._members, strict=True):
+            own = log_odds[variants]
+            woken.append(bundle.learn(lesson, own, spread_over(threads, len(features.keys))))
+            log_odds[variants], bundle.rows = own, bundle.rows + int(learned)
+        return Learned(log_odds, np.concatenate(woken))
+
+    def score(
+        self, features: Features, schema: Schema, variants: Sequence[int], bases: np.ndarray | None
+    ) -> list[Scored]:
+        scored, found = [], {}
+        for variant in variants:
+            part, index = self._places[variant]
+            seen = part.views[index].apply(features, schema)
+            if part not in found:
+                found[part] = part.table.find(seen.keys)
+            log_odds = np.zeros(seen.rows) if bases is None else bases.copy()
+            loop.score_rows(seen.offsets, part.weights(found[part], index), seen.values, log_odds)
+            scored.append(Scored(log_odds, seen, found[part]))
+        return scored
+
+    def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
+        part, index = self._places[variant]
+        return part.weights(part.table.find(part.views[index].folded(keys)), index)
+
+    def frozen(self, variant: int) -> "Engine":
+        """A copy of one variant's non-zero weights."""
+        part, index = self._places[variant]
+        copy = Engine.serving(part.views[index].settings, part.nonzero(index))
+        for keys, weights in part.nonzero_weights(index):
+            copy.parts[0].table.insert({"key": keys, "weight": weights})
+        return copy
+
+    def only(self, variant: int) -> "Engine":
+        """A copy of one variant, which can go on learning in this one's stead."""
+        part, index = self._places[variant]
+        assert isinstance(part, Bundle)
+        copy = Engine.learning(part.views[index].settings, [part.table.size])
+        part.copy_variant(index, copy.bundles[0])
+        return copy

@@ -1,0 +1,73 @@
+"""Keeps every query that has a click, and a share of the others at a larger weight."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from trenches import limits
+from trenches.errors import DataError
+from trenches.features.encoder import Encoder
+from trenches.features.keys import MISSING
+from trenches.jit import draws
+from trenches.readers.block import FATE, Block
+from trenches.settings import Settings
+
+Bound = tuple[Encoder, Block]
+
+
+class Subsampler:
+    """Gives each row its fate, a block at a time. A row with no query is a query of its own."""
+
+    def __init__(self, settings: Settings, rows_before: int) -> None:
+        self._share, self._salt = settings.subsample, draws.salt_of(settings.seed, "subsample")
+        self._rows = rows_before
+
+    def decide(self, bound: Iterator[Bound], going_on: tuple[int, float] | None) -> Iterator[Bound]:
+        """One input's blocks. `going_on` is the fate of a query that an earlier run stopped in."""
+        waiting: list[Bound] = []  # The last query so far, which a click may yet save.
+        query, factor = going_on or (MISSING, 0.0)
+        is_settled = going_on is not None
+        for encoder, block in bound:
+            clicked, queries, bad = encoder.outline(block)
+            starts = np.ones(len(block), bool)
+            starts[0], starts[1:] = queries[0] != query, queries[1:] != queries[:-1]
+            starts |= queries == MISSING
+            # Run 0 is the query that goes on from the last block.
+            runs, firsts = starts.cumsum(), np.flatnonzero(starts)
+            drawn = draws.for_rows(self._salt, self._rows + firsts) < self._share
+            factors = np.concatenate([[factor], drawn / self._share])
+            saved = np.bincount(runs, clicked) > 0
+            saved[0] &= not is_settled
+            factors[saved] = 1
+            fates = np.empty(len(block), FATE)
+            fates["query"], fates["factor"], fates["is_bad"] = queries, factors[runs], bad
+            block, self._rows = dataclasses.replace(block, fates=fates), self._rows + len(block)
+
+            is_settled = (is_settled and not len(firsts)) or saved[-1] or queries[-1] == MISSING
+            if len(firsts) or is_settled:
+                yield from _with_factor(waiting, factors[0])
+                waiting = []
+            query, factor = queries[-1], factors[-1]
+            end = len(block) if is_settled else firsts[-1] if len(firsts) else 0
+            if end:
+                yield encoder, block.select(slice(end))
+            if end < len(block):
+                waiting.append((encoder, block.select(slice(end, None))))
+                _check_length(waiting)
+        yield from waiting
+
+
+def _with_factor(waiting: list[Bound], factor: float) -> Iterator[Bound]:
+    for encoder, block in waiting:
+        assert block.fates is not None
+        block.fates["factor"] = factor
+        yield encoder, block
+
+
+def _check_length(waiting: list[Bound]) -> None:
+    if sum(len(block) for _, block in waiting) > limits.ROWS_IN_QUERY:
+        raise DataError(
+            f"{waiting[0][1].where(0)}: a query goes on for more than the limit of "
+            f"{limits.ROWS_IN_QUERY:,} rows without a click. Is --query the right column?"
+        )

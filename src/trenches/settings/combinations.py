@@ -1,0 +1,59 @@
+"""The combinations of settings that cannot work, and those that do not do what they seem to."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trenches import limits
+from trenches.errors import SettingsError
+
+if TYPE_CHECKING:
+    from trenches.settings.declared import Settings
+
+_WITH_Z = ("ftrl", "rda")
+_LIKE_PLAIN_OGD = {"rule": "ogd", "rate": "gradients", "rate_power": 0.5, "precision": "float64"}
+_LIKE_PLAIN_OGD |= {"dropout": 0, "bags": 1, "normalize": None, "hash_bits": None}
+
+
+def check_combination(settings: "Settings") -> None:
+    for reason in _conflicts_among(settings) if settings.variants else _conflicts(settings):
+        raise SettingsError(reason)
+
+
+def _conflicts(settings: "Settings") -> Iterator[str]:
+    has_z, is_undamped = settings.rule in _WITH_Z, settings.beta / settings.alpha < 1e-12
+    if has_z and is_undamped and settings.l2 < 1e-12:
+        yield "beta and l2 cannot both be 0: a first step would be infinite."
+    if has_z and is_undamped and settings.precision == "q2.13":
+        yield "q2.13 stores z times the learning rate, which beta = 0 makes infinite."
+    if not has_z and is_undamped and settings.rate == "counts":
+        yield "rate = counts needs a beta above 0: n is 0 until both labels have been seen."
+    if settings.rate == "global" and settings.rule != "ogd":
+        yield "rate = global is only for rule = ogd."
+    if settings.rate == "counts" and settings.numeric:
+        yield "rate = counts ignores a feature's value, so it cannot take numeric columns."
+    if settings.shared_value:
+        for name, needed in _LIKE_PLAIN_OGD.items():
+            if getattr(settings, name) != needed:
+                yield f"shared_value averages plain gradient steps, so it needs {name} = {needed}."
+
+
+def _conflicts_among(settings: "Settings") -> Iterator[str]:
+    variants = list(settings.of_variants.values())
+    if settings.shared_value:
+        if len(variants) > limits.SHARED_VALUE_VARIANTS:
+            yield f"shared_value takes up to {limits.SHARED_VALUE_VARIANTS} variants."
+        alike = [dataclasses.replace(each, without=(), intercept=True) for each in variants]
+        if any(each != alike[0] for each in alike):
+            yield "shared_value is for variants that differ only in their signals: in without."
+
+
+def cautions(settings: "Settings") -> Iterator[str]:
+    variants = settings.of_variants.values()
+    if any(each.rule == "fobos" and each.l1 >= 0.5 for each in variants):
+        yield "fobos applies l1 at every sighting, and learns next to nothing at this one: try 0.001."
+    users = {"l1": (*_WITH_Z, "fobos"), "l2": _WITH_Z, "min_count": ("ogd-count",)}
+    for name, rules in users.items():
+        is_set = any(getattr(v, name) not in (0, getattr(type(v), name)) for v in variants)
+        if is_set and not any(each.rule in rules for each in variants):
+            yield f"{name} has no effect: it is only for rule = {' or '.join(rules)}."

@@ -1,0 +1,147 @@
+"""Inclusion, 16-bit coefficients and subsampling: seeded statistical tests."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from conftest import simulated
+from helpers import ADS, flags, learned, read_probabilities, write
+
+import trenches
+from trenches.engine import bloom, counts
+from trenches.model import file
+
+
+def sightings(features, times, label=1):
+    ids = np.tile(np.arange(features), times)
+    return pa.table({"click": np.full(len(ids), label), "id": ids})
+
+
+def state_of(log, column, **settings):
+    model = trenches.Model(intercept=False, **settings)
+    model.learn(log)
+    table = model._state.engine.parts[0].table
+    return table.column(column)[table.column("key") != 0]
+
+
+def test_rounding_has_no_bias():
+    """Each step is a hundredth of what q2.13 can hold, yet they add up."""
+    log, settings = sightings(2000, 100), {"rule": "ogd", "alpha": 1, "beta": 409_600}
+    exact = state_of(log, "w", **settings)[0]
+    rounded = state_of(log, "w", **settings, precision="q2.13") / 8192
+    assert exact == pytest.approx(1 / 8192, rel=0.01)
+    assert rounded.mean() == pytest.approx(exact, abs=4 * rounded.std() / np.sqrt(2000))
+    assert rounded.std() < 1.1 / 8192
+
+
+def test_a_compact_n_takes_steps_below_its_precision():
+    log = sightings(200, 2000).append_column("x", [np.repeat([1e3, *[0.3] * 1999], 200)])
+    settings = {
+        "alpha": 1e-9,
+        "numeric": "x",
+        "ignore": "id,x",
+        "cross": "id:x",
+        "precision": "q2.13",
+    }
+    n = (state_of(log, "n", **settings).astype(np.uint64) << np.uint64(32)).view(np.float64)
+    assert n.mean() - 250_000 == pytest.approx(1999 * 0.15**2, rel=0.02)
+
+
+def test_compact_counts_have_no_bias():
+    log = sightings(2000, 200).append_column("w", [np.tile(np.repeat([0.25, 40], 2000), 100)])
+    levels = state_of(log, "clicks", rate="counts", precision="q2.13", weight="w")
+    assert counts.LEVELS[levels].mean() == pytest.approx(4025, rel=0.02)
+
+
+def test_the_compact_slot_has_12_bytes_and_loses_little():
+    log = simulated("criteo", 50_000)
+    exact, compact = (
+        trenches.Model(beta=1, **settings).learn(log)
+        for settings in ({}, {"rate": "counts", "precision": "q2.13"})
+    )
+    assert compact.table_bytes * 24 == exact.table_bytes * 12
+    assert compact.variants["default"].auc_loss < 1.005 * exact.variants["default"].auc_loss
+
+
+def test_poisson_admits_after_one_over_p_sightings():
+    model, absent = trenches.Model(inclusion="poisson:0.1", intercept=False), [5000]
+    while absent[-1]:
+        absent.append(5000 - model.learn(sightings(5000, 1)).features)
+    assert sum(absent) / 5000 == pytest.approx(10, abs=4 * np.sqrt(90 / 5000))
+
+
+@pytest.mark.parametrize("most", [1, 2, 5, 20])
+def test_bloom_never_admits_late_and_seldom_early(most):
+    model, features = trenches.Model(inclusion=f"bloom:{most}"), 150_000 // most
+    assert model.learn(sightings(features, most)).features < 0.02 * features
+    assert model.learn(sightings(features, 1)).features == features + 1
+
+
+def test_the_sighting_that_admits_is_learned_and_the_intercept_is_always_in():
+    twice = learned(sightings(1, 2), inclusion="bloom:1", intercept=False)
+    assert twice == learned(sightings(1, 1), intercept=False)
+    for inclusion in "bloom:3", "poisson:1e-9":
+        assert set(learned(sightings(1, 1), inclusion=inclusion)) == {"(intercept)"}
+
+
+def test_an_endless_stream_does_not_saturate_the_filters(monkeypatch):
+    monkeypatch.setattr(bloom, "_LEAST_SPAN", 100_000)
+    model, summaries = trenches.Model(inclusion="bloom:1"), []
+    for start in range(0, 1_000_000, 250_000):
+        ids = np.arange(start, start + 250_000)
+        summaries.append(model.learn(pa.table({"click": ids % 2, "id": ids})))
+        model.save("m")
+        model = trenches.load("m")
+    assert summaries[-1].features - summaries[-2].features < 0.04 * 250_000
+    assert model._state.engine.bundles[0].bloom.filters.words.nbytes < 500_000
+
+
+def test_subsampling_keeps_clicked_queries_whole_and_weighs_the_rest(cli, ads):
+    common = write("a.csv", ads), *flags(ADS), "--json"
+    summary = cli("train", *common, "--subsample=0.25", "--predictions=p.csv").json
+    predicted, frame = read_probabilities("p.csv"), ads.to_pandas()
+    frame["kept"] = ~np.isnan(predicted)
+    queries = frame.groupby("query_id").agg({"click": "max", "kept": "mean"})
+    assert set(queries.kept) == {0, 1}
+    assert queries.kept[queries.click == 1].all()
+    assert queries.kept[queries.click == 0].mean() == pytest.approx(0.25, abs=0.02)
+    assert (summary["rows"], summary["dropped_rows"]) == (len(frame), (~frame.kept).sum())
+
+    frame["w"] = np.where(frame.query_id.map(queries.click), 1, 4)
+    by_hand = trenches.Model(**ADS, weight="w").learn(frame[frame.kept].drop(columns="kept"))
+    assert vars(by_hand.variants["default"]) == pytest.approx(summary["variants"]["default"])
+
+
+def test_subsampling_does_not_depend_on_blocks_or_on_a_stop_inside_a_query(cli, ads, monkeypatch):
+    common = write("a.parquet", ads.slice(0, 2000)), *flags(ADS), "--subsample=0.3"
+    cli("train", *common, "-o", "whole")
+    monkeypatch.setattr("trenches.readers.tables._ROWS_IN_BLOCK", 2)
+    saves, save = [], file.save
+    monkeypatch.setattr(
+        file, "save", lambda s, path: saves.append(save(s, path.with_name(f"m{len(saves)}")))
+    )
+    cli("train", *common, "--checkpoint-every=101", "-o", "m")
+    monkeypatch.setattr(file, "save", save)
+    for number in range(10, len(saves)):
+        cli("train", "a.parquet", f"--resume=m{number}", "-o", "m")
+        assert len({cli("inspect", m, "--json").json["digest"] for m in ("m", "whole")}) == 1
+
+
+def test_a_subsampled_model_predicts_the_clicks_of_all_rows():
+    log, model = simulated("ads", 2_000_000), trenches.Model(**ADS, subsample=0.1)
+    starts = np.flatnonzero(log["position"].to_numpy() == 1)[::1000].tolist()
+    predicted = 0
+    for start, stop in zip(starts, [*starts[1:], log.num_rows], strict=True):
+        piece = log.slice(start, stop - start)
+        predicted += model.predict(piece).sum() if start else piece["click"].to_numpy().sum()
+        model.learn(piece)
+    assert predicted == pytest.approx(log["click"].to_numpy().sum(), rel=0.01)
+
+
+def test_bad_rows_are_found_and_single_rows_refused_under_subsampling():
+    model = trenches.Model(subsample=1e-6)
+    with pytest.raises(trenches.DataError, match="line 3"):
+        model.learn(write("a.csv", "click,a\n0,x\n2,x\n"))
+    with pytest.raises(trenches.SettingsError, match="cannot be subsampled"):
+        model.learn_one({"a": "x"}, 1)
+    summary = model.learn(write("a.vw", "0 | a\n1 | a\n2 | a"), skip_bad_rows=True)
+    assert (summary.rows, summary.dropped_rows, summary.skipped_rows) == (2, 1, 1)
