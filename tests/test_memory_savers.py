@@ -1,5 +1,6 @@
 """Inclusion, 16-bit coefficients and subsampling: seeded statistical tests."""
 
+import pyarrow.parquet as pq
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -126,15 +127,24 @@ def test_subsampling_does_not_depend_on_blocks_or_on_a_stop_inside_a_query(cli, 
         assert len({cli("inspect", m, "--json").json["digest"] for m in ("m", "whole")}) == 1
 
 
-def test_a_subsampled_model_predicts_the_clicks_of_all_rows():
-    log, model = simulated("ads", 2_000_000), trenches.Model(**ADS, subsample=0.1)
-    starts = np.flatnonzero(log["position"].to_numpy() == 1)[::1000].tolist()
-    predicted = 0
-    for start, stop in zip(starts, [*starts[1:], log.num_rows], strict=True):
-        piece = log.slice(start, stop - start)
-        predicted += model.predict(piece).sum() if start else piece["click"].to_numpy().sum()
-        model.learn(piece)
-    assert predicted == pytest.approx(log["click"].to_numpy().sum(), rel=0.01)
+def test_a_subsampled_model_predicts_the_clicks_of_all_rows(cli):
+    """A row of weight 0 is predicted and not learned, so weights can replay the dropped rows.
+
+    The log is long because any model's first rows, predicted from 0.5, add a surplus of their own.
+    """
+    log = simulated("ads", 10_000_000).select(["click", "query_id", "country", "ad", "position"])
+    clicks, queries = log["click"].to_numpy(), log["query_id"].to_numpy()
+
+    def progressive(data, option):
+        cli("train", write("a.parquet", data), "--query=query_id", option, "--predictions=p.parquet")
+        return pq.read_table("p.parquet")["probability"].to_numpy()
+
+    thinned = progressive(log, "--subsample=0.1")
+    kept = ~np.isnan(thinned)
+    weights = kept * np.where(np.bincount(queries, clicks)[queries], 1, 10)
+    replayed = progressive(log.append_column("w", [weights]), "--weight=w")
+    assert (replayed[kept] == thinned[kept]).all()
+    assert replayed.sum() == pytest.approx(clicks.sum(), rel=0.01)
 
 
 def test_bad_rows_are_found_and_single_rows_refused_under_subsampling():
