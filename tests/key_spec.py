@@ -5,6 +5,7 @@ import struct
 import unicodedata
 
 MASK, GOLDEN, INTERCEPT = 2**64 - 1, 0x9E3779B97F4A7C15, 2**63
+MOMENT = r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d:\d\d:\d\d)(\.\d+)?(?:Z|([+-]\d\d)(?::?(\d\d))?)?"
 
 
 def mix(x):
@@ -35,6 +36,11 @@ def canonical(cell):
         return None
     if text.isascii() and text.lower() in ("true", "false"):
         return text.lower()
+    if moment := re.fullmatch(MOMENT, text, re.ASCII):
+        date, clock, fraction, hours, minutes = moment.groups("")
+        clock += fraction.rstrip("0").rstrip(".")
+        zone = hours + (minutes or "00") if (hours[1:] + minutes).strip("0") else ""
+        return date if date and clock + zone == "00:00:00" else f"{date} {clock}{zone}".strip()
     with_zeros = re.fullmatch(r"-0|-?(0|[1-9][0-9]*)\.0+", text)
     scientific = re.fullmatch(r"-?[0-9](\.[0-9]*[eE][+-]?|[eE][+-])[0-9]+", text)
     if scientific and float(text) == 0 and re.match(r"[-0.]*[1-9]", text):

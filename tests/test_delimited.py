@@ -53,7 +53,7 @@ def test_the_tokenizer_equals_arrows(rows, delimiter, ending, quoting, piece, fi
         convert_options=pyarrow.csv.ConvertOptions(column_types=dict.fromkeys("abc", pa.string())),
     )
     expected = [tuple(cell.strip() for cell in row.values()) for row in theirs.to_pylist()]
-    assert read_cells(data, piece, delimiter=delimiter) == expected
+    assert read_cells(data, piece, delimiter=delimiter, quotes=True) == expected
 
 
 CLEAN = "click,city,price,n\n1,Orléans,1234.5,1200\n0,Oslo,0.25,3\n1,Oslo,2.75,3\n"
@@ -155,3 +155,27 @@ def test_times(spelled, time_format):
 def test_an_ambiguous_time_is_refused(spelled, advice):
     with pytest.raises(trenches.DataError, match=f"line 2, column 't'.*{advice}"):
         learned(write("a.csv", f"click,t\n1,{spelled}\n"), time="t")
+
+
+@pytest.mark.parametrize("delimiter", "\t,")
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("last", ['0,tv 12",US', '0,tv,US"'])
+def test_stray_quotes_do_not_swallow_rows(delimiter, ending, last):
+    text = ending.join(["click,q,c", '1,"red shoes,FR', "0,b,US", "", "0,c,US", last, "0,z,US"])
+    path = write("a.txt", text.replace(",", delimiter))
+    with pytest.raises(trenches.DataError, match=r"line 2: .*--no-quotes.*--quotes"):
+        trenches.Model(skip_bad_rows=True).learn(path)
+    assert trenches.Model(quotes=False).learn(path).rows == 5
+    assert 'q="red shoes' in learned(path, quotes=False)
+    if last.endswith("US"):
+        assert trenches.Model(quotes=True).learn(path).rows == 2
+
+
+def test_a_cell_of_several_lines_that_are_not_rows_needs_no_flag():
+    assert "q=a,b\nc" in learned(write("a.csv", 'click,q,c\n1,"a,b\nc",FR\n0,d,US\n'))
+
+
+@pytest.mark.parametrize(("header", "flags"), [("click,a\n", []), ("", ["--no-header"])])
+def test_a_missing_header_is_named(cli, header, flags):
+    cli("train", write("a.csv", header + "1,x\n0,y\n"), "-o", "m", *flags)
+    assert "--no-header" in cli("predict", "m", write("b.csv", "1,x\n0,y\n"), status=1).err

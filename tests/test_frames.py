@@ -85,7 +85,7 @@ def test_every_container_gives_one_model(ads):
         table.combine_chunks().to_batches()[0],
         pa.RecordBatchReader.from_batches(table.schema, pieces),
         pl.from_arrow(table).lazy(),
-        table.to_pandas().rename_axis("row").iloc[::-1].iloc[::-1],
+        table.to_pandas().iloc[::-1].iloc[::-1],
     ):
         assert learned(frame) == expected
 
@@ -99,3 +99,27 @@ def test_names_that_are_not_text_and_bins():
 def test_what_is_no_table_is_refused(data):
     with pytest.raises(DataError, match="is not a table"):
         trenches.Model().learn(data)
+
+
+@pytest.mark.parametrize("index", ["a", "n", ["a", "n"], pd.RangeIndex(9, 0, -3, name="r"), None])
+def test_a_frame_and_its_files_agree_on_the_index(index):
+    frame = pd.DataFrame({"click": [1, 0, 1], "a": list("xyx"), "n": [1, 2, 3]})
+    frame = frame.iloc[[2, 0, 1]] if index is None else frame.set_index(index)
+    frame.to_csv("a.csv")
+    frame.to_parquet("a.parquet")
+    expected = learned("a.csv")
+    assert {"a=x", "n=2"} < set(expected)
+    for data in frame, "a.parquet", pd.read_csv("a.csv"):
+        assert learned(data) == expected
+
+
+def test_a_nameless_column_may_be_asked_for():
+    frame = pd.DataFrame({"click": [1], "Unnamed: 0": ["x"]})
+    assert "Unnamed: 0=x" in learned(frame, categorical=["Unnamed: 0"])
+
+
+def test_dicts_take_values_as_object_columns_do():
+    values = [pd.NA, pd.NaT, np.float32(0.1), 2**70, DAY, b"a", np.True_]
+    expected = {"(intercept)", "x=0.1", f"x={2**70}", "x=2024-03-01", "x=a", "x=true"}
+    assert set(learned([{"click": 1, "x": x} for x in values])) == expected
+    assert set(learned(pd.DataFrame({"click": 1, "x": values}))) == expected

@@ -118,3 +118,12 @@ def test_the_sample_joins_late_keys_and_changed_types():
     assert as_text(sample.array(1)).to_pylist() == ["1"] * 2000 + ["a"]
     assert sample.array(3).to_pylist() == [None] * 2000 + [["t"]]
     assert next(again).header.names == ["click", "x", "pad"]
+
+
+@pytest.mark.parametrize("key", ["click", "w", "t"])
+def test_a_list_as_label_weight_or_time_is_a_bad_row(cli, key):
+    good = {"click": 1, "w": 2, "t": 1710317730, "a": "x"}
+    path = write("a.jsonl", "\n".join(map(json.dumps, [good, good | {key: [1, "y"]}, good])))
+    flags = "--weight=w", "--time=t", "--time-format=epoch"
+    assert "line 2" in cli("train", path, *flags, status=1).err
+    assert cli("train", path, *flags, "--skip-bad-rows", "--json").json["rows"] == 2

@@ -2,6 +2,9 @@
 
 LINE_BYTES = 16 * 2**20
 COLUMNS = 20_000
+JSON_LEVELS = 32
+# Of a column, and of what is shown of a namespace: each of its features' names repeats it.
+NAME_BYTES = 512
 CROSSES = 10_000
 FEATURES_IN_ROW = 1_000_000
 

@@ -61,6 +61,10 @@ def spelled(array: pa.Array) -> pa.Array:
     kind = array.type
     if types.is_string(kind):
         return array
+    if types.is_nested(kind):
+        # One list among JSON's labels or times makes lists of the rows around it, which are good.
+        values = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in array.to_pylist()]
+        return pa.array([None if v is None else str(v) for v in values], pa.string())
     if types.is_floating(kind):
         # NumPy's spelling, like Python's and pandas', is the shortest that reads back.
         distinct, places = np.unique(array.to_numpy(zero_copy_only=False), return_inverse=True)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import uint64
 
-from trenches.features import keys
+from trenches.features import keys, moments
 from trenches.features.numbers import lower_word, parse_number
 from trenches.jit import inline, outline
 from trenches.jit.hashing import hash_short, hash_text, short_word
@@ -13,7 +13,7 @@ from trenches.jit.machine import load_byte, load_word
 from trenches.jit.text import MINUS, PLUS, POINT, SPACE, ZERO, copy_bytes, is_digit, trimmed, word
 
 # What a cell turns out to be. The last two stand as they are, like TEXT.
-MISSING, TEXT, TRUE, FALSE, WHOLE, FRACTION, INEXACT = range(7)
+MISSING, TEXT, TRUE, FALSE, WHOLE, MOMENT, FRACTION, INEXACT = range(8)
 
 _TRUE, _FALSE, _ZEROS = word("true"), word("false"), word("00000000")
 _NANS = word("NaN"), word("nan")
@@ -69,11 +69,15 @@ def _classify_number(data: np.ndarray, start: int, stop: int) -> tuple[int, int,
 def classify(
     data: np.ndarray, start: int, stop: int, in_numbers: bool
 ) -> tuple[int, int, int, int]:
-    """A cell's form, the span of its canonical text, and its value where it is WHOLE."""
+    """A cell's form, the span of its canonical text, and its value if WHOLE or zone if a MOMENT."""
     start, stop = trimmed(data, start, stop)
     if start == stop:
         return MISSING, start, stop, 0
     first = load_byte(data, start)
+    if stop - start > 8 and (data[start + 2] == moments.COLON or data[start + 7] == MINUS):
+        end, zone = moments.parse(data, start, stop)
+        if end >= 0:
+            return MOMENT, start, end, zone
     if is_digit(first) or first == MINUS:
         return _classify_number(data, start, stop)
     if stop - start == 3 and short_word(data, start, 3) in _NANS:
@@ -93,6 +97,8 @@ def _careful_key(
         return keys.MISSING, form
     if form == WHOLE:
         return keys.integer_key(seed, uint64(abs(whole)), whole < 0), form
+    if form == MOMENT:
+        return moments.key(seed, data, start, stop, whole), form
     if form == TRUE:
         return hash_short(seed, _TRUE, 4), form
     if form == FALSE:
@@ -127,7 +133,8 @@ def category_key(
     """Any cell's key and form."""
     if stop - start > 8:
         head, tail = load_word(data, start), load_word(data, stop - 8)
-        if (_below_zero(head) | _below_zero(tail) == 0) & (tail != _ZEROS):
+        is_no_clock = load_byte(data, start + 2) != moments.COLON
+        if (_below_zero(head) | _below_zero(tail) == 0) & (tail != _ZEROS) & is_no_clock:
             return hash_text(seed, data, start, stop), TEXT
     return _careful_key(seed, data, start, stop, in_numbers)
 
@@ -147,6 +154,11 @@ def write_canonical(data: np.ndarray, start: int, stop: int, out: np.ndarray, at
     form, start, stop, whole = classify(data, start, stop, False)
     if form == WHOLE:
         return write_integer(whole, out, at)
+    if form == MOMENT:
+        size = moments.length(start, stop, whole)
+        for place in range(size):
+            out[at + place] = moments.byte_at(data, start, stop, whole, place)
+        return at + size
     end = copy_bytes(data, start, stop, out, at)
     if form == TRUE or form == FALSE:  # noqa: SIM109
         for place in range(at, end):

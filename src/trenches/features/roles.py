@@ -4,6 +4,7 @@ import dataclasses
 import fnmatch
 import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 
 from trenches import limits
@@ -13,6 +14,9 @@ from trenches.readers.block import Header, folded
 from trenches.settings import Settings
 
 _USUAL_LABELS = ("label", "click", "clicked")
+# What pandas calls a column that has no name in its file.
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 ROLES = ("label", "weight", "time", "query")
 
 
@@ -26,8 +30,21 @@ def missing_column(header: Header, name: str, purpose: str) -> DataError:
     names = [each for each in header.names if each]
     return DataError(
         f"{header.source}: there is no column {quoted(name)}, {purpose}.{suggestion(name, names)} "
-        f"Its columns are {listed(names)}."
+        f"Its columns are {listed(names)}.{_hint_of_no_header(header, name)}"
     )
+
+
+def _hint_of_no_header(header: Header, name: str) -> str:
+    if header.is_open or header.sparse or "c0" in header:
+        return ""
+    if re.fullmatch(r"c\d+", name):
+        return " If the first row is data, say --no-header."
+    if any(map(_NUMBER.fullmatch, header.names)):
+        return (
+            " The first row looks like data. Add a header: with --no-header, columns are called "
+            "c0, c1, ..."
+        )
+    return ""
 
 
 def is_pattern(name: str) -> bool:
@@ -45,6 +62,7 @@ def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Sc
         name for each in settings.ignore for name in matching(each, header, others, "ignore")
     }
     kinds = _given_kinds(header, others, settings)
+    ignored |= {name for name in others if _UNNAMED.fullmatch(name) and name not in kinds}
     parts = {
         part: matching(part, header, others, "cross") for cross in settings.cross for part in cross
     }
@@ -58,6 +76,11 @@ def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Sc
     places = {name: place for place, name in enumerate(names)}
     for name in names:
         header.index(name)  # Refuses a name that two columns have.
+        if len(name.encode(errors="replace")) > limits.NAME_BYTES:
+            raise DataError(
+                f"{header.source}: the name of column {quoted(name)} is longer than the limit of "
+                f"{limits.NAME_BYTES} bytes. Rename it, or leave it out with --ignore."
+            )
     return Schema(
         label=roles.get("label", ""),
         weight=roles.get("weight"),

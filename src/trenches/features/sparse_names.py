@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy import uint64
 
+from trenches import limits
 from trenches.features.canonical import write_integer
 from trenches.features.keys import seed_of_text
 from trenches.features.rows import INTERCEPT_SIGNAL, Features
@@ -89,7 +90,10 @@ def _find_parts(grid: Grid, form: int, origins: np.ndarray, spans: np.ndarray) -
         if form == VW and end < stop and data[end] == COLON:
             value_end = _name_end(data, end + 1, stop)
             end = value_end if is_text(data, end + 1, value_end) else end
-        spans[i, 0], spans[i, 1], spans[i, 2], spans[i, 3] = space, space_end, name, end
+        shown = min(space_end, space + limits.NAME_BYTES)
+        while shown < space_end and data[shown] >> 6 == 0b10:  # Inside a UTF-8 character.
+            shown -= 1
+        spans[i, 0], spans[i, 1], spans[i, 2], spans[i, 3] = space, shown, name, end
         spans[i, 4] = nameless
 
 

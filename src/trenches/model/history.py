@@ -19,6 +19,11 @@ class LearnedFile:
     rows: int = 0
     """How many have been read, the skipped ones too."""
     finished: bool = False
+    marks: dict[str, str] = dataclasses.field(default_factory=dict)
+    """While it is unfinished, the digests of some of those rows, by their number."""
+
+    def has_bytes_of(self, other: Self) -> bool:
+        return (self.size, self.fingerprint) == (other.size, other.fingerprint)
 
 
 @dataclasses.dataclass
@@ -34,12 +39,13 @@ class History:
         """A new entry for each file, and the entry from when it was learned before.
 
         A file is known by its bytes, so it may have been moved. Under the same name it may have
-        grown.
+        grown, or have changed in any way if it was left unfinished.
         """
         by_content = {(file.size, file.fingerprint): file for file in self.files}
         by_name: dict[str, list[LearnedFile]] = {}
         for file in sorted(self.files, key=lambda file: -file.size):
             by_name.setdefault(file.name, []).append(file)
+        unfinished = {file.name: file for file in self.files if not file.finished}
         entries = []
         for path in paths:
             size = path.stat().st_size
@@ -49,13 +55,12 @@ class History:
                 for file in by_name.get(entry.name, [])
                 if file.size < size and fingerprint(path, file.size) == file.fingerprint
             )
-            entries.append(
-                (entry, by_content.get((size, entry.fingerprint)) or next(shorter, None))
-            )
+            old = by_content.get((size, entry.fingerprint)) or unfinished.get(entry.name)
+            entries.append((entry, old or next(shorter, None)))
         return entries
 
     def record(self, entry: LearnedFile, replaced: LearnedFile | None) -> None:
-        if replaced is not None and replaced.size == entry.size:
+        if replaced is not None and (replaced.size == entry.size or not replaced.finished):
             self.files = [file for file in self.files if file is not replaced]
         self.files.append(entry)
 

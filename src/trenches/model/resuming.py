@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from trenches.model.history import History, LearnedFile
+from trenches.model.trail import Trail
 from trenches.notices import Notices
 from trenches.output.terminal import counted
 from trenches.readers.sources import File, Source
@@ -15,26 +16,36 @@ class Resumption:
         self, history: History, sources: Sequence[Source], relearn: bool, notices: Notices
     ) -> None:
         self._history = history
-        self._entries: dict[Source, LearnedFile] = {}
-        self._unrecorded: dict[Source, LearnedFile | None] = {}
+        self._trails: dict[Source, Trail] = {}
+        self._unrecorded: dict[Source, tuple[LearnedFile, LearnedFile | None]] = {}
         self.skips: dict[Source, int] = {}
         """The rows to pass over at the start of each source."""
         files = [source for source in sources if isinstance(source, File)]
+        known = {file.name for file in history.files}
         done = []
         for source, (entry, old) in zip(
             files, history.recognise([f.path for f in files]), strict=True
         ):
-            self._entries[source], self._unrecorded[source] = entry, old
-            if old is None or relearn:
-                continue
-            if old.finished and old.size == entry.size:
+            expected: dict[str, str] = {}
+            if relearn:
+                pass
+            elif old is None:
+                if entry.name in known:
+                    notices.note(f"{source.name} has changed since it was learned: taken as new.")
+            elif old.finished and old.size == entry.size:
                 done.append(source)
             else:
                 self.skips[source] = entry.rows = old.rows
+                has_changed = not old.finished and not old.has_bytes_of(entry)
+                expected = old.marks if has_changed else {}
                 notices.warn(
-                    f"{source.name}: skipping the first {counted(old.rows, 'row')}, already learned. "
+                    f"{source.name}{' has changed' * has_changed}: skipping the first "
+                    f"{counted(old.rows, 'row')}, already learned. "
                     "Use --relearn to learn them again."
                 )
+            self._unrecorded[source] = entry, old
+            self._trails[source] = trail = Trail(source.name, entry, expected)
+            source.follower = trail.follow
         if done:
             names = ", ".join(source.name for source in done[:_MOST_NAMED])
             more = f" and {len(done) - _MOST_NAMED:,} more" if len(done) > _MOST_NAMED else ""
@@ -43,14 +54,14 @@ class Resumption:
         self.sources = [source for source in sources if source not in skipped]
 
     def advance(self, source: Source, rows: int) -> None:
-        if entry := self._entry(source):
-            entry.rows += rows
+        if trail := self._trail(source):
+            trail.advance(rows)
 
     def finish(self, source: Source) -> None:
-        if entry := self._entry(source):
-            entry.finished = True
+        if trail := self._trail(source):
+            trail.finish()
 
-    def _entry(self, source: Source) -> LearnedFile | None:
+    def _trail(self, source: Source) -> Trail | None:
         if source in self._unrecorded:
-            self._history.record(self._entries[source], self._unrecorded.pop(source))
-        return self._entries.get(source)
+            self._history.record(*self._unrecorded.pop(source))
+        return self._trails.get(source)

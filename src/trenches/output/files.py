@@ -5,15 +5,22 @@ import errno
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+_MOST_LINKS = 8
 
 
 def check_writable(path: Path) -> None:
     """Fail now, as writing would fail after the work."""
     if path.is_dir():
         raise OSError(errno.EISDIR, "It is a folder, not a file", str(path))
+    if (descriptor := _descriptor(path)) is not None:
+        with _blaming(path):
+            os.write(descriptor, b"")
+        return
     if _is_device(path):
         return
     if not path.resolve().parent.is_dir():
@@ -27,6 +34,12 @@ def check_writable(path: Path) -> None:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a draft beside the file, and rename it over the file once it is on disk."""
+    if (descriptor := _descriptor(path)) is not None:
+        sys.stdout.flush()
+        # Opening it by name would empty a file that the shell is adding to.
+        with _blaming(path), os.fdopen(descriptor, "wb", closefd=False) as stream:
+            yield stream
+        return
     if _is_device(path):
         with _blaming(path), path.open("wb") as device:
             yield device
@@ -45,6 +58,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             _sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _descriptor(path: Path) -> int | None:
+    """The number of the open file that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
 
 
 def _is_device(path: Path) -> bool:

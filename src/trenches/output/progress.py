@@ -12,6 +12,7 @@ from trenches.output.terminal import figure
 
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_FRAMES = 0.2
+_NARROWEST_BAR = 12
 
 
 class Progress:
@@ -54,31 +55,52 @@ class Progress:
     def _show(self) -> None:
         self._shown = time.monotonic()
         elapsed = max(self._shown - self._started, 1e-9)
-        parts = [f"{self._rows:,} rows", f"{self._rows / elapsed:,.0f} rows/s"]
+        speed, loss, left = self._rows / elapsed, self._window.mean(), ""
         if self._share:
-            left = datetime.timedelta(seconds=round(elapsed * (1 - self._share) / self._share))
-            parts.append(f"{self._share:.0%}, {left} left")
-        if (loss := self._window.mean()) is not None:
-            parts.append(f"window LogLoss {figure(loss)}")
+            time_left = datetime.timedelta(seconds=round(elapsed * (1 - self._share) / self._share))
+            left = f"{self._share:.0%}, {time_left} left"
         if self._is_terminal:
-            self._draw("  ".join(parts))
+            parts = [f"{_short(self._rows)} rows", f"{_short(speed)}/s", left.replace(", 0:", " ")]
+            self._draw([*parts, "" if loss is None else f"LogLoss {figure(loss, '.4f')}"])
         else:
-            print("  ".join(parts), file=sys.stderr, flush=True)
+            parts = [f"{self._rows:,} rows", f"{speed:,.0f} rows/s", left]
+            parts.append("" if loss is None else f"window LogLoss {figure(loss)}")
+            print("  ".join(filter(None, parts)), file=sys.stderr, flush=True)
 
-    def _draw(self, text: str) -> None:
+    def _draw(self, parts: list[str]) -> None:
+        from rich import console, live, progress_bar, table, text
+
         if self._bar is None:
-            from rich import console, progress
-
-            self._bar = progress.Progress(
-                progress.BarColumn(bar_width=None),
-                progress.TextColumn("{task.description}"),
+            self._bar = live.Live(
                 console=console.Console(stderr=True),
                 auto_refresh=False,
                 transient=True,
                 redirect_stdout=False,
             )
-            self._bar.add_task(text, total=1 if self._share else None)
             self._bar.start()
-        self._bar.update(
-            self._bar.task_ids[0], description=text, completed=self._share, refresh=True
-        )
+        figures, room = fitted(parts, self._bar.console.width - 1)
+        cells: list[Any] = [text.Text(figures, no_wrap=True)]
+        if room:
+            total = 1 if self._share else None
+            cells.insert(0, progress_bar.ProgressBar(total, self._share or 0, room))
+        line = table.Table.grid(padding=(0, 1))
+        line.add_row(*cells)
+        self._bar.update(line, refresh=True)
+
+
+def fitted(parts: list[str], width: int) -> tuple[str, int]:
+    """The figures that fit, and the bar's width. The bar gives way first, then the first parts."""
+    parts = [part for part in parts if part]
+    while len(parts) > 1 and len("  ".join(parts)) > width:
+        parts = parts[1:]
+    figures = "  ".join(parts)
+    room = width - len(figures) - 1
+    return figures, room if room >= _NARROWEST_BAR else 0
+
+
+def _short(count: float) -> str:
+    for unit in "", "k", "M":
+        if count < 999.5:
+            return f"{count:.3g}{unit}"
+        count /= 1000
+    return f"{count:,.2f}B"

@@ -46,7 +46,8 @@ class Chunks:
         if held > limits.LINE_BYTES:
             raise DataError(
                 f"{self._source}, line {self.line}: a row is longer than the limit of "
-                f"{limits.LINE_BYTES // 2**20} MiB. Is a quote left open, or is this not text?"
+                f"{limits.LINE_BYTES // 2**20} MiB. Is this not text, or is a quote left open? "
+                "If quotes are only text, say --no-quotes."
             )
         data = pooled(held + self._size, np.uint8)
         np.concatenate([self._unused, self._partial_line], out=data[:held])

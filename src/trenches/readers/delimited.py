@@ -16,6 +16,7 @@ from trenches.readers.request import Request
 _CELLS_IN_BLOCK = 2**20
 _ROWS_IN_BLOCK = 2**16
 _TITLE_LINES_AWAITED = 10
+_QUOTING = {False: tokenizer.NEVER, True: tokenizer.ALWAYS, None: tokenizer.UNLESS_IN_DOUBT}
 
 
 def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Block]:
@@ -39,8 +40,9 @@ def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Bl
         data = data[size:]
     # Where there are no labels, a row of bare separators is an impression with nothing known.
     keep_empty_rows = not any(label in header for label in request.labels)
+    quoting = _QUOTING[request.settings.quotes]
     while True:
-        yield from _blocks(data, chunks, header, first_row.delimiter, keep_empty_rows)
+        yield from _blocks(data, chunks, header, first_row.delimiter, quoting, keep_empty_rows)
         if chunks.ended:
             return
         data = chunks.read()
@@ -53,7 +55,7 @@ def _first_row(chunks: Chunks, source: str, request: Request) -> tuple[FirstRow,
     while not chunks.ended:
         data = chunks.read()
         text = str(data.data, "utf-8")
-        if found := find_header(text, delimiter, landmarks):
+        if found := find_header(text, delimiter, landmarks, settings.quotes is not False):
             if any("\0" in cell for cell in found.cells):
                 raise DataError(
                     f"{source}, line {found.lines_before + 1}: this is not UTF-8 text. Name its "
@@ -70,7 +72,12 @@ def _first_row(chunks: Chunks, source: str, request: Request) -> tuple[FirstRow,
 
 
 def _blocks(
-    data: np.ndarray, chunks: Chunks, header: Header, delimiter: str, keep_empty_rows: bool
+    data: np.ndarray,
+    chunks: Chunks,
+    header: Header,
+    delimiter: str,
+    quoting: int,
+    keep_empty_rows: bool,
 ) -> Iterator[Block]:
     columns, start = len(header.names), 0
     quotes = np.empty((columns, 3), np.int64)
@@ -83,6 +90,7 @@ def _blocks(
             start,
             chunks.ended,
             ord(delimiter),
+            quoting,
             columns,
             keep_empty_rows,
             bounds,
@@ -93,6 +101,12 @@ def _blocks(
         if stop == start:
             return
         places = lines[:rows] + chunks.line
+        if len(doubtful := places[cell_counts[:rows] == tokenizer.DOUBTFUL_QUOTE]):
+            raise DataError(
+                f"{header.source}, line {doubtful[0]}: a quoted cell runs over several lines, each "
+                "of which could be a row. Say --no-quotes if quotes are ordinary characters in "
+                "this file, or --quotes if they enclose cells."
+            )
         chunks.consume(stop - start, line_count)
         start = stop
         faults = {
@@ -108,7 +122,7 @@ def _blocks(
 def _fault(cells: int, header: Header) -> str:
     columns = len(header.names)
     if cells == tokenizer.OPEN_QUOTE:
-        return "a quote opens a cell and does not close it."
+        return "a quote opens a cell and does not close it. If it is only text, say --no-quotes."
     if cells > columns:
         return f"too many cells: {cells}, for {columns} columns. Cell {columns + 1} has no column."
     return f"too few cells: {cells}, for {columns} columns. It ends before column {header.names[cells]!r}."

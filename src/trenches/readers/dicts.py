@@ -11,12 +11,12 @@ from trenches.errors import DataError, quoted
 from trenches.readers.block import Block, Header, folded
 from trenches.readers.chunks import Chunks
 from trenches.readers.lines import read_lines
+from trenches.readers.objects import LISTS, array_of, items_of
 from trenches.readers.request import Request
 from trenches.readers.sources import Source
 from trenches.readers.tables import rows_in_block
 
 DICTS = "the dicts"
-LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 Row = Mapping[Any, Any]
 
@@ -55,40 +55,13 @@ def _column(rows: Sequence[Row], keys: list[Any]) -> pa.Array:
         if any(key in row and value is not None for row, value in zip(rows, values, strict=True)):
             raise DataError(f"{DICTS}: {key!r} and {first!r} are one column, given twice in a row.")
         values = [row.get(key, value) for row, value in zip(rows, values, strict=True)]
+    where = f"{DICTS}, column {quoted(str(first))}"
+    if any(issubclass(kind, Mapping) for kind in set(map(type, values))):
+        raise DataError(f"{where}: cannot be read: a dict inside a dict is not a feature.")
     try:
-        return _array(values)
-    except (pa.ArrowException, UnicodeError, OverflowError, TypeError) as error:
-        raise DataError(f"{DICTS}, column {quoted(str(first))}: cannot be read: {error}") from None
-
-
-def _array(values: list[Any]) -> pa.Array:
-    """Values of one type as that type, and values of several as text."""
-    types = set(map(type, values)) - {type(None)}
-    if any(issubclass(each, LISTS) for each in types):
-        lists = [_items(value) for value in values]
-        offsets = np.cumsum([0, *map(len, lists)], dtype=np.int32)
-        return pa.ListArray.from_arrays(offsets, _array([item for each in lists for item in each]))
-    if len(types) <= 1 and not (
-        int in types and max(map(abs, filter(None, values)), default=0) >> 63
-    ):
-        return pa.array(values, from_pandas=True)
-    return pa.array([_text(value) for value in values], pa.string())
-
-
-def _items(value: Any) -> list[Any]:
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=str)
-    if isinstance(value, LISTS):
-        return list(value)
-    return (_text(value) or "").split()
-
-
-def _text(value: Any) -> str | None:
-    if isinstance(value, Mapping):
-        raise TypeError("a dict inside a dict is not a feature")
-    if value is None or isinstance(value, str | int | float | np.number):
-        return None if value is None else str(value)
-    return pa.array([value], from_pandas=True).cast(pa.string())[0].as_py()
+        return array_of(values)
+    except ValueError as error:  # An integer of thousands of digits.
+        raise DataError(f"{where}: cannot be read: {error}") from None
 
 
 def _line(row: Row, number: int) -> str:
@@ -111,7 +84,7 @@ def _line(row: Row, number: int) -> str:
                 if v is not None
             ]
         elif isinstance(features, LISTS):
-            words = [checked(word, in_word) for word in _items(features)]
+            words = [checked(word, in_word) for word in items_of(features)]
         else:
             words = [] if features is None else [checked(features, "\r\n|")]
         line += f"|{checked(space, in_word + ':')} {' '.join(words)} "

@@ -14,8 +14,15 @@ def as_table(frame: Any) -> pa.Table:
         return frame
     classes = {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(frame).__mro__}
     if "pandas.DataFrame" in classes:
-        columns = [_from_pandas(column) for _, column in frame.items()]
-        return pa.Table.from_arrays(columns, [_name(name) for name in frame.columns])
+        # As in the frame's files, a level of the index is a column if it has a name of its own.
+        named = [
+            (name, frame.index.get_level_values(level).to_series())
+            for level, name in enumerate(frame.index.names)
+            if name is not None and name not in frame.columns
+        ]
+        items = [*frame.items(), *named]
+        columns = [_from_pandas(column) for _, column in items]
+        return pa.Table.from_arrays(columns, [_name(name) for name, _ in items])
     if classes & {"polars.DataFrame", "polars.LazyFrame"}:
         return _from_polars(frame.collect() if "polars.LazyFrame" in classes else frame)
     cause = ""

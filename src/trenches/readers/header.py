@@ -21,12 +21,16 @@ class FirstRow(NamedTuple):
     """Whether the lines before it hold anything."""
 
 
-def find_header(text: str, delimiter: str | None, landmarks: Collection[str]) -> FirstRow | None:
+def find_header(
+    text: str, delimiter: str | None, landmarks: Collection[str], quotes: bool = True
+) -> FirstRow | None:
     """The row that names the most `landmarks`, which are columns that the caller expects.
 
     Without any, the first row, under the delimiter that gives it the most cells.
     """
-    candidates = [row for each in delimiter or _DELIMITERS for row in _widening_rows(text, each)]
+    candidates = [
+        row for each in delimiter or _DELIMITERS for row in _widening_rows(text, each, quotes)
+    ]
 
     def merit(row: FirstRow) -> tuple[int, int, int]:
         named = len({folded(cell) for cell in row.cells} & set(landmarks))
@@ -35,9 +39,14 @@ def find_header(text: str, delimiter: str | None, landmarks: Collection[str]) ->
     return max(candidates, key=merit, default=None)
 
 
-def _widening_rows(text: str, delimiter: str) -> Iterator[FirstRow]:
+def _widening_rows(text: str, delimiter: str, quotes: bool) -> Iterator[FirstRow]:
     """The rows that fill more cells than all above them: what is above a header is not data."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
+    )
     lines_before = widest = 0
     try:
         for cells in itertools.islice(reader, _MOST_TITLE_ROWS):

@@ -13,7 +13,6 @@ from trenches import limits
 from trenches.readers.block import folded
 from trenches.readers.objects import EXACT_IN_FLOAT
 
-MOST_LEVELS = 32
 _OPEN, _CLOSE = b"{}"
 _MOST_BRACKETS = 256  # Arrow recurses once for each level, with no limit.
 _LINES_TO_INFER_FROM = 1024  # Inferring takes memory for lines * distinct keys.
@@ -108,7 +107,7 @@ def _as_text(
     kind: pa.DataType, is_chosen: Callable[[pa.DataType], bool], depth: int = 1
 ) -> pa.DataType:
     """The type, with text in place of the chosen types inside it."""
-    if types.is_nested(kind) and depth > MOST_LEVELS:
+    if types.is_nested(kind) and depth > limits.JSON_LEVELS:
         raise _Inexact
     if types.is_struct(kind):
         return pa.struct([(f.name, _as_text(f.type, is_chosen, depth + 1)) for f in kind])

@@ -7,10 +7,10 @@ from typing import Any
 from trenches import limits
 from trenches.errors import quoted
 from trenches.readers.block import folded
-from trenches.readers.json_bulk import MOST_LEVELS, Lines
+from trenches.readers.json_bulk import Lines
 from trenches.readers.objects import valid_text
 
-_TOO_DEEP = f"values are nested deeper than the limit of {MOST_LEVELS} levels."
+_TOO_DEEP = f"values are nested deeper than the limit of {limits.JSON_LEVELS} levels."
 # An object is a tuple of its pairs, so that a repeated key is seen.
 _decode = json.JSONDecoder(object_pairs_hook=tuple).decode
 
@@ -67,7 +67,7 @@ def _object(line: str) -> tuple[tuple[str, Any], ...]:
 def _cells(
     pairs: tuple[tuple[str, Any], ...], prefix: str, depth: int, parents: set[str]
 ) -> list[tuple[str, Any]]:
-    if depth > MOST_LEVELS:
+    if depth > limits.JSON_LEVELS:
         raise _BadRow(_TOO_DEEP)
     cells = []
     for key, value in pairs:
@@ -84,7 +84,7 @@ def _item(value: Any, depth: int) -> Any:
     """A list, or what is in one, with its objects as dicts."""
     if not isinstance(value, list | tuple):
         return value
-    if depth > MOST_LEVELS:
+    if depth > limits.JSON_LEVELS:
         raise _BadRow(_TOO_DEEP)
     if isinstance(value, list):
         return [_item(each, depth + 1) for each in value]

@@ -9,18 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 EXACT_IN_FLOAT = 2**53
-_LISTS = (list, tuple, set, frozenset, np.ndarray)
+LISTS = (list, tuple, set, frozenset, np.ndarray)
+_MISSING_TYPES = ("NAType", "NaTType", "datetime64", "timedelta64")
 
 
 def array_of(values: Sequence[Any], may_nest: bool = True) -> pa.Array:
     """Numbers and booleans stay typed where that is exact. Any other mix becomes text."""
     kinds = set(map(type, values)) - {type(None)}
-    if may_nest and any(issubclass(kind, _LISTS) for kind in kinds):
+    if may_nest and any(issubclass(kind, LISTS) for kind in kinds):
         return _lists(values)
     try:
         if kinds <= {str}:
             return pa.array(values, pa.string())
-        if kinds in ({int}, {bool}, {float}):
+        if kinds in ({int}, {bool}, {float}, {bytes}):
             return pa.array(values)
         if kinds == {int, float}:
             return pa.array(values, pa.float64())  # Refuses an integer that it would round.
@@ -37,6 +38,8 @@ def valid_text(text: str) -> str:
 def _spelled(value: Any) -> str | None:
     if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
         return None
+    if type(value).__name__ in _MISSING_TYPES and str(value) in ("<NA>", "NaT"):
+        return None
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, bytes):
@@ -49,13 +52,13 @@ def _spelled(value: Any) -> str | None:
 
 
 def _lists(values: Sequence[Any]) -> pa.Array:
-    rows = [_items(value) for value in values]
+    rows = [items_of(value) for value in values]
     offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
     items = array_of(list(itertools.chain.from_iterable(rows)), may_nest=False)
     return pa.ListArray.from_arrays(offsets, items, mask=pa.array([v is None for v in values]))
 
 
-def _items(value: Any) -> Sequence[Any]:
+def items_of(value: Any) -> Sequence[Any]:
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
     if isinstance(value, np.ndarray):

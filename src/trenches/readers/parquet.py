@@ -1,8 +1,10 @@
 """Parquet files."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -24,11 +26,32 @@ def read_parquet(path: Path) -> Iterator[Block]:
             buffer_size=2**16,
             page_checksum_verification=True,
         ) as file:
-            header = Header(column_names(file.schema_arrow), str(path))
+            index = _range_index(file.schema_arrow, metadata.num_rows)
+            header = Header([*column_names(file.schema_arrow), *index], str(path))
             batches = file.iter_batches(rows_in_block(len(header.names)), use_threads=False)
+            for name, values in index.items():
+                batches = _with_range(batches, name, values)
             yield from blocks_of(batches, header, metadata.num_rows)
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"{path}: cannot be read as Parquet: {error}") from None
+
+
+def _range_index(schema: pa.Schema, rows: int) -> dict[str, range]:
+    """A named index of evenly spaced integers, which pandas saves as a note instead of a column."""
+    with contextlib.suppress(ValueError, TypeError, KeyError, OverflowError):
+        (index,) = schema.pandas_metadata["index_columns"]
+        name, values = index["name"], range(index["start"], index["stop"], index["step"])
+        if name is not None and str(name) not in schema.names and len(values) == rows:
+            return {str(name): values}
+    return {}
+
+
+def _with_range(
+    batches: Iterator[pa.RecordBatch], name: str, values: range
+) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        part, values = values[: batch.num_rows], values[batch.num_rows :]
+        yield batch.append_column(name, pa.array(part.start + part.step * np.arange(len(part))))
 
 
 def _with_few_values(metadata: pq.FileMetaData) -> list[str]:

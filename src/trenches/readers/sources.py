@@ -6,7 +6,7 @@ import dataclasses
 import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +45,12 @@ class File(Source):
         except OSError as error:
             raise DataError(f"{path}: {error.strerror}.") from None
         self.size = status.st_size
+        self.follower: Callable[[Iterator[Block]], Iterator[Block]] = iter
+        """The blocks of each reading pass through it."""
 
     def blocks(self, request: Request) -> Iterator[Block]:
         partition = self.folder and folders.partition_of(self.path.relative_to(self.folder.name))
-        blocks = self._own_blocks(request)
+        blocks = self.follower(self._own_blocks(request))
         return folders.with_partition(blocks, partition) if partition else blocks
 
     def _own_blocks(self, request: Request) -> Iterator[Block]:

@@ -12,8 +12,10 @@ from trenches.jit.machine import count_ones, load_byte, match_64_bytes, trailing
 from trenches.jit.text import NEWLINE, QUOTE, RETURN, SPACE, find_any, is_blank
 
 SPARE_BOUNDS = 80
-OPEN_QUOTE = -1
-_UNFINISHED = -2
+# In place of a row's number of cells.
+OPEN_QUOTE, DOUBTFUL_QUOTE, _UNFINISHED = -1, -2, -3
+# Whether quotes enclose cells.
+NEVER, ALWAYS, UNLESS_IN_DOUBT = range(3)
 
 
 @inline
@@ -72,6 +74,22 @@ def _closing_quote(data: np.ndarray, opening: int) -> tuple[int, int, bool]:
 
 
 @outline
+def _spans_whole_rows(
+    data: np.ndarray, opening: int, closing: int, delimiter: int, cells_before: int, columns: int
+) -> bool:
+    """Whether each line of a quoted cell would be a row if its quotes were only text."""
+    at, cells = opening, cells_before + 1
+    while at <= closing:
+        start, end = at, find_any(data, at, NEWLINE, RETURN, RETURN)
+        for place in range(start, end):
+            cells += load_byte(data, place) == delimiter
+        if cells != columns and not _is_empty(data, start, end, delimiter):
+            return False
+        at, cells = end + 1, 1
+    return True
+
+
+@outline
 def _unquote(data: np.ndarray, opening: int, closing: int) -> None:
     read, write = opening + 1, opening + 1
     while read < closing:
@@ -88,6 +106,7 @@ def _split_row(
     start: int,
     delimiter: int,
     final: bool,
+    quoting: int,
     bounds: np.ndarray,
     first: int,
     columns: int,
@@ -97,13 +116,18 @@ def _split_row(
     at, cells, inner_lines, quoted = start, 0, 0, 0
     while True:
         end, opening = -1, _after_spaces(data, at, delimiter)
-        if opening < len(data) and load_byte(data, opening) == QUOTE:
+        if quoting != NEVER and opening < len(data) and load_byte(data, opening) == QUOTE:
             closing, lines, doubled = _closing_quote(data, opening)
             if closing == len(data) and not final:
                 return start, _UNFINISHED, 0
             after = _after_spaces(data, closing + 1, delimiter)
             follower = load_byte(data, after) if after < len(data) else NEWLINE
             if closing < len(data) and follower in (delimiter, NEWLINE, RETURN):
+                may_be_stray = quoting == UNLESS_IN_DOUBT and lines > 0 and cells < columns
+                if may_be_stray and _spans_whole_rows(
+                    data, opening, closing, delimiter, cells, columns
+                ):
+                    return after, DOUBTFUL_QUOTE, 0
                 end, inner_lines = after, inner_lines + lines
                 if quoted < len(quotes):
                     quotes[quoted, 0], quotes[quoted, 1] = opening, closing
@@ -141,6 +165,7 @@ def split_rows(
     start: int,
     final: bool,
     delimiter: int,
+    quoting: int,
     columns: int,
     keep_empty_rows: bool,
     bounds: np.ndarray,
@@ -159,7 +184,7 @@ def split_rows(
         end, cells = _split_plain_row(data, start, delimiter, bounds, first, columns)
         if cells == 0:
             end, cells, inner_lines = _split_row(
-                data, start, delimiter, final, bounds, first, columns, quotes
+                data, start, delimiter, final, quoting, bounds, first, columns, quotes
             )
         if cells == _UNFINISHED:
             break

@@ -70,6 +70,9 @@ class Settings:
     delimiter: str | None = _setting(
         READING, None, values.delimiter, "what separates cells (default: found from the header)"
     )
+    quotes: bool | None = _setting(
+        READING, None, values.switch, "whether quotes enclose cells (default: yes, unless in doubt)"
+    )
     decimal: str | None = _setting(
         READING, None, one_of(".", ","), "the decimal mark (default: found from the numbers)"
     )
