@@ -76,5 +76,7 @@ if __name__ == "__main__":
         for first in number, number + 192:
             (corpus / f"seed{first}").write_bytes(bytes([first]) + text.encode())
             try_input(bytes([first]) + text.encode())
-    atheris.Setup([*sys.argv, f"-artifact_prefix={corpus.parent}/", str(corpus)], try_input)
+    # Without len_control=0, a run of ten minutes never gets to long inputs.
+    flags = ["-len_control=0", f"-artifact_prefix={corpus.parent}/", str(corpus)]
+    atheris.Setup([*sys.argv, *flags], try_input)
     atheris.Fuzz()

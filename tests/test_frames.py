@@ -113,6 +113,11 @@ def test_a_frame_and_its_files_agree_on_the_index(index):
         assert learned(data) == expected
 
 
+def test_an_integer_of_any_size_is_its_digits():
+    frame = pd.DataFrame({"click": [1], "x": pd.Series([10**5000], dtype=object)})
+    assert "x=1" + "0" * 5000 in learned(frame)
+
+
 def test_a_nameless_column_may_be_asked_for():
     frame = pd.DataFrame({"click": [1], "Unnamed: 0": ["x"]})
     assert "Unnamed: 0=x" in learned(frame, categorical=["Unnamed: 0"])

@@ -28,7 +28,7 @@ def columns(path):
     [
         ([2**64 + 1, 2**64 + 2], ["18446744073709551617", "18446744073709551618"]),
         ([2**53 + 1, 1.0], ["9007199254740993", "1"]),
-        (["2024-03-01", "2024-03-01T10:00:00Z"], ["2024-03-01", "2024-03-01T10:00:00Z"]),
+        (["2024-03-01", "2024-03-01T10:00:00Z"], ["2024-03-01", "2024-03-01 10:00:00"]),
         ([7, "7", 7.0, "007", True, None, float("nan")], ["7", "007", "true"]),
         ([["a b", 1], "c", [], None, [2**70]], ["a b", "1", "c", str(2**70)]),
         ([[None], []], []),
@@ -117,7 +117,7 @@ def test_the_sample_joins_late_keys_and_changed_types():
     assert sample.header.names == ["click", "x", "pad", "tags"]
     assert as_text(sample.array(1)).to_pylist() == ["1"] * 2000 + ["a"]
     assert sample.array(3).to_pylist() == [None] * 2000 + [["t"]]
-    assert next(again).header.names == ["click", "x", "pad"]
+    assert next(again).header.names == sample.header.names
 
 
 @pytest.mark.parametrize("key", ["click", "w", "t"])
@@ -127,3 +127,8 @@ def test_a_list_as_label_weight_or_time_is_a_bad_row(cli, key):
     flags = "--weight=w", "--time=t", "--time-format=epoch"
     assert "line 2" in cli("train", path, *flags, status=1).err
     assert cli("train", path, *flags, "--skip-bad-rows", "--json").json["rows"] == 2
+
+
+def test_ids_as_keys_draw_a_warning(cli):
+    path = jsonl({"click": 1} | {f"k{i}": None for i in range(2001)}, {"click": 0, "a": "x"})
+    assert "more than 2,000 different keys" in cli("train", path).err

@@ -1,6 +1,7 @@
 """What is past a limit is refused before it takes much memory."""
 
 import gzip
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -29,7 +30,8 @@ def wide(form):
     names = [f"k{i}" for i in range(limits.COLUMNS + 1)]
     if form == "csv":
         return f"click,{','.join(names)}\n" + f"1{',' * len(names)}\n" * 100
-    return "".join(f'{{"click": 1, "{name}": 1}}\n' for name in names)
+    rows = [dict.fromkeys(["click", *names[first::2000]], 1) for first in range(2000)]
+    return "\n".join(map(json.dumps, rows))
 
 
 CASES = {

@@ -15,3 +15,4 @@ WEIGHT = 1e12
 # These only draw a warning.
 HUGE_NUMBER = 1e4
 HUGE_WEIGHT = 100
+MANY_KEYS = 2_000

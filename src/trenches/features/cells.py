@@ -66,6 +66,9 @@ def hash_array(
     array: pa.Array, seed: np.uint64, in_numbers: bool, out: np.ndarray
 ) -> tuple[int, np.ndarray | None]:
     """Fill `out` with category keys. Returns how many are fractions, and which lost their digits."""
+    if array.null_count == len(array):
+        out.fill(0)
+        return 0, None
     if types.is_dictionary(array.type) and _is_worth_hashing_once(array):
         distinct = np.empty(len(array.dictionary), np.uint64)
         fractions, inexact = hash_array(array.dictionary, seed, in_numbers, distinct)

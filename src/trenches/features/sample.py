@@ -42,10 +42,8 @@ def _widened(block: Block, latest: Header) -> Block:
     header = block.header
     if header is latest or not latest.is_open:
         return block
-    columns = [
-        block.array(header.index(name)) if name in header else pa.nulls(len(block), pa.string())
-        for name in latest.names
-    ]
+    absent = pa.nulls(len(block), pa.string())
+    columns = [block.array(header.index(n)) if n in header else absent for n in latest.names]
     return dataclasses.replace(block, header=latest, arrays=dict(enumerate(columns)))
 
 
@@ -60,6 +58,8 @@ def _joined(parts: list[Block]) -> Block:
 
 def _concatenated(pieces: list[pa.Array]) -> pa.Array:
     """Where types differ, as in JSON, the pieces become text, or lists of text."""
+    if len({piece.type for piece in pieces}) == 1 and arrays.plain(pieces[0]) is pieces[0]:
+        return pa.concat_arrays(pieces)
     pieces = [arrays.plain(piece) for piece in pieces]
     kinds = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pieces[0].type}
     if len(kinds) == 1:

@@ -85,10 +85,12 @@ class Block:
 
     def select(self, rows: slice | np.ndarray) -> Self:
         grid = self.grid and self.grid.rows(rows)
-        arrays = {
-            column: array[rows] if isinstance(rows, slice) else take(array, rows)
-            for column, array in self.arrays.items()
+        # The keys that no row of a block has share one array of nulls, and go on sharing it.
+        selected = {
+            identity: array[rows] if isinstance(rows, slice) else take(array, rows)
+            for identity, array in {id(array): array for array in self.arrays.values()}.items()
         }
+        arrays = {column: selected[id(array)] for column, array in self.arrays.items()}
         return dataclasses.replace(self, places=self.places[rows], grid=grid, arrays=arrays)
 
     def with_arrays(self, arrays: Mapping[int, pa.Array]) -> Self:

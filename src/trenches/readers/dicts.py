@@ -55,13 +55,11 @@ def _column(rows: Sequence[Row], keys: list[Any]) -> pa.Array:
         if any(key in row and value is not None for row, value in zip(rows, values, strict=True)):
             raise DataError(f"{DICTS}: {key!r} and {first!r} are one column, given twice in a row.")
         values = [row.get(key, value) for row, value in zip(rows, values, strict=True)]
-    where = f"{DICTS}, column {quoted(str(first))}"
     if any(issubclass(kind, Mapping) for kind in set(map(type, values))):
-        raise DataError(f"{where}: cannot be read: a dict inside a dict is not a feature.")
-    try:
-        return array_of(values)
-    except ValueError as error:  # An integer of thousands of digits.
-        raise DataError(f"{where}: cannot be read: {error}") from None
+        raise DataError(
+            f"{DICTS}, column {quoted(str(first))}: a dict inside a dict is not a feature."
+        )
+    return array_of(values)
 
 
 def _line(row: Row, number: int) -> str:

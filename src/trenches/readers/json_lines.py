@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
+from trenches import limits
 from trenches.errors import DataError
 from trenches.jit.text import NEWLINE, RETURN, SPACE, TAB
 from trenches.readers.block import Block, Header, folded
@@ -38,6 +39,13 @@ def read_json_lines(chunks: Chunks, source: str, request: Request) -> Iterator[B
             _refuse_documents(lines, source)
             is_first = False
         for block in reader.blocks(lines):
+            if len(block.header.names) > limits.MANY_KEYS:
+                request.notices.warn(
+                    f"{source} has more than {limits.MANY_KEYS:,} different keys. Each is a column "
+                    "of every row, which is slow. If they are values, such as ids, put them in a "
+                    "list under one key.",
+                    about="many keys",
+                )
             if block.header.names:
                 yield from (reader.widened(each) for each in keyless)
                 keyless.clear()

@@ -1,5 +1,6 @@
 """Python values of any mix of types as one Arrow array, each keeping the meaning it has alone."""
 
+import decimal
 import itertools
 import json
 from collections.abc import Sequence
@@ -48,6 +49,8 @@ def _spelled(value: Any) -> str | None:
         value = json.dumps(
             value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True
         )
+    if isinstance(value, int) and value.bit_length() > 64:
+        value = decimal.Decimal(value)  # `str` refuses an integer of thousands of digits.
     return valid_text(str(value))
 
 
