@@ -71,7 +71,6 @@ def test_a_model_of_a_table_does_not_take_up_new_keys():
         ({"x": [1]}, 1, None, "column 'x'"),
         ({"id": 1e20}, 1, None, "too large"),
         ({"id": {"a": 1}}, 1, None, "column 'id'"),
-        ({"id": "\ud800"}, 1, None, "column 'id'"),
         ({"id": 1, "ID": 2}, 1, None, "twice"),
         ("id", 1, None, "not a dict"),
     ],

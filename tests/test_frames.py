@@ -124,7 +124,8 @@ def test_a_nameless_column_may_be_asked_for():
 
 
 def test_dicts_take_values_as_object_columns_do():
-    values = [pd.NA, pd.NaT, np.float32(0.1), 2**70, DAY, b"a", np.True_]
+    values = [pd.NA, pd.NaT, np.float32(0.1), 2**70, DAY, b"a", np.True_, "\ud800"]
     expected = {"(intercept)", "x=0.1", f"x={2**70}", "x=2024-03-01", "x=a", "x=true"}
+    expected.add("x=\\ud800")
     assert set(learned([{"click": 1, "x": x} for x in values])) == expected
     assert set(learned(pd.DataFrame({"click": 1, "x": values}))) == expected

@@ -6,7 +6,8 @@ from helpers import COMMAND, write
 
 from trenches.output.progress import fitted
 
-PARTS = ["1.23M rows", "1.05M/s", "45% 00:12 left", "LogLoss 0.4712"]
+PARTS = ["1.23M rows", "1.05M rows/s", "45% 00:12 left", "window LogLoss 0.4712"]
+SHORT = ["1.23M rows", "1.05M/s", "45% 00:12 left", "LogLoss 0.4712"]
 
 
 @pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
@@ -19,5 +20,6 @@ def test_standard_output_by_name_is_added_to(cli, name):
 
 
 def test_the_bar_gives_way_to_the_figures():
-    assert fitted(PARTS, 79) == ("  ".join(PARTS), 27)
-    assert fitted(PARTS, 44) == ("  ".join(PARTS[1:]), 0)
+    assert fitted(PARTS, 99) == ("  ".join(PARTS), 35)
+    assert fitted(PARTS, 79) == ("  ".join(SHORT), 27)
+    assert fitted(PARTS, 44) == ("  ".join(SHORT[1:]), 0)

@@ -32,11 +32,11 @@ def _zone(data: np.ndarray, at: int, stop: int) -> int:
     is_long = size == 5 or (size == 6 and load_byte(data, at + 3) == COLON)
     if not (is_long or size == 3) or load_byte(data, at) not in (PLUS, MINUS):
         return -1
-    zone, is_utc = np.int64(load_byte(data, at)), True
+    zone, is_utc = load_byte(data, at), True
     for i in range(1, _ZONE_BYTES):
-        digit = np.int64(ZERO)
+        digit = ZERO
         if i < 3 or is_long:
-            digit = np.int64(load_byte(data, at + i if i < 3 else stop - _ZONE_BYTES + i))
+            digit = load_byte(data, at + i if i < 3 else stop - _ZONE_BYTES + i)
         if not is_digit(digit):
             return -1
         zone, is_utc = zone | digit << 8 * i, is_utc and digit == ZERO
@@ -78,7 +78,7 @@ def length(start: int, end: int, zone: int) -> int:
 def byte_at(data: np.ndarray, start: int, end: int, zone: int, place: int) -> int:
     if start + place >= end:
         return zone >> 8 * (start + place - end) & 0xFF
-    byte = np.int64(load_byte(data, start + place))
+    byte = load_byte(data, start + place)
     return SPACE if byte == _T else byte
 
 

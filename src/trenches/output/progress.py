@@ -60,8 +60,12 @@ class Progress:
             time_left = datetime.timedelta(seconds=round(elapsed * (1 - self._share) / self._share))
             left = f"{self._share:.0%}, {time_left} left"
         if self._is_terminal:
-            parts = [f"{_short(self._rows)} rows", f"{_short(speed)}/s", left.replace(", 0:", " ")]
-            self._draw([*parts, "" if loss is None else f"LogLoss {figure(loss, '.4f')}"])
+            parts = [
+                f"{_short(self._rows)} rows",
+                f"{_short(speed)} rows/s",
+                left.replace(", 0:", " "),
+            ]
+            self._draw([*parts, "" if loss is None else f"window LogLoss {figure(loss, '.4f')}"])
         else:
             parts = [f"{self._rows:,} rows", f"{speed:,.0f} rows/s", left]
             parts.append("" if loss is None else f"window LogLoss {figure(loss)}")
@@ -89,8 +93,10 @@ class Progress:
 
 
 def fitted(parts: list[str], width: int) -> tuple[str, int]:
-    """The figures that fit, and the bar's width. The bar gives way first, then the first parts."""
+    """The figures that fit, and the bar's width. Labels give way, then the bar, then figures."""
     parts = [part for part in parts if part]
+    if len("  ".join(parts)) + 2 * _NARROWEST_BAR > width:
+        parts = [part.replace(" rows/s", "/s").removeprefix("window ") for part in parts]
     while len(parts) > 1 and len("  ".join(parts)) > width:
         parts = parts[1:]
     figures = "  ".join(parts)
