@@ -33,7 +33,7 @@ def learn_one(path: str, by_river: bool) -> tuple[float, float]:
         # It takes numbers only, and is not charged for this encoding.
         rows = [{f"{name}={value}": 1 for name, value in row.items()} for row in rows]
         model = linear_model.LogisticRegression(optim.FTRLProximal(**SETTINGS))
-        predict = lambda row: model.predict_proba_one(row)[True]  # noqa: E731
+        predict = lambda row: model.predict_proba_one(row)[True]
     else:
         model = trenches.Model(**SETTINGS)
         predict = model.predict_one

@@ -1,8 +1,8 @@
 """Inclusion, 16-bit coefficients and subsampling: seeded statistical tests."""
 
-import pyarrow.parquet as pq
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from conftest import simulated
 from helpers import ADS, flags, learned, read_probabilities, write
@@ -136,7 +136,9 @@ def test_a_subsampled_model_predicts_the_clicks_of_all_rows(cli):
     clicks, queries = log["click"].to_numpy(), log["query_id"].to_numpy()
 
     def progressive(data, option):
-        cli("train", write("a.parquet", data), "--query=query_id", option, "--predictions=p.parquet")
+        cli(
+            "train", write("a.parquet", data), "--query=query_id", option, "--predictions=p.parquet"
+        )
         return pq.read_table("p.parquet")["probability"].to_numpy()
 
     thinned = progressive(log, "--subsample=0.1")

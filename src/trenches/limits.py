@@ -2,6 +2,9 @@
 
 LINE_BYTES = 16 * 2**20
 COLUMNS = 20_000
+JSON_LEVELS = 32
+# Of a column, and of what is shown of a namespace: each of its features' names repeats it.
+NAME_BYTES = 512
 CROSSES = 10_000
 VARIANTS = 256
 SHARED_VALUE_VARIANTS = 64
@@ -15,3 +18,4 @@ WEIGHT = 1e12
 # These only draw a warning.
 HUGE_NUMBER = 1e4
 HUGE_WEIGHT = 100
+MANY_KEYS = 2_000

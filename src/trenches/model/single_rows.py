@@ -43,7 +43,7 @@ class SingleRows:
         hasher = self._current_hasher()
         if hasher and (features := hasher.hash(rows, learning=False)):
             return [features]
-        self._state.trained_schema  # noqa: B018  Refuses an untrained model.
+        self._state.trained_schema
         return [batch.features for batch in self._batches(rows, learns=False)]
 
     def learn(self, row: Row, label: Any, weight: float | None) -> None:
