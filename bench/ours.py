@@ -49,8 +49,11 @@ def model_of(log: Log, name: str) -> Path:
 
 def _summary(run: Run) -> dict[str, float | str]:
     summary = json.loads(run.stdout)
+    control = next(iter(summary["variants"].values()))
     return {
-        "log_loss": summary["variants"]["default"]["log_loss"],
+        "log_loss": control["log_loss"],
+        "auc_loss": control["auc_loss"],
+        "table_bytes": summary["table_bytes"],
         "loss_kind": "progressive",
         "features": summary["features"],
     }

@@ -120,6 +120,6 @@ def test_a_large_model_is_saved_in_several_ranges():
     model = trenches.Model(l1=0)
     model.learn(log)
     model.save("m")
-    assert len(file.load(Path("m"))[1]["state"]) > 1
+    assert len(file.load(Path("m"))[1]["tables"][0]["state"]) > 1
     assert trenches.load("m").weights().equals(model.weights())
     assert model.weights()["name"].null_count == 0

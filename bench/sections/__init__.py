@@ -5,7 +5,7 @@ from typing import Protocol
 from bench.data import Log
 from bench.harness import Results
 from bench.job import Job
-from bench.sections import predict, python, scaling, startup, train
+from bench.sections import predict, python, scaling, startup, train, variants
 from bench.target import Target
 
 
@@ -19,6 +19,7 @@ SECTIONS: dict[str, Section] = {
     "train": train,
     "predict": predict,
     "python": python,
+    "variants": variants,
     "scaling": scaling,
     "startup": startup,
 }
