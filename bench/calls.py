@@ -21,7 +21,7 @@ def learn_table(data: Any) -> tuple[float, float | None]:
     return time.perf_counter() - start, summary.variants["default"].log_loss
 
 
-def learn_one(path: str, by_river: bool) -> tuple[float, float]:
+def learn_one(path: str, by_river: bool, predicts: bool = False) -> tuple[float, float]:
     """Times `learn_one` on nine tenths of the rows, and scores the rest."""
     rows = pq.read_table(path).to_pylist()
     labels = [row.pop("click") for row in rows]
@@ -40,6 +40,8 @@ def learn_one(path: str, by_river: bool) -> tuple[float, float]:
     learned = len(rows) * 9 // 10
     start = time.perf_counter()
     for row, label in zip(rows[:learned], labels, strict=False):
+        if predicts:
+            predict(row)
         model.learn_one(row, label)
     seconds = time.perf_counter() - start
     predicted = np.array([predict(row) for row in rows[learned:]])
@@ -51,6 +53,8 @@ CALLS: dict[str, Callable[[str], tuple[float, float | None]]] = {
     "Model.learn, pandas frame": lambda path: learn_table(pq.read_table(path).to_pandas()),
     "Model.learn_one": lambda path: learn_one(path, by_river=False),
     "River FTRLProximal learn_one": lambda path: learn_one(path, by_river=True),
+    "Model.predict_one + learn_one": lambda path: learn_one(path, False, predicts=True),
+    "River predict_proba_one + learn_one": lambda path: learn_one(path, True, predicts=True),
 }
 
 if __name__ == "__main__":

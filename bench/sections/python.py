@@ -18,11 +18,13 @@ def jobs(log: Log) -> list[Job]:
         _job("Model.learn, pandas frame", log, "progressive"),
         _job("Model.learn_one", few, "last tenth"),
         _job("River FTRLProximal learn_one", few, "last tenth"),
+        _job("Model.predict_one + learn_one", few, "last tenth"),
+        _job("River predict_proba_one + learn_one", few, "last tenth"),
     ]
 
 
 def targets(log: Log, results: Results) -> list[Target]:
-    parquet, frame, ours, river = (results.of(job).wall for job in jobs(log))
+    parquet, frame, ours, river, *_ = (results.of(job).wall for job in jobs(log))
     return [
         Target("A frame in memory: time over Parquet's", frame / parquet, "at most", 1),
         Target("learn_one: speed over River's", river / ours, "at least", 2),

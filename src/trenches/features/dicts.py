@@ -18,9 +18,10 @@ from trenches.features.rows import INTERCEPT_SIGNAL, Features
 from trenches.features.schema import Column, Schema
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_byte, signed
-from trenches.jit.text import find_any, is_blank, trimmed
-from trenches.readers.block import folded
-from trenches.readers.dicts import Row
+from trenches.jit.text import Grid, find_any, is_blank, read_only, trimmed
+from trenches.readers.block import Block, Header, folded
+from trenches.readers.dicts import DICTS, Row
+from trenches.readers.objects import array_of
 from trenches.settings import Settings
 
 # A row is spelled as its cells, each with an END. Each item of a list starts with an ITEM.
@@ -63,17 +64,30 @@ class DictHasher:
         if len(self._unused) < _MOST_SPELLINGS:
             self._unused.update(k for k in row if folded(str(k)) not in self.schema.known_names)
 
-    def hash(self, rows: Sequence[Row], learning: bool) -> Features | None:
+    def spelled(self, rows: Sequence[Row], learning: bool) -> bytes | None:
         try:
             text = "".join([self._spelled(row, learning) for row in rows])
-            text = text if text.isascii() else unicodedata.normalize("NFC", text)
-            data = np.frombuffer(text.encode(), np.uint8)
+            return (text if text.isascii() else unicodedata.normalize("NFC", text)).encode()
         except (_NotPlainError, ValueError, TypeError):
             return None
-        if len(self._out.keys) <= len(data) + len(rows):
-            self._out = Features.empty(0, 2 * (len(data) + len(rows)), valued=True, traced=False)
+
+    def block(self, text: bytes, rows: int) -> Block:
+        """Spelled rows as the encoder takes them."""
+        header, places, width = Header(self._blank, DICTS), np.arange(rows) + 1, len(self._blank)
+        if b"\1" not in text:
+            data = np.frombuffer(text, np.uint8)
+            bounds = read_only(np.append(-1, np.flatnonzero(data == _END)).astype(np.int32))
+            firsts = np.arange(rows, dtype=np.int32) * width
+            return Block(header, places, grid=Grid(data, bounds, firsts, 1))
+        cells = [c.split("\1")[1:] if c[:1] == "\1" else c for c in text.decode().split("\0")[:-1]]
+        return Block(header, places, arrays={i: array_of(cells[i::width]) for i in range(width)})
+
+    def hash(self, text: bytes, rows: int, learning: bool) -> Features | None:
+        data = np.frombuffer(text, np.uint8)
+        if len(self._out.keys) <= len(data) + rows:
+            self._out = Features.empty(0, 2 * (len(data) + rows), valued=True, traced=False)
         _, found, values, signals, _ = self._out
-        offsets, settings = np.zeros(len(rows) + 1, np.int64), self._settings
+        offsets, settings = np.zeros(rows + 1, np.int64), self._settings
         size = _hash_rows(
             data, self._plan, self._intercept, settings.buckets_per_octave,
             self.largest if learning else limits.VALUE, offsets, found, values, signals,

@@ -51,9 +51,16 @@ class Model:
         self._adopt(State.new(Settings.new(settings)))
 
     def _adopt(self, state: State) -> None:
-        self._state = state
+        self._own_state = state
         self._learning = threading.Lock()
         self._single_rows = SingleRows(state)
+
+    @property
+    def _state(self) -> State:
+        """With all that `learn_one` has been given."""
+        with self._own_state.lock:
+            self._single_rows.catch_up()
+        return self._own_state
 
     def __getstate__(self) -> dict[str, Any]:
         stored = io.BytesIO()
@@ -78,11 +85,11 @@ class Model:
         Files that it has learned are skipped, with a warning, unless `relearn`. With
         `checkpoint_every`, the model is saved to `checkpoint` along the way.
         """
-        job = self._job(data, options)
         path = None if checkpoint is None else Path(checkpoint)
         if path:
             file.check_replaceable(path)
         with self._learning:
+            job = self._job(data, options)
             training = Training(job, relearn, path)
             with on_signals(training.interrupt, signal.SIGINT) as arrived:
                 summary = training.run()
@@ -105,7 +112,7 @@ class Model:
     def learn_one(self, row: Mapping[str, Any], label: Any, weight: float | None = None) -> None:
         """Learn from one dict, which may leave columns out."""
         _check_is_dict(row)
-        with self._learning, self._state.lock:
+        with self._learning, self._own_state.lock:
             self._single_rows.learn(row, label, weight)
         _warn(self._single_rows.notices)
 

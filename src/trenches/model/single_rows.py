@@ -1,5 +1,6 @@
 """Learning and predicting a dict, or a few, at a time."""
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -12,8 +13,8 @@ from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.batch import Batch, Targets
 from trenches.features.binding import Binder
 from trenches.features.dicts import DictHasher
+from trenches.features.encoder import Encoder
 from trenches.features.rows import Features
-from trenches.features.schema import Schema
 from trenches.metrics.losses import log_losses, probabilities
 from trenches.model.state import State
 from trenches.model.training import learn_batch, tally_losses
@@ -22,26 +23,33 @@ from trenches.notices import Notices
 from trenches.readers.block import folded
 from trenches.readers.dicts import Dicts, Row
 
-_CLICK, _NON_CLICK, _WEIGHT_OF_ONE = np.ones(1), np.zeros(1), np.ones(1)
-_LABELS = dict.fromkeys(["1", "1.0", "true", "yes"], _CLICK) | dict.fromkeys(
-    ["0", "0.0", "-1", "-1.0", "false", "no"], _NON_CLICK
+_LABELS = dict.fromkeys(["1", "1.0", "true", "yes"], 1.0) | dict.fromkeys(
+    ["0", "0.0", "-1", "-1.0", "false", "no"], 0.0
 )
 _MOST_UNNAMED = 1024
+_MOST_QUEUED_FEATURES = 2**14
 
 
 class SingleRows:
-    """Call its methods with the state's lock held."""
+    """Call its methods with the state's lock held.
+
+    A row is checked at once, but is learned with those that follow it, which shares out the cost
+    of a call to the engine. So `catch_up` before looking at the state.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state
         self.notices = Notices()
         self._hasher: DictHasher | None = None
-        self._unnamed: deque[tuple[Row, np.ndarray]] = deque()
+        self.queued: list[tuple[bytes, float, float]] = []
+        self._queued_features = self._unnamed_rows = 0
+        self._unnamed: deque[tuple[DictHasher, bytes, int, np.ndarray]] = deque()
         state.names.backlog = self._name_backlog
 
     def features(self, rows: Sequence[Row]) -> list[Features]:
         hasher = self._current_hasher()
-        if hasher and (features := hasher.hash(rows, learning=False)):
+        text = hasher and hasher.spelled(rows, learning=False)
+        if hasher and text and (features := hasher.hash(text, len(rows), learning=False)):
             return [features]
         self._state.trained_schema
         return [batch.features for batch in self._batches(rows, learns=False)]
@@ -54,38 +62,58 @@ class SingleRows:
                 "One row at a time, queries cannot be subsampled. Use learn, or go on from "
                 "trenches.load(path, subsample=1)."
             )
-        labels = _LABELS.get(str(label).strip().lower())
-        if labels is None:
+        target = _LABELS.get(str(label).strip().lower())
+        if target is None:
             raise DataError(
                 f"{quoted(str(label))} is not a label. Labels are 1/0, 1/-1, true/false or yes/no."
             )
-        is_weighted = weight is not None or state.settings.weight
-        weights = self._weights(row, weight) if is_weighted else _WEIGHT_OF_ONE
-        features = hasher.hash([row], learning=True) if hasher else None
-        if features is None or (is_weighted and weights[0] >= limits.HUGE_WEIGHT):
-            (batch,) = self._batches([row], learns=True)
-            batch.targets = Targets(labels, weights)
-            self._tally(learn_batch(state, batch), labels, weights)
-            watch = Watch(self.notices)
-            watch.see(batch, learning=True)
-            watch.report()
-            if hasher and max(batch.largest.values(), default=0) >= hasher.largest:
-                hasher.largest = limits.VALUE
+        weight = self._weight(row, weight) if weight is not None or state.settings.weight else 1.0
+        text = hasher and weight < limits.HUGE_WEIGHT and hasher.spelled([row], learning=True)
+        if hasher and text and (features := hasher.hash(text, 1, learning=True)):
+            self.queued.append((text, target, weight))
+            self._queued_features += len(features.keys) + 1
+            if self._queued_features >= _MOST_QUEUED_FEATURES:
+                self.catch_up()
+        else:
+            self._learn_odd_row(row, Targets(np.array([target]), np.array([weight])))
+
+    def catch_up(self) -> None:
+        if not self.queued:
             return
-        log_odds, woken = state.engine.learn(features, state.trained_schema, labels, weights)
-        state.history.rows += 1
-        state.history.rows_read += 1
+        texts, labels, weights = zip(*self.queued, strict=True)
+        self.queued, self._queued_features = [], 0
+        state, hasher, text, rows = self._state, self._hasher, b"".join(texts), len(texts)
+        features = hasher and hasher.hash(text, rows, learning=True)
+        assert hasher and features
+        targets = Targets(np.array(labels), np.array(weights))
+        log_odds, woken = state.engine.learn(
+            features, hasher.schema, targets.labels, targets.weights
+        )
+        state.history.rows += rows
+        state.history.rows_read += rows
         if len(log_odds) > 1:
-            self._tally(probabilities(log_odds), labels, weights)
+            self._tally(probabilities(log_odds), targets)
         if len(woken) and state.settings.names:
-            self._unnamed.append((dict(row), features.keys[woken]))
-            if len(self._unnamed) >= _MOST_UNNAMED:
+            self._unnamed.append((hasher, text, rows, features.keys[woken]))
+            self._unnamed_rows += rows
+            if self._unnamed_rows >= _MOST_UNNAMED:
                 self._name_backlog()
 
-    def _tally(self, predicted: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
-        tally_losses(self._state, log_losses(predicted, labels), weights)
+    def _learn_odd_row(self, row: Row, targets: Targets) -> None:
+        self.catch_up()
+        (batch,) = self._batches([row], learns=True)
+        batch.targets = targets
+        self._tally(learn_batch(self._state, batch), targets)
+        watch = Watch(self.notices)
+        watch.see(batch, learning=True)
+        watch.report()
+        if self._hasher and max(batch.largest.values(), default=0) >= self._hasher.largest:
+            self._hasher.largest = limits.VALUE
 
-    def _weights(self, row: Row, weight: Any) -> np.ndarray:
+    def _tally(self, predicted: np.ndarray, targets: Targets) -> None:
+        tally_losses(self._state, log_losses(predicted, targets.labels), targets.weights)
+
+    def _weight(self, row: Row, weight: Any) -> float:
         if weight is None:
             column = folded(self._state.settings.weight or "")
             weight = next((value for key, value in row.items() if folded(str(key)) == column), 1)
@@ -95,7 +123,7 @@ class SingleRows:
             number = math.nan
         if not 0 <= number <= limits.WEIGHT:
             raise DataError(f"{quoted(str(weight))} is not a weight from 0 to {limits.WEIGHT:g}.")
-        return np.array([number])
+        return number
 
     def _current_hasher(self) -> DictHasher | None:
         schema = self._state.schema
@@ -106,24 +134,20 @@ class SingleRows:
         return self._hasher
 
     def _batches(self, rows: Sequence[Row], learns: bool) -> list[Batch]:
-        batches = self._encoded(rows, self._state.schema, self.notices, learns)
+        settings = self._state.settings.changed({"skip_bad_rows": False})
+        binder = Binder(self._state.schema, settings, self.notices, labelled=False, learns=learns)
+        bound = binder.bind(Dicts(rows).blocks(binder.request))
+        batches = [batch for encoder, block in bound for batch in encoder.encode(block)]
         for row in rows if self._hasher else ():
             self._hasher.accept(row)  # type: ignore[union-attr]
         return batches
 
-    def _encoded(
-        self, rows: Sequence[Row], schema: Schema | None, notices: Notices, learns: bool
-    ) -> list[Batch]:
-        settings = self._state.settings.changed({"skip_bad_rows": False})
-        binder = Binder(schema, settings, notices, labelled=False, learns=learns)
-        bound = binder.bind(Dicts(rows).blocks(binder.request))
-        return [batch for encoder, block in bound for batch in encoder.encode(block)]
-
     def _name_backlog(self) -> None:
         """Names come from the encoder, so they wait until there are enough rows to pay for it."""
-        taken = [self._unnamed.popleft() for _ in range(len(self._unnamed))]
-        if taken:
-            rows, keys = zip(*taken, strict=True)
-            woken = np.concatenate(keys)
-            for batch in self._encoded(rows, self._state.schema, Notices(), learns=False):
+        taken, self._unnamed_rows = [self._unnamed.popleft() for _ in range(len(self._unnamed))], 0
+        for hasher, group in itertools.groupby(taken, key=lambda each: each[0]):
+            _, texts, rows, keys = zip(*group, strict=True)
+            block, woken = hasher.block(b"".join(texts), sum(rows)), np.concatenate(keys)
+            encoder = Encoder(hasher.schema, block.header, self._state.settings, False, {}, None)
+            for batch in encoder.encode(block):
                 self._state.names.add(batch, np.flatnonzero(np.isin(batch.features.keys, woken)))
