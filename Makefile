@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench fuzz
+.PHONY: demo test lint bench paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -24,6 +24,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python -m bench $(ARGS)
+
+paper: .venv/installed-bench
+	$(BIN)/python -m paper $(ARGS)
 
 fuzz: .venv/installed-fuzz
 	$(BIN)/python tests/fuzz.py -max_total_time=600 -timeout=120 -max_len=2000 $(ARGS)

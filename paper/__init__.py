@@ -1,0 +1,1 @@
+"""The comparisons of "Ad Click Prediction: a View from the Trenches", run on other logs."""

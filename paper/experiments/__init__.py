@@ -1,0 +1,25 @@
+"""Every experiment, in the order of the report. A new one is a file, and a line here."""
+
+from paper.experiments import (
+    counts,
+    inclusion,
+    logs,
+    precision,
+    rates,
+    rules,
+    shared_value,
+    subsampling,
+    unhelpful,
+)
+
+EXPERIMENTS = {
+    "logs": logs.EXPERIMENT,
+    "rules": rules.EXPERIMENT,
+    "rates": rates.EXPERIMENT,
+    "inclusion": inclusion.EXPERIMENT,
+    "precision": precision.EXPERIMENT,
+    "shared_value": shared_value.EXPERIMENT,
+    "counts": counts.EXPERIMENT,
+    "subsampling": subsampling.EXPERIMENT,
+    "unhelpful": unhelpful.EXPERIMENT,
+}
