@@ -19,7 +19,7 @@ def memory_and_loss(log: Log, tables: Mapping[str, Settings]) -> dict[str, str]:
     settings, score = control(log)
     full_bytes, cells = log.learn(**settings).table_bytes, {}
     for name, table in tables.items():
-        summary = log.learn(**settings, **table)
+        summary = log.learn(**{**settings, **table})
         memory = change(summary.table_bytes, full_bytes, 0)
         cells[name] = f"{memory}, {change(score_of(summary).auc_loss, score.auc_loss, 3)}"
     return cells

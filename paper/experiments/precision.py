@@ -2,13 +2,15 @@
 
 from paper.experiment import Experiment
 from paper.experiments.inclusion import memory_and_loss
-from paper.log import Log
+from paper.log import Log, Settings
+from paper.tuning import FTRL, control
 
 
 def run(log: Log) -> dict[str, str]:
-    tables = {"q2.13": {"precision": "q2.13"}}
+    tables: dict[str, Settings] = {"q2.13": {"precision": "q2.13"}}
     if not log.settings.get("numeric"):  # Counts refuse numeric columns.
-        tables["q2.13, rates from counts"] = {"precision": "q2.13", "rate": "counts"}
+        counted = control(log, {**FTRL, "rate": "counts", "beta": 1.0}).settings
+        tables["q2.13, rates from counts, beta = 1"] = {**counted, "precision": "q2.13"}
     return memory_and_loss(log, tables)
 
 
