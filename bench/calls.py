@@ -26,17 +26,16 @@ def learn_one(path: str, by_river: bool, predicts: bool = False) -> tuple[float,
     rows = pq.read_table(path).to_pylist()
     labels = [row.pop("click") for row in rows]
     rows = [{name: value for name, value in row.items() if value is not None} for row in rows]
-    predict: Callable[[Any], float]
+    model: Any
     if by_river:
         from river import linear_model, optim
 
         # It takes numbers only, and is not charged for this encoding.
         rows = [{f"{name}={value}": 1 for name, value in row.items()} for row in rows]
         model = linear_model.LogisticRegression(optim.FTRLProximal(**SETTINGS))
-        predict = lambda row: model.predict_proba_one(row)[True]
     else:
         model = trenches.Model(**SETTINGS)
-        predict = model.predict_one
+    predict = (lambda row: model.predict_proba_one(row)[True]) if by_river else model.predict_one
     learned = len(rows) * 9 // 10
     start = time.perf_counter()
     for row, label in zip(rows[:learned], labels, strict=False):

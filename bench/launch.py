@@ -21,7 +21,7 @@ def main(usage_path: str, *command: str) -> None:
         "cpu": usage.ru_utime + usage.ru_stime,
         "peak_bytes": usage.ru_maxrss * 1024,
     }
-    with open(usage_path, "w") as file:
+    with open(usage_path, "w") as file:  # noqa: PTH123
         json.dump(cost, file)
     sys.exit(os.waitstatus_to_exitcode(status))
 

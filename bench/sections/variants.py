@@ -3,7 +3,7 @@
 import json
 from math import nan
 
-import numpy as np
+from scipy.stats import spearmanr
 
 from bench import ours
 from bench.data import Log
@@ -65,4 +65,4 @@ def _savings(name: str, small: Result, large: Result, wanted: float) -> list[Tar
 def _rank_correlation(*results: Result) -> float:
     summaries = (json.loads(result.runs[-1].stdout)["variants"].values() for result in results)
     losses = [[variant["log_loss"] for variant in summary] for summary in summaries]
-    return float(np.corrcoef(np.argsort(np.argsort(losses)))[0, 1])
+    return float(spearmanr(*losses).statistic)

@@ -160,7 +160,7 @@ def write_canonical(data: np.ndarray, start: int, stop: int, out: np.ndarray, at
             out[at + place] = moments.byte_at(data, start, stop, whole, place)
         return at + size
     end = copy_bytes(data, start, stop, out, at)
-    if form == TRUE or form == FALSE:
+    if form in (TRUE, FALSE):
         for place in range(at, end):
             out[place] |= SPACE
     return end

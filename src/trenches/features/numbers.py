@@ -101,7 +101,7 @@ def parse_number(data: np.ndarray, start: int, stop: int) -> tuple[float, bool]:
         at += 1
     if at - start == points:
         name = lower_word(data, start, stop)
-        if name == _INF or name == _INFINITY:
+        if name in (_INF, _INFINITY):
             return sign * math.inf, True
         return math.nan, name == _NAN
     exponent, at = _exponent(data, at, stop)

@@ -54,7 +54,7 @@ def _define(operation: Any, result: _LanesType, emit: Callable[..., Any]) -> Non
     apply = intrinsic(lambda _, left, right: _on_floats(result, emit, left, right))
 
     @overload(operation, jit_options={"forceinline": True})
-    def choose(left, right):  # type: ignore[no-untyped-def]
+    def choose(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
         if isinstance(left, _LanesType) or isinstance(right, _LanesType):
             return lambda left, right: apply(left, right)
         return None

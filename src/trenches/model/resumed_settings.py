@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from trenches.errors import SettingsError, TrenchesError
+from trenches.errors import SettingsError, TrenchesError, listed
 from trenches.features import namespaces
 from trenches.features.roles import plan_schema
 from trenches.model.state import State
@@ -32,6 +32,11 @@ def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -
             notices.note(f"{name} changes from {_spelled(old)} to {_spelled(new)}.")
         elif old == new or _same_columns(state, name, wanted):
             kept[name] = old
+        elif name == "variants":
+            raise SettingsError(
+                f"The model has the variants {listed(stored.of_variants)}, and cannot go on with "
+                "others. Leave --grid, --tune and [variants] out, or train a new model."
+            )
         else:
             raise SettingsError(
                 f"The model was trained with {name} = {_spelled(old)}, and cannot go on with "
@@ -80,5 +85,4 @@ def _same_columns(state: State, name: str, wanted: Settings) -> bool:
 
 
 def _spelled(value: Any) -> str:
-    shown = list(value) if isinstance(value, dict) and len(value) > 4 else value
-    return "nothing" if value in (None, ()) else json.dumps(shown, ensure_ascii=False)
+    return "nothing" if value in (None, ()) else json.dumps(value, ensure_ascii=False)

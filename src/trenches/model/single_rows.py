@@ -47,11 +47,10 @@ class SingleRows:
         state.names.backlog = self._name_backlog
 
     def features(self, rows: Sequence[Row]) -> list[Features]:
-        hasher = self._current_hasher()
+        hasher = self._state.trained_schema and self._current_hasher()
         text = hasher and hasher.spelled(rows, learning=False)
         if hasher and text and (features := hasher.hash(text, len(rows), learning=False)):
             return [features]
-        self._state.trained_schema
         return [batch.features for batch in self._batches(rows, learns=False)]
 
     def learn(self, row: Row, label: Any, weight: float | None) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from trenches import limits
 from trenches.errors import listed, quoted
 from trenches.features import schema
-from trenches.features.batch import Batch
+from trenches.features.batch import Batch, Targets
 from trenches.features.rows import Features
 from trenches.features.signals import used_signals
 from trenches.model.state import State
@@ -39,7 +39,7 @@ class Watch:
                     + ("." if is_sparse else f", or take it with --bucket {quoted(name)}."),
                     about="huge value" if is_sparse else f"huge {name}",
                 )
-        if (heaviest := batch.targets.weights.max()) >= limits.HUGE_WEIGHT:
+        if (heaviest := _given_weights(batch, batch.targets).max()) >= limits.HUGE_WEIGHT:
             self._notices.warn(
                 f"Row weights reach {heaviest:g}. Such a row makes one huge step, so rows that "
                 "stand for many impressions train badly: give each impression its own row.",
@@ -71,6 +71,13 @@ class Watch:
                 f"them, first at {self._first_late}. Sort by time, or the progressive loss is "
                 "not what live traffic would see."
             )
+
+
+def _given_weights(batch: Batch, targets: Targets) -> np.ndarray:
+    """As they were before subsampling."""
+    if batch.block.fates is None:
+        return targets.weights
+    return targets.weights / np.maximum(1, batch.block.fates["factor"][batch.kept])
 
 
 class UnseenWatch:

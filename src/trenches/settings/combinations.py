@@ -52,6 +52,13 @@ def cautions(settings: "Settings") -> Iterator[str]:
     variants = settings.of_variants.values()
     if any(each.rule == "fobos" and each.l1 >= 0.5 for each in variants):
         yield "fobos applies l1 at every sighting, and learns next to nothing at this one: try 0.001."
+    if any(each.rate == "counts" and each.beta <= 0.1 for each in variants):
+        yield "With rate = counts, only beta damps a feature's first steps: try beta = 1."
+    if settings.subsample <= 1 / limits.HUGE_WEIGHT:
+        yield (
+            f"subsample = {settings.subsample:g} gives rows a weight of {1 / settings.subsample:,.0f}, "
+            "and each makes one huge step. Check the model on held-out rows."
+        )
     users = {"l1": (*_WITH_Z, "fobos"), "l2": _WITH_Z, "min_count": ("ogd-count",)}
     for name, rules in users.items():
         is_set = any(getattr(v, name) not in (0, getattr(type(v), name)) for v in variants)

@@ -2,15 +2,21 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from trenches import limits
 from trenches.errors import SettingsError, quoted
-from trenches.settings.declared import parsed
+from trenches.settings.declared import DECLARED, LEARNER, parsed
 
-_TUNED = {"alpha": ("0.02", "0.05", "0.1", "0.25"), "beta": ("0.3", "1"), "l1": ("0.3", "1", "3")}
-_TUNED_BY_RULE: dict[str, dict[str, tuple[str, ...]]] = {
+Axes = dict[str, tuple[str, ...]]
+
+_TUNED: Axes = {
+    "alpha": ("0.02", "0.05", "0.1", "0.25"),
+    "beta": ("0.3", "1"),
+    "l1": ("0.3", "1", "3"),
+}
+_TUNED_BY_RULE: dict[str, Axes] = {
     "fobos": {"l1": ("0.0001", "0.001", "0.01")},
     "ogd": {"l1": ()},
     "ogd-count": {"l1": ()},
@@ -19,7 +25,28 @@ _TUNED_BY_RULE: dict[str, dict[str, tuple[str, ...]]] = {
 
 def with_grid(given: Mapping[str, Any], texts: Iterable[str], tune: bool) -> dict[str, Any]:
     """`texts` are like l1=0.1,1,10. `tune` adds the usual values of what is not given."""
-    axes: dict[str, tuple[str, ...]] = {}
+    axes = _axes(texts)
+    if not axes and not tune:
+        return dict(given)
+    variants = dict(given.get("variants") or {"": {}})
+    fixed = {*given, *axes, *(name for own in variants.values() for name in own)}
+    grid = _expanded(variants, lambda _: axes)
+    if tune:
+
+        def usual(own: Mapping[str, Any]) -> Axes:
+            rule = own.get("rule", given.get("rule", "")).lower()
+            tried = _TUNED | _TUNED_BY_RULE.get(rule, {})
+            return {name: values for name, values in tried.items() if values and name not in fixed}
+
+        is_untouched = list(grid) == [""]
+        grid = ({"default": {}} if is_untouched else {}) | _expanded(grid, usual)
+        if "" in grid:
+            raise SettingsError("--tune has nothing to try: alpha, beta and l1 are all given.")
+    return {**given, **parsed({"variants": grid})}
+
+
+def _axes(texts: Iterable[str]) -> Axes:
+    axes: Axes = {}
     for text in texts:
         name, equals, values = text.partition("=")
         if not equals:
@@ -27,23 +54,23 @@ def with_grid(given: Mapping[str, Any], texts: Iterable[str], tune: bool) -> dic
                 f"--grid takes a setting and its values, as in l1=0.1,1, not {quoted(text)}."
             )
         (name,) = parsed({name: None})
+        if DECLARED[name].metadata["group"] != LEARNER:
+            raise SettingsError(f"All variants share {name}, so --grid cannot vary it.")
         listed = [value.strip() for value in values.split(",")]
         axes[name] = tuple(dict.fromkeys([*axes.get(name, ()), *listed]))
-    variants = dict(given.get("variants") or {"": {}})
-    is_untouched = not axes and not given.get("variants")
-    if tune:
-        usual = _TUNED | _TUNED_BY_RULE.get(given.get("rule", ""), {})
-        fixed = {*given, *axes, *(name for own in variants.values() for name in own)}
-        axes |= {name: values for name, values in usual.items() if values and name not in fixed}
-        if not axes and is_untouched:
-            raise SettingsError("--tune has nothing to try: alpha, beta and l1 are all given.")
-    if not axes:
-        return dict(given)
-    if (count := len(variants) * math.prod(map(len, axes.values()))) > limits.VARIANTS:
-        raise SettingsError(f"The grid has {count:,} variants; the limit is {limits.VARIANTS}.")
+    return axes
 
-    grid: dict[str, Any] = {"default": {}} if tune and is_untouched else {}
-    for (name, own), *values in itertools.product(variants.items(), *axes.values()):
-        point = dict(zip(axes, values, strict=True))
-        grid[",".join(filter(None, [name, *map("=".join, point.items())]))] = own | point
-    return {**given, **parsed({"variants": grid})}
+
+def _expanded(
+    variants: Mapping[str, Any], axes_of: Callable[[Mapping[str, Any]], Axes]
+) -> dict[str, Any]:
+    count = sum(math.prod(map(len, axes_of(own).values())) for own in variants.values())
+    if count > limits.VARIANTS:
+        raise SettingsError(f"The grid has {count:,} variants; the limit is {limits.VARIANTS}.")
+    grid = {}
+    for name, own in variants.items():
+        axes = axes_of(own)
+        for values in itertools.product(*axes.values()):
+            point = dict(zip(axes, values, strict=True))
+            grid[",".join(filter(None, [name, *map("=".join, point.items())]))] = own | point
+    return grid
