@@ -8,6 +8,7 @@ NAME_BYTES = 512
 CROSSES = 10_000
 VARIANTS = 256
 SHARED_VALUE_VARIANTS = 64
+SLICINGS = 64
 ROWS_IN_QUERY = 1_000_000
 FEATURES_IN_ROW = 1_000_000
 
@@ -19,3 +20,9 @@ WEIGHT = 1e12
 HUGE_NUMBER = 1e4
 HUGE_WEIGHT = 100
 MANY_KEYS = 2_000
+
+# Past these, the lightest are folded into one.
+SLICES = 2_000
+HOURS = 10_000
+# With more variants, there are intervals against the first only.
+VARIANTS_IN_PAIRS = 32

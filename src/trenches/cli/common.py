@@ -13,6 +13,7 @@ from numba.core import event
 from trenches.cli.parser import given_settings
 from trenches.cli.voice import say
 from trenches.errors import SettingsError
+from trenches.features.slices import HOUR
 from trenches.model import file
 from trenches.model.job import Job
 from trenches.model.summary import Summary
@@ -84,12 +85,29 @@ def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
     return (read_config(args.config) if args.config else {}) | parsed(given_settings(args))
 
 
-def scoring_job(args: argparse.Namespace) -> Job:
-    sources = command_sources(args, [getattr(args, "output", None)])
+def scoring_job(args: argparse.Namespace, outputs: list[Path | None]) -> Job:
+    check_outputs(outputs, [args.model, *getattr(args, "against", [])])
+    sources = command_sources(args, outputs)
     state = file.load(args.model)[0]
     settings = state.settings.changed(given_settings(args))
     return Job(state, sources, settings, Notices(say), shows_progress=True)
 
 
-def print_summary(summary: Summary, as_json: bool) -> None:
-    print(json.dumps(summary.to_dict(), allow_nan=False) if as_json else summary)
+def refuse_standard_output(outputs: list[Path | None]) -> None:
+    if "-" in map(str, outputs):
+        raise SettingsError("Standard output carries the summary: give a file's name instead of -.")
+
+
+def show_summary(summary: Summary, args: argparse.Namespace) -> None:
+    """Write the files that were asked for, then print it."""
+    if args.metrics:
+        from trenches.output.tables import write_table
+
+        write_table(summary.metrics(), args.metrics)
+    if args.report:
+        summary.report(args.report)
+    print(json.dumps(summary.to_dict(), allow_nan=False) if args.json else summary)
+    if written := [str(path) for path in (args.metrics, args.report) if path]:
+        say("note", f"Wrote {' and '.join(written)}")
+    elif summary.slicings.keys() - {HOUR}:
+        say("note", "To see every slice, give --report FILE.html or --metrics FILE.")

@@ -66,7 +66,7 @@ def _train(command: Parser) -> None:
     command.add_argument(
         "--tune", action="store_true", help="try a grid of alpha, beta and l1, and save the best"
     )
-    _json(command)
+    _findings(command)
     _settings(command, _FLAGS)
 
 
@@ -86,8 +86,22 @@ def _evaluate(command: Parser) -> None:
     """Measure a model on labelled rows, without learning."""
     _model(command)
     _data(command)
-    _json(command)
-    _settings(command, _SCORING)
+    command.add_argument(
+        "--against",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="MODEL",
+        help="compare with another model; the first is the control",
+    )
+    command.add_argument(
+        "--fail-if-worse",
+        action="store_true",
+        help="exit with 1 if the LogLoss is worse than another model's, beyond noise",
+    )
+    _variant(command, "all, or the control with --against")
+    _findings(command)
+    _settings(command, ["slice", *_SCORING])
 
 
 def _inspect(command: Parser) -> None:
@@ -142,8 +156,14 @@ def _output(command: Parser, kind: str, meaning: str, required: bool = False) ->
     command.add_argument("-o", "--output", type=Path, metavar=kind, help=meaning, required=required)
 
 
-def _variant(command: Parser) -> None:
-    command.add_argument("--variant", metavar="NAME", help="a name, or best (default: the control)")
+def _variant(command: Parser, default: str = "the control") -> None:
+    command.add_argument("--variant", metavar="NAME", help=f"a name, or best (default: {default})")
+
+
+def _findings(command: Parser) -> None:
+    command.add_argument("--metrics", type=Path, metavar="FILE", help="write a table of each slice")
+    command.add_argument("--report", type=Path, metavar="FILE.html", help="write the report")
+    _json(command)
 
 
 def _json(command: Parser) -> None:

@@ -4,7 +4,7 @@ import argparse
 
 import pyarrow as pa
 
-from trenches.cli.common import check_outputs, scoring_job
+from trenches.cli.common import scoring_job
 from trenches.errors import SettingsError
 from trenches.features.arrays import plain
 from trenches.features.roles import matching, missing_column
@@ -14,8 +14,7 @@ from trenches.readers.block import Block, Header
 
 
 def run(args: argparse.Namespace) -> None:
-    check_outputs([args.output], [args.model])
-    job = scoring_job(args)
+    job = scoring_job(args, [args.output])
     kept: list[str] | None = None
     with table_writer(args.output) as write:
         for batch, predicted in scoring.predict(job, args.keep, args.variant):

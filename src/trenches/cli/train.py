@@ -10,9 +10,14 @@ from typing import Any
 import numpy as np
 
 from trenches.cli import SIGNALLED
-from trenches.cli.common import check_outputs, chosen_settings, command_sources, print_summary
+from trenches.cli.common import (
+    check_outputs,
+    chosen_settings,
+    command_sources,
+    refuse_standard_output,
+    show_summary,
+)
 from trenches.cli.voice import say
-from trenches.errors import SettingsError
 from trenches.model import file
 from trenches.model.interrupts import on_signals
 from trenches.model.job import Job
@@ -30,11 +35,11 @@ def run(args: argparse.Namespace) -> int:
         with_grid(chosen_settings(args), args.grid, args.tune),
         args.output or args.resume,
     )
-    if "-" in (str(output), str(args.predictions)):
-        raise SettingsError("Standard output carries the summary: give a file's name instead of -.")
-    sources, notices = command_sources(args, [output, args.predictions]), Notices(say)
-    check_outputs([output, args.predictions], [args.config])
-    check_outputs([args.predictions], [args.resume])
+    tables = [args.predictions, args.metrics, args.report]
+    refuse_standard_output([output, *tables])
+    sources, notices = command_sources(args, [output, *tables]), Notices(say)
+    check_outputs([output, *tables], [args.config])
+    check_outputs(tables, [args.resume])
     if output:
         file.check_replaceable(output)
     state = _starting_state(args, given, notices)
@@ -48,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         keeps_best = args.tune and not summary.interrupted
         if is_saved:
             file.save(state.only(state.best) if keeps_best else state, output)
-    print_summary(summary, args.json)
+    show_summary(summary, args)
     if summary.interrupted:
         say("note", "Stopped early." + _way_on(args, state, training.passes_done) * is_saved)
     if not args.json:

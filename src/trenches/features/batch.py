@@ -7,18 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.features.crosses import NO_PART
-from trenches.features.rows import Features
+from trenches.features.rows import Features, Targets
 from trenches.features.schema import Schema
+from trenches.features.slices import Slices
 from trenches.readers.block import Block
-
-
-@dataclasses.dataclass
-class Targets:
-    """What a row has besides its features. Without a weight column, weights are 1."""
-
-    labels: np.ndarray
-    weights: np.ndarray
-    times: np.ndarray | None = None
 
 
 @dataclasses.dataclass
@@ -44,6 +36,10 @@ class Batch:
     """What to add to each row's log-odds."""
     dropped: int = 0
     """How many of the rows that are not kept were dropped by subsampling."""
+    slices: dict[str, Slices] = dataclasses.field(default_factory=dict)
+    """By the name of the slicing."""
+    queries: Callable[[], np.ndarray] | None = None
+    """Works out the key of each row's query, if there is a column of them."""
 
     @property
     def rows(self) -> int:

@@ -11,6 +11,7 @@ from trenches.features.matrices import refuse_unlabelled
 from trenches.features.sample import take_sample
 from trenches.features.schema import Schema
 from trenches.features.signals import used_signals
+from trenches.features.slicings import Slicings
 from trenches.features.sparse_names import namespaces_in
 from trenches.features.suspects import warn_of_suspects
 from trenches.notices import Notices
@@ -34,6 +35,7 @@ class Binder:
         learns: bool = False,
         also: Collection[str] = (),
         unused: Collection[str] = (),
+        slicings: Slicings | None = None,
     ) -> None:
         """`also` has the names or patterns of further columns that the job uses. It does without
         the model's `unused` ones.
@@ -42,6 +44,7 @@ class Binder:
         self._settings, self._notices = settings, notices
         self._labelled, self._learns, self._also = labelled, learns, also
         self._is_new, self._unused = known is None, unused
+        self.slicings = slicings or Slicings(settings, ())
         self._namespaces = {c.name for c in known.columns[:-1]} if known and known.sparse else set()
         labels = frozenset([folded(known.label)]) if known and known.label else None
         expected = known.known_names if known else frozenset(map(folded, settings.ignore))
@@ -58,6 +61,7 @@ class Binder:
                 used_signals(known, variant)  # Refuses a name that is none of them.
         for pattern in self._also:
             roles.matching(pattern, header, header.names, "keep")
+        self.slicings.check(header, known)
         if header.sparse:
             return known
         names = [] if header.is_open else [column.name for column in known.columns]
@@ -72,7 +76,7 @@ class Binder:
         used = {
             n for each in self._also for n in roles.matching(each, header, header.names, "keep")
         }
-        expected = known.known_names | self.request.labels
+        expected = known.known_names | self.request.labels | set(map(folded, self.slicings.columns))
         if extra := [n for n in header.names if n and folded(n) not in expected and n not in used]:
             said = f"not in the model, so not used: {listed(extra)}."
             self._notices.note(f"{header.source}: {said}", about=said)
@@ -138,7 +142,8 @@ class Binder:
             self.schema = namespaces.plan_schema(header, settings, self._namespaces)
             self._is_new = False
         assert self.schema is not None
-        return Encoder(self.schema, header, settings, self._labelled, {}, None)
+        slicer = self.slicings.slicer(self.schema, block)
+        return Encoder(self.schema, header, settings, self._labelled, {}, None, slicer)
 
     def _encoder(self, known: Schema, sample: Block) -> Encoder:
         settings, header = self._settings, sample.header
@@ -158,7 +163,8 @@ class Binder:
             time_format = settings.time_format or times.find_format(
                 sample, header.index(known.time)
             )
-        return Encoder(known, header, settings, self._labelled, marks, time_format)
+        slicer = self.slicings.slicer(known, sample)
+        return Encoder(known, header, settings, self._labelled, marks, time_format, slicer)
 
     def _number_columns(self, known: Schema, sample: Block) -> list[int]:
         """Those whose commas may be decimal marks. In a category they rarely are."""
@@ -170,6 +176,7 @@ class Binder:
             or (column.kind == schema.CATEGORICAL and column.in_numbers)
             or (column.kind == schema.CATEGORICAL and column.holds is None and comma_is_decimal)
         ]
+        names += self.slicings.may_be_numbers(known)
         if self._labelled:
             names += filter(None, [known.label, known.weight])
         return [sample.header.index(name) for name in names if name in sample.header]

@@ -87,6 +87,16 @@ def hash_array(
     return _hash_text(Grid.of(arrays.as_text(array)), seed, in_numbers, out)
 
 
+def hash_column(
+    block: Block, column: int, seed: np.uint64, in_numbers: bool, out: np.ndarray
+) -> None:
+    """`hash_array` of a column, without copying it out of its grid."""
+    if block.grid is None or column in block.arrays:
+        hash_array(block.arrays[column], seed, in_numbers, out)
+    else:
+        _hash_text(block.grid._replace(firsts=block.grid.firsts + column), seed, in_numbers, out)
+
+
 def _is_worth_hashing_once(array: pa.DictionaryArray) -> bool:
     return 0 < len(array.dictionary) <= len(array)
 

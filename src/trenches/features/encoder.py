@@ -10,14 +10,15 @@ from pyarrow import types
 from trenches import limits
 from trenches.errors import DataError, SettingsError, quoted
 from trenches.features import cells, decimals, times
-from trenches.features.batch import Batch, Targets
+from trenches.features.batch import Batch
 from trenches.features.crosses import Crosser
 from trenches.features.faults import Faults
 from trenches.features.keys import signal_seed
 from trenches.features.matrices import MatrixHasher
 from trenches.features.naming import TabularNamer
-from trenches.features.rows import Features
+from trenches.features.rows import Features, Targets
 from trenches.features.schema import CATEGORICAL, NUMERIC, WORDS, Schema
+from trenches.features.slices import Slicer
 from trenches.features.sparse import SparseText
 from trenches.features.tabular import Bound, TabularHasher, bind_columns
 from trenches.readers.block import Block, Header
@@ -38,13 +39,14 @@ class Encoder:
         labelled: bool,
         marks: Mapping[int, str],
         time_format: str | None,
+        slicer: Slicer | None = None,
     ) -> None:
         self.schema = schema
         self._settings, self._labelled = settings, labelled
         self._has_label_column = labelled and not header.sparse
         by_counts = any(each.rate == "counts" for each in settings.of_variants.values())
         self._learns_by_counts = labelled and by_counts
-        self._marks, self._time_format = marks, time_format
+        self._marks, self._time_format, self._slicer = marks, time_format, slicer
         self._hasher: TabularHasher | SparseText | MatrixHasher
         self._namer: TabularNamer | SparseText | MatrixHasher
         self._columns = [] if header.sparse else bind_columns(schema, header)
@@ -89,9 +91,13 @@ class Encoder:
                 f"{block.header.source} has features with values, which rate = counts would ignore."
             )
         name_base = functools.partial(self._namer.names, rows, base, findings.items)
+        slices = (
+            self._slicer.slices(rows, targets.times if targets else None) if self._slicer else {}
+        )
         yield Batch(
             self.schema, block, kept, fault, features, targets, base, parents, name_base,
-            findings.fractions, findings.largest, findings.bases, dropped,
+            findings.fractions, findings.largest, findings.bases, dropped, slices,
+            functools.partial(self.queries, rows) if self.schema.query else None,
         )  # fmt: skip
 
     def outline(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -107,8 +113,8 @@ class Encoder:
     def queries(self, block: Block) -> np.ndarray:
         keys = np.zeros(len(block), np.uint64)
         if self.schema.query and self.schema.query in block.header:
-            column = block.array(block.header.index(self.schema.query))
-            cells.hash_array(column, signal_seed(self.schema.query), False, keys)
+            column = block.header.index(self.schema.query)
+            cells.hash_column(block, column, signal_seed(self.schema.query), False, keys)
         return keys
 
     def check(self, block: Block) -> None:

@@ -8,9 +8,8 @@ import pyarrow as pa
 from trenches import limits
 from trenches.errors import DataError
 from trenches.features import arrays, assembly, cell_kernels, cells, keys
-from trenches.features.batch import Targets
 from trenches.features.faults import Faults
-from trenches.features.rows import INTERCEPT_SIGNAL, Features
+from trenches.features.rows import INTERCEPT_SIGNAL, Features, Targets
 from trenches.features.schema import INTERCEPT_NAME, Schema
 from trenches.features.tabular import Findings
 from trenches.jit.text import read_only

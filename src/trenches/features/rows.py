@@ -1,5 +1,6 @@
 """Rows of features, as the engine takes them."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,3 +44,12 @@ class Features(NamedTuple):
 
     def rows_of(self, places: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.offsets, places, side="right") - 1
+
+
+@dataclasses.dataclass
+class Targets:
+    """What a row has besides its features. Without a weight column, weights are 1."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    times: np.ndarray | None = None

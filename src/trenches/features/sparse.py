@@ -9,10 +9,9 @@ import pyarrow as pa
 from trenches import limits
 from trenches.errors import quoted
 from trenches.features import assembly, sparse_kernels, sparse_names
-from trenches.features.batch import Targets
 from trenches.features.faults import Faults
 from trenches.features.namespaces import signals_of
-from trenches.features.rows import Features
+from trenches.features.rows import Features, Targets
 from trenches.features.schema import Schema
 from trenches.features.sparse_kernels import LIBFFM, LIBSVM, VW
 from trenches.features.tabular import Findings

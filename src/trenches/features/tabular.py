@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.features import assembly, cell_kernels, cells, kinds, schema
-from trenches.features.batch import Targets
 from trenches.features.faults import Faults
-from trenches.features.rows import Features
+from trenches.features.rows import Features, Targets
 from trenches.features.schema import Column, Schema
 from trenches.features.words import hash_words
 from trenches.jit.memory import pooled

@@ -14,6 +14,10 @@ def probabilities(log_odds: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-log_odds))
 
 
+def logit(predicted: np.ndarray) -> np.ndarray:
+    return np.log(predicted / (1 - predicted))
+
+
 def log_losses(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
     clipped = np.clip(predicted, _SUREST, 1 - _SUREST)
     return -np.log(np.abs(1 - labels - clipped))
@@ -31,25 +35,28 @@ class Metrics:
 
 class Losses:
     def __init__(self) -> None:
+        self.rows = self.clicked_rows = 0
         self.weight = self.clicks = self.log_loss = 0.0
         self._squared_error = self._predicted = 0.0
-        self._ranking = Ranking()
+        self.ranking = Ranking()
 
     def add(self, predicted: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Returns each row's LogLoss."""
         losses = log_losses(predicted, labels)
+        self.rows += len(labels)
+        self.clicked_rows += int(labels.sum())
         self.weight += float(weights.sum())
         self.clicks += float((weights * labels).sum())
         self.log_loss += float((weights * losses).sum())
         self._squared_error += float((weights * (predicted - labels) ** 2).sum())
         self._predicted += float((weights * predicted).sum())
-        self._ranking.add(predicted, labels, weights)
+        self.ranking.add(predicted, labels, weights)
         return losses
 
     def metrics(self) -> Metrics:
         return Metrics(
             log_loss=ratio(self.log_loss, self.weight),
-            auc_loss=self._ranking.auc_loss(),
+            auc_loss=self.ranking.auc_loss(),
             squared_error=ratio(self._squared_error, self.weight),
             click_ratio=ratio(self._predicted, self.clicks),
         )

@@ -26,16 +26,25 @@ class Ranking:
             self._held = []
 
     def auc_loss(self) -> float | None:
+        return auc_loss(*self._ranks()[1:])
+
+    def reliability(self, groups: int = 20) -> np.ndarray:
+        """Predicted rate, observed rate and weight, in groups of rising prediction and like weight."""
+        predicted, unclicked, clicked = self._ranks()
+        weights = unclicked + clicked
+        group = ((weights.cumsum() - weights / 2) * groups / (weights.sum() or 1)).astype(np.int64)
+        sums = np.array([np.bincount(group, x) for x in (predicted * weights, clicked, weights)])
+        sums = sums[:, sums[2] > 0]
+        return np.array([sums[0] / sums[2], sums[1] / sums[2], sums[2]])
+
+    def _ranks(self) -> tuple[np.ndarray, ...]:
+        """Rising probabilities, with the weight of non-clicks and of clicks at each."""
         if self._counts is not None:
-            counts = self._counts[self._bins() % _BINS]
-            return auc_loss(counts[:, 0], counts[:, 1])
-        if not self._rows:
-            return None
-        probabilities, labels, weights = self._joined()
-        ranks = np.unique(probabilities, return_inverse=True)[1]
-        return auc_loss(
-            np.bincount(ranks, weights * (1 - labels)), np.bincount(ranks, weights * labels)
-        )
+            bins = self._bins()
+            return 1 / (1 + np.exp(-(bins + 0.5) * 2.0**self._power)), *self._counts[bins % _BINS].T
+        probabilities, labels, weights = self._joined() if self._rows else np.empty((3, 0))
+        distinct, ranks = np.unique(probabilities, return_inverse=True)
+        return distinct, *(np.bincount(ranks, weights * y) for y in (1 - labels, labels))
 
     def _joined(self) -> list[np.ndarray]:
         return [np.concatenate(parts) for parts in zip(*self._held, strict=True)]

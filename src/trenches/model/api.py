@@ -18,6 +18,7 @@ from trenches.model import exporting, file, scoring
 from trenches.model.interrupts import on_signals
 from trenches.model.job import Job
 from trenches.model.resumed_settings import resumed_settings
+from trenches.model.rival import Rival
 from trenches.model.single_rows import SingleRows
 from trenches.model.state import State
 from trenches.model.summary import Summary
@@ -128,10 +129,26 @@ class Model:
         _warn(self._single_rows.notices)
         return float(probabilities(scored.log_odds)[0])
 
-    def evaluate(self, data: Any, **options: Any) -> Summary:
-        """The metrics on labelled rows, without learning from them."""
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        slice: Sequence[str] | None = None,
+        against: Mapping[str, "Model"] | None = None,
+        variant: str | None = None,
+        **options: Any,
+    ) -> Summary:
+        """The metrics on labelled rows, without learning from them.
+
+        `against` has other models by name. The first is then the control, and this one is "model".
+        """
         job = self._job(data, options)
-        summary = scoring.evaluate(job)
+        job.settings = job.settings.changed({} if slice is None else {"slice": slice})
+        if against:
+            rivals = [Rival(name, other._state, job.settings) for name, other in against.items()]
+            summary = scoring.compare(job, "model", variant, rivals)
+        else:
+            summary = scoring.evaluate(job, variant)
         _warn(job.notices)
         return summary
 

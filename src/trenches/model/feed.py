@@ -68,6 +68,11 @@ class Feed:
         self.skipped_rows += len(batch.block) - batch.rows - batch.dropped
         self._first_fault = self._first_fault or batch.fault
 
+    def uncount(self, rows: int, fault: str) -> None:
+        """For rows that turned out bad after they were counted."""
+        self.rows, self.skipped_rows = self.rows - rows, self.skipped_rows + rows
+        self._first_fault = self._first_fault or fault
+
     def report_skipped(self) -> None:
         if self.skipped_rows and not self.rows:
             raise DataError(f"Every row is bad. The first: {self._first_fault}")

@@ -2,13 +2,16 @@
 
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import numpy as np
-
-from trenches.engine.variants import spread_over
-from trenches.features.batch import Batch
+from trenches.errors import quoted
+from trenches.features.binding import Binder
+from trenches.features.slices import NO_VALUE
+from trenches.features.slicings import Slicings
 from trenches.metrics.losses import Losses, ratio
+from trenches.metrics.scoreboard import Scoreboard, Scores
+from trenches.metrics.verdict import standings
 from trenches.model.feed import Feed
 from trenches.model.state import State
 from trenches.model.summary import Summary, VariantSummary, how_taken
@@ -31,20 +34,19 @@ class Job:
     def progress(self) -> Progress:
         return Progress(self.settings.window, self.settings.progress_every, self.shows_progress)
 
-    def summary(self, feed: Feed, of_variants: list[Losses], interrupted: bool = False) -> Summary:
+    def binder(self, labelled: bool, **options: Any) -> Binder:
+        slicings = Slicings(self.settings, self.settings.slice if labelled else ())
+        schema = self.state.schema
+        return Binder(schema, self.settings, self.notices, labelled, slicings=slicings, **options)
+
+    def summary(
+        self, feed: Feed, board: Scoreboard, nonzero: Mapping[str, int], best: str, **facts: Any
+    ) -> Summary:
+        """`nonzero` has each of the board's variants, by its name."""
         feed.report_skipped()
-        losses, engine = of_variants[0], self.state.engine
-        if losses.weight and losses.clicks in (0, losses.weight):
-            self.notices.warn(
-                f"{'Every' if losses.clicks else 'No'} row is a click, so AucLoss is undefined. "
-                "Is this the right label column?"
-            )
-        names = list(self.settings.of_variants)
-        with self.state.lock:
-            variants = {
-                name: VariantSummary(**dataclasses.asdict(own.metrics()), nonzero=engine.nonzero(n))
-                for n, (name, own) in enumerate(zip(names, of_variants, strict=True))
-            }
+        losses, engine, scores = board.losses[0], self.state.engine, board.finish()
+        self._warn_of(losses, scores)
+        measured = zip(nonzero.items(), board.losses, standings(scores.slicings, 0), strict=True)
         return Summary(
             rows=feed.rows,
             skipped_rows=feed.skipped_rows,
@@ -53,23 +55,27 @@ class Job:
             baseline_log_loss=losses.baseline(),
             features=engine.size,
             table_bytes=engine.nbytes,
-            variants=variants,
-            best=names[self.state.best],
+            variants={
+                name: VariantSummary(**vars(own.metrics()), **vars(standing), nonzero=count)
+                for (name, count), own, standing in measured
+            },
+            best=best,
             columns=how_taken(self.state.schema),
+            slicings={figures.slicing: len(figures.names) for figures in scores.slicings[1:]},
+            inputs=[source.name for source in self.sources],
             warnings=self.notices.warnings,
             notes=self.notices.notes,
             seconds=time.monotonic() - self.started,
-            interrupted=interrupted,
+            _scores=scores,
+            **facts,
         )
 
-
-def add_losses(
-    losses: list[Losses], predicted: np.ndarray, batch: Batch, threads: int
-) -> np.ndarray:
-    """Returns each variant's LogLoss on each row."""
-    assert batch.targets is not None
-    labels, weights = batch.targets.labels, batch.targets.weights
-    spread = spread_over(threads if len(losses) > 1 else 1, len(batch.features.keys))
-    return np.array(
-        list(spread(lambda n: losses[n].add(predicted[n], labels, weights), range(len(losses))))
-    )
+    def _warn_of(self, losses: Losses, scores: Scores) -> None:
+        if losses.weight and losses.clicks in (0, losses.weight):
+            self.notices.warn(
+                f"{'Every' if losses.clicks else 'No'} row is a click, so AucLoss is undefined. "
+                "Is this the right label column?"
+            )
+        for figures in scores.slicings:
+            if figures.names == [NO_VALUE]:
+                self.notices.warn(f"No row has a value of {quoted(figures.slicing)} to slice by.")

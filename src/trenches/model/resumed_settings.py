@@ -15,7 +15,7 @@ from trenches.settings import Settings
 from trenches.settings.declared import flag, is_stored, names_columns
 
 # The others decide what the stored keys and numbers mean.
-_MAY_CHANGE = ("time_format", "subsample")
+_MAY_CHANGE = ("time_format", "slice", "subsample")
 
 
 def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -> Settings:

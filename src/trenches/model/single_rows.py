@@ -10,11 +10,11 @@ import numpy as np
 
 from trenches import limits
 from trenches.errors import DataError, SettingsError, quoted
-from trenches.features.batch import Batch, Targets
+from trenches.features.batch import Batch
 from trenches.features.binding import Binder
 from trenches.features.dicts import DictHasher
 from trenches.features.encoder import Encoder
-from trenches.features.rows import Features
+from trenches.features.rows import Features, Targets
 from trenches.metrics.losses import log_losses, probabilities
 from trenches.model.state import State
 from trenches.model.training import learn_batch, tally_losses

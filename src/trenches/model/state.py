@@ -2,6 +2,7 @@
 
 import dataclasses
 import threading
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError, TrenchesError, listed, quoted, suggestion
 from trenches.features.schema import Schema
+from trenches.features.signals import unused_columns
 from trenches.model.history import History
 from trenches.model.names import Names
 from trenches.settings import Settings
@@ -51,6 +53,16 @@ class State:
     def best(self) -> int:
         return int(np.argmin(self.history.losses or [0]))
 
+    def nonzero(self) -> dict[str, int]:
+        with self.lock:
+            return {
+                name: self.engine.nonzero(n) for n, name in enumerate(self.settings.of_variants)
+            }
+
+    @property
+    def best_name(self) -> str:
+        return list(self.settings.of_variants)[self.best]
+
     def variant(self, name: str | None) -> int:
         """The number of a variant to predict with."""
         if self.settings.shared_value:
@@ -71,6 +83,10 @@ class State:
 
     def settings_of(self, variant: int) -> Settings:
         return list(self.settings.of_variants.values())[variant]
+
+    def unused(self, variants: Iterable[int]) -> set[str]:
+        """The columns that an input may lack."""
+        return unused_columns(self.trained_schema, list(map(self.settings_of, variants)))
 
     def only(self, variant: int) -> "State":
         """An ordinary single model, to take this one's place."""

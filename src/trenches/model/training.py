@@ -8,12 +8,12 @@ import numpy as np
 
 from trenches.errors import SettingsError
 from trenches.features.batch import Batch
-from trenches.features.binding import Binder
 from trenches.features.subsampling import Subsampler
-from trenches.metrics.losses import Losses, log_losses, probabilities
+from trenches.metrics.losses import log_losses, probabilities
+from trenches.metrics.scoreboard import Outcomes, Scoreboard
 from trenches.model import file
 from trenches.model.feed import Fed, Feed, Thin
-from trenches.model.job import Job, add_losses
+from trenches.model.job import Job
 from trenches.model.resuming import Resumption
 from trenches.model.state import State
 from trenches.model.summary import Summary
@@ -65,9 +65,9 @@ class Training:
             )
         self._job, self._checkpoint, self._on_predictions = job, checkpoint, on_predictions
         self._resumption = Resumption(state.history, job.sources, relearn, job.notices)
-        self._binder = Binder(state.schema, settings, job.notices, labelled=True, learns=True)
+        self._binder = job.binder(labelled=True, learns=True)
         self._feed = Feed(self._resumption.sources, self._binder, state.names.catch_up)
-        self._losses = [Losses() for _ in settings.of_variants]
+        self._board = Scoreboard(len(settings.of_variants))
         self._watch = Watch(job.notices, state.history.latest_time)
         self._progress = job.progress()
         self._last: Batch | None = None
@@ -89,7 +89,8 @@ class Training:
         self._job.state.names.catch_up()
         self._update_history()
         self._watch.report()
-        return self._job.summary(self._feed, self._losses, self._interrupted)
+        state, facts = self._job.state, {"is_progressive": True, "interrupted": self._interrupted}
+        return self._job.summary(self._feed, self._board, state.nonzero(), state.best_name, **facts)
 
     def _pass(self, number: int) -> None:
         every = self._job.settings.checkpoint_every
@@ -130,7 +131,8 @@ class Training:
         if number == 0:
             self._feed.count(batch)
             self._watch.see(batch, learning=True)
-            losses = add_losses(self._losses, predicted, batch, self._job.settings.thread_count)
+            outcomes = Outcomes.of(batch, is_compared=len(predicted) > 1)
+            losses = self._board.add(predicted, outcomes, self._job.settings.thread_count)
             tally_losses(self._job.state, losses, weights)
             if self._on_predictions:
                 self._on_predictions(batch.for_every_row(predicted))

@@ -7,8 +7,8 @@ import numpy as np
 from trenches import limits
 from trenches.errors import listed, quoted
 from trenches.features import schema
-from trenches.features.batch import Batch, Targets
-from trenches.features.rows import Features
+from trenches.features.batch import Batch
+from trenches.features.rows import Features, Targets
 from trenches.features.signals import used_signals
 from trenches.model.state import State
 from trenches.notices import Notices

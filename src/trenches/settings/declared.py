@@ -43,6 +43,7 @@ class Settings:
     query: str | None = _setting(
         COLUMNS, None, values.text, "the column that is equal in the adjacent rows of one query"
     )
+    slice: Names = _setting(COLUMNS, (), values.names, "columns to break the metrics down by")
     ignore: Names = _setting(COLUMNS, (), values.names, "columns that are not features")
     categorical: Names = _setting(
         COLUMNS, (), values.names, "columns with a feature for each value"

@@ -1,0 +1,90 @@
+"""Which columns a job slices by, and whether by value or by bucket. Its first input settles that."""
+
+import dataclasses
+import fnmatch
+from collections.abc import Iterable, Sequence
+
+from trenches import limits
+from trenches.errors import SettingsError, quoted
+from trenches.features import kinds, roles, schema
+from trenches.features.schema import Column, Schema
+from trenches.features.slices import HOUR, Slicer
+from trenches.notices import Notices
+from trenches.readers.block import Block, Header, folded
+from trenches.settings import Settings
+
+_WITH_NAMESPACES = ("vw", "libffm")
+
+
+class Slicings:
+    def __init__(
+        self, settings: Settings, patterns: Sequence[str], settled: Iterable[Column] = ()
+    ) -> None:
+        self._settings, self._patterns = settings, patterns
+        self.columns = {column.name: column for column in settled}
+        """A column's `holds` is None until it is settled."""
+
+    def check(self, header: Header, known: Schema) -> None:
+        """Refuse an input that lacks one of the columns."""
+        for pattern in self._patterns:
+            for name in _matching(pattern, header):
+                is_time = known.time is not None and folded(name) == folded(known.time)
+                if not is_time and folded(name) not in map(folded, self.columns):
+                    self.columns[name] = Column(name)
+        self._patterns = ()
+        if len(self.columns) > limits.SLICINGS:
+            raise SettingsError(
+                f"slice names {len(self.columns):,} columns; the limit is {limits.SLICINGS}."
+            )
+        for name in self.columns:
+            if name in header:
+                header.index(name)
+            elif not header.is_open and header.sparse not in _WITH_NAMESPACES:
+                raise roles.missing_column(header, name, "which rows are sliced or calibrated by")
+
+    def may_be_numbers(self, known: Schema) -> list[str]:
+        """The columns that the model does not have, and that may be sliced by bucket."""
+        features = {folded(column.name) for column in known.columns}
+        return [
+            name
+            for name, column in self.columns.items()
+            if folded(name) not in features and column.holds != schema.TEXT
+        ]
+
+    def slicer(self, known: Schema, sample: Block) -> Slicer:
+        for name, column in self.columns.items():
+            if column.holds is None:
+                self.columns[name] = self._settled(name, known, sample)
+        is_taken = HOUR in map(folded, self.columns)
+        hours = known.time and (f"{HOUR} of {known.time}" if is_taken else HOUR)
+        return Slicer(list(self.columns.values()), sample.header, self._settings, hours)
+
+    def _settled(self, name: str, known: Schema, sample: Block) -> Column:
+        if sample.header.sparse:
+            kind = schema.CATEGORICAL if name in sample.header else schema.NAMESPACE
+            return Column(name, kind, schema.TEXT)
+        column = next((c for c in known.columns if folded(c.name) == folded(name)), None)
+        if column is None:
+            alone = dataclasses.replace(known, columns=(Column(name, self._given_kind(name)),))
+            (column,) = kinds.settled(alone, sample, Notices()).columns
+        is_quantity = column.kind in (schema.BUCKET, schema.NUMERIC)
+        kind = schema.BUCKET if is_quantity else schema.CATEGORICAL
+        return Column(name, kind, column.holds or schema.TEXT)
+
+    def _given_kind(self, name: str) -> str | None:
+        given = [(p, kind) for kind in schema.KINDS for p in getattr(self._settings, kind)]
+        exact = [kind for pattern, kind in given if folded(pattern) == folded(name)]
+        loose = [kind for p, kind in given if fnmatch.fnmatchcase(folded(name), folded(p))]
+        return next(iter(exact + loose), None)
+
+
+def _matching(pattern: str, header: Header) -> list[str]:
+    is_awaited = header.is_open or header.sparse in _WITH_NAMESPACES
+    if is_awaited and pattern not in header and not roles.is_pattern(pattern):
+        return [pattern]
+    if header.sparse and pattern not in header:
+        raise SettingsError(
+            f"{header.source} is {header.sparse}, so it cannot be sliced by {quoted(pattern)}. "
+            "Only vw and libffm have namespaces to slice by, each by its full name."
+        )
+    return roles.matching(pattern, header, list(filter(None, header.names)), "slice")

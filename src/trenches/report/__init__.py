@@ -1,0 +1,1 @@
+"""What a run measured, for people: in words, and as a page."""

@@ -1,0 +1,106 @@
+// Loss over time, size against loss, and predicted against observed click rate.
+import { strokeOf } from "./colours.js";
+import { addBoxes } from "./controls.js";
+import { data, LOG_LOSS, metricOf, overall, slicings } from "./data.js";
+import { byId, count } from "./dom.js";
+import { plot, shape } from "./plot.js";
+import { ranked, state } from "./state.js";
+
+const curveOrder = [...new Set([0, ...ranked])];
+const short = (value) => String(Number(value.toPrecision(6)));
+const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 })
+  .format;
+const named = (variant) => ({
+  stroke: strokeOf(curveOrder.indexOf(variant)),
+  title: data.variants[variant],
+});
+
+export function setUpCharts() {
+  addBoxes("series", "curves", curveOrder, (variant) => {
+    const line = shape("path", { d: "M0 5H26", "stroke-width": 3, ...named(variant).stroke });
+    return [
+      shape("svg", { width: 26, height: 10, "aria-hidden": true }, line),
+      data.variants[variant],
+    ];
+  });
+}
+
+function byHour() {
+  const hourOf = ({ name }) => Date.parse(`${name.replace(" ", "T")}Z`) / 3.6e6;
+  const hours = slicings
+    .find(({ isHours }) => isHours)
+    .slices.filter((slice) => Number.isFinite(hourOf(slice)));
+  const spell = (hour) =>
+    new Date(hour * 3.6e6).toISOString().slice(0, 16).replace("T", " ").replace(" 00:00", "");
+  return {
+    axis: {
+      title: "Hour (UTC)",
+      spell,
+      room: 150,
+      steps: [1, 3, 6, 12, 24, 48, 168, 336, 720, 2184],
+    },
+    xs: hours.map(hourOf),
+    lossesOf: (variant) => hours.map((slice) => metricOf(slice, LOG_LOSS, variant)),
+  };
+}
+
+function byRows() {
+  const { rows, losses } = data.timeline;
+  return {
+    axis: { title: "Rows seen", spell: compact },
+    xs: rows,
+    lossesOf: (variant) => losses[variant],
+  };
+}
+
+function drawTime() {
+  const { axis, xs, lossesOf } = state.clock === "hour" ? byHour() : byRows();
+  const [isChange, base] = [state.scale === "change", lossesOf(state.control)];
+  const up = isChange
+    ? { title: "Change in LogLoss", spell: (value) => `${short(value)}%` }
+    : { title: "LogLoss", spell: short };
+  const series = state.curves.map((variant) => ({
+    ...named(variant),
+    points: lossesOf(variant).map((loss, i) => [
+      xs[i],
+      isChange ? 100 * (loss / base[i] - 1) : loss,
+    ]),
+  }));
+  plot(byId("time-chart"), 280, axis, up, series);
+}
+
+function drawSizes() {
+  const series = curveOrder.map((variant) => ({
+    ...named(variant),
+    title: `${data.variants[variant]}: ${count(data.nonzero[variant])} non-zero weights`,
+    points: [[data.nonzero[variant], metricOf(overall, LOG_LOSS, variant)]],
+    dots: 5,
+    label: state.curves.includes(variant) ? data.variants[variant] : "",
+  }));
+  const across = {
+    title: "Non-zero weights",
+    spell: compact,
+    isLog: Math.min(...data.nonzero) > 0,
+  };
+  plot(byId("size-chart"), 340, across, { title: "LogLoss", spell: short }, series);
+}
+
+function drawReliability() {
+  const pointsOf = ([predicted, observed]) => predicted.map((value, i) => [value, observed[i]]);
+  const series = state.curves.map((variant) => ({
+    ...named(variant),
+    points: pointsOf(data.reliability[variant]),
+    dots: 2.5,
+  }));
+  const xs = series.flatMap(({ points }) => points.map(([x]) => x));
+  const diagonal = { guide: true, points: [Math.min(...xs), Math.max(...xs)].map((x) => [x, x]) };
+  const axis = (title) => ({ title, isLog: true, spell: (value) => `${short(100 * value)}%` });
+  const across = axis("Predicted, in groups of equal weight");
+  plot(byId("reliability-chart"), 340, across, axis("Observed"), [diagonal, ...series]);
+}
+
+export function drawCharts() {
+  drawTime();
+  drawSizes();
+  drawReliability();
+}

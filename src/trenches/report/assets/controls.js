@@ -1,0 +1,111 @@
+// The menus, boxes and sliders, and the grid's legend.
+import { css, palette, rangeOf, shade } from "./colours.js";
+import {
+  CLICK_RATIO,
+  compare,
+  data,
+  isBeyondNoise,
+  LOG_LOSS,
+  METRICS,
+  slicings,
+  VARIANTS,
+} from "./data.js";
+import { byId, count, element, fillMenu } from "./dom.js";
+import { change, isCompared, state, whenChanged } from "./state.js";
+
+const MENUS = ["slicing", "pattern", "width", "sort", "theme", "clock", "scale"];
+const NUMBERS = ["control", "zoom", "range"];
+
+// Boxes for a list in the state, which keeps at least one item.
+export function addBoxes(id, name, items, labelOf) {
+  for (const item of items) {
+    const box = element("input", { type: "checkbox", checked: state[name].includes(item) });
+    box.addEventListener("change", () => {
+      const chosen = items.filter((each) =>
+        each === item ? box.checked : state[name].includes(each),
+      );
+      if (chosen.length) change({ [name]: chosen });
+      else box.checked = true;
+    });
+    byId(id).append(element("label", {}, box, ...labelOf(item)));
+  }
+}
+
+// Wide enough for most of the changes that are beyond noise.
+function fittingRange() {
+  const sizes = slicings
+    .filter(({ isHours }) => !isHours)
+    .flatMap(({ slices }) => slices.slice(0, 100))
+    .flatMap((slice) =>
+      VARIANTS.filter((variant) => isBeyondNoise(slice, LOG_LOSS, variant, 0)).map((variant) =>
+        Math.abs(compare(slice, LOG_LOSS, variant, 0).change),
+      ),
+    )
+    .sort((a, b) => a - b);
+  const size = sizes[Math.floor(0.9 * sizes.length)] ?? 1;
+  return Math.max(-2, Math.min(2, Math.ceil(10 * Math.log10(size)) / 10));
+}
+
+export function setUpControls() {
+  const hasHours = slicings.some(({ isHours }) => isHours);
+  fillMenu("control", [...data.variants.entries()]);
+  fillMenu(
+    "slicing",
+    [
+      ["columns", "All columns"],
+      ["every", hasHours ? "All columns and hours" : "All columns"],
+      ...slicings
+        .map(({ name, slices }, place) => [place, `${name} (${count(slices.length)})`])
+        .slice(1),
+    ].slice(hasHours ? 0 : 1),
+  );
+  fillMenu("sort", [
+    ["size", "Widest first"],
+    ["name", "By name"],
+    ["rate", "By click rate"],
+    ...(isCompared
+      ? data.variants.map((name, variant) => [variant, `Worst first for ${name}`])
+      : []),
+  ]);
+  fillMenu(
+    "clock",
+    [
+      ["hour", "Hour (UTC)"],
+      ["rows", "Rows seen"],
+    ].slice(hasHours ? 0 : 1),
+  );
+  addBoxes("metrics", "metrics", [...METRICS.keys()], (metric) => [METRICS[metric]]);
+  byId("control-label").hidden = byId("scale-label").hidden = !isCompared;
+  Object.assign(state, { range: fittingRange() }, hasHours ? {} : { slicing: "every" });
+
+  for (const name of [...MENUS, ...NUMBERS]) {
+    const parse = NUMBERS.includes(name) ? Number : String;
+    byId(name).addEventListener("input", () => change({ [name]: parse(byId(name).value) }));
+    whenChanged([name], () => {
+      byId(name).value = state[name];
+    });
+  }
+  byId("mute").checked = state.mute;
+  byId("mute").addEventListener("change", () => change({ mute: byId("mute").checked }));
+}
+
+export function drawLegend() {
+  const swatch = (colour) =>
+    element("i", { className: "swatch", style: { background: css(colour) } });
+  const scale = (metric, low, high) => {
+    const steps = [-1, -0.5, 0.5, 1].map((share) => shade(metric, share * rangeOf(metric), false));
+    return element("span", {}, low, ...steps.map(({ fill }) => swatch(fill)), high);
+  };
+  const [loss, ratio] = [LOG_LOSS, CLICK_RATIO].map((metric) =>
+    Number(rangeOf(metric).toPrecision(2)),
+  );
+  const showsLoss = isCompared && state.metrics.some((metric) => metric !== CLICK_RATIO);
+  byId("legend").replaceChildren(
+    ...(showsLoss ? [scale(LOG_LOSS, `${loss}% better`, `${loss}% worse than the control`)] : []),
+    ...(state.metrics.includes(CLICK_RATIO)
+      ? [scale(CLICK_RATIO, `${ratio}% too few clicks predicted`, `${ratio}% too many`)]
+      : []),
+    ...(state.mute ? [element("span", {}, swatch(palette.panel), "within noise (95%)")] : []),
+    element("span", {}, "Hover, or use the arrow keys, for details"),
+  );
+}

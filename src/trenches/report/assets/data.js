@@ -1,0 +1,78 @@
+// The figures that `page.py` packed, and the comparisons between variants.
+import { byId } from "./dom.js";
+
+export const data = JSON.parse(byId("data").textContent);
+export const VARIANTS = data.variants.map((_, variant) => variant);
+export const METRICS = ["LogLoss", "SquaredError", "AucLoss", "Click ratio"];
+export const [LOG_LOSS, AUC_LOSS, CLICK_RATIO] = [0, 2, 3];
+
+function unpacked(text, Kind) {
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
+  return new Kind(bytes.buffer);
+}
+
+function halfFloat(bits) {
+  const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
+  if (exponent === 31) return Number.NaN;
+  return exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14;
+}
+
+export const slicings = data.slicings.map((packed) => {
+  const [counts, size] = [unpacked(packed.counts, Float64Array), packed.slices.length];
+  const slicing = {
+    name: packed.name,
+    isHours: packed.is_hours,
+    metrics: unpacked(packed.metrics, Float32Array),
+    margins: unpacked(packed.margins, Uint16Array),
+  };
+  const incomplete = new Set(packed.incomplete);
+  slicing.slices = packed.slices.map((name, place) => ({
+    slicing,
+    name,
+    place,
+    rows: counts[place],
+    clicks: counts[size + place],
+    weight: counts[2 * size + place],
+    weightedClicks: counts[3 * size + place],
+    isComplete: !incomplete.has(place),
+  }));
+  return slicing;
+});
+
+export const overall = slicings[0].slices[0];
+export const titleOf = (slice) =>
+  slice === overall ? "All rows" : `${slice.slicing.name} = ${slice.name}`;
+
+export function metricOf({ slicing, place }, metric, variant) {
+  return slicing.metrics[(metric * slicing.slices.length + place) * VARIANTS.length + variant];
+}
+
+// Pairs are packed as (0, 1), (0, 2), ..., (1, 2), ...
+const pairsBefore = (first) => first * VARIANTS.length - (first * (first + 1)) / 2;
+
+function marginOf({ slicing, place }, metric, one, other) {
+  const [first, second] = [Math.min(one, other), Math.max(one, other)];
+  if (metric >= AUC_LOSS || first === second || first >= data.controls) return Number.NaN;
+  const start = (metric * slicing.slices.length + place) * pairsBefore(data.controls);
+  return halfFloat(slicing.margins[start + pairsBefore(first) + second - first - 1]) / 100;
+}
+
+export function compare(slice, metric, variant, control) {
+  const ratio = metricOf(slice, metric, variant) / metricOf(slice, metric, control);
+  const factor = Math.exp(marginOf(slice, metric, variant, control));
+  const [change, low, high] = [ratio, ratio / factor, ratio * factor].map((r) => 100 * (r - 1));
+  return { change, low, high };
+}
+
+// AucLoss has no interval of its own, so it follows LogLoss.
+export function isBeyondNoise(slice, metric, variant, control) {
+  if (metric === CLICK_RATIO) {
+    const ratio = metricOf(slice, metric, variant);
+    const expected = ratio * slice.clicks;
+    return Math.abs(expected - slice.clicks) > 1.96 * Math.sqrt(expected);
+  }
+  const { low, high } = compare(slice, metric === AUC_LOSS ? LOG_LOSS : metric, variant, control);
+  return low > 0 || high < 0;
+}

@@ -1,0 +1,93 @@
+"""The report: one HTML file that holds its figures, script and styles, and fetches nothing."""
+
+import base64
+import dataclasses
+import hashlib
+import json
+import re
+import string
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trenches.metrics.figures import Figures
+from trenches.metrics.scoreboard import Scores
+from trenches.metrics.verdict import standings
+from trenches.output.files import replacing
+from trenches.report import wording
+
+_ASSETS = Path(__file__).with_name("assets")
+# Each module comes after those that it imports.
+_MODULES = ["dom", "data", "state", "colours", "columns", "details", "paint", "grid", "controls"]
+_MODULES += ["slice_table", "verdict", "plot", "charts", "main"]
+_MOST_INPUTS = 3
+
+
+def write_report(summary: dict[str, Any], scores: Scores, path: Path) -> None:
+    style, script = _asset("report.css"), _script()
+    # "<" is spelled out so that no value can end the element that holds it.
+    data = json.dumps(_data(summary, scores), allow_nan=False).replace("<", "\\u003c")
+    page = string.Template(_asset("report.html")).substitute(
+        style=style, script=script, data=data, style_hash=_hash(style), script_hash=_hash(script)
+    )
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def _asset(name: str) -> str:
+    return (_ASSETS / name).read_text(encoding="utf-8")
+
+
+def _script() -> str:
+    """The modules as one, since a page that is a single file cannot import them."""
+    joined = "\n".join(_asset(f"{name}.js") for name in _MODULES)
+    return re.sub(r"^import [^;]*;\n|^export ", "", joined, flags=re.MULTILINE)
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
+    names, (ends, losses) = list(summary["variants"]), scores.timeline
+    controls = scores.slicings[0].errors.shape[2]
+    shown = ("rows", "click_rate", "baseline_log_loss", "is_progressive", "interrupted", "warnings")
+    return {name: summary[name] for name in shown} | {
+        "inputs": [Path(name).name for name in summary["inputs"][:_MOST_INPUTS]],
+        "input_count": len(summary["inputs"]),
+        "variants": names,
+        "nonzero": [each["nonzero"] for each in summary["variants"].values()],
+        "controls": controls,
+        "verdicts": [_verdict(scores, names, control) for control in range(controls)],
+        "slicings": list(map(_slicing, scores.slicings)),
+        "timeline": {"rows": ends.tolist(), "losses": losses.tolist()},
+        "reliability": [curve.tolist() for curve in scores.reliability],
+    }
+
+
+def _verdict(scores: Scores, names: list[str], control: int) -> dict[str, Any]:
+    found = standings(scores.slicings, control)
+    return {
+        "lines": wording.verdict(dict(zip(names, found, strict=True))),
+        "standings": list(map(dataclasses.asdict, found)),
+    }
+
+
+def _slicing(figures: Figures) -> dict[str, Any]:
+    # A margin is the same whichever of two variants is the control, so half of them are left out.
+    controls, variants = np.triu_indices(figures.errors.shape[2], 1, figures.errors.shape[3])
+    margins = 100 * figures.margins()[:, :, controls, variants]
+    return {
+        "name": figures.slicing,
+        "is_hours": figures.is_hours,
+        "slices": figures.names,
+        "incomplete": np.flatnonzero(~figures.complete).tolist(),
+        "counts": _packed(figures.counts, "<f8"),
+        "metrics": _packed(figures.metrics, "<f4"),
+        "margins": _packed(np.minimum(margins, 6e4), "<f2"),
+    }
+
+
+def _packed(values: np.ndarray, kind: str) -> str:
+    return base64.b64encode(values.astype(kind).tobytes()).decode()

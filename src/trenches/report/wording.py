@@ -1,0 +1,66 @@
+"""How the variants stand against the control, in words that the terminal and the page share."""
+
+from collections.abc import Mapping
+
+from trenches.metrics.verdict import BETTER, CONTROL, UNKNOWN, WORSE, Standing, WorseSlice
+from trenches.output.terminal import counted
+
+_MOST_VARIANTS, _MOST_SLICES, _LONGEST_NAME = 3, 3, 60
+
+
+def percent(change: float | None) -> str:
+    return "undefined" if change is None else f"{change:+.{2 if abs(change) >= 0.05 else 3}f}%"
+
+
+def change_table(variants: Mapping[str, Standing]) -> list[list[str]]:
+    table = [
+        [f"Against {_control(variants)}", "LogLoss (95%)", "SquaredError (95%)", "AucLoss", ""]
+    ]
+    for name, each in variants.items():
+        if each.verdict != CONTROL:
+            losses = _with_interval(each, "log_loss"), _with_interval(each, "squared_error")
+            table.append([name, *losses, percent(each.auc_loss_change), each.verdict])
+    return table
+
+
+def verdict(variants: Mapping[str, Standing]) -> list[str]:
+    """Which variant is better and by how much, then where those that are not worse overall lose."""
+    control = _control(variants)
+    others = [(name, each) for name, each in variants.items() if name != control]
+    others.sort(key=lambda named: (named[1].verdict != BETTER, named[1].log_loss_change or 0))
+    name, first = others[0]
+    change = f"LogLoss {_with_interval(first, 'log_loss')}"
+    if first.verdict == BETTER:
+        headline = f"{name} is better than {control}: {change}."
+    elif first.verdict == UNKNOWN:
+        headline = f"There are too few clicks to tell any variant from {control}."
+    elif len(others) == 1:
+        relation = "is worse than" if first.verdict == WORSE else "is within noise of"
+        headline = f"{name} {relation} {control}: {change}."
+    else:
+        headline = f"No variant is better than {control} beyond noise. Nearest is {name}: {change}."
+    losing = [(n, each) for n, each in others if each.verdict != WORSE and each.worse_slices]
+    return [headline, *(_where_worse(*named) for named in losing[:_MOST_VARIANTS])]
+
+
+def _control(variants: Mapping[str, Standing]) -> str:
+    return next(name for name, each in variants.items() if each.verdict == CONTROL)
+
+
+def _where_worse(name: str, standing: Standing) -> str:
+    shown = [
+        f"{each.slicing} = {_shortened(each.slice)}, {_with_interval(each, 'log_loss')}"
+        for each in standing.worse_slices[:_MOST_SLICES]
+    ]
+    count = standing.worse_slice_count
+    more = f"; and {count - len(shown):,} more" if count > len(shown) else ""
+    return f"{name} is worse in {counted(count, 'slice')}: {'; '.join(shown)}{more}."
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_NAME else text[:_LONGEST_NAME] + "..."
+
+
+def _with_interval(of: Standing | WorseSlice, metric: str) -> str:
+    change, low, high = (getattr(of, f"{metric}_change{end}") for end in ("", "_low", "_high"))
+    return percent(change) + ("" if low is None else f" ({percent(low)} to {percent(high)})")
