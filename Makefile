@@ -8,10 +8,10 @@ demo: .venv/installed-core
 	$(BIN)/trenches simulate -o build/demo/clicks.csv --rows 1000000
 	$(BIN)/trenches simulate -o build/demo/fresh.csv --rows 100000 --seed 1
 	$(BIN)/trenches train build/demo/clicks.csv -o build/demo/ctr.model \
-		--time time --query query_id --text query --cross country:ad
+		--config examples/variants.toml --report build/demo/report.html
 	$(BIN)/trenches predict build/demo/ctr.model build/demo/fresh.csv --keep ad \
 		-o build/demo/predictions.csv
-	$(BIN)/trenches inspect build/demo/ctr.model --top 10
+	@echo "Open build/demo/report.html in a browser."
 
 test: lint
 	$(BIN)/pytest

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -16,6 +17,8 @@ from trenches.simulate import simulate
 
 FOLDER = Path(__file__).resolve().parent.parent / "build" / "bench"
 ROW_GROUP_ROWS = 1024 * 1024  # what pyarrow's `write_table` gives a whole table
+
+FIRST_SECOND, ROWS_IN_SECOND = 1_736_121_600, 16  # a week in 10 million rows
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -30,6 +33,11 @@ class Log:
     @property
     def csv(self) -> Path:
         return self._cached("csv", _write_csv)
+
+    @property
+    def timed_csv(self) -> Path:
+        """With a column of epoch seconds."""
+        return self._cached("timed.csv", lambda batches, path: _write_csv(_timed(batches), path))
 
     @property
     def parquet(self) -> Path:
@@ -60,6 +68,14 @@ class Log:
             write((batch.log for batch in simulate("criteo", self.rows, self.seed)), partial)
             partial.replace(path)
         return path
+
+
+def _timed(batches: Batches) -> Batches:
+    rows = 0
+    for batch in batches:
+        seconds = FIRST_SECOND + (rows + np.arange(len(batch))) // ROWS_IN_SECOND
+        yield batch.append_column("time", pa.array(seconds))
+        rows += len(batch)
 
 
 def _write_csv(batches: Batches, path: Path) -> None:

@@ -11,7 +11,7 @@ from bench.job import Job, Run
 from bench.loss import log_loss, read_column
 from bench.settings import ALPHA, BETA, L1, L2
 
-Source = Literal["CSV", "Parquet", "VW"]
+Source = Literal["CSV", "timed CSV", "Parquet", "VW"]
 
 TRENCHES = Path(sys.executable).with_name("trenches")
 SETTINGS = ("--alpha", ALPHA, "--beta", BETA, "--l1", L1, "--l2", L2)
@@ -19,7 +19,7 @@ SETTINGS = ("--alpha", ALPHA, "--beta", BETA, "--l1", L1, "--l2", L2)
 
 def train(log: Log, source: Source = "CSV", *flags: str, called: str = "") -> Job:
     """A job with further `flags` needs to be `called` something."""
-    data = getattr(log, source.lower())
+    data = getattr(log, source.lower().replace(" ", "_"))
     name = ", ".join(filter(None, [source, called]))
     return Job(
         f"trenches train, {name}, {log.rows:,} rows",

@@ -45,7 +45,8 @@ def test_printed_metrics_are_those_of_the_written_predictions(cli, ads):
         "train", write("a.csv", ads), *flags(ADS), "--predictions=p.csv", "-om", "--json"
     ).json
     assert trained["variants"]["default"].pop("nonzero") > 0
-    assert trained["variants"]["default"] == by_scikit_learn(read_probabilities("p.csv"), labels)
+    expected = by_scikit_learn(read_probabilities("p.csv"), labels)
+    assert {name: trained["variants"]["default"][name] for name in expected} == expected
     mean = np.full(len(labels), labels.mean())
     assert trained["baseline_log_loss"] == pytest.approx(metrics.log_loss(labels, mean))
     cli("predict", "m", "a.csv", "-o", "q.csv")

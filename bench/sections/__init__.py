@@ -5,7 +5,7 @@ from typing import Protocol
 from bench.data import Log
 from bench.harness import Results
 from bench.job import Job
-from bench.sections import predict, python, scaling, startup, train, variants
+from bench.sections import predict, python, scaling, slices, startup, train, variants
 from bench.target import Target
 
 
@@ -20,6 +20,7 @@ SECTIONS: dict[str, Section] = {
     "predict": predict,
     "python": python,
     "variants": variants,
+    "slices": slices,
     "scaling": scaling,
     "startup": startup,
 }

@@ -1,5 +1,7 @@
 """Sums for each slice: of the losses, and of the products that give their paired standard errors."""
 
+from typing import Any
+
 import numpy as np
 
 from trenches import limits
@@ -41,10 +43,12 @@ class SliceSums:
     def reserve(self, slots: int) -> None:
         if slots > len(self.sums):
             more = slots - len(self.sums) + slots // 8
-            self.sums, self._products, self._open, self._queries = (
-                np.concatenate([each, np.zeros((more, *each.shape[1:]), each.dtype)])
-                for each in (self.sums, self._products, self._open, self._queries)
-            )
+
+            def longer(each: Any) -> Any:
+                return np.concatenate([each, np.zeros((more, *each.shape[1:]), each.dtype)])
+
+            self.sums, self._products = longer(self.sums), longer(self._products)
+            self._open, self._queries = longer(self._open), longer(self._queries)
 
     def add(self, slots: np.ndarray, terms: np.ndarray, queries: np.ndarray | None) -> None:
         """`queries` number each row's query, from 1. A single variant needs none."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,9 @@ def standings(slicings: Sequence[Figures], control: int) -> list[Standing]:
     overall, *others = slicings
     columns, found = change_columns(overall.against(control)), []
     for variant, worse in enumerate(_worse_slices(others, control, overall.metrics.shape[2])):
-        own = {name: defined(values[0, variant]) for name, values in columns.items()}
+        own: dict[str, Any] = {
+            name: defined(values[0, variant]) for name, values in columns.items()
+        }
         verdict = _verdict(own["log_loss_change_low"], own["log_loss_change_high"])
         standing = Standing(
             verdict, worse_slice_count=len(worse), worse_slices=worse[:_MOST_LISTED]
