@@ -26,3 +26,5 @@ SLICES = 2_000
 HOURS = 10_000
 # With more variants, there are intervals against the first only.
 VARIANTS_IN_PAIRS = 32
+# Over all variants. Further slices take the overall curve.
+CALIBRATED_SLICES = 20_000

@@ -48,7 +48,8 @@ class _HideUnused:
     """Arrow and Numba import these if they are installed, which doubles the start-up time."""
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name in ("pandas", "scipy"):
+        # Numba only looks for BLAS. Our own use of SciPy always begins with its solvers.
+        if name == "pandas" or (name == "scipy.linalg" and "scipy.optimize" not in sys.modules):
             raise ModuleNotFoundError(name, name=name)
 
 

@@ -8,7 +8,7 @@ from trenches.cli.common import refuse_standard_output, scoring_job, show_summar
 from trenches.cli.voice import say
 from trenches.errors import SettingsError
 from trenches.metrics.verdict import UNKNOWN, WORSE, standings
-from trenches.model import file, scoring
+from trenches.model import evaluating, file
 from trenches.model.rival import Rival
 from trenches.model.summary import Summary
 from trenches.report.wording import percent
@@ -22,10 +22,13 @@ def run(args: argparse.Namespace) -> int:
     refuse_standard_output([args.metrics, args.report])
     job = scoring_job(args, [args.metrics, args.report])
     if args.against:
-        rivals = [Rival(str(path), file.load(path)[0], job.settings) for path in args.against]
-        summary = scoring.compare(job, str(args.model), args.variant, rivals)
+        rivals = [
+            Rival(str(path), file.load(path)[0], job.settings, args.calibrated)
+            for path in args.against
+        ]
+        summary = evaluating.compare(job, str(args.model), args.variant, rivals, args.calibrated)
     else:
-        summary = scoring.evaluate(job, args.variant)
+        summary = evaluating.evaluate(job, args.variant, args.calibrated)
     show_summary(summary, args)
     return FAILED if args.fail_if_worse and _is_worse(summary) else 0
 

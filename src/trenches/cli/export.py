@@ -7,6 +7,7 @@ from trenches.cli.voice import say
 from trenches.errors import SettingsError
 from trenches.model import file
 from trenches.model.exporting import export
+from trenches.notices import Notices
 from trenches.output.terminal import counted
 
 
@@ -18,7 +19,7 @@ def run(args: argparse.Namespace) -> None:
     check_outputs([args.output], [args.model])
     state = file.load(args.model)[0]
     variant = state.variant(args.variant)
-    export(state, args.output, args.form, variant)
+    export(state, args.output, args.form, variant, Notices(say), args.uncertainty, args.calibrated)
     say(
         "note",
         f"Wrote {counted(state.engine.nonzero(variant), 'non-zero weight')} to {args.output}",

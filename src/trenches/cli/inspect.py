@@ -26,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
         "file_bytes": args.model.stat().st_size,
         "variants": {name: {"nonzero": state.engine.nonzero(n)} for n, name in enumerate(names)},
         "best": names[state.best],
+        "calibration": manifest["calibration"],
         "settings": state.settings.stored(),
         "columns": how_taken(state.schema),
         "files": [dataclasses.asdict(each) for each in state.history.files],
@@ -43,6 +44,10 @@ def _for_people(facts: dict[str, Any]) -> str:
         ["non-zero", f"{next(iter(facts['variants'].values()))['nonzero']:,}"],
         ["size", f"{size(facts['file_bytes'])} on disk, {size(facts['table_bytes'])} in memory"],
     ]
+    if layer := facts["calibration"]:
+        slices = len(layer["variants"][0]["keys"])
+        by = layer["column"] and f", by {layer['column']['name']} ({slices:,} with their own curve)"
+        sizes.append(["calibration", layer["method"] + (by or "")])
     settings = [
         [name, json.dumps(value, ensure_ascii=False)]
         for name, value in facts["settings"].items()

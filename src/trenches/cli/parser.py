@@ -27,7 +27,17 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"trenches {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for declare in _train, _predict, _evaluate, _inspect, _export, _import_, _simulate:
+    for declare in (
+        _train,
+        _predict,
+        _evaluate,
+        _calibrate,
+        _explain,
+        _inspect,
+        _export,
+        _import_,
+        _simulate,
+    ):
         name = declare.__name__.strip("_")
         text = declare.__doc__
         command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
@@ -79,6 +89,8 @@ def _predict(command: Parser) -> None:
         "--keep", action=_Listed, default=[], metavar="COLS", help="columns to copy to the output"
     )
     _variant(command)
+    _uncertainty(command, "add a column of how far one more row could move the log-odds")
+    _uncalibrated(command)
     _settings(command, _SCORING)
 
 
@@ -101,7 +113,29 @@ def _evaluate(command: Parser) -> None:
     )
     _variant(command, "all, or the control with --against")
     _findings(command)
-    _settings(command, ["slice", *_SCORING])
+    _uncalibrated(command)
+    _settings(command, ["slice", "negative_rate", *_SCORING])
+
+
+def _calibrate(command: Parser) -> None:
+    """Bring predicted click rates to those of labelled rows that the model has not learned."""
+    _model(command)
+    _data(command)
+    _output(command, "MODEL", "where to save the calibrated model", required=True)
+    command.add_argument("--method", choices=declared.CALIBRATIONS, default="isotonic")
+    command.add_argument("--by", metavar="COL", help="give each slice of this column its own curve")
+    _json(command)
+    _settings(command, ["negative_rate", *_SCORING])
+
+
+def _explain(command: Parser) -> None:
+    """Write each row's features with their share of the log-odds."""
+    _model(command)
+    _data(command)
+    _output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
+    _variant(command)
+    _uncalibrated(command)
+    _settings(command, _SCORING)
 
 
 def _inspect(command: Parser) -> None:
@@ -121,6 +155,8 @@ def _export(command: Parser) -> None:
         "--as", dest="form", choices=("serving", "weights", "three-line"), default="serving"
     )
     _variant(command)
+    _uncertainty(command, "let the serving model give it, for 10 bytes a feature")
+    _uncalibrated(command)
     _settings(command, ["threads"])
 
 
@@ -158,6 +194,16 @@ def _output(command: Parser, kind: str, meaning: str, required: bool = False) ->
 
 def _variant(command: Parser, default: str = "the control") -> None:
     command.add_argument("--variant", metavar="NAME", help=f"a name, or best (default: {default})")
+
+
+def _uncertainty(command: Parser, meaning: str) -> None:
+    command.add_argument("--uncertainty", action="store_true", help=meaning)
+
+
+def _uncalibrated(command: Parser) -> None:
+    command.add_argument(
+        "--uncalibrated", dest="calibrated", action="store_false", help="leave the calibration out"
+    )
 
 
 def _findings(command: Parser) -> None:

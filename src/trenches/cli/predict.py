@@ -9,22 +9,33 @@ from trenches.errors import SettingsError
 from trenches.features.arrays import plain
 from trenches.features.roles import matching, missing_column
 from trenches.model import scoring
+from trenches.model.predicting import Predictor
 from trenches.output.tables import nullable, table_writer
 from trenches.readers.block import Block, Header
 
 
 def run(args: argparse.Namespace) -> None:
     job = scoring_job(args, [args.output])
+    variant = job.state.variant(args.variant)
+    predictor = Predictor(job.state, [variant], args.calibrated, args.uncertainty)
     kept: list[str] | None = None
     with table_writer(args.output) as write:
-        for batch, predicted in scoring.predict(job, args.keep, args.variant):
+        for batch, predicted in scoring.predict(job, predictor, args.keep):
             block = batch.block
             kept = _kept_names(args.keep, block.header) if kept is None else kept
             absent = [name for name in kept if name not in block.header]
             if absent and not block.header.is_open:
                 raise missing_column(block.header, absent[0], "which --keep names")
             columns = {name: _kept(block, name) for name in kept}
-            write(pa.record_batch(columns | {"probability": nullable(predicted)}))
+            found = {"probability": predicted.probabilities[0]}
+            found |= {"uncertainty": predicted.uncertainties} if args.uncertainty else {}
+            for name, values in found.items():
+                if name in columns:
+                    raise SettingsError(
+                        f"--keep cannot copy {name!r}: the output has a column of that name."
+                    )
+                columns[name] = nullable(batch.for_every_row(values))
+            write(pa.record_batch(columns))
 
 
 def _kept(block: Block, name: str) -> pa.Array:
@@ -34,9 +45,4 @@ def _kept(block: Block, name: str) -> pa.Array:
 
 
 def _kept_names(patterns: list[str], header: Header) -> list[str]:
-    names = [name for each in patterns for name in matching(each, header, header.names, "keep")]
-    if "probability" in names:
-        raise SettingsError(
-            "--keep cannot copy 'probability': the output has a column of that name."
-        )
-    return names
+    return [name for each in patterns for name in matching(each, header, header.names, "keep")]

@@ -16,6 +16,7 @@ from trenches.features.keys import INTERCEPT
 from trenches.features.rows import Features
 from trenches.features.schema import Schema
 from trenches.jit import draws
+from trenches.jit.lanes import WIDTH
 from trenches.jit.memory import pooled
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -169,10 +170,12 @@ class Bundle(Scorer):
         log_odds[variant] = of_bags.mean(axis=0)
         return slots, np.concatenate(woken)
 
-    def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
+    def weights(
+        self, slots: np.ndarray, variant: int, roots: np.ndarray | None = None
+    ) -> np.ndarray:
         first, *others = self._of_variant[variant]
         n = self._given_n(slots, variant)
-        weights = first.read(self.table, slots, n)
+        weights = first.read(self.table, slots, n, roots)
         if others:
             weights = (weights + sum(bag.read(self.table, slots, n) for bag in others)) / (
                 1 + len(others)
@@ -180,6 +183,17 @@ class Bundle(Scorer):
         if dropout := first.settings.dropout:
             weights *= np.where(self.table.column("key")[slots] == INTERCEPT, 1, 1 - dropout)
         return weights
+
+    def weights_and_roots(
+        self, keys: np.ndarray, slots: np.ndarray, variant: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        roots = pooled(len(slots) + WIDTH, np.float64)
+        weights = self.weights(slots, variant, roots)
+        for bag in self._of_variant[variant][1:]:  # Those that lack a feature have its n at 0.
+            own = np.zeros_like(roots)
+            bag.read(self.table, slots, self._given_n(slots, variant), own)
+            np.fmax(roots, own, out=roots)
+        return weights, roots[: len(slots)]
 
     def _given_n(self, slots: np.ndarray, variant: int) -> np.ndarray | None:
         rate = self.views[variant].settings.rate

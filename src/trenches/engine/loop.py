@@ -24,7 +24,7 @@ from trenches.jit.lanes import (
 from trenches.jit.machine import count_ones, trailing_zeros
 from trenches.jit.records import aim
 
-_LARGEST_LOG_ODDS = 35.0
+LARGEST_LOG_ODDS = 35.0
 
 # The places in a loop's tally.
 ROWS, WOKE, SLEPT = range(3)
@@ -61,7 +61,7 @@ class Outcome(NamedTuple):
 
 @inline
 def clipped(log_odds: float) -> float:
-    return min(max(log_odds, -_LARGEST_LOG_ODDS), _LARGEST_LOG_ODDS)
+    return min(max(log_odds, -LARGEST_LOG_ODDS), LARGEST_LOG_ODDS)
 
 
 @inline

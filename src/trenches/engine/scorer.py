@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from trenches.engine.table import Table
+from trenches.engine.uncertainty import CompactRoots
 from trenches.engine.view import View
 from trenches.settings import Settings
 
@@ -16,6 +17,12 @@ class Scorer(abc.ABC):
 
     @abc.abstractmethod
     def weights(self, slots: np.ndarray, variant: int) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def weights_and_roots(
+        self, keys: np.ndarray, slots: np.ndarray, variant: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The second are sqrt(n)."""
 
     @abc.abstractmethod
     def nonzero(self, variant: int) -> int: ...
@@ -38,6 +45,17 @@ class FixedWeights(Scorer):
     def __init__(self, settings: Settings, expected: int) -> None:
         self.table = Table([[("weight", "<f8")]], 2 * expected)  # Most look-ups miss: keep it airy.
         self.views = [View(settings, settings.intercept)]
+        self.roots: CompactRoots | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.table.nbytes + (self.roots.table.nbytes if self.roots else 0)
+
+    def weights_and_roots(
+        self, keys: np.ndarray, slots: np.ndarray, variant: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        assert self.roots is not None
+        return self.weights(slots, variant), self.roots.of(keys)
 
     def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
         return self.table.column("weight")[slots]

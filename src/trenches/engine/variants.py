@@ -11,7 +11,9 @@ import numpy as np
 from trenches.engine import loop
 from trenches.engine.bundle import Bundle, Lesson, Spread
 from trenches.engine.scorer import FixedWeights, Scorer
+from trenches.engine.uncertainty import CompactRoots, check_has_uncertainty, uncertainties
 from trenches.engine.view import View
+from trenches.errors import SettingsError
 from trenches.features.rows import Features
 from trenches.features.schema import Schema
 from trenches.settings import Settings
@@ -31,6 +33,7 @@ class Scored(NamedTuple):
     features: Features
     """As the variant sees them."""
     slots: np.ndarray
+    uncertainties: np.ndarray | None
 
 
 def spread_over(threads: int, features: int) -> Spread:
@@ -114,7 +117,12 @@ class Engine:
         return Learned(log_odds, np.concatenate(woken))
 
     def score(
-        self, features: Features, schema: Schema, variants: Sequence[int], bases: np.ndarray | None
+        self,
+        features: Features,
+        schema: Schema,
+        variants: Sequence[int],
+        bases: np.ndarray | None,
+        uncertain: bool = False,
     ) -> list[Scored]:
         scored, found = [], {}
         for variant in variants:
@@ -123,21 +131,38 @@ class Engine:
             if part not in found:
                 found[part] = part.table.find(seen.keys)
             log_odds = np.zeros(seen.rows) if bases is None else bases.copy()
-            loop.score_rows(seen.offsets, part.weights(found[part], index), seen.values, log_odds)
-            scored.append(Scored(log_odds, seen, found[part]))
+            if uncertain:
+                weights, roots = part.weights_and_roots(seen.keys, found[part], index)
+                doubts = uncertainties(seen, roots, part.views[index].settings)
+            else:
+                weights, doubts = part.weights(found[part], index), None
+            loop.score_rows(seen.offsets, weights, seen.values, log_odds)
+            scored.append(Scored(log_odds, seen, found[part], doubts))
         return scored
+
+    def check_has_uncertainty(self, variant: int) -> None:
+        part, index = self._places[variant]
+        check_has_uncertainty(part.views[index].settings)
+        if isinstance(part, FixedWeights) and part.roots is None:
+            raise SettingsError(
+                "This serving model gives no uncertainty: export it with --uncertainty."
+            )
 
     def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
         part, index = self._places[variant]
         return part.weights(part.table.find(part.views[index].folded(keys)), index)
 
-    def frozen(self, variant: int) -> "Engine":
+    def frozen(self, variant: int, uncertain: bool = False) -> "Engine":
         """A copy of one variant's non-zero weights."""
         part, index = self._places[variant]
-        copy = Engine.serving(part.views[index].settings, part.nonzero(index))
+        settings = part.views[index].settings
+        copy = FixedWeights(settings, part.nonzero(index))
         for keys, weights in part.nonzero_weights(index):
-            copy.parts[0].table.insert({"key": keys, "weight": weights})
-        return copy
+            copy.table.insert({"key": keys, "weight": weights})
+        if uncertain:
+            self.check_has_uncertainty(variant)
+            copy.roots = part.roots if isinstance(part, FixedWeights) else _roots_of(part, index)
+        return Engine([copy], [[0]])
 
     def only(self, variant: int) -> "Engine":
         """A copy of one variant, which can go on learning in this one's stead."""
@@ -146,3 +171,11 @@ class Engine:
         copy = Engine.learning(part.views[index].settings, [part.table.size])
         part.copy_variant(index, copy.bundles[0])
         return copy
+
+
+def _roots_of(part: Scorer, variant: int) -> CompactRoots:
+    roots = CompactRoots(part.views[variant].settings.beta, part.table.size)
+    for _, slots in part.table.ranges():
+        keys = part.table.column("key")[slots]
+        roots.insert(keys, part.weights_and_roots(keys, slots, variant)[1])
+    return roots

@@ -29,18 +29,22 @@ class View:
         return self._used[1]
 
     def apply(self, features: Features, schema: Schema) -> Features:
-        """Unless it folds, the keys stay as they are, and those that it drops have the value 0."""
-        if self._rescales:
-            values = pooled(len(features.keys), np.float64)
-            norm, used = _NORMS[self.settings.normalize], self.used(schema)
-            _rescale(features.offsets, features.signals, features.values, used, norm, values)
-            features = features._replace(values=values)
+        features = self.rescaled(features, schema)
         if self.settings.hash_bits:
             copied = None if features.values is None else features.values.copy()
             keys, signals = self.folded(features.keys), features.signals.copy()
             features = Features(features.offsets.copy(), keys, copied, signals)
             features = assembly.without_repeats(assembly.completed(features))
         return features
+
+    def rescaled(self, features: Features, schema: Schema) -> Features:
+        """The keys stay as they are, and those that it drops have the value 0."""
+        if not self._rescales:
+            return features
+        values = pooled(len(features.keys), np.float64)
+        norm, used = _NORMS[self.settings.normalize], self.used(schema)
+        _rescale(features.offsets, features.signals, features.values, used, norm, values)
+        return features._replace(values=values)
 
     def folded(self, keys: np.ndarray) -> np.ndarray:
         """The upper bits are kept, since they are what spreads keys over the table."""

@@ -59,6 +59,26 @@ class DictHasher:
         self._has_values = any(c.kind in (schema.NUMERIC, schema.WORDS) for _, c in used)
         self._out = Features.empty(0, 0, valued=True, traced=False)
 
+    @classmethod
+    def of_column(cls, column: Column, settings: Settings) -> "DictHasher":
+        alone = Schema("", None, None, None, (column,), (), ())
+        return cls(alone, Settings(buckets_per_octave=settings.buckets_per_octave))
+
+    def column_keys(self, rows: Sequence[Row]) -> np.ndarray | None:
+        """Each row's key in the only column, or MISSING."""
+        ((wanted, name),) = self._columns.items()
+        cells = [
+            {name: row[name]}
+            if name in row
+            else {k: row[k] for k in row if folded(str(k)) == wanted}
+            for row in rows
+        ]
+        text = self.spelled(cells, learning=False)
+        if not text or (features := self.hash(text, len(rows), learning=False)) is None:
+            return None
+        lasts = features.keys[features.offsets[1:] - 1]
+        return np.where(lasts == keys.INTERCEPT, keys.MISSING, lasts)
+
     def accept(self, row: Row) -> None:
         """Pass over the row's unknown keys from now on: the encoder has said that they are."""
         if len(self._unused) < _MOST_SPELLINGS:

@@ -53,3 +53,9 @@ class Targets:
     labels: np.ndarray
     weights: np.ndarray
     times: np.ndarray | None = None
+
+    def in_full_log(self, negative_rate: float) -> np.ndarray:
+        """The weights that undo the thinning of unclicked rows."""
+        if negative_rate == 1:
+            return self.weights
+        return np.where(self.labels, self.weights, self.weights / negative_rate)

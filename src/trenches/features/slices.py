@@ -31,7 +31,8 @@ class Slices(NamedTuple):
     """Each row's place in `keys`."""
     spell: Callable[[np.ndarray], list[str]]
     """The values at some places in `keys`."""
-    are_hours: bool = False
+    column: Column | None = None
+    """None for hours."""
 
     @classmethod
     def of(cls, row_keys: np.ndarray, spell_rows: Callable[[np.ndarray], list[str]]) -> "Slices":
@@ -44,6 +45,9 @@ class Slices(NamedTuple):
             return spell_rows(rows[places])
 
         return cls(distinct, codes, spell)
+
+    def select(self, rows: slice | np.ndarray) -> "Slices":
+        return self._replace(codes=self.codes[rows])
 
     def names(self, places: np.ndarray) -> list[str]:
         pairs = zip(self.keys[places], self.spell(places), strict=True)
@@ -74,7 +78,10 @@ class Slicer:
 
     def slices(self, block: Block, times: np.ndarray | None) -> dict[str, Slices]:
         in_spaces = self._by_namespaces(block) if self._spaces else {}
-        found = {c.name: in_spaces.get(c.name) or self._by_column(block, c) for c in self._columns}
+        found = {
+            c.name: (in_spaces.get(c.name) or self._by_column(block, c))._replace(column=c)
+            for c in self._columns
+        }
         return found | ({self._hours: _by_hour(times)} if self._hours and times is not None else {})
 
     def _by_column(self, block: Block, column: Column) -> Slices:
@@ -135,4 +142,4 @@ def _by_hour(seconds: np.ndarray) -> Slices:
         moments = np.nan_to_num(hours[rows]).astype(np.int64).astype("datetime64[h]")
         return [f"{moment}:00".replace("T", " ") for moment in moments]
 
-    return Slices.of(row_keys, spell)._replace(are_hours=True)
+    return Slices.of(row_keys, spell)

@@ -7,6 +7,7 @@ import numpy as np
 _BINS = 2**17
 _EXACT_ROWS = 2**16
 _FINEST = -40
+_GROUPS = 20
 
 
 class Ranking:
@@ -28,14 +29,9 @@ class Ranking:
     def auc_loss(self) -> float | None:
         return auc_loss(*self._ranks()[1:])
 
-    def reliability(self, groups: int = 20) -> np.ndarray:
-        """Predicted rate, observed rate and weight, in groups of rising prediction and like weight."""
+    def reliability(self) -> np.ndarray:
         predicted, unclicked, clicked = self._ranks()
-        weights = unclicked + clicked
-        group = ((weights.cumsum() - weights / 2) * groups / (weights.sum() or 1)).astype(np.int64)
-        sums = np.array([np.bincount(group, x) for x in (predicted * weights, clicked, weights)])
-        sums = sums[:, sums[2] > 0]
-        return np.array([sums[0] / sums[2], sums[1] / sums[2], sums[2]])
+        return reliability(predicted, unclicked + clicked, clicked)
 
     def _ranks(self) -> tuple[np.ndarray, ...]:
         """Rising probabilities, with the weight of non-clicks and of clicks at each."""
@@ -82,3 +78,11 @@ def auc_loss(unclicked: np.ndarray, clicked: np.ndarray) -> float | None:
     """From the weight of each class at each rank, lowest first. A tie counts as half."""
     pairs = unclicked.sum() * clicked.sum()
     return float((unclicked * (clicked.cumsum() - clicked / 2)).sum() / pairs) if pairs else None
+
+
+def reliability(predicted: np.ndarray, weights: np.ndarray, clicks: np.ndarray) -> np.ndarray:
+    """From rising predictions: predicted rate, observed rate and weight, in groups of like weight."""
+    group = ((weights.cumsum() - weights / 2) * _GROUPS / (weights.sum() or 1)).astype(np.int64)
+    sums = np.array([np.bincount(group, each) for each in (predicted * weights, clicks, weights)])
+    sums = sums[:, sums[2] > 0]
+    return np.array([sums[0] / sums[2], sums[1] / sums[2], sums[2]])

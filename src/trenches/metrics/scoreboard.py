@@ -10,7 +10,6 @@ from trenches.engine.variants import spread_over
 from trenches.features.batch import Batch
 from trenches.features.keys import MISSING
 from trenches.features.slices import Slices
-from trenches.jit.text import read_only
 from trenches.metrics.figures import ALL, METRICS, OVERALL, Figures
 from trenches.metrics.losses import Losses, logit
 from trenches.metrics.slice_sums import SliceSums, terms_of
@@ -29,13 +28,15 @@ class Outcomes(NamedTuple):
     queries: np.ndarray | None = None
 
     @classmethod
-    def of(cls, batch: Batch, is_compared: bool) -> Self:
+    def of(cls, batch: Batch, is_compared: bool, negative_rate: float) -> Self:
         assert batch.targets is not None
         queries = batch.queries() if batch.queries and is_compared else None
-        return cls(batch.targets.labels, batch.targets.weights, batch.slices, queries)
+        return cls(
+            batch.targets.labels, batch.targets.in_full_log(negative_rate), batch.slices, queries
+        )
 
     def select(self, rows: np.ndarray) -> "Outcomes":
-        slices = {n: s._replace(codes=read_only(s.codes[rows])) for n, s in self.slices.items()}
+        slices = {name: each.select(rows) for name, each in self.slices.items()}
         queries = None if self.queries is None else self.queries[rows]
         return Outcomes(self.labels[rows], self.weights[rows], slices, queries)
 
@@ -48,6 +49,8 @@ class Scores:
     """The first is the whole, as one slice."""
     timeline: tuple[np.ndarray, np.ndarray]
     reliability: list[np.ndarray]
+    calibration: list[list[np.ndarray]] = dataclasses.field(default_factory=list)
+    """If a layer was checked: for each variant, its reliability before and after."""
 
 
 class Scoreboard:
@@ -84,7 +87,7 @@ class Scoreboard:
             rows = Rows(terms, queries, weights, weights * (2 * labels - 1), log_odds)
             for name, slices in outcomes.slices.items():
                 if name not in self._slicings:
-                    self._slicings[name] = Slicing(name, variants, slices.are_hours)
+                    self._slicings[name] = Slicing(name, variants, is_hours=slices.column is None)
                 self._slicings[name].add(slices, rows)
 
     def _numbered(self, keys: np.ndarray | None, rows: int) -> np.ndarray:

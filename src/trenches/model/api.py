@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.errors import DataError, TrenchesWarning
-from trenches.metrics.losses import probabilities
-from trenches.model import exporting, file, scoring
+from trenches.model import calibrating, evaluating, explaining, exporting, file, scoring
 from trenches.model.interrupts import on_signals
 from trenches.model.job import Job
+from trenches.model.predicting import Predictor
 from trenches.model.resumed_settings import resumed_settings
 from trenches.model.rival import Rival
 from trenches.model.single_rows import SingleRows
@@ -61,6 +61,7 @@ class Model:
         """With all that `learn_one` has been given."""
         with self._own_state.lock:
             self._single_rows.catch_up()
+            calibrating.refit(self._own_state, self._single_rows.notices)
         return self._own_state
 
     def __getstate__(self) -> dict[str, Any]:
@@ -101,14 +102,49 @@ class Model:
         _warn(job.notices)
         return summary
 
-    def predict(self, data: Any, *, variant: str | None = None, **options: Any) -> np.ndarray:
+    def predict(
+        self, data: Any, *, variant: str | None = None, uncalibrated: bool = False, **options: Any
+    ) -> np.ndarray:
         """The click probability of each row; NaN for one that was skipped."""
         job = self._job(data, options)
-        predicted = np.concatenate(
-            [np.empty(0), *(p for _, p in scoring.predict(job, variant=variant))]
-        )
+        found = scoring.predict(job, self._predictor(variant, uncalibrated))
+        parts = [batch.for_every_row(each.probabilities[0]) for batch, each in found]
         _warn(job.notices)
-        return predicted
+        return np.concatenate([np.empty(0), *parts])
+
+    def uncertainty(self, data: Any, *, variant: str | None = None, **options: Any) -> np.ndarray:
+        """How far one more row like each could move its log-odds."""
+        job = self._job(data, options)
+        found = scoring.predict(job, self._predictor(variant, uncalibrated=True, uncertain=True))
+        parts = [batch.for_every_row(each.uncertainties) for batch, each in found]
+        _warn(job.notices)
+        return np.concatenate([np.empty(0), *parts])
+
+    def explain(
+        self, data: Any, *, variant: str | None = None, uncalibrated: bool = False, **options: Any
+    ) -> pa.Table:
+        """For each `row`, from 1, each `feature` with its share of the `log_odds`."""
+        job = self._job(data, options)
+        parts = list(explaining.explain(job, self._predictor(variant, uncalibrated)))
+        _warn(job.notices)
+        return pa.Table.from_batches(parts)
+
+    def calibrate(
+        self,
+        data: Any,
+        method: str = "isotonic",
+        by: str | None = None,
+        *,
+        negative_rate: float | None = None,
+        **options: Any,
+    ) -> calibrating.Calibrated:
+        """Fit the calibration on labelled rows that it has not learned, overall or `by` a column."""
+        wanted = parsed({"calibrate": method or "", "calibrate_by": by})
+        with self._learning:
+            job = self._job(data, options, negative_rate=negative_rate)
+            found = calibrating.calibrate(job, wanted["calibrate"], wanted["calibrate_by"])
+        _warn(job.notices)
+        return found
 
     def learn_one(self, row: Mapping[str, Any], label: Any, weight: float | None = None) -> None:
         """Learn from one dict, which may leave columns out."""
@@ -117,17 +153,18 @@ class Model:
             self._single_rows.learn(row, label, weight)
         _warn(self._single_rows.notices)
 
-    def predict_one(self, row: Mapping[str, Any], *, variant: str | None = None) -> float:
+    def predict_one(
+        self, row: Mapping[str, Any], *, variant: str | None = None, uncalibrated: bool = False
+    ) -> float:
         """The click probability of one dict. Before any learning, it is 0.5."""
         _check_is_dict(row)
-        state = self._state
-        with state.lock:
-            if state.schema is None:
-                return 0.5
-            (features,) = self._single_rows.features([row])
-            (scored,) = state.engine.score(features, state.schema, [state.variant(variant)], None)
+        with self._own_state.lock:
+            predictor = self._predictor(variant, uncalibrated)
+            if self._own_state.schema is None:
+                return float(self._own_state.probabilities(np.zeros(1))[0])
+            (predicted,) = self._single_rows.predict([row], predictor)
         _warn(self._single_rows.notices)
-        return float(probabilities(scored.log_odds)[0])
+        return float(predicted.probabilities[0, 0])
 
     def evaluate(
         self,
@@ -136,19 +173,23 @@ class Model:
         slice: Sequence[str] | None = None,
         against: Mapping[str, "Model"] | None = None,
         variant: str | None = None,
+        uncalibrated: bool = False,
+        negative_rate: float | None = None,
         **options: Any,
     ) -> Summary:
         """The metrics on labelled rows, without learning from them.
 
         `against` has other models by name. The first is then the control, and this one is "model".
         """
-        job = self._job(data, options)
-        job.settings = job.settings.changed({} if slice is None else {"slice": slice})
+        job = self._job(data, options, slice=slice, negative_rate=negative_rate)
         if against:
-            rivals = [Rival(name, other._state, job.settings) for name, other in against.items()]
-            summary = scoring.compare(job, "model", variant, rivals)
+            rivals = [
+                Rival(name, other._state, job.settings, not uncalibrated)
+                for name, other in against.items()
+            ]
+            summary = evaluating.compare(job, "model", variant, rivals, not uncalibrated)
         else:
-            summary = scoring.evaluate(job, variant)
+            summary = evaluating.evaluate(job, variant, not uncalibrated)
         _warn(job.notices)
         return summary
 
@@ -160,13 +201,31 @@ class Model:
         """Write all that it takes to go on learning. The file is replaced whole or not at all."""
         file.save(self._state, Path(path))
 
-    def export(self, path: FilePath, *, form: str = "serving", variant: str | None = None) -> None:
+    def export(
+        self,
+        path: FilePath,
+        *,
+        form: str = "serving",
+        variant: str | None = None,
+        uncertainty: bool = False,
+        uncalibrated: bool = False,
+    ) -> None:
         """Write a `serving` model of the non-zero weights, a table of `weights`, or `three-line`."""
-        exporting.export(self._state, Path(path), form, self._state.variant(variant))
+        state, notices = self._state, Notices()
+        number = state.variant(variant)
+        exporting.export(state, Path(path), form, number, notices, uncertainty, not uncalibrated)
+        _warn(notices)
 
-    def _job(self, data: Any, options: dict[str, Any]) -> Job:
-        sources = _sources(data, self._state)
-        return Job(self._state, sources, self._state.settings.for_call(options))
+    def _predictor(
+        self, variant: str | None, uncalibrated: bool, uncertain: bool = False
+    ) -> Predictor:
+        state = self._state
+        return Predictor(state, [state.variant(variant)], not uncalibrated, uncertain)
+
+    def _job(self, data: Any, options: dict[str, Any], **of_data: Any) -> Job:
+        """`of_data` are stored settings that these rows may differ in; None leaves one as it is."""
+        state, given = self._state, {name: v for name, v in of_data.items() if v is not None}
+        return Job(state, _sources(data, state), state.settings.for_call(options).changed(given))
 
 
 def load(path: FilePath, **settings: Any) -> Model:

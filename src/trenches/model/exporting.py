@@ -5,13 +5,26 @@ from pathlib import Path
 from trenches.errors import SettingsError
 from trenches.model import file, three_line
 from trenches.model.state import State
+from trenches.notices import Notices
 
 FORMS = ("serving", "weights", "three-line")
 
 
-def export(state: State, path: Path, form: str, variant: int) -> None:
+def export(
+    state: State,
+    path: Path,
+    form: str,
+    variant: int,
+    notices: Notices,
+    uncertain: bool = False,
+    calibrated: bool = True,
+) -> None:
+    if uncertain and form != "serving":
+        raise SettingsError("Only a serving model can carry uncertainty.")
+    if state.layer and calibrated and form != "serving":
+        notices.warn("Weights give the prediction before calibration. A serving model holds both.")
     if form == "serving":
-        file.save(state.for_serving(variant), path)
+        file.save(state.for_serving(variant, uncertain, calibrated), path)
     elif form == "weights":
         from trenches.output.tables import write_table
 

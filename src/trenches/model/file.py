@@ -10,8 +10,12 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from trenches.calibration.layer import Layer
+from trenches.calibration.recent import Recent
 from trenches.engine.bundle import Bundle
-from trenches.engine.scorer import Scorer
+from trenches.engine.scorer import FixedWeights, Scorer
+from trenches.engine.table import Table
+from trenches.engine.uncertainty import CompactRoots
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError
 from trenches.features import keys
@@ -64,6 +68,8 @@ def write(state: State, file: BinaryIO) -> None:
             "history": dataclasses.asdict(state.history),
             "tables": [_write_table(part, writer) for part in state.engine.parts],
             "names": [writer.chunk(chunk) for chunk in _name_chunks(state.names)],
+            "calibration": state.layer and state.layer.to_json(),
+            "recent": state.recent and state.recent.to_json(writer.chunk),
         }
     writer.finish(manifest | {"digest": _digest(manifest)})
 
@@ -78,14 +84,17 @@ def read(file: BinaryIO, name: str) -> tuple[State, Manifest]:
     for part, stored in zip(engine.parts, manifest["tables"], strict=True):
         _read_table(part, stored, reader)
     names = _names_from(reader.chunks(manifest["names"]))
+    layer = manifest["calibration"] and Layer.from_json(manifest["calibration"])
+    variants = len(settings.of_variants)
+    recent = manifest["recent"] and Recent.from_json(manifest["recent"], variants, reader.chunks)
     reader.finish()
     schema = manifest["schema"] and Schema.from_json(manifest["schema"])
-    return State(settings, engine, schema, names, History.from_json(manifest["history"])), manifest
+    history = History.from_json(manifest["history"])
+    return State(settings, engine, schema, names, history, layer, recent), manifest
 
 
-def _write_table(part: Scorer, writer: container.Writer) -> Manifest:
-    table = part.table
-    stored: Manifest = {
+def _write_slots(table: Table, writer: container.Writer) -> Manifest:
+    return {
         "features": table.size,
         "state": [
             {"first_key": f"{span.first:016x}", "last_key": f"{span.last:016x}"}
@@ -93,6 +102,12 @@ def _write_table(part: Scorer, writer: container.Writer) -> Manifest:
             for span, slots in table.ranges()
         ],
     }
+
+
+def _write_table(part: Scorer, writer: container.Writer) -> Manifest:
+    stored = _write_slots(part.table, writer)
+    if isinstance(part, FixedWeights) and part.roots:
+        stored["uncertainty"] = _write_slots(part.roots.table, writer)
     if isinstance(part, Bundle):
         stored |= {"rows": part.rows, "nonzero": part.tallies}
         if part.bloom:
@@ -106,6 +121,10 @@ def _write_table(part: Scorer, writer: container.Writer) -> Manifest:
 def _read_table(part: Scorer, stored: Manifest, reader: container.Reader) -> None:
     for chunk in reader.chunks(stored["state"]):
         part.table.insert(chunk)
+    if isinstance(part, FixedWeights) and "uncertainty" in stored:
+        part.roots = CompactRoots(part.views[0].settings.beta, stored["uncertainty"]["features"])
+        for chunk in reader.chunks(stored["uncertainty"]["state"]):
+            part.roots.table.insert(chunk)
     if isinstance(part, Bundle):
         part.rows = stored["rows"]
         part.restore_tallies(stored["nonzero"])
@@ -130,6 +149,7 @@ def _digest(manifest: Manifest) -> str:
         settings,
         taken,
         schema["crosses"],
+        manifest["calibration"],
         [chunk["sha256"] for table in manifest["tables"] for chunk in table["state"]],
     ]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

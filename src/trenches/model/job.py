@@ -5,8 +5,10 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from trenches.calibration.check import Checked, curves
 from trenches.errors import quoted
 from trenches.features.binding import Binder
+from trenches.features.schema import Column
 from trenches.features.slices import NO_VALUE
 from trenches.features.slicings import Slicings
 from trenches.metrics.losses import Losses, ratio
@@ -34,17 +36,36 @@ class Job:
     def progress(self) -> Progress:
         return Progress(self.settings.window, self.settings.progress_every, self.shows_progress)
 
-    def binder(self, labelled: bool, **options: Any) -> Binder:
-        slicings = Slicings(self.settings, self.settings.slice if labelled else ())
-        schema = self.state.schema
-        return Binder(schema, self.settings, self.notices, labelled, slicings=slicings, **options)
+    def binder(self, labelled: bool, by: Column | None = None, **options: Any) -> Binder:
+        """`by` is a further column to slice by, whose kind is settled."""
+        settings, patterns = self.settings, list(self.settings.slice) if labelled else []
+        if options.get("learns") and settings.calibrate_by:
+            patterns.append(settings.calibrate_by)
+        slicings = Slicings(settings, patterns, [by] if by else [])
+        return Binder(
+            self.state.schema, settings, self.notices, labelled, slicings=slicings, **options
+        )
+
+    def note_thinning(self) -> None:
+        if (rate := self.settings.negative_rate) < 1:
+            self.notices.warn(
+                f"These rows are taken as thinned, with negative_rate = {rate:g}. If they are the "
+                "full log, say --negative-rate 1."
+            )
 
     def summary(
-        self, feed: Feed, board: Scoreboard, nonzero: Mapping[str, int], best: str, **facts: Any
+        self,
+        feed: Feed,
+        board: Scoreboard,
+        nonzero: Mapping[str, int],
+        best: str,
+        checks: Sequence[list[Checked]] = (),
+        **facts: Any,
     ) -> Summary:
         """`nonzero` has each of the board's variants, by its name."""
         feed.report_skipped()
         losses, engine, scores = board.losses[0], self.state.engine, board.finish()
+        scores = dataclasses.replace(scores, calibration=[curves(each) for each in checks if each])
         self._warn_of(losses, scores)
         measured = zip(nonzero.items(), board.losses, standings(scores.slicings, 0), strict=True)
         return Summary(

@@ -15,7 +15,7 @@ from trenches.settings import Settings
 from trenches.settings.declared import flag, is_stored, names_columns
 
 # The others decide what the stored keys and numbers mean.
-_MAY_CHANGE = ("time_format", "slice", "subsample")
+_MAY_CHANGE = ("time_format", "slice", "subsample", "calibrate", "calibrate_by")
 
 
 def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -> Settings:
@@ -23,6 +23,8 @@ def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -
     stored = state.settings
     if stored.variants and _same_variants(stored, given.get("variants")):
         given = {**given, "variants": stored.variants}
+    if given.get("calibrate", "as stored") is None:
+        given = {"calibrate_by": None, **given}
     wanted = stored.changed(given)
     kept = {}
     for name in filter(is_stored, given):

@@ -5,8 +5,8 @@ import numpy as np
 from trenches.errors import DataError
 from trenches.features.batch import Batch
 from trenches.features.encoder import Encoder
-from trenches.metrics.losses import probabilities
 from trenches.model.job import Job
+from trenches.model.predicting import Predictor
 from trenches.model.state import State
 from trenches.notices import Notices
 from trenches.readers.block import Header
@@ -14,12 +14,12 @@ from trenches.settings import Settings
 
 
 class Rival:
-    def __init__(self, name: str, state: State, run: Settings) -> None:
+    def __init__(self, name: str, state: State, run: Settings, calibrated: bool = True) -> None:
         """It takes the settings of the `run` that are no part of a model."""
-        self.name, self._state, self._variant = name, state, state.variant(None)
-        self.nonzero, self.fault = state.engine.nonzero(self._variant), ""
+        self._predictor = predictor = Predictor(state, [state.variant(None)], calibrated)
+        self.name, self.nonzero, self.fault = name, state.engine.nonzero(0), ""
         job = Job(state, (), state.settings.changed(run.options()), Notices())
-        self._binder = job.binder(labelled=False, unused=state.unused([self._variant]))
+        self._binder = job.binder(False, predictor.column, unused=state.unused([0]))
         self._bound: tuple[Header, Encoder] | None = None
 
     def predict(self, batch: Batch) -> np.ndarray:
@@ -29,10 +29,8 @@ class Rival:
             if self._bound is None or self._bound[0] is not block.header:
                 self._bound = block.header, next(self._binder.bind(iter([block])))[0]
             for own in self._bound[1].encode(block):
-                engine, self.fault = self._state.engine, self.fault or own.fault
-                with self._state.lock:
-                    (scored,) = engine.score(own.features, own.schema, [self._variant], own.bases)
-                predicted.append(own.for_every_row(probabilities(scored.log_odds)))
+                self.fault = self.fault or own.fault
+                predicted.append(own.for_every_row(self._predictor.of_batch(own).probabilities[0]))
         except DataError as error:
             raise DataError(f"For {self.name}: {error}") from None
         return np.concatenate(predicted)[slice(None) if batch.kept is None else batch.kept]

@@ -11,11 +11,15 @@ import numpy as np
 from trenches import limits
 from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.batch import Batch
-from trenches.features.binding import Binder
 from trenches.features.dicts import DictHasher
 from trenches.features.encoder import Encoder
-from trenches.features.rows import Features, Targets
-from trenches.metrics.losses import log_losses, probabilities
+from trenches.features.rows import Targets
+from trenches.features.schema import Column
+from trenches.metrics.losses import log_losses
+from trenches.metrics.scoreboard import Outcomes
+from trenches.model import calibrating
+from trenches.model.job import Job
+from trenches.model.predicting import Predicted, Predictor
 from trenches.model.state import State
 from trenches.model.training import learn_batch, tally_losses
 from trenches.model.watch import Watch
@@ -41,17 +45,26 @@ class SingleRows:
         self._state = state
         self.notices = Notices()
         self._hasher: DictHasher | None = None
+        self._slicer: DictHasher | None = None
         self.queued: list[tuple[bytes, float, float]] = []
         self._queued_features = self._unnamed_rows = 0
         self._unnamed: deque[tuple[DictHasher, bytes, int, np.ndarray]] = deque()
         state.names.backlog = self._name_backlog
 
-    def features(self, rows: Sequence[Row]) -> list[Features]:
-        hasher = self._state.trained_schema and self._current_hasher()
+    def predict(self, rows: Sequence[Row], predictor: Predictor) -> list[Predicted]:
+        """In one piece or several."""
+        schema, hasher = self._state.trained_schema, self._current_hasher()
         text = hasher and hasher.spelled(rows, learning=False)
         if hasher and text and (features := hasher.hash(text, len(rows), learning=False)):
-            return [features]
-        return [batch.features for batch in self._batches(rows, learns=False)]
+            keys = self._slice_keys(rows, predictor.column) if predictor.column else None
+            if keys is not None or not predictor.column:
+                return [predictor.of(features, schema, keys)]
+        return list(map(predictor.of_batch, self._batches(rows, False, predictor.column)))
+
+    def _slice_keys(self, rows: Sequence[Row], column: Column) -> np.ndarray | None:
+        if self._slicer is None or self._slicer.schema.columns != (column,):
+            self._slicer = DictHasher.of_column(column, self._state.settings)
+        return self._slicer.column_keys(rows)
 
     def learn(self, row: Row, label: Any, weight: float | None) -> None:
         state, hasher = self._state, self._current_hasher()
@@ -67,7 +80,8 @@ class SingleRows:
                 f"{quoted(str(label))} is not a label. Labels are 1/0, 1/-1, true/false or yes/no."
             )
         weight = self._weight(row, weight) if weight is not None or state.settings.weight else 1.0
-        text = hasher and weight < limits.HUGE_WEIGHT and hasher.spelled([row], learning=True)
+        is_plain = weight < limits.HUGE_WEIGHT and not (state.settings.calibrate or state.layer)
+        text = hasher and is_plain and hasher.spelled([row], learning=True)
         if hasher and text and (features := hasher.hash(text, 1, learning=True)):
             self.queued.append((text, target, weight))
             self._queued_features += len(features.keys) + 1
@@ -91,7 +105,7 @@ class SingleRows:
         state.history.rows += rows
         state.history.rows_read += rows
         if len(log_odds) > 1:
-            self._tally(probabilities(log_odds), targets)
+            self._tally(state.probabilities(log_odds), targets)
         if len(woken) and state.settings.names:
             self._unnamed.append((hasher, text, rows, features.keys[woken]))
             self._unnamed_rows += rows
@@ -100,9 +114,12 @@ class SingleRows:
 
     def _learn_odd_row(self, row: Row, targets: Targets) -> None:
         self.catch_up()
-        (batch,) = self._batches([row], learns=True)
+        (batch,) = self._batches([row], True, calibrating.settled_column(self._state))
         batch.targets = targets
-        self._tally(learn_batch(self._state, batch), targets)
+        predicted = learn_batch(self._state, batch)
+        self._tally(predicted, targets)
+        outcomes = Outcomes.of(batch, False, self._state.settings.negative_rate)
+        calibrating.follow(self._state, predicted, outcomes, self.notices)
         watch = Watch(self.notices)
         watch.see(batch, learning=True)
         watch.report()
@@ -110,7 +127,11 @@ class SingleRows:
             self._hasher.largest = limits.VALUE
 
     def _tally(self, predicted: np.ndarray, targets: Targets) -> None:
-        tally_losses(self._state, log_losses(predicted, targets.labels), targets.weights)
+        tally_losses(
+            self._state,
+            log_losses(predicted, targets.labels),
+            targets.in_full_log(self._state.settings.negative_rate),
+        )
 
     def _weight(self, row: Row, weight: Any) -> float:
         if weight is None:
@@ -132,9 +153,9 @@ class SingleRows:
             self._hasher = DictHasher(schema, self._state.settings)
         return self._hasher
 
-    def _batches(self, rows: Sequence[Row], learns: bool) -> list[Batch]:
+    def _batches(self, rows: Sequence[Row], learns: bool, by: Column | None) -> list[Batch]:
         settings = self._state.settings.changed({"skip_bad_rows": False})
-        binder = Binder(self._state.schema, settings, self.notices, labelled=False, learns=learns)
+        binder = Job(self._state, (), settings, self.notices).binder(False, by, learns=learns)
         bound = binder.bind(Dicts(rows).blocks(binder.request))
         batches = [batch for encoder, block in bound for batch in encoder.encode(block)]
         for row in rows if self._hasher else ():

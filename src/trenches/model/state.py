@@ -1,6 +1,7 @@
 """Everything that a model is, and that its file holds."""
 
 import dataclasses
+import math
 import threading
 from collections.abc import Iterable
 from typing import Self
@@ -8,14 +9,19 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from trenches.calibration.layer import Layer
+from trenches.calibration.recent import Recent
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError, TrenchesError, listed, quoted, suggestion
 from trenches.features.schema import Schema
 from trenches.features.signals import unused_columns
+from trenches.metrics.losses import probabilities
 from trenches.model.history import History
 from trenches.model.names import Names
 from trenches.settings import Settings
 from trenches.settings.declared import BEST
+
+THINNING = "(negative_rate)"
 
 
 @dataclasses.dataclass
@@ -25,6 +31,8 @@ class State:
     schema: Schema | None = None
     names: Names = dataclasses.field(default_factory=Names)
     history: History = dataclasses.field(default_factory=History)
+    layer: Layer | None = None
+    recent: Recent | None = None
     lock: threading.RLock = dataclasses.field(default_factory=threading.RLock)
     """Held while a batch is learned or scored, and while the table is read out."""
 
@@ -52,6 +60,11 @@ class State:
     @property
     def best(self) -> int:
         return int(np.argmin(self.history.losses or [0]))
+
+    def probabilities(self, log_odds: np.ndarray) -> np.ndarray:
+        """In the full log, and before calibration."""
+        rate = self.settings.negative_rate
+        return probabilities(log_odds if rate == 1 else log_odds + math.log(rate))
 
     def nonzero(self) -> dict[str, int]:
         with self.lock:
@@ -94,15 +107,26 @@ class State:
             self.history, losses=self.history.losses[variant : variant + 1]
         )
         engine = self.engine.only(variant)
-        return State(self.settings_of(variant), engine, self.schema, self.names, history)
+        layer, recent = (
+            self.layer and self.layer.only(variant),
+            self.recent and self.recent.only(variant),
+        )
+        return State(
+            self.settings_of(variant), engine, self.schema, self.names, history, layer, recent
+        )
 
-    def for_serving(self, variant: int) -> "State":
+    def for_serving(
+        self, variant: int, uncertain: bool = False, calibrated: bool = True
+    ) -> "State":
         with self.lock:
-            engine = self.engine.frozen(variant)
+            engine = self.engine.frozen(variant, uncertain)
             keys = engine.parts[0].table.column("key")
             names = self.names.only(keys[keys != 0])
             history = dataclasses.replace(self.history, files=[], losses=[])
-            return State(self.settings_of(variant), engine, self.trained_schema, names, history)
+            layer = self.layer.only(variant) if self.layer and calibrated else None
+            return State(
+                self.settings_of(variant), engine, self.trained_schema, names, history, layer
+            )
 
     def weights(self, variant: int = 0, top: int | None = None) -> pa.Table:
         """The non-zero weights, strongest first."""
@@ -113,4 +137,10 @@ class State:
             names = self.names.of(keys[order])
         digits = keys[order].astype(">u8").tobytes().hex().encode()
         spelled = pa.Array.from_buffers(pa.binary(16), len(order), [None, pa.py_buffer(digits)])
-        return pa.table({"name": names, "weight": weights[order], "key": spelled.cast(pa.string())})
+        table = pa.table(
+            {"name": names, "weight": weights[order], "key": spelled.cast(pa.string())}
+        )
+        if self.settings.negative_rate == 1 or top is not None:
+            return table
+        shift = {"name": THINNING, "weight": math.log(self.settings.negative_rate), "key": None}
+        return pa.concat_tables([pa.Table.from_pylist([shift], table.schema), table])

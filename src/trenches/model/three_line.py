@@ -19,7 +19,7 @@ from trenches.settings import Settings
 
 _LINES = ("n", "z", "w")
 _PLAIN = ["rule", "rate", "rate_power", "precision", "variants", "bags", "dropout"]
-_PLAIN += ["normalize", "hash_bits"]
+_PLAIN += ["normalize", "hash_bits", "negative_rate"]
 _LARGEST = 1e100
 _MOST_BYTES = 3 * 64 * limits.COLUMNS
 

@@ -9,9 +9,9 @@ import numpy as np
 from trenches.errors import SettingsError
 from trenches.features.batch import Batch
 from trenches.features.subsampling import Subsampler
-from trenches.metrics.losses import log_losses, probabilities
+from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Outcomes, Scoreboard
-from trenches.model import file
+from trenches.model import calibrating, file
 from trenches.model.feed import Fed, Feed, Thin
 from trenches.model.job import Job
 from trenches.model.resuming import Resumption
@@ -35,7 +35,7 @@ def learn_batch(state: State, batch: Batch, threads: int = 1) -> np.ndarray:
         state.history.last_query = None if fates is None else fates[-1].item()[:2]
         if state.settings.names:
             state.names.add(batch, learned.woken)
-    return probabilities(learned.log_odds)
+    return state.probabilities(learned.log_odds)
 
 
 def tally_losses(state: State, losses: np.ndarray, weights: np.ndarray) -> None:
@@ -65,7 +65,7 @@ class Training:
             )
         self._job, self._checkpoint, self._on_predictions = job, checkpoint, on_predictions
         self._resumption = Resumption(state.history, job.sources, relearn, job.notices)
-        self._binder = job.binder(labelled=True, learns=True)
+        self._binder = job.binder(True, calibrating.settled_column(state), learns=True)
         self._feed = Feed(self._resumption.sources, self._binder, state.names.catch_up)
         self._board = Scoreboard(len(settings.of_variants))
         self._watch = Watch(job.notices, state.history.latest_time)
@@ -90,7 +90,10 @@ class Training:
         self._update_history()
         self._watch.report()
         state, facts = self._job.state, {"is_progressive": True, "interrupted": self._interrupted}
-        return self._job.summary(self._feed, self._board, state.nonzero(), state.best_name, **facts)
+        checks = calibrating.recent_checks(state)
+        return self._job.summary(
+            self._feed, self._board, state.nonzero(), state.best_name, checks, **facts
+        )
 
     def _pass(self, number: int) -> None:
         every = self._job.settings.checkpoint_every
@@ -119,10 +122,12 @@ class Training:
         return lambda source, bound: subsampler.decide(bound, stopped_in.get(source))
 
     def _learn(self, fed: Fed, batch: Batch, number: int) -> None:
-        assert batch.targets is not None
-        labels, weights = batch.targets.labels, batch.targets.weights
+        settings = self._job.settings
+        outcomes = Outcomes.of(batch, len(settings.of_variants) > 1, settings.negative_rate)
+        labels, weights = outcomes.labels, outcomes.weights
         with self._job.state.lock:
             predicted = learn_batch(self._job.state, batch, self._job.settings.thread_count)
+            calibrating.follow(self._job.state, predicted, outcomes, self._job.notices)
             if number == 0:
                 self._resumption.advance(fed.source, len(batch.block))
         self._unsaved_rows += len(batch.block)
@@ -131,7 +136,6 @@ class Training:
         if number == 0:
             self._feed.count(batch)
             self._watch.see(batch, learning=True)
-            outcomes = Outcomes.of(batch, is_compared=len(predicted) > 1)
             losses = self._board.add(predicted, outcomes, self._job.settings.thread_count)
             tally_losses(self._job.state, losses, weights)
             if self._on_predictions:
@@ -144,6 +148,7 @@ class Training:
     def _update_history(self) -> None:
         state = self._job.state
         with state.lock:
+            calibrating.refit(state, self._job.notices)
             state.history.latest_time = self._watch.latest_time
             if self._last is not None:
                 state.history.weighted_shares |= weighted_shares(state, self._last)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _WITH_Z = ("ftrl", "rda")
 _LIKE_PLAIN_OGD = {"rule": "ogd", "rate": "gradients", "rate_power": 0.5, "precision": "float64"}
 _LIKE_PLAIN_OGD |= {"dropout": 0, "bags": 1, "normalize": None, "hash_bits": None}
+_LIKE_PLAIN_OGD |= {"calibrate": None}
 
 
 def check_combination(settings: "Settings") -> None:
@@ -32,6 +33,13 @@ def _conflicts(settings: "Settings") -> Iterator[str]:
         yield "rate = global is only for rule = ogd."
     if settings.rate == "counts" and settings.numeric:
         yield "rate = counts ignores a feature's value, so it cannot take numeric columns."
+    if settings.calibrate_by and not settings.calibrate:
+        yield "calibrate_by needs a method: give calibrate = isotonic or power."
+    if settings.calibrate and settings.passes > 1:
+        yield (
+            "calibrate fits predictions of rows not yet learned, which later passes do not give. "
+            "Train first, then run trenches calibrate on held-out rows."
+        )
     if settings.shared_value:
         for name, needed in _LIKE_PLAIN_OGD.items():
             if getattr(settings, name) != needed:

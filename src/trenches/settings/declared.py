@@ -19,6 +19,7 @@ DEFAULT_VARIANT, BEST = "default", "best"
 RULES = sorted(
     path.stem.replace("_", "-") for path in Path(__file__).parents[1].glob("engine/rules/[!_]*.py")
 )
+CALIBRATIONS = ("isotonic", "power")
 SPARSE_FORMATS = ("vw", "libsvm", "libffm")
 FORMATS = ("csv", "tsv", "parquet", "arrow", "jsonl", *SPARSE_FORMATS)
 
@@ -110,6 +111,15 @@ class Settings:
 
     subsample: float = _setting(
         DATA, 1.0, number(1e-6, 1), "the share of queries without a click to learn from"
+    )
+    negative_rate: float = _setting(
+        DATA, 1.0, number(1e-6, 1), "the share of unclicked rows that the log still has"
+    )
+    calibrate: str | None = _setting(
+        DATA, None, values.or_none(one_of(*CALIBRATIONS)), "fit a calibration: isotonic or power"
+    )
+    calibrate_by: str | None = _setting(
+        DATA, None, values.or_none(values.text), "the column whose slices get their own calibration"
     )
     seed: int = _setting(DATA, 0, whole(0), "of every random draw")
 

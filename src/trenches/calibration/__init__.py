@@ -1,0 +1,1 @@
+"""A correction for each slice that brings predicted click rates to observed ones."""

@@ -1,0 +1,85 @@
+"""The recent progressive predictions, from which training fits the layer.
+
+They are two stretches of rows. When the newer ends, the older is forgotten. Each is half as long as
+all rows before it, up to a limit, so the two cover the last third to half of a short life.
+"""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from trenches.calibration.aggregates import Aggregates
+from trenches.features.schema import Column
+from trenches.features.slices import Slices
+
+_SHORTEST, _LONGEST = 1000, 5_000_000
+
+Chunk = Mapping[str, np.ndarray]
+
+
+@dataclasses.dataclass
+class Recent:
+    older: Aggregates
+    newer: Aggregates
+    rows: int
+    end: int
+    """The row with which the newer stretch ends."""
+    has_news: bool = False
+    """Whether it has rows that the layer was not fitted on."""
+
+    @classmethod
+    def starting(cls, variants: int, rows: int) -> Self:
+        return cls(Aggregates(variants), Aggregates(variants), rows, _end_after(rows))
+
+    @property
+    def column(self) -> Column | None:
+        return self.newer.column
+
+    def add(
+        self, predicted: np.ndarray, labels: np.ndarray, weights: np.ndarray, slices: Slices | None
+    ) -> None:
+        done = 0
+        while done < len(labels):
+            if self.rows == self.end:
+                self.older, self.newer = self.newer, Aggregates(len(predicted))
+                self.end = _end_after(self.rows)
+            part = slice(done, min(len(labels), done + self.end - self.rows))
+            self.newer.add(
+                predicted[:, part], labels[part], weights[part], slices and slices.select(part)
+            )
+            done, self.rows, self.has_news = part.stop, self.rows + part.stop - done, True
+
+    def only(self, variant: int) -> Self:
+        older, newer = copy.copy(self.older), copy.copy(self.newer)
+        for each in older, newer:
+            each.sums = each.sums[:, variant : variant + 1].copy()
+        return dataclasses.replace(self, older=older, newer=newer)
+
+    def to_json(self, write: Callable[[Chunk], Any]) -> dict[str, Any]:
+        stretches = []
+        for each in self.older, self.newer:
+            cells = np.flatnonzero(each.sums)
+            keys = np.array(list(each.slots), np.uint64)
+            chunk = write({"key": keys, "cell": cells, "sum": each.sums.reshape(-1)[cells]})
+            stretches.append(chunk | {"names": each.names[1:]})
+        column = self.column and dataclasses.asdict(self.column)
+        return {"rows": self.rows, "end": self.end, "column": column, "stretches": stretches}
+
+    @classmethod
+    def from_json(
+        cls, stored: dict[str, Any], variants: int, read: Callable[[Any], Iterator[Chunk]]
+    ) -> Self:
+        both, entries = (Aggregates(variants), Aggregates(variants)), stored["stretches"]
+        for each, entry, chunk in zip(both, entries, read(entries), strict=True):
+            each.column = stored["column"] and Column(**stored["column"])
+            for key, name in zip(chunk["key"].tolist(), entry["names"], strict=True):
+                each.slot_of(key, name)
+            each.sums.reshape(-1)[chunk["cell"]] = chunk["sum"]
+        return cls(*both, stored["rows"], stored["end"])
+
+
+def _end_after(rows: int) -> int:
+    return rows + min(max(_SHORTEST, rows // 2), _LONGEST)
