@@ -2,10 +2,12 @@
 import { strokeOf } from "./colours.js";
 import { addBoxes } from "./controls.js";
 import { data, LOG_LOSS, metricOf, overall, slicings } from "./data.js";
-import { byId, count } from "./dom.js";
+import { byId, count, shortened } from "./dom.js";
 import { plot, shape } from "./plot.js";
 import { ranked, state } from "./state.js";
 
+const FEWEST_CLICKS = 100;
+const POOLS = [1, 2, 3, 6, 12, 24];
 const curveOrder = [...new Set([0, ...ranked])];
 const short = (value) => String(Number(value.toPrecision(6)));
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 })
@@ -20,7 +22,7 @@ export function setUpCharts() {
     const line = shape("path", { d: "M0 5H26", "stroke-width": 3, ...named(variant).stroke });
     return [
       shape("svg", { width: 26, height: 10, "aria-hidden": true }, line),
-      data.variants[variant],
+      shortened(data.variants[variant]),
     ];
   });
 }
@@ -30,17 +32,28 @@ function byHour() {
   const hours = slicings
     .find(({ isHours }) => isHours)
     .slices.filter((slice) => Number.isFinite(hourOf(slice)));
+  // Hours with few clicks are pooled, or noise would be all that the curves show.
+  const clicks = hours.reduce((sum, slice) => sum + slice.clicks, 0);
+  const sizes = POOLS.filter((size) => size === 1 || hours.length / size >= 12);
+  const size = sizes.find((n) => (n * clicks) / hours.length >= FEWEST_CLICKS) ?? sizes.at(-1);
+  const pools = Map.groupBy(
+    hours.filter(({ weight }) => weight > 0),
+    (slice) => size * Math.floor(hourOf(slice) / size),
+  );
+  const meanLoss = (pool, variant) =>
+    pool.reduce((sum, slice) => sum + slice.weight * metricOf(slice, LOG_LOSS, variant), 0) /
+    pool.reduce((sum, slice) => sum + slice.weight, 0);
   const spell = (hour) =>
     new Date(hour * 3.6e6).toISOString().slice(0, 16).replace("T", " ").replace(" 00:00", "");
   return {
     axis: {
-      title: "Hour (UTC)",
+      title: size > 1 ? `Hour (UTC), ${size} to a point` : "Hour (UTC)",
       spell,
-      room: 150,
+      room: 170,
       steps: [1, 3, 6, 12, 24, 48, 168, 336, 720, 2184],
     },
-    xs: hours.map(hourOf),
-    lossesOf: (variant) => hours.map((slice) => metricOf(slice, LOG_LOSS, variant)),
+    xs: [...pools.keys()],
+    lossesOf: (variant) => [...pools.values()].map((pool) => meanLoss(pool, variant)),
   };
 }
 
@@ -75,7 +88,7 @@ function drawSizes() {
     title: `${data.variants[variant]}: ${count(data.nonzero[variant])} non-zero weights`,
     points: [[data.nonzero[variant], metricOf(overall, LOG_LOSS, variant)]],
     dots: 5,
-    label: state.curves.includes(variant) ? data.variants[variant] : "",
+    label: state.curves.includes(variant) ? shortened(data.variants[variant]) : "",
   }));
   const across = {
     title: "Non-zero weights",

@@ -2,7 +2,7 @@
 import { compare, LOG_LOSS, overall, slicings } from "./data.js";
 import { state } from "./state.js";
 
-const [OVERALL_WIDTH, NARROWEST, GAP] = [72, 3, 10];
+const [OVERALL_WIDTH, NARROWEST, NARROWEST_GROUP, GAP] = [72, 3, 200, 10];
 const collator = new Intl.Collator("en", { numeric: true });
 const sizeOf = (slice) =>
   ({ impressions: slice.weight, clicks: slice.weightedClicks, equal: 1 })[state.width];
@@ -41,7 +41,12 @@ export function laidOut(groups, room) {
   const columns = [{ slice: overall, left: 0, width: OVERALL_WIDTH }];
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const shares = groups.map((slices) => Math.sqrt(Math.min(slices.length, 50)));
-  const free = (room - OVERALL_WIDTH - GAP * groups.length - 1) * 2 ** state.zoom;
+  const free =
+    Math.max(
+      room - OVERALL_WIDTH - GAP * groups.length - 1,
+      NARROWEST_GROUP * Math.min(groups.length, 3),
+    ) *
+    2 ** state.zoom;
   let left = OVERALL_WIDTH;
   groups.forEach((slices, place) => {
     const span = (free * shares[place]) / sum(shares);

@@ -11,7 +11,7 @@ import {
   VARIANTS,
 } from "./data.js";
 import { byId, count, element, fillMenu } from "./dom.js";
-import { change, isCompared, state, whenChanged } from "./state.js";
+import { change, isCompared, mutesNoise, state, whenChanged } from "./state.js";
 
 const MENUS = ["slicing", "pattern", "width", "sort", "theme", "clock", "scale"];
 const NUMBERS = ["control", "zoom", "range"];
@@ -75,7 +75,9 @@ export function setUpControls() {
     ].slice(hasHours ? 0 : 1),
   );
   addBoxes("metrics", "metrics", [...METRICS.keys()], (metric) => [METRICS[metric]]);
-  byId("control-label").hidden = byId("scale-label").hidden = !isCompared;
+  for (const id of ["control-label", "scale-label", "range-label", "series"])
+    byId(id).hidden = !isCompared;
+  byId("slice-controls").hidden = slicings.length === 1;
   Object.assign(state, { range: fittingRange() }, hasHours ? {} : { slicing: "every" });
 
   for (const name of [...MENUS, ...NUMBERS]) {
@@ -99,13 +101,17 @@ export function drawLegend() {
   const [loss, ratio] = [LOG_LOSS, CLICK_RATIO].map((metric) =>
     Number(rangeOf(metric).toPrecision(2)),
   );
-  const showsLoss = isCompared && state.metrics.some((metric) => metric !== CLICK_RATIO);
+  const losses = state.metrics.filter((metric) => metric !== CLICK_RATIO);
+  const lossName = losses.length === 1 ? METRICS[losses[0]] : "Loss";
+  const showsLoss = isCompared && losses.length > 0;
   byId("legend").replaceChildren(
-    ...(showsLoss ? [scale(LOG_LOSS, `${loss}% better`, `${loss}% worse than the control`)] : []),
+    ...(showsLoss
+      ? [scale(LOG_LOSS, `${lossName} ${loss}% better`, `${loss}% worse than the control`)]
+      : []),
     ...(state.metrics.includes(CLICK_RATIO)
       ? [scale(CLICK_RATIO, `${ratio}% too few clicks predicted`, `${ratio}% too many`)]
       : []),
-    ...(state.mute ? [element("span", {}, swatch(palette.panel), "within noise (95%)")] : []),
+    ...(mutesNoise() ? [element("span", {}, swatch(palette.panel), "within noise (95%)")] : []),
     element("span", {}, "Hover, or use the arrow keys, for details"),
   );
 }

@@ -1,6 +1,6 @@
 // The card that gives one cell's figures.
 import { CLICK_RATIO, compare, data, METRICS, metricOf, titleOf } from "./data.js";
-import { byId, count, element, fixed, rate, table, withInterval } from "./dom.js";
+import { byId, count, element, fixed, rate, shortened, table, withInterval } from "./dom.js";
 import { state } from "./state.js";
 
 export const spelled = (slice, metric, variant) =>
@@ -15,7 +15,7 @@ export function showDetails(slice, variant, x, y) {
     ...variants.map((each) => spelled(slice, metric, each)),
     ...(variants.length > 1 ? [changes(metric)] : []),
   ]);
-  const head = ["", ...variants.map((each) => data.variants[each]), "Change (95%)"];
+  const head = ["", ...variants.map((each) => shortened(data.variants[each])), "Change (95%)"];
   const sizes = `${count(slice.rows)} rows, ${count(slice.clicks)} clicks, `;
   const gap = slice.isComplete ? "" : ". Its first rows may be among (all others)";
   const card = byId("details");

@@ -24,6 +24,12 @@ export function fillMenu(id, entries) {
   byId(id).replaceChildren(...entries.map(([value, text]) => element("option", { value }, text)));
 }
 
+const LONGEST_LABEL = 32;
+export function shortened(text) {
+  const letters = [...text];
+  return letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL).join("")}…` : text;
+}
+
 export const UNDEFINED = "undefined";
 export const count = (value) => Math.round(value).toLocaleString("en-US");
 export const fixed = (value, digits) =>

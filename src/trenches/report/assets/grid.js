@@ -1,6 +1,6 @@
 // The grid: a row for each variant, a column for each slice, and a cursor for mouse and keyboard.
 import { chosenGroups, columnAt, laidOut } from "./columns.js";
-import { data, METRICS, overall, slicings, VARIANTS } from "./data.js";
+import { data, LOG_LOSS, METRICS, overall, slicings, VARIANTS } from "./data.js";
 import { hideDetails, showDetails } from "./details.js";
 import { byId, element } from "./dom.js";
 import { paint, ROW_GAP, rowHeight, stripeHeight } from "./paint.js";
@@ -15,10 +15,13 @@ let cursor = null;
 export const shownSlices = () => columns.map(({ slice }) => slice);
 
 export function drawGrid() {
+  // So that zooming stays on the slices in view.
+  const shareScrolled = scroller.scrollLeft / scroller.scrollWidth;
   byId("row-names").replaceChildren(...shownVariants().map(rowName));
   try {
     const groups = chosenGroups();
     columns = laidOut(groups, scroller.clientWidth);
+    byId("problem").className = slicings.length > 1 ? "worse" : "faint";
     byId("problem").textContent = groups.length
       ? ""
       : slicings.length > 1
@@ -29,14 +32,17 @@ export function drawGrid() {
     byId("problem").textContent = error.message;
   }
   const last = columns.at(-1);
+  byId("window").style.width = "0";
   byId("extent").style.width = `${Math.floor(last.left + last.width)}px`;
+  scroller.scrollLeft = shareScrolled * scroller.scrollWidth;
   moveCursor(null);
 }
 
 function rowName(variant) {
   const name = data.variants[variant];
   const isMarked = isCompared && variant === state.control && name !== "control";
-  const metrics = state.metrics.map((metric) => METRICS[metric]).join("\n");
+  const isObvious = String(state.metrics) === String(LOG_LOSS);
+  const metrics = isObvious ? "" : state.metrics.map((metric) => METRICS[metric]).join("\n");
   return element(
     "div",
     { style: { height: `${rowHeight()}px`, paddingBottom: `${ROW_GAP}px` } },
@@ -106,7 +112,7 @@ function onKey(event) {
   event.preventDefault();
   const within = (value, size) => Math.max(0, Math.min(value, size - 1));
   const [across, down] = moves[event.key];
-  const { place, row } = cursor ?? { place: 0, row: 0 };
+  const { place, row } = cursor ?? { place: columnAt(columns, scroller.scrollLeft), row: 0 };
   reveal(within(place + across, columns.length), within(row + down, VARIANTS.length));
 }
 
@@ -122,5 +128,8 @@ export function listenToGrid() {
   scroller.addEventListener("blur", () => moveCursor(null));
   cells.addEventListener("pointermove", onPointer);
   cells.addEventListener("pointerdown", onPointer);
-  cells.addEventListener("pointerleave", () => moveCursor(null));
+  cells.addEventListener("pointerleave", ({ pointerType }) => {
+    // A finger leaves as soon as it lifts, before the card can be read.
+    if (pointerType !== "touch") moveCursor(null);
+  });
 }

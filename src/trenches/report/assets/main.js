@@ -23,7 +23,7 @@ whenChanged(["control"], drawVerdict);
 whenChanged(LAYOUT, drawGrid);
 whenChanged(LAYOUT, drawSliceTable);
 whenChanged(COLOURS, repaint);
-whenChanged([...COLOURS, "metrics"], drawLegend);
+whenChanged([...COLOURS, "metrics", "control"], drawLegend);
 whenChanged(["control", "clock", "scale", "curves", "room"], drawCharts);
 byId("slice-list").addEventListener("toggle", drawSliceTable);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () =>

@@ -2,7 +2,7 @@
 import { css, palette, shade } from "./colours.js";
 import { CLICK_RATIO, compare, isBeyondNoise, metricOf, VARIANTS } from "./data.js";
 import { percent } from "./dom.js";
-import { shownVariants, state } from "./state.js";
+import { mutesNoise, shownVariants, state } from "./state.js";
 
 export const ROW_GAP = 3;
 const TALLEST_CANVAS = 30000;
@@ -21,8 +21,12 @@ function look(slice, metric, variant) {
     return { fill: palette.paper, text: palette.faint, texts: ["undefined", "–"] };
   }
   if (isPlain)
-    return { fill: palette.panel, text: palette.ink, texts: [4, 3].map((n) => value.toFixed(n)) };
-  const isMuted = state.mute && !isBeyondNoise(slice, metric, variant, state.control);
+    return {
+      fill: palette.panel,
+      text: palette.ink,
+      texts: [4, 3, 2].map((n) => value.toFixed(n)),
+    };
+  const isMuted = mutesNoise() && !isBeyondNoise(slice, metric, variant, state.control);
   const texts =
     metric === CLICK_RATIO
       ? [value.toFixed(2)]

@@ -1,7 +1,8 @@
 // A chart of lines and points in SVG, with linear or logarithmic axes.
 import { element } from "./dom.js";
 
-const MARGIN = { left: 72, right: 24, top: 10, bottom: 44 };
+const LETTER_WIDTH = 7;
+const MARGIN = { left: 72, right: 36, top: 10, bottom: 44 };
 
 export function shape(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -13,7 +14,8 @@ export function shape(tag, attributes, ...children) {
 function evenTicks(low, high, most, steps) {
   const rough = (high - low) / most;
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = [...steps, ...[1, 2, 5, 10].map((n) => n * power)].find((each) => each >= rough);
+  // A step may be a little short, since the next can leave a single tick.
+  const step = [...steps, ...[1, 2, 5, 10].map((n) => n * power)].find((n) => n >= 0.7 * rough);
   const first = Math.ceil(low / step);
   const length = Math.floor(high / step) - first + 1;
   return Array.from({ length }, (_, i) => Number(((first + i) * step).toPrecision(12)));
@@ -21,13 +23,14 @@ function evenTicks(low, high, most, steps) {
 
 function logTicks(low, high, most) {
   const powers = evenTicks(Math.floor(low), Math.ceil(high), most, [1]);
-  const leads = high - low > most / 3 ? [1] : [1, 2, 5];
+  const perPower = most / (high - low);
+  const leads = perPower > 2 ? [1, 2, 5] : perPower > 1.1 ? [1, 3] : [1];
   const ticks = powers.flatMap((power) => leads.map((lead) => lead * 10 ** power));
   const inside = ticks.filter((tick) => Math.log10(tick) >= low && Math.log10(tick) <= high);
-  return inside.length > 2 ? inside : evenTicks(10 ** low, 10 ** high, most, []);
+  return inside.length > 2 || high - low > 1 ? inside : evenTicks(10 ** low, 10 ** high, most, []);
 }
 
-function scaleOf({ isLog, steps = [], room = 50 }, values, from, to) {
+function scaleOf({ isLog, steps = [], room = 45 }, values, from, to) {
   const bent = (value) => (isLog ? Math.log10(value) : value);
   let [low, high] = [Math.min, Math.max].map((pick) =>
     values.map(bent).reduce((a, b) => pick(a, b)),
@@ -59,7 +62,7 @@ export function plot(holder, height, across, up, allSeries) {
     height - MARGIN.bottom,
   ];
   const x = scaleOf(
-    { room: 110, ...across },
+    { room: 90, ...across },
     points.map((point) => point[0]),
     left,
     right,
@@ -86,6 +89,17 @@ export function plot(holder, height, across, up, allSeries) {
     text(across.title, { x: (left + right) / 2, y: height - 6 }),
     text(up.title, { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)` }),
   ];
+  const labelled = [];
+  // Of labels that would overlap, the first is drawn. The others show on hovering.
+  const claimsRoom = (label, [cx, cy]) => {
+    const length = LETTER_WIDTH * label.length + 9;
+    const from = cx > width / 2 ? cx - length : cx;
+    const isTaken = labelled.some(
+      (other) => Math.abs(other.cy - cy) < 13 && from < other.to && other.from < from + length,
+    );
+    if (!isTaken) labelled.push({ from, to: from + length, cy });
+    return !isTaken;
+  };
   const marks = series.map(({ points, stroke, title = "", dots, label, guide }) => {
     const placed = points.map((point) => [x.at(point[0]), y.at(point[1])]);
     const look = guide ? { class: "guide" } : { ...stroke, "stroke-width": 1.8 };
@@ -102,7 +116,11 @@ export function plot(holder, height, across, up, allSeries) {
       ...(radius
         ? placed.map(([cx, cy]) => shape("circle", { cx, cy, r: radius, fill: stroke.stroke }))
         : []),
-      ...(label ? placed.map((point) => text(label, beside(point))) : []),
+      ...(label
+        ? placed
+            .filter((point) => claimsRoom(label, point))
+            .map((point) => text(label, beside(point)))
+        : []),
     );
   });
   const named = { width, height, role: "img", "aria-label": `${up.title} against ${across.title}` };

@@ -1,7 +1,7 @@
 // The grid's figures as text, to read aloud, search or copy.
 import { CLICK_RATIO, compare, data, METRICS, titleOf } from "./data.js";
 import { spelled } from "./details.js";
-import { byId, count, element, table, withInterval } from "./dom.js";
+import { byId, count, element, shortened, table, withInterval } from "./dom.js";
 import { shownSlices } from "./grid.js";
 import { shownVariants, state } from "./state.js";
 
@@ -25,7 +25,9 @@ export function drawSliceTable() {
       count(slice.clicks),
       ...pairs.map((pair) => cell(slice, ...pair)),
     ]);
-  const head = pairs.map(([variant, metric]) => `${data.variants[variant]}: ${METRICS[metric]}`);
+  const head = pairs.map(
+    ([variant, metric]) => `${shortened(data.variants[variant])}: ${METRICS[metric]}`,
+  );
   const rest = `${count(all.length - most)} more: sort or match to see them.`;
   byId("slice-table").replaceChildren(
     table(["Slice", "Rows", "Clicks", ...head], rows),

@@ -1,5 +1,5 @@
 // What the reader has chosen. Every part of the page draws itself from this.
-import { CLICK_RATIO, LOG_LOSS, metricOf, overall, slicings, VARIANTS } from "./data.js";
+import { CLICK_RATIO, data, LOG_LOSS, metricOf, overall, slicings, VARIANTS } from "./data.js";
 
 export const isCompared = VARIANTS.length > 1;
 const byLoss = (a, b) => metricOf(overall, LOG_LOSS, a) - metricOf(overall, LOG_LOSS, b);
@@ -34,5 +34,8 @@ export function change(values) {
     if (names.some((name) => name in values)) draw();
   }
 }
+
+// Without intervals, noise cannot be told from a real change.
+export const mutesNoise = () => state.mute && state.control < data.controls;
 
 export const shownVariants = () => [state.control, ...ranked.filter((v) => v !== state.control)];

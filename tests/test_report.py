@@ -1,0 +1,421 @@
+"""The report, as a reader meets it in Chromium."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from conftest import peer, unavailable
+
+from trenches import Model
+
+ROOT = Path(__file__).parents[1]
+VARIANTS = {"control": {}, "blind": {"without": ["country"]}, "sparse": {"l1": 20}}
+AWKWARD = [
+    "</script>",
+    "<!--<script>",
+    "<img src=x>",
+    "=1+1",
+    "$data",
+    "点击率",
+    "long " * 99 + "value",
+]
+METRICS = {
+    "LogLoss": "log_loss",
+    "SquaredError": "squared_error",
+    "AucLoss": "auc_loss",
+    "Click ratio": "click_ratio",
+}
+
+
+def clicks_log(rows=12_000):
+    """BR has the most rows and FR the most clicks."""
+    rng = np.random.default_rng(0)
+    country, ad = rng.choice(3, rows, p=[0.15, 0.55, 0.3]), rng.integers(0, 8, rows)
+    return {
+        "click": rng.random(rows) < np.array([0.25, 0.05, 0.4])[country] * (0.4 + ad / 5),
+        "country": np.array(["AU", "BR", "FR"])[country],
+        "device": rng.choice(["phone", "tablet"], rows, p=[0.7, 0.3]),
+        "ad": ad,
+        "time": np.datetime64("2025-01-06T00:00:00") + np.arange(rows) * 4 * 3600 // rows,
+    }
+
+
+def learn(log, **settings):
+    return Model(**settings).learn(pa.table(log))
+
+
+def learn_sliced(variants):
+    return learn(clicks_log(), time="time", slice=["country", "device"], variants=variants)
+
+
+@pytest.fixture(scope="module")
+def summary():
+    return learn_sliced(VARIANTS)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = peer("playwright.sync_api")
+    names = "chromium", "chromium-browser", "google-chrome"
+    program = next(filter(None, map(shutil.which, names)), None)
+    if not program:
+        unavailable("Chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(
+            executable_path=program, args=["--disable-background-networking"]
+        )
+
+
+@pytest.fixture(scope="module")
+def context(browser):
+    return browser.new_context(viewport={"width": 1280, "height": 900}, has_touch=True)
+
+
+@pytest.fixture
+def show(context, tmp_path):
+    """Opens a summary's report. No test may cause a console message or a request."""
+    page, path = context.new_page(), tmp_path / "report.html"
+    complaints, requests = [], []
+    page.set_default_timeout(20_000)
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(str(error)))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def opened(summary):
+        summary.report(path)
+        page.goto(path.as_uri())
+        return page
+
+    yield opened
+    page.close()
+    assert complaints == []
+    assert set(requests) == {path.as_uri()}
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def rows_of(page, selector):
+    return page.eval_on_selector_all(
+        f"{selector} tr", "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    )
+
+
+def slice_table(page):
+    if not page.locator("#slice-table table").count():
+        page.click("#slice-list summary")
+        page.wait_for_selector("#slice-table table")
+    head, *rows = rows_of(page, "#slice-table")
+    return {row[0]: dict(zip(head, row, strict=True)) for row in rows}
+
+
+def headings(page):
+    return texts(page, "#headings .slice")[1:]
+
+
+def box_of(page, name):
+    return page.locator(f"#headings .slice[title='{name}']").bounding_box()
+
+
+def cell_at(page, name, variant):
+    """A point on the canvas inside the cell, clear of its number."""
+    canvas = page.locator("#cells").bounding_box()
+    row = page.locator("#row-names > div", has_text=variant).bounding_box()
+    return {"x": box_of(page, name)["x"] - canvas["x"] + 4, "y": row["y"] - canvas["y"] + 4}
+
+
+def colour_of(page, name, variant):
+    # From a copy, since Chromium warns when one canvas is read often.
+    return page.evaluate(
+        """({x, y}) => {
+          const pen = new OffscreenCanvas(1, 1).getContext("2d");
+          pen.drawImage(document.getElementById("cells"), -Math.round(x), -Math.round(y));
+          return [...pen.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+        }""",
+        cell_at(page, name, variant),
+    )
+
+
+def warmth(page, name, variant):
+    red, _, blue = colour_of(page, name, variant)
+    return red - blue
+
+
+def numbers(text):
+    return [float(each) for each in re.findall(r"[-+]?\d+\.\d+", text)]
+
+
+def assert_shows(page, summary, control):
+    shown = slice_table(page)
+    for row in summary.metrics().to_pylist():
+        title = "All rows" if row["slicing"] == "overall" else f"{row['slicing']} = {row['slice']}"
+        cells = shown[title]
+        assert (cells["Rows"], cells["Clicks"]) == (f"{row['rows']:,}", f"{row['clicks']:,}")
+        for label, metric in METRICS.items():
+            if row["variant"] == control or metric == "click_ratio":
+                expected, rounding = [row[metric]], 6e-4 if metric == "click_ratio" else 6e-6
+            else:
+                ends = [row.get(f"{metric}_change{end}") for end in ("", "_low", "_high")]
+                expected = [end for end in ends if end is not None]
+                # Margins are stored with 11 significant bits.
+                rounding = 0.0051 + (max(expected) - min(expected)) / 2**11
+            found = numbers(cells[f"{row['variant']}: {label}"])
+            assert found == pytest.approx(expected, abs=rounding), (title, row["variant"], label)
+
+
+def test_figures_and_intervals_equal_the_summary_under_each_control(show, summary):
+    page = show(summary)
+    page.select_option("#slicing", "every")
+    for label in METRICS:
+        page.get_by_label(label, exact=True).check()
+    assert_shows(page, summary, "control")
+    assert page.text_content("h1") in " ".join(str(summary).split())
+
+    page.select_option("#control", label="sparse")
+    reordered = learn_sliced({"sparse": VARIANTS["sparse"]} | VARIANTS)
+    assert_shows(page, reordered, "sparse")
+    assert page.text_content("h1") in " ".join(str(reordered).split())
+    assert texts(page, "#row-names strong")[0] == "sparse (control)"
+
+
+def test_slices_are_picked_by_menu_or_pattern(show, summary):
+    page = show(summary)
+    assert texts(page, "#headings .group") == ["overall", "country", "device"]
+    page.select_option("#slicing", label="device (2)")
+    assert headings(page) == ["phone", "tablet"]
+    page.select_option("#slicing", label="All columns and hours")
+    assert texts(page, "#headings .group")[-1] == "hour"
+    page.fill("#pattern", "country=(fr|au)")
+    assert headings(page) == ["FR", "AU"]
+    page.fill("#pattern", "country=(")
+    assert "Invalid regular expression" in page.text_content("#problem")
+    assert headings(page) == ["FR", "AU"]
+    page.fill("#pattern", "nowhere")
+    assert (page.text_content("#problem"), headings(page)) == ("No slice matches.", [])
+
+
+def test_columns_are_sized_sorted_and_zoomed(show, summary):
+    page = show(summary)
+    page.select_option("#slicing", label="country (3)")
+    rows = [row for row in summary.metrics().to_pylist() if row["slicing"] == "country"]
+    blind = {row["slice"]: row for row in rows if row["variant"] == "blind"}
+
+    def widths():
+        return np.array([box_of(page, name)["width"] for name in blind])
+
+    for choice, count in ("impressions", "rows"), ("clicks", "clicks"), ("equal", None):
+        page.select_option("#width", choice)
+        sizes, found = np.array([row.get(count, 1) for row in blind.values()]), widths()
+        assert found / found.sum() == pytest.approx(sizes / sizes.sum(), abs=0.01)
+
+    page.select_option("#width", "impressions")
+    for label, order in [
+        ("By name", ["AU", "BR", "FR"]),
+        ("By click rate", ["FR", "AU", "BR"]),
+        ("Worst first for blind", sorted(blind, key=lambda name: -blind[name]["log_loss_change"])),
+        ("Widest first", ["BR", "FR", "AU"]),
+    ]:
+        page.select_option("#sort", label=label)
+        assert headings(page) == order
+
+    page.fill("#zoom", "3")
+    assert headings(page) == ["BR"]
+    page.hover("#cells")
+    page.mouse.wheel(20_000, 0)
+    page.wait_for_selector("#headings .slice[title='AU']")
+    page.fill("#zoom", "4")
+    assert "BR" not in headings(page)
+    page.press("#zoom", "Home")
+    assert headings(page) == ["BR", "FR", "AU"]
+
+
+def test_colours_follow_the_change_the_range_and_noise(show, summary):
+    page = show(summary)
+    strong = warmth(page, "BR", "blind")
+    page.fill("#range", "2")
+    assert 30 < warmth(page, "BR", "blind") < strong - 30
+    assert "100% worse" in page.text_content("#legend")
+    page.select_option("#control", label="blind")
+    assert warmth(page, "BR", "sparse") < -30
+
+
+def test_changes_within_noise_are_muted(show):
+    variants = {"control": {}, "other": {"without": ["device"]}}
+    summary = learn_sliced(variants)
+    quiet = next(
+        row
+        for row in summary.metrics().to_pylist()
+        if row["variant"] == "other"
+        and row["log_loss_change_low"] < 0 < row["log_loss_change_high"]
+    )
+    page = show(summary)
+    page.fill("#range", "-2")
+    muted = abs(warmth(page, quiet["slice"], "other"))
+    page.press("#mute", "Space")
+    assert muted < 25 < abs(warmth(page, quiet["slice"], "other"))
+    assert "within noise" not in page.text_content("#legend")
+
+
+def test_metrics_stack_and_one_always_stays(show, summary):
+    page = show(summary)
+    height = page.locator("#cells").bounding_box()["height"]
+    page.get_by_label("LogLoss", exact=True).click()
+    assert page.get_by_label("LogLoss", exact=True).is_checked()
+    page.get_by_label("Click ratio").check()
+    assert texts(page, "#row-names small") == ["LogLoss\nClick ratio"] * 3
+    assert page.locator("#cells").bounding_box()["height"] > 1.8 * height
+    assert "too few clicks predicted" in page.text_content("#legend")
+
+
+def test_a_cell_gives_details_to_mouse_and_finger(show, summary):
+    page = show(summary)
+    page.hover("#cells", position=cell_at(page, "FR", "blind"))
+    assert texts(page, "#details strong") == ["country = FR"]
+    head, log_loss, *_ = rows_of(page, "#details")
+    assert head[1:3] == ["blind", "control"]
+    page.hover("h1")
+    assert page.is_hidden("#details")
+    assert log_loss[3] == slice_table(page)["country = FR"]["blind: LogLoss"]
+    page.tap("#cells", position=cell_at(page, "AU", "sparse"))
+    assert "country = AU" in page.inner_text("#details")
+    assert page.is_visible("#details")
+
+
+def test_the_keyboard_reaches_every_control_and_cell(show, summary):
+    page = show(summary)
+    page.evaluate("addEventListener('focusin', ({target}) => target.dataset.reached = true)")
+    controls = ":is(select, input, button, summary, #scroller)"
+    for _ in range(page.locator(controls).count() + 1):
+        page.keyboard.press("Tab")
+    assert page.locator(f"{controls}:not([data-reached])").count() == 0
+
+    for key, title, variant in [
+        ("ArrowRight", "country = BR", "control"),
+        ("ArrowDown", "country = BR", "sparse"),
+        ("End", "device = tablet", "sparse"),
+        ("ArrowLeft", "device = phone", "sparse"),
+        ("PageUp", "All rows", "sparse"),
+        ("PageDown", "device = tablet", "sparse"),
+        ("ArrowUp", "device = tablet", "control"),
+        ("Home", "All rows", "control"),
+    ]:
+        page.press("#scroller", key)
+        assert texts(page, "#details :is(strong, th:nth-child(2))") == [title, variant]
+    page.keyboard.press("Escape")
+    assert page.is_hidden("#details")
+
+
+def test_a_worse_slice_leads_to_its_cell(show, summary):
+    page = show(summary)
+    page.fill("#pattern", "nowhere")
+    first, second = page.locator("#verdict tr", has_text="blind").locator("button").all()
+    for button, use in (first, first.click), (second, lambda: second.press("Enter")):
+        use()
+        assert page.is_visible("#details")
+        shown = texts(page, "#details :is(strong, th:nth-child(2))")
+        assert shown == [button.text_content(), "blind"]
+
+
+def test_curves_follow_their_controls(show, summary):
+    page = show(summary)
+    assert page.locator("#size-chart circle").count() == 3
+    assert len(page.get_attribute("#time-chart polyline", "points").split()) == 4
+    assert "Change in LogLoss against Hour" in page.get_attribute("#time-chart svg", "aria-label")
+    page.select_option("#clock", "rows")
+    page.select_option("#scale", "absolute")
+    assert page.get_attribute("#time-chart svg", "aria-label") == "LogLoss against Rows seen"
+    page.locator("#series").get_by_label("blind").uncheck()
+    assert texts(page, "#time-chart title") == ["control", "sparse"]
+    assert texts(page, "#reliability-chart title") == ["", "control", "sparse"]
+
+
+def test_hours_with_few_clicks_are_pooled(show):
+    log = clicks_log(4800) | {"time": np.datetime64("2025-01-06T00:00:00") + np.arange(4800) * 36}
+    page = show(learn(log, time="time"))
+    assert "Hour (UTC), 3 to a point" in texts(page, "#time-chart text")
+    assert len(page.get_attribute("#time-chart polyline", "points").split()) == 16
+
+
+def test_the_theme_follows_the_system_or_the_menu(show, summary):
+    page = show(summary)
+    assert min(colour_of(page, "BR", "control")) > 200
+    page.select_option("#theme", "dark")
+    dark = colour_of(page, "BR", "control")
+    assert max(dark) < 60
+    page.emulate_media(color_scheme="dark")
+    page.select_option("#theme", "light")
+    assert min(colour_of(page, "BR", "control")) > 200
+    page.select_option("#theme", label="System")
+    assert colour_of(page, "BR", "control") == dark
+
+
+def test_awkward_names_show_as_text_and_fit_a_phone(show):
+    log = clicks_log(2100)
+    log["</script>"] = np.resize(AWKWARD, 2100)
+    variants = {name: {"l1": place} for place, name in enumerate(AWKWARD)}
+    page = show(learn(log, time="time", slice=["</script>"], variants=variants))
+    assert sorted(headings(page)) == sorted(AWKWARD)
+    assert set(slice_table(page)) == {"All rows", *(f"</script> = {name}" for name in AWKWARD)}
+    assert texts(page, "#control option") == AWKWARD
+    assert sorted(texts(page, "#verdict td:first-child")) == sorted(AWKWARD)
+    assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
+
+
+def test_empty_and_one_class_slices_are_undefined(show):
+    log = clicks_log(2000)
+    log["weight"] = (log["country"] != "AU").astype(float)
+    log["click"] &= log["country"] != "BR"
+    page = show(learn(log, time="time", weight="weight", slice=["country"], variants=VARIANTS))
+    page.get_by_label("AucLoss", exact=True).check()
+    shown = slice_table(page)
+    assert set(list(shown["country = AU"].values())[3:]) == {"undefined"}
+    for variant in VARIANTS:
+        assert shown["country = BR"][f"{variant}: AucLoss"] == "undefined"
+        assert numbers(shown["country = BR"][f"{variant}: LogLoss"])
+    assert not re.search("NaN|Infinity", page.inner_text("main"))
+
+
+def test_one_variant_without_slices(show):
+    summary = learn(clicks_log(2000), ignore=["time"])
+    page = show(summary)
+    assert f"LogLoss is {summary.metrics()['log_loss'][0].as_py():.5f}" in page.text_content("h1")
+    assert "--slice" in page.text_content("#problem")
+    assert all(map(page.is_hidden, ["#control", "#slicing", "#range", "#scale", "#series"]))
+
+
+def test_twenty_variants_by_two_thousand_slices(show):
+    log = clicks_log(40_000) | {"site": np.arange(40_000) % 2000}
+    variants = {f"v{place}": {"l1": place} for place in range(20)}
+    page = show(learn(log, ignore=["time"], slice=["site"], variants=variants))
+    assert Path("report.html").stat().st_size < 10e6
+    assert "site (2,000)" in texts(page, "#slicing option")
+    page.select_option("#sort", "name")
+    page.press("#scroller", "End")
+    assert texts(page, "#details strong") == ["site = 1999"]
+
+
+def test_past_32_variants_intervals_are_against_the_first(show):
+    variants = {f"v{place:02}": {"l1": place} for place in range(34)}
+    page = show(learn(clicks_log(3000), ignore=["time"], slice=["country"], variants=variants))
+    assert len(texts(page, "#row-names strong")) == 34
+    assert len(numbers(slice_table(page)["All rows"]["v33: LogLoss"])) == 3
+    page.select_option("#control", label="v01")
+    assert page.text_content("h1") == "There are no intervals against v01."
+    assert len(numbers(slice_table(page)["All rows"]["v33: LogLoss"])) == 1
+    assert warmth(page, "all", "v33") > 30
+
+
+def test_the_script_and_styles_pass_the_linter():
+    biome = shutil.which("biome") or shutil.which(ROOT / "build/node/node_modules/.bin/biome")
+    if not biome:
+        unavailable("biome is not installed")
+    command = [biome, "check", "--error-on-warnings"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
