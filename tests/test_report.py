@@ -386,6 +386,7 @@ def test_one_variant_without_slices(show):
     summary = learn(clicks_log(2000), ignore=["time"])
     page = show(summary)
     assert f"LogLoss is {summary.metrics()['log_loss'][0].as_py():.5f}" in page.text_content("h1")
+    assert "within noise" in page.text_content("#legend")
     assert "--slice" in page.text_content("#problem")
     assert all(map(page.is_hidden, ["#control", "#slicing", "#range", "#scale", "#series"]))
 

@@ -75,7 +75,7 @@ export function setUpControls() {
     ].slice(hasHours ? 0 : 1),
   );
   addBoxes("metrics", "metrics", [...METRICS.keys()], (metric) => [METRICS[metric]]);
-  for (const id of ["control-label", "scale-label", "range-label", "series"])
+  for (const id of ["control-label", "scale-label", "range-label", "series", "sizes"])
     byId(id).hidden = !isCompared;
   byId("slice-controls").hidden = slicings.length === 1;
   Object.assign(state, { range: fittingRange() }, hasHours ? {} : { slicing: "every" });
@@ -111,7 +111,9 @@ export function drawLegend() {
     ...(state.metrics.includes(CLICK_RATIO)
       ? [scale(CLICK_RATIO, `${ratio}% too few clicks predicted`, `${ratio}% too many`)]
       : []),
-    ...(mutesNoise() ? [element("span", {}, swatch(palette.panel), "within noise (95%)")] : []),
+    ...(state.metrics.some(mutesNoise)
+      ? [element("span", {}, swatch(palette.panel), "within noise (95%)")]
+      : []),
     element("span", {}, "Hover, or use the arrow keys, for details"),
   );
 }

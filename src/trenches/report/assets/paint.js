@@ -5,6 +5,7 @@ import { percent } from "./dom.js";
 import { mutesNoise, shownVariants, state } from "./state.js";
 
 export const ROW_GAP = 3;
+const TIGHTEST_SQUEEZE = 0.78;
 const TALLEST_CANVAS = 30000;
 export const stripeHeight = () => (VARIANTS.length * state.metrics.length > 12 ? 20 : 34);
 export const rowHeight = () => stripeHeight() * state.metrics.length + ROW_GAP;
@@ -26,7 +27,7 @@ function look(slice, metric, variant) {
       text: palette.ink,
       texts: [4, 3, 2].map((n) => value.toFixed(n)),
     };
-  const isMuted = mutesNoise() && !isBeyondNoise(slice, metric, variant, state.control);
+  const isMuted = mutesNoise(metric) && !isBeyondNoise(slice, metric, variant, state.control);
   const texts =
     metric === CLICK_RATIO
       ? [value.toFixed(2)]
@@ -37,10 +38,12 @@ function look(slice, metric, variant) {
 function paintCell(pen, { fill, text, texts }, x, y, width, height) {
   pen.fillStyle = css(fill);
   pen.fillRect(x, y, width, height);
-  const fitting = width > 8 && texts.find((each) => pen.measureText(each).width + 3 < width);
+  if (width <= 8) return;
+  const fits = (squeeze) => texts.find((each) => squeeze * pen.measureText(each).width + 3 < width);
+  const fitting = fits(1) ?? fits(TIGHTEST_SQUEEZE);
   if (fitting) {
     pen.fillStyle = css(text);
-    pen.fillText(fitting, x + width / 2, y + height / 2 + 1);
+    pen.fillText(fitting, x + width / 2, y + height / 2 + 1, width - 3);
   }
 }
 

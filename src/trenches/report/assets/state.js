@@ -36,6 +36,7 @@ export function change(values) {
 }
 
 // Without intervals, noise cannot be told from a real change.
-export const mutesNoise = () => state.mute && state.control < data.controls;
+export const mutesNoise = (metric) =>
+  state.mute && (metric === CLICK_RATIO || state.control < data.controls);
 
 export const shownVariants = () => [state.control, ...ranked.filter((v) => v !== state.control)];

@@ -45,16 +45,17 @@ function worseSlices(standing, variant) {
 
 function variantRow(variant) {
   const own = [LOG_LOSS, AUC_LOSS, CLICK_RATIO].map((metric) => spelled(overall, metric, variant));
-  const cells = [data.variants[variant], ...own, count(data.nonzero[variant])];
-  if (!isCompared) return cells;
-  if (variant === state.control) return [...cells, "", "", "control", ""];
+  const [name, cells] = [data.variants[variant], [...own, count(data.nonzero[variant])]];
+  if (!isCompared) return [name, ...cells];
+  if (variant === state.control) return [name, "control", "", "", ...cells, ""];
   const standing = data.verdicts[state.control]?.standings[variant];
   const className = ["better", "worse"].includes(standing?.verdict) ? standing.verdict : "faint";
   return [
-    ...cells,
+    name,
+    element("span", { className }, standing?.verdict ?? ""),
     withInterval(compare(overall, LOG_LOSS, variant, state.control)),
     percent(compare(overall, AUC_LOSS, variant, state.control).change),
-    element("span", { className }, standing?.verdict ?? ""),
+    ...cells,
     standing ? worseSlices(standing, variant) : "",
   ];
 }
@@ -62,12 +63,13 @@ function variantRow(variant) {
 export function drawVerdict() {
   const [headline, ...cautions] = sentences();
   const rows = shownVariants().map(variantRow);
-  const head = ["Variant", "LogLoss", "AucLoss", "Click ratio", "Non-zero"];
-  head.push("LogLoss change (95%)", "AucLoss change", "Overall", "Worse slices");
+  const own = ["LogLoss", "AucLoss", "Click ratio", "Non-zero"];
+  const changes = ["Overall", "LogLoss change (95%)", "AucLoss change"];
+  const head = isCompared ? [...changes, ...own, "Worse slices"] : own;
   byId("verdict").replaceChildren(
     element("h1", {}, headline),
     ...cautions.map((line) => element("p", { className: "caution" }, line)),
-    element("div", { className: "scrolls" }, table(head.slice(0, rows[0].length), rows)),
+    element("div", { className: "scrolls" }, table(["Variant", ...head], rows)),
     ...data.warnings.map((line) => element("p", { className: "faint" }, `Warning: ${line}`)),
   );
 }
