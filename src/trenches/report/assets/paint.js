@@ -2,9 +2,10 @@
 import { css, palette, shade } from "./colours.js";
 import { CLICK_RATIO, compare, isBeyondNoise, metricOf, VARIANTS } from "./data.js";
 import { percent } from "./dom.js";
-import { shownVariants, state } from "./state.js";
+import { mutesNoise, shownVariants, state } from "./state.js";
 
 export const ROW_GAP = 3;
+const TIGHTEST_SQUEEZE = 0.78;
 const TALLEST_CANVAS = 30000;
 export const stripeHeight = () => (VARIANTS.length * state.metrics.length > 12 ? 20 : 34);
 export const rowHeight = () => stripeHeight() * state.metrics.length + ROW_GAP;
@@ -21,8 +22,12 @@ function look(slice, metric, variant) {
     return { fill: palette.paper, text: palette.faint, texts: ["undefined", "–"] };
   }
   if (isPlain)
-    return { fill: palette.panel, text: palette.ink, texts: [4, 3].map((n) => value.toFixed(n)) };
-  const isMuted = state.mute && !isBeyondNoise(slice, metric, variant, state.control);
+    return {
+      fill: palette.panel,
+      text: palette.ink,
+      texts: [4, 3, 2].map((n) => value.toFixed(n)),
+    };
+  const isMuted = mutesNoise(metric) && !isBeyondNoise(slice, metric, variant, state.control);
   const texts =
     metric === CLICK_RATIO
       ? [value.toFixed(2)]
@@ -33,10 +38,12 @@ function look(slice, metric, variant) {
 function paintCell(pen, { fill, text, texts }, x, y, width, height) {
   pen.fillStyle = css(fill);
   pen.fillRect(x, y, width, height);
-  const fitting = width > 8 && texts.find((each) => pen.measureText(each).width + 3 < width);
+  if (width <= 8) return;
+  const fits = (squeeze) => texts.find((each) => squeeze * pen.measureText(each).width + 3 < width);
+  const fitting = fits(1) ?? fits(TIGHTEST_SQUEEZE);
   if (fitting) {
     pen.fillStyle = css(text);
-    pen.fillText(fitting, x + width / 2, y + height / 2 + 1);
+    pen.fillText(fitting, x + width / 2, y + height / 2 + 1, width - 3);
   }
 }
 
