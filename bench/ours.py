@@ -30,17 +30,34 @@ def train(log: Log, source: Source = "CSV", *flags: str, called: str = "") -> Jo
 
 
 def predict(log: Log) -> Job:
-    model, output = model_of(log, "CSV"), log.output("trenches-predictions.csv")
+    name = f"trenches predict, CSV to CSV, {log.rows:,} rows"
+    return _prediction(name, log, model_of(log, "CSV"), train(log, "CSV"))
+
+
+def _prediction(name: str, log: Log, model: Path, maker: Job, *flags: str) -> Job:
+    output = model.with_suffix(".csv")
     return Job(
-        f"trenches predict, CSV to CSV, {log.rows:,} rows",
-        [TRENCHES, "predict", model, log.csv, "-o", output],
+        name,
+        [TRENCHES, "predict", model, log.csv, "-o", output, *flags],
         lambda _: {
             "log_loss": log_loss(log, read_column(output, "probability")),
             "loss_kind": "training rows",
         },
         reads=[model, log.csv],
+        needs=[maker],
+    )
+
+
+def predict_for_bids(log: Log) -> Job:
+    model, held_out = model_of(log, "calibrated"), log.held_out().csv
+    calibrate = Job(
+        f"trenches calibrate, {log.held_out().rows:,} rows",
+        [TRENCHES, "calibrate", model_of(log, "CSV"), held_out, "--by", "C1", "-o", model],
+        reads=[held_out],
         needs=[train(log, "CSV")],
     )
+    name = f"trenches predict, calibrated by slice, with uncertainty, {log.rows:,} rows"
+    return _prediction(name, log, model, calibrate, "--uncertainty")
 
 
 def model_of(log: Log, name: str) -> Path:

@@ -51,8 +51,8 @@ def test_printed_metrics_are_those_of_the_written_predictions(cli, ads):
     assert trained["baseline_log_loss"] == pytest.approx(metrics.log_loss(labels, mean))
     cli("predict", "m", "a.csv", "-o", "q.csv")
     evaluated = cli("evaluate", "m", "a.csv", "--json").json["variants"]["default"]
-    del evaluated["nonzero"]
-    assert evaluated == by_scikit_learn(read_probabilities("q.csv"), labels)
+    expected = by_scikit_learn(read_probabilities("q.csv"), labels)
+    assert {name: evaluated[name] for name in expected} == expected
 
 
 def test_one_class_trains_and_warns(cli):

@@ -420,3 +420,15 @@ def test_the_script_and_styles_pass_the_linter():
     command = [biome, "check", "--error-on-warnings"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_reliability_before_and_after_calibration(context):
+    log = pa.table(clicks_log())
+    model = Model(ignore=["country", "time"], calibrate="isotonic", calibrate_by="country")
+    page = context.new_page()
+    for summary in model.learn(log), model.evaluate(log):
+        summary.report("report.html")
+        page.goto(Path("report.html").resolve().as_uri())
+        titles = page.locator("#reliability-chart title").all_text_contents()
+        assert titles[1:] == ["default, before calibration", "default, after calibration"]
+        assert "Click ratio" in page.inner_text("#row-names")

@@ -15,7 +15,7 @@ _SUREST = 1e-15
 _FEWEST_CLICKS = 10
 # A fit is given this many imagined clicks that agree with what it leans on. They fade as its own
 # clicks pass the second number.
-_PRIOR_CLICKS, _FADING_CLICKS = 100, 1000
+_PRIOR_CLICKS, _FADING_CLICKS = 200, 1000
 
 
 class Fitted(NamedTuple):

@@ -180,6 +180,56 @@ def _simulate(command: Parser) -> None:
     _settings(command, ["threads"])
 
 
+def _join(command: Parser) -> None:
+    """Label each impression in a log by whether a click followed in time."""
+    command.add_argument("impressions", metavar="IMPRESSIONS", help="a file or a folder")
+    command.add_argument("clicks", metavar="CLICKS", help="a file or a folder")
+    _output(command, "FILE", "CSV, or Parquet by its extension", required=True)
+    command.add_argument("--on", required=True, metavar="COL", help="the id that both logs have")
+    command.add_argument(
+        "--time", required=True, metavar="COL", help="the time that both logs have"
+    )
+    _windows(command)
+    _json(command)
+    _settings(command, ["time_format", "threads", *_READING])
+
+
+def _serve(command: Parser) -> None:
+    """Answer with predictions over HTTP, and learn from impressions and clicks."""
+    _model(command)
+    add = command.add_argument
+    add("--host", default="127.0.0.1", metavar="H", help="default: 127.0.0.1")
+    add(
+        "--port",
+        type=_checked(values.whole(0, 65535)),
+        default=8000,
+        metavar="P",
+        help="default: 8000",
+    )
+    add(
+        "--processes", type=_checked(values.whole(1, 256)), default=1, metavar="N", help="read-only"
+    )
+    _variant(command)
+    _uncalibrated(command)
+    add("--learn", action="store_true", help="take impressions and clicks, and learn from them")
+    add("--state", type=Path, metavar="DIR", help="where the learner keeps its log and its model")
+    _windows(command)
+    add("--publish", type=Path, metavar="FILE", help="write a serving model at intervals")
+    _uncertainty(command, "let the published model give it")
+    add("--joined", type=Path, metavar="FILE", help="keep the labelled rows, as JSON Lines")
+    add(
+        "--save-every", type=_duration, default="10s", metavar="TIME", help="at most (default: 10s)"
+    )
+    add(
+        "--max-pending",
+        type=_count,
+        default=10**7,
+        metavar="N",
+        help="impressions (default: 10 million)",
+    )
+    _settings(command, ["window", "threads"])
+
+
 def _model(command: Parser) -> None:
     command.add_argument("model", type=Path, metavar="MODEL")
 
@@ -216,11 +266,26 @@ def _json(command: Parser) -> None:
     command.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _count(text: str) -> int:
-    try:
-        return values.whole(0)(text)
-    except ValueError as expected:
-        raise argparse.ArgumentTypeError(f"must be {expected}") from None
+def _checked(parse: values.Parser) -> values.Parser:
+    def check(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError as expected:
+            raise argparse.ArgumentTypeError(f"must be {expected}") from None
+
+    return check
+
+
+_count, _duration = _checked(values.whole(0)), _checked(values.duration)
+
+
+def _windows(command: Parser) -> None:
+    command.add_argument(
+        "--wait", type=_duration, default="30m", metavar="TIME", help="for a click (default: 30m)"
+    )
+    command.add_argument(
+        "--remember", type=_duration, default="24h", metavar="TIME", help="an id (default: 24h)"
+    )
 
 
 class _Listed(argparse.Action):

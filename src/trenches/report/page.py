@@ -62,6 +62,7 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
         "verdicts": [_verdict(scores, names, control) for control in range(controls)],
         "slicings": list(map(_slicing, scores.slicings)),
         "timeline": {"rows": ends.tolist(), "losses": losses.tolist()},
+        "calibration": [[curve.tolist() for curve in pair] for pair in scores.calibration],
         "reliability": [curve.tolist() for curve in scores.reliability],
     }
 

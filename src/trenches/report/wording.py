@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from trenches.features.slices import HOUR
 from trenches.metrics.verdict import BETTER, CONTROL, UNKNOWN, WORSE, Standing, WorseSlice
 from trenches.output.terminal import counted
 
@@ -40,6 +41,7 @@ def verdict(variants: Mapping[str, Standing]) -> list[str]:
     else:
         headline = f"No variant is better than {control} beyond noise. Nearest is {name}: {change}."
     losing = [(n, each) for n, each in others if each.verdict != WORSE and each.worse_slices]
+    losing[1:] = [named for named in losing[1:] if named[1].worse_slices[0].slicing != HOUR]
     return [headline, *(_where_worse(*named) for named in losing[:_MOST_VARIANTS])]
 
 

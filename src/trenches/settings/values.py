@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -94,6 +95,16 @@ def encoding(value: Any) -> str:
     except (LookupError, ValueError):
         raise ValueError("the name of a text encoding, such as 'latin-1' or 'utf-16'") from None
     return codecs.lookup(value).name
+
+
+def duration(value: Any) -> float:
+    """In seconds."""
+    units = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+    text = str(value).strip().lower()
+    part = r"(\d+\.?\d*|\.\d+)\s*(ms|min|[smhd])\s*"
+    if not re.fullmatch(f"({part})+", text) and text != "0":
+        raise ValueError("a time with its unit, such as 500ms, 30s, 30m, 1h30m or 2d")
+    return float(sum(float(amount) * units[unit] for amount, unit in re.findall(part, text)))
 
 
 def or_none(parse: Parser) -> Parser:

@@ -99,12 +99,22 @@ function drawSizes() {
 }
 
 function drawReliability() {
-  const pointsOf = ([predicted, observed]) => predicted.map((value, i) => [value, observed[i]]);
-  const series = state.curves.map((variant) => ({
+  const curve = (variant, [predicted, observed], stage = "") => ({
     ...named(variant),
-    points: pointsOf(data.reliability[variant]),
+    title: data.variants[variant] + stage,
+    points: predicted.map((value, i) => [value, observed[i]]),
     dots: 2.5,
-  }));
+  });
+  const series = state.curves.flatMap((variant) => {
+    if (!data.calibration.length) return [curve(variant, data.reliability[variant])];
+    const [before, after] = data.calibration[variant];
+    const dotted = { ...named(variant).stroke, "stroke-dasharray": "2 4" };
+    return [
+      { ...curve(variant, before, ", before calibration"), stroke: dotted, dots: 0 },
+      curve(variant, after, ", after calibration"),
+    ];
+  });
+  byId("calibration-note").hidden = !data.calibration.length;
   const xs = series.flatMap(({ points }) => points.map(([x]) => x));
   const diagonal = { guide: true, points: [Math.min(...xs), Math.max(...xs)].map((x) => [x, x]) };
   const axis = (title) => ({ title, isLog: true, spell: (value) => `${short(100 * value)}%` });

@@ -13,7 +13,7 @@ export const state = {
   width: "impressions",
   sort: "size",
   zoom: 0,
-  metrics: isCompared ? [LOG_LOSS] : [LOG_LOSS, CLICK_RATIO],
+  metrics: isCompared && !data.calibration.length ? [LOG_LOSS] : [LOG_LOSS, CLICK_RATIO],
   range: 0,
   mute: true,
   theme: "light dark",

@@ -1,0 +1,1 @@
+"""Joins clicks to impressions in log files, by the rules of the server."""
