@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, settings
+from servers import serve  # noqa: F401
 
 from trenches.cli import run
 from trenches.simulate import simulate

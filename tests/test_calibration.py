@@ -124,6 +124,7 @@ def test_the_layer_is_part_of_the_model(cli, ads, by):
     assert measured["log_loss"] == pytest.approx(log_loss(log["click"], expected))
     assert "before calibration" in cli("export", "c", "--as=weights", "-o", "w.csv").err
 
+    assert "has learned a.csv" in cli("calibrate", "m", "a.csv", "-o", "x").err
     assert "it is dropped" in cli("train", fresh, "--resume", "c").err
     cli("train", fresh, "--resume", "m")
     assert (predicted("c") == predicted("m")).all()
@@ -164,7 +165,11 @@ def test_negative_rate_predicts_the_full_log():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("--calibrate-by=a", "needs a method"), ("--calibrate=power --passes=2", "later passes")],
+    [
+        ("--calibrate-by=a", "needs a method"),
+        ("--calibrate=power --passes=2", "later passes"),
+        ("--calibrate=power --calibrate-by=Click", "is the label"),
+    ],
 )
 def test_refusals(cli, arguments, message):
     assert (

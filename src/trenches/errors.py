@@ -21,6 +21,10 @@ class ModelFileError(TrenchesError):
     """A model file is missing, damaged, or of a kind that cannot do what was asked."""
 
 
+class MissingExtraError(ModuleNotFoundError):
+    """An optional dependency is not installed."""
+
+
 class TrenchesWarning(UserWarning):
     """Something in the data that a person should look at."""
 
@@ -47,7 +51,7 @@ def missing_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
+        raise MissingExtraError(
             f"This needs {error.name}. In a clone of Trenches, run: pip install '.[{extra}]'",
             name=error.name,
         ) from None

@@ -12,6 +12,11 @@ SLICINGS = 64
 ROWS_IN_QUERY = 1_000_000
 FEATURES_IN_ROW = 1_000_000
 
+REQUEST_BYTES = 8 * 2**20
+ROWS_IN_REQUEST = 10_000
+FEATURES_IN_REQUEST = 4_000_000
+ID_CHARACTERS = 256
+
 # Together these keep n, a sum of (weight * value) squared, far inside a float64.
 VALUE = 1e30
 WEIGHT = 1e12

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+_MOST = 1000
+
 
 class Notices:
     """Collects notes and warnings, each once, and passes them on as they come."""
@@ -25,7 +27,8 @@ class Notices:
         return self.warnings[seen:]
 
     def _add(self, kept: list[str], level: str, text: str, about: str) -> None:
-        if about not in self._said:
+        # A server lives long, and hears whatever its clients send.
+        if about not in self._said and len(kept) < _MOST:
             self._said.add(about)
             kept.append(text)
             if self._show:

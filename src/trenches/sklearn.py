@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trenches.errors import missing_extra
 
@@ -60,6 +61,9 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         intercept: bool = True,
         inclusion: str | None = None,
         precision: str = "float64",
+        negative_rate: float = 1.0,
+        calibrate: str | None = None,
+        calibrate_by: str | None = None,
         seed: int = 0,
         passes: int = 1,
         ignore: Any = None,
@@ -77,7 +81,8 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         self.intercept, self.passes, self.threads = intercept, passes, threads
         self.ignore, self.categorical, self.bucket = ignore, categorical, bucket
         self.numeric, self.text, self.cross = numeric, text, cross
-        self.buckets_per_octave = buckets_per_octave
+        self.buckets_per_octave, self.negative_rate = buckets_per_octave, negative_rate
+        self.calibrate, self.calibrate_by = calibrate, calibrate_by
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from the rows in their order, `passes` times, forgetting any earlier fit."""
@@ -119,7 +124,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     @property
     def intercept_(self) -> np.ndarray:
         check_is_fitted(self)
-        return self._weights_of(np.array([keys.INTERCEPT]))
+        return self._weights_of(np.array([keys.INTERCEPT])) + np.log(self.negative_rate)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -177,7 +182,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
 
     def _frame_weights(self) -> pa.Table:
         weights = self.model_.weights()
-        return weights.filter(np.array(weights["key"]) != f"{keys.INTERCEPT:016x}")
+        return weights.filter(pc.not_equal(weights["key"], f"{keys.INTERCEPT:016x}"))
 
 
 def _is_frame(X: Any) -> bool:

@@ -15,14 +15,15 @@ Curve = list[list[float]]
 """The log-odds of the knots, before and after."""
 
 _FEWEST_CLICKS, _MOST_KNOTS = 300, 50
+_FEWEST_OVERALL_KNOTS = 4
 _EDGE = 40.0
 
 
-def grouped(points: Points) -> Points:
+def grouped(points: Points, fewest: int = _FEWEST_OVERALL_KNOTS) -> Points:
     """Groups with enough expected clicks that the curve does not follow noise."""
     rates = points.predicted * points.clicks.sum() / points.expected
     sizes = points.weights * np.maximum(rates * (1 - rates), 1e-9)
-    count = int(np.clip(sizes.sum() // _FEWEST_CLICKS, 1, _MOST_KNOTS))
+    count = int(np.clip(sizes.sum() // _FEWEST_CLICKS, fewest, _MOST_KNOTS))
     groups = ((sizes.cumsum() - sizes / 2) * count / sizes.sum()).astype(np.int64)
     return _pooled(points, np.unique(groups, return_index=True)[1])
 
@@ -32,10 +33,10 @@ def _pooled(points: Points, starts: np.ndarray) -> Points:
     return Points.of(np.transpose([np.add.reduceat(part, starts) for part in parts]))
 
 
-def fit(points: Points) -> Curve:
+def fit(points: Points, fewest_knots: int = _FEWEST_OVERALL_KNOTS) -> Curve:
     from scipy.optimize import isotonic_regression
 
-    groups = grouped(points)
+    groups = grouped(points, fewest_knots)
     blocks = isotonic_regression(groups.clicks / groups.weights, weights=groups.weights).blocks
     # One knot for each level, where steps would give all of its rows the same probability.
     knots = _pooled(groups, blocks[:-1])
@@ -45,7 +46,7 @@ def fit(points: Points) -> Curve:
 
 def fit_slice(points: Points, overall: Curve) -> Curve:
     corrected = Curves([overall]).apply(points.predicted, np.zeros(len(points.weights), np.int64))
-    return fit(points._replace(predicted=corrected))
+    return fit(points._replace(predicted=corrected), fewest_knots=1)
 
 
 class Curves:

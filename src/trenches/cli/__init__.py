@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from trenches.cli.parser import parse
 from trenches.cli.voice import say
-from trenches.errors import SettingsError, TrenchesError
+from trenches.errors import MissingExtraError, SettingsError, TrenchesError
 
 FAILED, WRONG_CALL, SIGNALLED = 1, 2, 128
 
@@ -28,7 +28,7 @@ def run(arguments: Sequence[str]) -> int:
         status = importlib.import_module(f"trenches.cli.{args.module}").run(args)
         sys.stdout.flush()
         return status or 0
-    except TrenchesError as error:
+    except (TrenchesError, MissingExtraError) as error:
         say("error", str(error))
         return WRONG_CALL if isinstance(error, SettingsError) else FAILED
     except BrokenPipeError:

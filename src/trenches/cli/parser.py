@@ -37,6 +37,8 @@ def build_parser() -> Parser:
         _export,
         _import_,
         _simulate,
+        _join,
+        _serve,
     ):
         name = declare.__name__.strip("_")
         text = declare.__doc__

@@ -81,5 +81,6 @@ class Learner:
     ) -> np.ndarray:
         """The weights. `roots`, with room for WIDTH more, is filled with sqrt(n)."""
         out, store = pooled(len(slots) + WIDTH, np.float64), table.field(self._column, self._store)
-        loop.read_state(self._rule, store, self._power, slots, n, self._scratch[0], out, roots)
+        # Its own scratch, since a server reads the table out while it predicts.
+        loop.read_state(self._rule, store, self._power, slots, n, np.empty(WIDTH), out, roots)
         return out[: len(slots)]

@@ -87,4 +87,4 @@ def _matching(pattern: str, header: Header) -> list[str]:
             f"{header.source} is {header.sparse}, so it cannot be sliced by {quoted(pattern)}. "
             "Only vw and libffm have namespaces to slice by, each by its full name."
         )
-    return roles.matching(pattern, header, list(filter(None, header.names)), "slice")
+    return roles.matching(pattern, header, list(filter(None, header.names)), "the slicing")

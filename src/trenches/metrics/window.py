@@ -21,5 +21,7 @@ class Window:
     def mean(self) -> float | None:
         if not self._parts:
             return None
-        losses, weights = (np.concatenate(p)[-self._size :] for p in zip(*self._parts, strict=True))
+        losses, weights = (
+            np.concatenate(p)[-self._size :] for p in zip(*list(self._parts), strict=True)
+        )
         return ratio(float((losses * weights).sum()), float(weights.sum()))

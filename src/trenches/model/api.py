@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from trenches.errors import DataError, TrenchesWarning
+from trenches.errors import DataError, SettingsError, TrenchesWarning
 from trenches.model import calibrating, evaluating, explaining, exporting, file, scoring
 from trenches.model.interrupts import on_signals
 from trenches.model.job import Job
@@ -139,7 +139,9 @@ class Model:
         **options: Any,
     ) -> calibrating.Calibrated:
         """Fit the calibration on labelled rows that it has not learned, overall or `by` a column."""
-        wanted = parsed({"calibrate": method or "", "calibrate_by": by})
+        wanted = parsed({"calibrate": method, "calibrate_by": by})
+        if wanted["calibrate"] is None:
+            raise SettingsError(f"The method is isotonic or power, not {method!r}.")
         with self._learning:
             job = self._job(data, options, negative_rate=negative_rate)
             found = calibrating.calibrate(job, wanted["calibrate"], wanted["calibrate_by"])
@@ -162,7 +164,7 @@ class Model:
             predictor = self._predictor(variant, uncalibrated)
             if self._own_state.schema is None:
                 return float(self._own_state.probabilities(np.zeros(1))[0])
-            (predicted,) = self._single_rows.predict([row], predictor)
+            predicted = self._single_rows.predict(row, predictor)
         _warn(self._single_rows.notices)
         return float(predicted.probabilities[0, 0])
 
@@ -182,6 +184,12 @@ class Model:
         `against` has other models by name. The first is then the control, and this one is "model".
         """
         job = self._job(data, options, slice=slice, negative_rate=negative_rate)
+        if against is not None and not (
+            isinstance(against, Mapping) and all(isinstance(m, Model) for m in against.values())
+        ):
+            raise SettingsError(
+                'against is a dict of models by name, as in {"old": trenches.load(path)}.'
+            )
         if against:
             rivals = [
                 Rival(name, other._state, job.settings, not uncalibrated)

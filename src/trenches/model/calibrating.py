@@ -23,9 +23,11 @@ from trenches.model.state import State
 from trenches.notices import Notices
 from trenches.output.terminal import aligned, counted, figure
 from trenches.readers.block import folded
+from trenches.readers.sources import File
 
 _HELD_OUT = 0.2
 _MOST_SHOWN = 20
+_ENOUGH_CLICKS = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,19 +59,22 @@ class Calibrated:
 
     def __str__(self) -> str:
         shown = [("all rows", self.overall), *list(self.slices.items())[:_MOST_SHOWN]]
-        table = [[self.by or "", "Clicks", "Ratio before", "Ratio after"]]
+        table = [[self.by or "", "Clicks", "Ratio before", "Ratio after", "Noise (95%)"]]
         for name, each in shown:
             ratios = figure(each.before, ".3f"), figure(each.after, ".3f")
-            table.append([name[:60], f"{each.clicks:,.0f}", *ratios])
+            noise = f"±{1.96 / each.clicks**0.5:.3f}" if each.clicks else ""
+            table.append([name[:60], f"{each.clicks:,.0f}", *ratios, noise])
         return (
             f"Fitted {self.method} on {counted(self.rows, 'row')}. These click ratios are of a fifth "
-            f"of them, under a fit to the rest.\n\n{aligned(table, right=[1, 2, 3])}"
+            f"of them, under a fit to the rest.\n\n{aligned(table, right=[1, 2, 3, 4])}"
         )
 
 
 def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
     state = job.state
     state.variant(None)  # Refuses one that serves none.
+    job.check_can_calibrate_by(by)
+    _warn_of_learned(job)
     job.settings = dataclasses.replace(job.settings, slice=(by,) if by else ())
     job.note_thinning()
     predictor = Predictor(state, range(len(job.settings.of_variants)), calibrated=False)
@@ -89,11 +94,26 @@ def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
     feed.report_skipped()
     if (layer := _fit(method, fitting + held_out, job.notices)) is None:
         raise DataError("Calibration needs both clicked and unclicked rows.")
+    if (clicks := (fitting + held_out).overall(0).clicks.sum()) < _ENOUGH_CLICKS:
+        job.notices.warn(f"{clicks:,.0f} clicks are too few to correct much: give it more rows.")
+    if state.settings.calibrate:
+        job.notices.warn("This model trains with calibrate, so training on will replace this fit.")
     state.layer = layer
     found = checked(Layer.fit(method, fitting), 0, held_out, 0)
     found.sort(key=lambda each: -each.points.weights.sum())
     of_slices = {each.name: ClickRatios.of([each]) for each in found if by}
     return Calibrated(feed.rows, feed.skipped_rows, method, by, ClickRatios.of(found), of_slices)
+
+
+def _warn_of_learned(job: Job) -> None:
+    paths = [source.path for source in job.sources if isinstance(source, File)]
+    for path, (_, learned) in zip(paths, job.state.history.recognise(paths), strict=True):
+        if learned:
+            job.notices.warn(
+                f"The model has learned {path}, so it fits those rows better than it will fit new "
+                "ones. Calibrate on held-out rows, or train with --calibrate.",
+                about="learned",
+            )
 
 
 def settled_column(state: State) -> Column | None:

@@ -35,9 +35,10 @@ _WORDS_IN_CHUNK = 2**21
 _DATA_SUFFIXES = {f".{name}" for name in (*FORMATS, "txt", "json", "gz", "zst", "toml", "dat")}
 
 
-def save(state: State, path: Path) -> None:
+def save(state: State, path: Path) -> str:
+    """Returns its digest."""
     with replacing(path) as file:
-        write(state, file)
+        return write(state, file)
 
 
 def load(path: Path) -> tuple[State, Manifest]:
@@ -46,6 +47,11 @@ def load(path: Path) -> tuple[State, Manifest]:
             return read(file, str(path))
     except OSError as error:
         raise ModelFileError(f"{path}: {error.strerror}.") from None
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return container.Reader(file, str(path)).manifest["digest"]
 
 
 def check_replaceable(path: Path) -> None:
@@ -57,7 +63,7 @@ def check_replaceable(path: Path) -> None:
                 raise SettingsError(f"{path} is not a model, so it is not replaced by one.")
 
 
-def write(state: State, file: BinaryIO) -> None:
+def write(state: State, file: BinaryIO) -> str:
     writer = container.Writer(file)
     with state.lock:
         manifest: Manifest = {
@@ -71,7 +77,8 @@ def write(state: State, file: BinaryIO) -> None:
             "calibration": state.layer and state.layer.to_json(),
             "recent": state.recent and state.recent.to_json(writer.chunk),
         }
-    writer.finish(manifest | {"digest": _digest(manifest)})
+    writer.finish(manifest | {"digest": (digest := _digest(manifest))})
+    return digest
 
 
 def read(file: BinaryIO, name: str) -> tuple[State, Manifest]:

@@ -37,6 +37,8 @@ class History:
     losses: list[float] = dataclasses.field(default_factory=list)
     """Each variant's progressive LogLoss, summed over the model's life."""
     files: list[LearnedFile] = dataclasses.field(default_factory=list)
+    served: tuple[int, int] = (0, 0)
+    """How many impressions it has learned from its server's log, and how many were clicks."""
     latest_time: float | None = None
     weighted_shares: dict[str, float] = dataclasses.field(default_factory=dict)
     """For each column, the share of its values in the last rows learned that had a weight."""

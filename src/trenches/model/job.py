@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trenches.calibration.check import Checked, curves
-from trenches.errors import quoted
+from trenches.errors import SettingsError, quoted
 from trenches.features.binding import Binder
+from trenches.features.roles import label_names
 from trenches.features.schema import Column
 from trenches.features.slices import NO_VALUE
 from trenches.features.slicings import Slicings
@@ -19,6 +20,7 @@ from trenches.model.state import State
 from trenches.model.summary import Summary, VariantSummary, how_taken
 from trenches.notices import Notices
 from trenches.output.progress import Progress
+from trenches.readers.block import folded
 from trenches.readers.sources import Source
 from trenches.settings import Settings
 
@@ -39,16 +41,23 @@ class Job:
     def binder(self, labelled: bool, by: Column | None = None, **options: Any) -> Binder:
         """`by` is a further column to slice by, whose kind is settled."""
         settings, patterns = self.settings, list(self.settings.slice) if labelled else []
-        if options.get("learns") and settings.calibrate_by:
+        if options.get("learns") and settings.calibrate_by and not by:
+            self.check_can_calibrate_by(settings.calibrate_by)
             patterns.append(settings.calibrate_by)
         slicings = Slicings(settings, patterns, [by] if by else [])
         return Binder(
             self.state.schema, settings, self.notices, labelled, slicings=slicings, **options
         )
 
+    def check_can_calibrate_by(self, name: str | None) -> None:
+        schema = self.state.schema
+        labels = [folded(schema.label)] if schema and schema.label else label_names(self.settings)
+        if name and folded(name) in labels:
+            raise SettingsError(f"{quoted(name)} is the label, which is not known when predicting.")
+
     def note_thinning(self) -> None:
         if (rate := self.settings.negative_rate) < 1:
-            self.notices.warn(
+            self.notices.note(
                 f"These rows are taken as thinned, with negative_rate = {rate:g}. If they are the "
                 "full log, say --negative-rate 1."
             )
@@ -96,6 +105,12 @@ class Job:
             self.notices.warn(
                 f"{'Every' if losses.clicks else 'No'} row is a click, so AucLoss is undefined. "
                 "Is this the right label column?"
+            )
+        rate, ratio_found = self.settings.negative_rate, losses.metrics().click_ratio
+        if rate < 0.5 and ratio_found and ratio_found > rate**-0.5 and losses.clicked_rows > 100:
+            self.notices.warn(
+                f"The click ratio is {ratio_found:.1f}, as if the rows were not thinned as "
+                f"negative_rate = {rate:g} says. For a full log, give negative_rate = 1."
             )
         for figures in scores.slicings:
             if figures.names == [NO_VALUE]:

@@ -18,6 +18,7 @@ from trenches.model.resuming import Resumption
 from trenches.model.state import State
 from trenches.model.summary import Summary
 from trenches.model.watch import Watch, weighted_shares
+from trenches.notices import Notices
 from trenches.settings.combinations import cautions
 
 
@@ -36,6 +37,16 @@ def learn_batch(state: State, batch: Batch, threads: int = 1) -> np.ndarray:
         if state.settings.names:
             state.names.add(batch, learned.woken)
     return state.probabilities(learned.log_odds)
+
+
+def learn_and_follow(state: State, batch: Batch, notices: Notices) -> tuple[np.ndarray, np.ndarray]:
+    """For rows outside a run. Returns each variant's LogLoss on each, and their weights."""
+    outcomes = Outcomes.of(batch, False, state.settings.negative_rate)
+    predicted = learn_batch(state, batch)
+    calibrating.follow(state, predicted, outcomes, notices)
+    losses = log_losses(predicted, outcomes.labels)
+    tally_losses(state, losses, outcomes.weights)
+    return losses, outcomes.weights
 
 
 def tally_losses(state: State, losses: np.ndarray, weights: np.ndarray) -> None:
@@ -90,6 +101,11 @@ class Training:
         self._update_history()
         self._watch.report()
         state, facts = self._job.state, {"is_progressive": True, "interrupted": self._interrupted}
+        if state.layer and state.settings.calibrate:
+            self._job.notices.note(
+                f"Fitted {state.layer.method} calibration to the recent rows. The progressive "
+                "metrics are without it."
+            )
         checks = calibrating.recent_checks(state)
         return self._job.summary(
             self._feed, self._board, state.nonzero(), state.best_name, checks, **facts

@@ -33,7 +33,7 @@ class Dicts(Source):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         if request.sparse:
-            lines = "\n".join(_line(row, number) for number, row in enumerate(self._rows, 1))
+            lines = "\n".join(as_line(row, number) for number, row in enumerate(self._rows, 1))
             text = io.BytesIO(lines.encode("utf-8", "backslashreplace"))
             yield from read_lines(Chunks(text.readinto, DICTS, "utf-8"), DICTS, "vw")
             return
@@ -62,7 +62,7 @@ def _column(rows: Sequence[Row], keys: list[Any]) -> pa.Array:
     return array_of(values)
 
 
-def _line(row: Row, number: int) -> str:
+def as_line(row: Row, number: int) -> str:
     """Vowpal Wabbit text, from a dict of namespaces, each with its text, list or dict."""
 
     def checked(text: Any, forbidden: str) -> str:

@@ -1,0 +1,154 @@
+"""Learns each impression once its window has closed, and saves the model behind it."""
+
+import dataclasses
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from pydantic_core import from_json
+
+from trenches.features.rows import Targets
+from trenches.metrics.window import Window
+from trenches.model import calibrating, file
+from trenches.model.dict_rows import DictRows, weight_of
+from trenches.model.state import State
+from trenches.model.training import learn_and_follow
+from trenches.notices import Notices
+from trenches.readers.dicts import Row
+from trenches.serve.bodies import Status
+from trenches.serve.folder import StateFolder
+from trenches.serve.joined import JoinedFile
+from trenches.serve.log import Log, StorageError
+from trenches.serve.options import Options
+from trenches.serve.served import Served, as_texts, sample_rows
+
+_SECONDS_BETWEEN_STEPS = 0.1
+_ROWS_IN_STEP = 250
+_SHARE_OF_TIME_SAVING = 0.2
+
+
+class Learner:
+    """Its thread alone changes the model, so it can save it without keeping predictions waiting."""
+
+    def __init__(self, options: Options, say: Callable[[str, str], None]) -> None:
+        assert options.state is not None
+        self._options, self._say, self._notices = options, say, Notices(say)
+        self._folder = folder = StateFolder(options.state)
+        self.log = Log(folder.log, options.wait, options.remember, options.max_pending)
+        self._state, self._digest = state, digest = folder.load(
+            options.model, self.log, self._notices
+        )
+        self.served = Served(state, digest, options.variant, options.calibrated, self._notices)
+        self._by = calibrating.settled_column(state)
+        self._joined = options.joined and JoinedFile(options.joined, self.log, state.trained_schema)
+        self._window, self._saved = Window(options.window), state.history.served[0]
+        self._problems: dict[str, str] = {}
+        self._stop, self._thread = threading.Event(), threading.Thread(target=self._run)
+        self.has_failed = False
+        scratch = dataclasses.replace(State.new(state.settings), schema=state.schema)
+        self._learn(scratch, sample_rows(state), [1] * len(sample_rows(state)), Window(1))
+        scratch.names.catch_up()
+        self._publish(state)
+        self._next_save = time.monotonic() + options.save_every
+
+    def __enter__(self) -> "Learner":
+        self.log.start_clock()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._thread.join()
+        self.log.close()
+
+    def check(self, rows: Sequence[Row]) -> None:
+        self.served.check(rows, self._by)
+
+    def status(self) -> Status:
+        (rows, clicks), totals = self._state.history.served, self.log.totals
+        return Status(
+            model=self.served.digest,
+            rows_learned=rows,
+            clicks_learned=clicks,
+            pending=totals.impressions - rows,
+            late_clicks=totals.late_clicks,
+            orphan_clicks=totals.orphan_clicks,
+            repeats=totals.repeats,
+            window_log_loss=self._window.mean(),
+            problems=list(self._problems.values()),
+        )
+
+    def _run(self) -> None:
+        try:
+            while not self._stop.wait(
+                0 if self._attempt("learn", self._step) else _SECONDS_BETWEEN_STEPS
+            ):
+                if (started := time.monotonic()) >= self._next_save:
+                    self._attempt("save", self._save)
+                    took = time.monotonic() - started
+                    self._next_save = started + max(
+                        self._options.save_every, took / _SHARE_OF_TIME_SAVING
+                    )
+            self._attempt("save", self._save)
+        except Exception as error:
+            # The model may be half updated, so it is not saved. A restart replays the log.
+            self.has_failed, self._problems["learn"] = True, f"The learner has stopped: {error!r}"
+            traceback.print_exc()
+
+    def _attempt(self, what: str, work: Callable[[], bool]) -> bool:
+        """A full disk passes, so the work is tried again later."""
+        try:
+            has_more = work()
+        except (OSError, StorageError) as error:
+            if what not in self._problems:
+                self._say("warning", f"Cannot {what} for now: {error}")
+            self._problems[what] = f"Cannot {what}: {error}"
+            return False
+        self._problems.pop(what, None)
+        return has_more
+
+    def _step(self) -> bool:
+        """Returns whether there is more to do at once."""
+        history, log = self._state.history, self.log
+        learned, clicks = history.served
+        log.trim(self._saved)
+        if learned == log.totals.decided:
+            log.close_windows()
+        if not (decided := log.decided_after(learned, _ROWS_IN_STEP)):
+            return False
+        rows, labels = [from_json(row) for row, _ in decided], [label for _, label in decided]
+        if self._joined:
+            self._joined.keep(rows, labels, learned)
+        self._learn(self._state, rows, labels, self._window)
+        self.served.digest = f"{self._digest}+{learned + len(rows) - self._saved}"
+        history.served = learned + len(rows), clicks + sum(labels)
+        return len(decided) == _ROWS_IN_STEP
+
+    def _learn(
+        self, state: State, rows: Sequence[Row], labels: Sequence[int], window: Window
+    ) -> None:
+        weights = np.array([weight_of(row, state.trained_schema.weight) for row in rows])
+        for batch in DictRows(state, Notices()).batches(as_texts(rows, state), self._by):
+            places = batch.block.places - 1
+            batch.targets = Targets(np.array(labels, float)[places], weights[places])
+            losses, _ = learn_and_follow(state, batch, self._notices)
+            window.add(losses[self.served.variant], batch.targets.weights)
+
+    def _save(self) -> bool:
+        learned = self._state.history.served[0]
+        if learned > self._saved:
+            calibrating.refit(self._state, self._notices)
+            unlocked = dataclasses.replace(self._state, lock=threading.RLock())
+            self._publish(unlocked)
+            self._digest = self.served.digest = file.save(unlocked, self._folder.checkpoint)
+            self._saved = learned
+        return False
+
+    def _publish(self, state: State) -> None:
+        if (options := self._options).publish:
+            serving = state.for_serving(
+                self.served.variant, options.uncertainty, options.calibrated
+            )
+            file.save(serving, options.publish)

@@ -1,0 +1,126 @@
+"""A model as the routes use it: to score rows, and to refuse those that it could not learn."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from trenches import limits
+from trenches.errors import DataError, SettingsError
+from trenches.features.batch import Batch
+from trenches.features.schema import BUCKET, CATEGORICAL, NUMERIC, Column
+from trenches.model.dict_rows import DictRows, weight_of
+from trenches.model.predicting import Predicted, Predictor
+from trenches.model.state import State
+from trenches.notices import Notices
+from trenches.readers.block import folded
+from trenches.readers.dicts import DICTS, Row
+
+_SCALARS = frozenset([str, int, float, bool, type(None)])
+_PLACE = re.compile(rf"{DICTS}(?:, (?:row|line) (\d+))?(?:, column (['\"])(.*?)\2)?: ")
+
+
+class BadRowError(Exception):
+    """`row` counts from 0. Either part of the place is None where it is not known."""
+
+    def __init__(self, row: int | None, column: str | None, message: str) -> None:
+        self.row, self.column, self.message = row, column, message
+
+
+class Served:
+    def __init__(
+        self, state: State, digest: str, variant: str | None, calibrated: bool, notices: Notices
+    ) -> None:
+        self.state, self.digest = state, digest
+        self.variant, self.calibrated = state.variant(variant), calibrated
+        self._rows = DictRows(state, notices)
+        columns = state.trained_schema.columns
+        self._single_valued = {
+            folded(c.name) for c in columns if c.kind in (CATEGORICAL, BUCKET, NUMERIC)
+        }
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        rows = sample_rows(self.state)
+        for uncertain in False, True:
+            with contextlib.suppress(SettingsError):
+                self.predict(rows, uncertain)
+        for batch in self._batches(rows, None):
+            Predictor(self.state, [self.variant], calibrated=False).of_batch(batch)
+
+    def predict(self, rows: Sequence[Row], uncertain: bool) -> list[Predicted]:
+        """In one piece or several."""
+        predictor = Predictor(self.state, [self.variant], self.calibrated, uncertain)
+        self._check_nesting(rows)
+        if plain := self._rows.predict_plain(rows, predictor):
+            return [plain]
+        return [predictor.of_batch(each) for each in self._batches(rows, predictor.column)]
+
+    def check(self, rows: Sequence[Row], by: Column | None) -> None:
+        """Raise what learning them would."""
+        self._check_nesting(rows)
+        column = self.state.trained_schema.weight
+        for number, row in enumerate(rows if column else ()):
+            try:
+                weight_of(row, column)
+            except DataError as error:
+                raise BadRowError(number, column, str(error)) from None
+        if by or self._rows.plain_features(rows) is None:
+            for _ in self._batches(rows, by):
+                pass
+
+    def _check_nesting(self, rows: Sequence[Row]) -> None:
+        for number, row in enumerate(rows):
+            if not _SCALARS.issuperset(map(type, row.values())):
+                for column, value in row.items():
+                    if type(value) not in _SCALARS:
+                        self._check_items(number, column, value)
+
+    def _check_items(self, number: int, column: str, value: Any) -> None:
+        if folded(column) in self._single_valued:
+            raise BadRowError(
+                number, column, "This column takes one value, not a list or an object."
+            )
+        is_named = isinstance(value, dict)
+        is_flat = _SCALARS.issuperset(map(type, value.values() if is_named else value))
+        if not is_flat or (is_named and not self.state.trained_schema.sparse):
+            raise BadRowError(number, column, "A value may nest no deeper than a flat list.")
+
+    def _batches(self, rows: Sequence[Row], by: Column | None) -> Iterator[Batch]:
+        features = 0
+        try:
+            for batch in self._rows.batches(as_texts(rows, self.state), by) if rows else ():
+                features += len(batch.features.keys)
+                if features > limits.FEATURES_IN_REQUEST:
+                    raise DataError(
+                        f"The limit of a request is {limits.FEATURES_IN_REQUEST:,} features."
+                    )
+                yield batch
+        except DataError as error:
+            if not (place := _PLACE.match(str(error))):
+                raise BadRowError(None, None, str(error)) from None
+            message = str(error)[place.end() :]
+            raise BadRowError(int(place[1]) - 1 if place[1] else None, place[3], message) from None
+
+
+def as_texts(rows: Sequence[Row], state: State) -> Sequence[Row]:
+    """As cells of a CSV file, so that no row's meaning depends on the types of those beside it."""
+    if state.trained_schema.sparse:
+        return rows
+
+    def text(value: Any) -> Any:
+        return (
+            value
+            if value is None
+            else list(map(text, value))
+            if type(value) is list
+            else str(value)
+        )
+
+    return [{column: text(value) for column, value in row.items()} for row in rows]
+
+
+def sample_rows(state: State) -> list[Row]:
+    """Made-up rows that reach the kernels which real ones will."""
+    schema = state.trained_schema
+    return [{"": "a"}] if schema.sparse else [{c.name: "1" for c in schema.columns if c.holds}, {}]

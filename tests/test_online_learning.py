@@ -1,0 +1,144 @@
+import contextlib
+import json
+import random
+import resource
+import threading
+import time
+from pathlib import Path
+
+import httpx
+import pyarrow as pa
+import pytest
+from helpers import ADS
+from servers import until
+
+import trenches
+from trenches.serve import log as log_module
+from trenches.serve.log import Log
+
+
+@pytest.fixture
+def model(ads):
+    model = trenches.Model(**ADS, weight="w", calibrate="power", calibrate_by="device")
+    model.learn(ads[:5000].append_column("w", pa.repeat(1, 5000)))
+    model.save("m")
+
+
+class Clock:
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+    def run(self, log, seconds):
+        for _ in range(seconds):
+            self.now += 1
+            log.close_windows()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(log_module, "time", Clock())
+    return log_module.time
+
+
+def show(log, names):
+    return log.add_impressions([(name, name.encode()) for name in names])
+
+
+def test_the_rules_of_joining(clock):
+    log = Log(Path("log"), wait=10, remember=30, most_pending=99)
+    log.add_clicks("eof")
+    show(log, "abce")
+    log.add_clicks("bb")
+    clock.run(log, 9)
+    assert log.decided_after(0, 9) == []
+    assert show(log, "a") == 1
+    clock.run(log, 2)
+    log.add_clicks("cc")
+    assert log.decided_after(0, 9) == [(b"a", 0), (b"b", 1), (b"c", 0), (b"e", 1)]
+    assert (log.totals.late_clicks, log.totals.orphan_clicks, log.totals.repeats) == (1, 2, 3)
+    assert show(log, "fb") == 1
+    clock.run(log, 21)
+    assert show(log, "bo") == 0
+    clock.run(log, 11)
+    assert log.decided_after(4, 9) == [(b"f", 1), (b"b", 0), (b"o", 0)]
+    assert log.totals.orphan_clicks == 1
+
+
+def test_the_clock_stands_still_while_the_server_is_down(clock):
+    log = Log(Path("log"), 10, 30, 99)
+    show(log, "a")
+    clock.run(log, 5)
+    log.close()
+    clock.now += 1000
+    log = Log(Path("log"), 10, 30, 99)
+    clock.run(log, 4)
+    log.add_clicks("a")
+    clock.run(log, 1)
+    assert log.decided_after(0, 9) == [(b"a", 1)]
+
+
+def joined_rows():
+    return [json.loads(line) for line in Path("j.jsonl").read_text().splitlines()]
+
+
+def test_twenty_kills_lose_and_repeat_nothing(serve, cli, model, ads):
+    flags = "--learn", "--state=s", "--wait=1500ms", "--joined=j.jsonl", "--publish=p"
+    server, rows = serve("m", *flags, "--save-every=200ms"), ads.drop_columns("time").to_pylist()
+    sent, done = [], threading.Event()
+
+    def retry(route, events):
+        while True:
+            with contextlib.suppress(httpx.TransportError):
+                return server.post(route, **{route: events})
+            time.sleep(0.01)
+
+    def send():
+        while not done.wait(0.01):
+            numbers = range(len(sent), len(sent) + 10)
+            own = {n: rows[n % len(rows)] | {"n": n, "w": 1 + n % 2} for n in numbers}
+            # Half the clicks come before their impression.
+            retry("clicks", [{"id": n} for n in numbers if n % 6 == 0])
+            retry("impressions", [{"id": n, "row": row} for n, row in own.items()])
+            retry("clicks", [{"id": n} for n in numbers if n % 3 == 0])
+            sent.extend(numbers)
+
+    sender, chance = threading.Thread(target=send, daemon=True), random.Random(0)
+    sender.start()
+    for _ in range(20):
+        time.sleep(chance.uniform(0.05, 0.8))
+        server.kill()
+        server.start()
+    assert sender.is_alive()
+    done.set()
+    sender.join()
+    status = server.drained()
+    assert server.stop() == 0
+    assert [(row["n"], row["click"]) for row in joined_rows()] == [(n, n % 3 == 0) for n in sent]
+    assert (status["rows_learned"], status["clicks_learned"]) == (len(sent), len(sent[::3]))
+    cli("train", "j.jsonl", "--resume=m")
+    assert (
+        cli("inspect", "m", "--json").json["digest"]
+        == cli("inspect", "s/checkpoint.model", "--json").json["digest"]
+    )
+    assert (trenches.load("p").predict(ads) == trenches.load("m").predict(ads)).all()
+    assert Log(Path("s/log.sqlite"), 1, 1, 1).totals.trimmed > 0
+
+
+def test_a_full_disk_gives_503_and_predictions_go_on(serve, model):
+    server = serve("m", "--learn", "--state=s", "--wait=1s", "--joined=j.jsonl", "--save-every=0")
+    server.show("before", country="FR")
+    # No file of the server's may grow or be written past its first byte.
+    limit = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, -1))
+    server.show("during", status=503)
+    for _ in range(15):
+        server.click("before", status=503)
+        time.sleep(0.1)
+    assert len(server.post("predict", rows=[{}])["probabilities"]) == 1
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limit)
+    server.click("before")
+    server.show("after", country="DE")
+    server.drained()
+    until(lambda: not server.status()["problems"])
+    assert [(row["country"], row["click"]) for row in joined_rows()] == [("FR", 1), ("DE", 0)]
