@@ -24,7 +24,7 @@ class Score(NamedTuple):
     nonzero: int
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)  # so that results can be cached by log
 class Log:
     name: str
     paths: Sequence[Path]

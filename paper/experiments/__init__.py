@@ -1,6 +1,7 @@
 """Every experiment, in the order of the report. A new one is a file, and a line here."""
 
 from paper.experiments import (
+    calibration,
     counts,
     inclusion,
     logs,
@@ -9,6 +10,7 @@ from paper.experiments import (
     rules,
     shared_value,
     subsampling,
+    uncertainty,
     unhelpful,
 )
 
@@ -21,5 +23,7 @@ EXPERIMENTS = {
     "shared_value": shared_value.EXPERIMENT,
     "counts": counts.EXPERIMENT,
     "subsampling": subsampling.EXPERIMENT,
+    "uncertainty": uncertainty.EXPERIMENT,
+    "calibration": calibration.EXPERIMENT,
     "unhelpful": unhelpful.EXPERIMENT,
 }
