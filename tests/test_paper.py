@@ -2,18 +2,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from trenches import SettingsError
+from trenches import SettingsError, TrenchesWarning
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))  # The package is not installed.
 
 from paper.__main__ import main  # noqa: E402
-from paper.experiments import EXPERIMENTS, rules  # noqa: E402
+from paper.experiments import EXPERIMENTS, calibration, rules, uncertainty  # noqa: E402
 from paper.experiments.shared_value import rank_correlation  # noqa: E402
 from paper.flags import settings_of  # noqa: E402
-from paper.log import Score, simulated  # noqa: E402
+from paper.log import Log, Score, simulated  # noqa: E402
+from paper.rows import first_rows  # noqa: E402
 from paper.tuning import OGD, control  # noqa: E402
 
 
@@ -47,10 +49,11 @@ def test_a_missing_log_is_an_error(tmp_path):
     assert done.stderr.startswith("error: absent.csv")
 
 
-def test_the_plot_is_drawn(log, tmp_path):
+@pytest.mark.parametrize("experiment", [rules, uncertainty])
+def test_the_plot_is_drawn(experiment, log, tmp_path):
     pytest.importorskip("matplotlib", reason="it is in the bench extra")
-    rules.plot([log], tmp_path / "rules.png")
-    assert (tmp_path / "rules.png").read_bytes().startswith(b"\x89PNG")
+    experiment.plot([log], tmp_path / "plot.png")
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_tuned_alpha_beats_its_neighbours(log):
@@ -82,3 +85,40 @@ def test_flags_become_settings(tmp_path):
     assert settings_of(flags) == {"ignore": "a,b", "header": False, "label": "z", "time": "t"}
     with pytest.raises(SettingsError, match="choose alpha"):
         settings_of(["--alpha", "1"])
+
+
+def test_median_error_rises_with_the_uncertainty_score_on_avazu(real):
+    log = Log("Avazu", [real / "avazu" / "train.csv"], {"ignore": "id"})
+    with pytest.warns(TrenchesWarning, match="new to the model"):  # The later rows' hours are.
+        errors, scores, spreads, _ = uncertainty.measured(log)
+    low, middle, high = uncertainty.quartiles(errors, scores, 3)[1]
+    assert low < middle < high
+    assert high > 1.5 * low
+    assert rank_correlation(scores, errors) > 0.8 * rank_correlation(spreads, errors) > 0.1
+
+
+def test_quartiles_are_of_groups_in_the_order_of_rank():
+    found = uncertainty.quartiles(np.arange(10.0), -np.arange(10), groups=2)
+    assert found.tolist() == [[6, 1], [7, 2], [8, 3]]
+
+
+def test_calibration_errors_do_not_cancel():
+    found = calibration.errors(np.array([15, 40, 45]), np.array([10, 40, 50]))
+    assert found == "10.0%, +50.0%, -10.0%"
+
+
+def test_both_methods_mend_a_model_that_is_too_sure(tmp_path):
+    cells = calibration.run(simulated("criteo", 30_000, tmp_path))  # Isotonic needs many clicks.
+    for method in "power", "isotonic":
+        assert float(cells[f"8 times alpha: {method}"].partition("%")[0]) < -0.5
+
+
+def test_first_rows_span_files_and_keep_their_spelling(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("click,ad\n1,007\n0,7\n")
+    assert first_rows(Log("", [path, path], {}), 3)["ad"].to_pylist() == ["007", "7", "007"]
+    with pytest.raises(SettingsError, match="needs Parquet"):
+        first_rows(Log("", [path], {"header": False}), 3)
+    path.write_text("click;ad\n1;7\n")
+    with pytest.raises(SettingsError, match="needs Parquet"):
+        first_rows(Log("", [path], {}), 3)

@@ -24,7 +24,7 @@ def run(log: Log) -> dict[str, str]:
     learned, later = table[: len(table) // 2], table[len(table) // 2 :]
     is_fitted = np.random.default_rng(0).random(len(later)) < 0.5
     fitted, scored = later.filter(is_fitted), later.filter(~is_fitted)
-    cells = {}
+    cells: dict[str, str] = {}
     try:
         for name, factor in ALPHA_FACTORS.items():
             model = log.model(**{**settings, "alpha": settings["alpha"] * factor})

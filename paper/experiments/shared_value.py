@@ -1,8 +1,7 @@
 """§4.4: ranking signals with one weight for all variants."""
 
-from collections.abc import Sequence
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from paper.experiment import Experiment, change
 from paper.log import Log, score_of
@@ -13,10 +12,11 @@ MOST_VARIANTS = 32
 SIGNAL_KINDS = {"categorical", "bucket", "numeric", "text", "cross"}
 
 
-def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float:
+def rank_correlation(first: ArrayLike, second: ArrayLike) -> float:
     """Spearman's. Equal values share their mean rank."""
 
-    def ranks(values: Sequence[float]) -> np.ndarray:
+    def ranks(values: ArrayLike) -> np.ndarray:
+        values = np.asarray(values)
         ordered = np.sort(values)
         return ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
 

@@ -30,6 +30,8 @@ class Measured(NamedTuple):
     scores: np.ndarray
     spreads: np.ndarray
     """The standard deviation of the bootstrap models' log-odds."""
+    correlation_at_beta_1: float
+    """A feature never seen scores alpha / beta, so the default beta lets those outweigh the rest."""
 
 
 @functools.cache
@@ -51,16 +53,21 @@ def measured(log: Log) -> Measured:
     table = table.set_column(table.column_names.index(label), label, pa.array(clicks))
     cut = int(len(table) * LEARNED_SHARE)
     learned, fresh = table[:cut], table[cut:]
-    model = log.model(**settings)
-    model.learn(learned)
-    errors = np.abs(logit(model.predict(fresh)) - logit(true_rates[cut:]))
+
+    def errors_and_scores(**changes: float) -> tuple[np.ndarray, np.ndarray]:
+        model = log.model(**settings, **changes)
+        model.learn(learned)
+        errors = np.abs(logit(model.predict(fresh)) - logit(true_rates[cut:]))
+        return errors, model.uncertainty(fresh)
 
     log_odds = []
     for _ in range(BOOTSTRAP_MODELS):
         resampled = log.model(**settings)
         resampled.learn(learned.take(np.sort(random.integers(cut, size=cut))))  # in time order
         log_odds.append(logit(resampled.predict(fresh)))
-    return Measured(errors, model.uncertainty(fresh), np.std(log_odds, axis=0))
+    return Measured(
+        *errors_and_scores(), np.std(log_odds, axis=0), rank_correlation(*errors_and_scores(beta=1))
+    )
 
 
 def quartiles(errors: np.ndarray, ranked_by: np.ndarray, groups: int) -> np.ndarray:
@@ -70,15 +77,13 @@ def quartiles(errors: np.ndarray, ranked_by: np.ndarray, groups: int) -> np.ndar
 
 
 def run(log: Log) -> dict[str, str]:
-    errors, scores, spreads = measured(log)
+    errors, scores, spreads, at_beta_1 = measured(log)
     cells = {"Rows scored": f"{len(errors):,}"}
     for name, values in (_SCORE, scores), (_SPREAD, spreads):
         medians = quartiles(errors, values, 5)[1]
         cells[f"Median error by {name}"] = f"{medians[0]:.3f} to {medians[-1]:.3f}"
-        cells[f"Rank correlation of {name}"] = (
-            f"{rank_correlation(values.tolist(), errors.tolist()):.2f}"
-        )
-    return cells
+        cells[f"Rank correlation of {name}"] = f"{rank_correlation(values, errors):.2f}"
+    return cells | {f"Rank correlation of {_SCORE}, beta = 1": f"{at_beta_1:.2f}"}
 
 
 def plot(logs: Sequence[Log], path: Path) -> None:
@@ -86,7 +91,7 @@ def plot(logs: Sequence[Log], path: Path) -> None:
 
     panels = {}
     for log in logs:
-        errors, *rankings = measured(log)
+        errors, *rankings, _ = measured(log)
         panels[log.name] = Panel(*(quartiles(errors, each, PLOTTED_GROUPS) for each in rankings))
     draw(panels, path)
 
