@@ -58,11 +58,11 @@ def test_it_takes_up_a_replaced_model_but_not_a_damaged_one(serve, model, ads, p
         while not done.is_set():
             answers.append(server.client.post("/v1/predict", json={"rows": [row]}).json())
 
-    caller = threading.Thread(target=call)
+    caller = threading.Thread(target=call, daemon=True)
     caller.start()
     Path("m").write_bytes(Path("m").read_bytes()[:-1])
     until(lambda: "damaged" in server.said)
-    assert server.status()["problems"]
+    until(lambda: server.status()["problems"])
     model.learn(ads[:500])
     model.export("m")
     expected.append(model.predict_one(row))
