@@ -1,0 +1,90 @@
+"""Carries the impressions' columns through DuckDB, which must see none of their names and change
+none of their values.
+
+Columns may come and go, and change type, from block to block. So each pair of a column and a type
+travels in a slot of its own, and the slots are put together again on the way out.
+"""
+
+import collections
+import dataclasses
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from trenches.errors import DataError, quoted
+from trenches.features import arrays
+from trenches.readers.block import Block, folded
+
+LABEL = "click"
+
+
+@dataclasses.dataclass
+class _Column:
+    name: str
+    slots: dict[pa.DataType, str] = dataclasses.field(default_factory=dict)
+
+
+class Columns:
+    def __init__(self) -> None:
+        self.slots: list[str] = []
+        self._columns: dict[tuple[str, int], _Column] = {}
+        """By folded name, and which of the columns of that name it is."""
+
+    def packed(self, block: Block) -> dict[str, pa.Array]:
+        header, packed = block.header, {}
+        if LABEL in header:
+            raise DataError(
+                f"{header.source}: there is a column {quoted(LABEL)} already, and the output "
+                "needs that name for its label. Rename it or remove it."
+            )
+        seen: collections.Counter[str] = collections.Counter()
+        for index, name in enumerate(header.names):
+            seen[key := folded(name)] += 1
+            column = self._columns.setdefault((key, seen[key]), _Column(name))
+            array = arrays.plain(block.array(index))
+            if array.null_count == len(array):
+                continue  # Its type says nothing.
+            if not _is_carried(array.type):
+                array = arrays.spelled(array)
+            if array.type not in column.slots:
+                self.slots.append(f"slot{len(self.slots)}")
+                column.slots[array.type] = self.slots[-1]
+            packed[column.slots[array.type]] = array.view(_carrier(array.type))
+        return packed
+
+    def unpacked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The columns as they were, and then the label."""
+        columns = self._columns.values()
+        values = [_restored(column, batch) for column in columns]
+        names = [column.name for column in columns]
+        return pa.RecordBatch.from_arrays([*values, batch[LABEL]], [*names, LABEL])
+
+
+def _is_carried(kind: pa.DataType) -> bool:
+    return not (types.is_float16(kind) or types.is_decimal256(kind) or types.is_interval(kind))
+
+
+def _carrier(kind: pa.DataType) -> pa.DataType:
+    """DuckDB has its own ideas of units and zones, so times travel as integers."""
+    if types.is_temporal(kind):
+        return pa.int64() if kind.bit_width == 64 else pa.int32()
+    return kind
+
+
+def _restored(column: _Column, batch: pa.RecordBatch) -> pa.Array:
+    parts = [batch[slot].cast(_carrier(kind)).view(kind) for kind, slot in column.slots.items()]
+    if len(parts) <= 1:
+        return parts[0] if parts else pa.nulls(len(batch), pa.string())
+    has_lists = any(map(arrays.is_list, column.slots))
+    return pc.coalesce(*map(_as_lists if has_lists else _as_texts, parts))
+
+
+def _as_texts(array: pa.Array) -> pa.Array:
+    return pc.if_else(array.is_valid(), arrays.as_valid_text(arrays.spelled(array)), None)
+
+
+def _as_lists(array: pa.Array) -> pa.Array:
+    if arrays.is_list(array.type) and not types.is_nested(array.type.value_type):
+        return array.cast(pa.list_(pa.string()))
+    return pc.ascii_split_whitespace(_as_texts(array))

@@ -1,0 +1,77 @@
+"""A DuckDB that keeps to a memory limit and to one temporary folder, and the way tables get in."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from trenches.errors import TrenchesError
+
+LEAST_MEGABYTES, MEGABYTES_FOR_THREAD = 1000, 250
+ROWS_IN_BATCH = 2**16
+_CELLS_IN_BATCH = 2**20
+
+
+class Database:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+        self._connection, self._folder = connection, folder
+
+    def store(self, name: str, batches: Iterable[pa.RecordBatch], least: pa.Schema) -> None:
+        """Make a view of batches, whose columns may differ. It has those of `least` even if empty."""
+        paths = [self._folder / f"{name}-0.parquet"]
+        writer = _writer(paths[0], least)
+        try:
+            for batch in batches:
+                if batch.schema != writer.schema:
+                    writer.close()
+                    paths.append(self._folder / f"{name}-{len(paths)}.parquet")
+                    writer = _writer(paths[-1], batch.schema)
+                writer.write_batch(batch)
+        finally:
+            writer.close()
+        files = list(map(str, paths))
+        table = self._connection.read_parquet(files, union_by_name=True, hive_partitioning=False)
+        table.create_view(name)
+
+    def batches(self, query: str) -> Iterator[pa.RecordBatch]:
+        result = self._connection.sql(query)
+        # The method has another name in older versions of DuckDB.
+        reader = "to_arrow_reader" if hasattr(result, "to_arrow_reader") else "fetch_arrow_reader"
+        rows = min(ROWS_IN_BATCH, _CELLS_IN_BATCH // len(result.columns))
+        yield from getattr(result, reader)(rows)
+
+
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False)
+
+
+@contextlib.contextmanager
+def temporary_database(threads: int) -> Iterator[Database]:
+    with tempfile.TemporaryDirectory(prefix="trenches-join-") as folder:
+        config: dict[str, str | bool | int | float | list[str]] = {
+            "threads": threads,
+            "memory_limit": f"{max(LEAST_MEGABYTES, MEGABYTES_FOR_THREAD * threads)}MB",
+            "temp_directory": str(Path(folder, "spill")),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+        try:
+            with duckdb.connect(config=config) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                yield Database(connection, Path(folder))
+        except (duckdb.Error, RuntimeError, OSError) as error:
+            # DuckDB wraps what a signal's handler raises.
+            if isinstance(stop := error.__context__, KeyboardInterrupt | SystemExit):
+                raise stop from None
+            if isinstance(error, RuntimeError) or getattr(error, "filename", None):
+                raise
+            reason = str(error).partition("\n")[0].rstrip(".")
+            raise TrenchesError(
+                f"The join failed: {reason}. It works in {Path(folder).parent}; if that is short "
+                "of room, name another folder in TMPDIR."
+            ) from None

@@ -1,0 +1,67 @@
+"""The join from start to end. DuckDB does the two sorts, which need not fit in memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.errors import DataError
+from trenches.join.columns import LABEL, Columns
+from trenches.join.counts import Counts
+from trenches.join.database import temporary_database
+from trenches.join.logs import Log
+from trenches.join.rules import VERDICTS, Judge, Windows
+from trenches.notices import Notices
+from trenches.output.tables import table_writer
+
+_EVENTS = pa.schema({"id": pa.binary(), "tick": pa.int64(), "place": pa.int64()})
+_BY_ID = """
+    SELECT id, tick, place, false AS is_click FROM impressions
+    UNION ALL SELECT id, tick, place, true FROM clicks
+    ORDER BY id, tick, is_click, place
+"""
+_BY_TIME = """
+    SELECT {slots}, (is_kept IS NOT NULL)::TINYINT AS {label}
+    FROM impressions LEFT JOIN verdicts USING (place)
+    WHERE is_kept IS NOT false
+    ORDER BY tick, place
+"""
+
+
+def join(
+    impressions: Log, clicks: Log, output: Path, windows: Windows, threads: int, notices: Notices
+) -> Counts:
+    impressions.check_headers()
+    clicks.check_headers()
+    columns = Columns()
+    with temporary_database(threads) as database:
+        database.store("impressions", _batches(impressions, columns), _EVENTS)
+        if not impressions.rows:
+            raise DataError(f"{impressions.name}: there are no rows in it.")
+        database.store("clicks", _batches(clicks, None), _EVENTS)
+        if not clicks.rows:
+            notices.warn(f"{clicks.name}: there are no rows in it, so no impression is a click.")
+        judge = Judge(windows, max(impressions.last_tick, clicks.last_tick))
+        database.store("verdicts", judge.verdicts(database.batches(_BY_ID)), VERDICTS)
+        by_time = _BY_TIME.format(slots=", ".join(columns.slots), label=LABEL)
+        with table_writer(output) as write:
+            for batch in database.batches(by_time):
+                write(columns.unpacked(batch))
+    counts = judge.counts(impressions.skipped_rows + clicks.skipped_rows)
+    if counts.open_windows:
+        notices.warn(
+            f"Impressions whose window reaches past the end of both logs: {counts.open_windows:,}. "
+            "They are labelled 0, but their clicks may be still to come."
+        )
+    if clicks.rows and not counts.clicked:
+        notices.warn("No click found its impression. Do the logs' ids and time zones agree?")
+    return counts
+
+
+def _batches(log: Log, columns: Columns | None) -> Iterator[pa.RecordBatch]:
+    first = 0
+    for block, ids, ticks in log.events(respells=columns is not None):
+        keys = {"id": ids, "tick": ticks, "place": np.arange(first, first + len(block))}
+        yield pa.record_batch(keys | (columns.packed(block) if columns else {}))
+        first += len(block)

@@ -1,0 +1,137 @@
+"""A log of impressions or clicks, as good rows with their ids and times."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.errors import DataError, quoted
+from trenches.features import arrays, cells, decimals, times
+from trenches.features.faults import Faults
+from trenches.features.roles import missing_column
+from trenches.features.sample import take_sample
+from trenches.join.rules import NEVER, TICKS_IN_SECOND
+from trenches.notices import Notices
+from trenches.readers.block import Block, Header, folded, take
+from trenches.readers.request import Request
+from trenches.readers.sources import Source
+from trenches.settings import Settings
+
+_INEXACT_ID = "is a float too large to have kept its digits. Save the ids as text or integers."
+
+
+class Events(NamedTuple):
+    block: Block
+    ids: pa.Array
+    """Canonical texts, as bytes because a binary id need not be UTF-8."""
+    ticks: np.ndarray
+
+
+class Log:
+    def __init__(
+        self, sources: Sequence[Source], on: str, time: str, settings: Settings, notices: Notices
+    ) -> None:
+        first = sources[0]
+        self.name = first.folder.name if first.folder else first.name
+        self.rows = self.skipped_rows = 0
+        self.last_tick = NEVER
+        self._sources, self._on, self._time = sources, on, time
+        self._settings, self._notices = settings, notices
+        # The id stands in for the label: with it, a row of bare separators is a blank line.
+        self._request = Request(
+            settings, notices, frozenset([folded(on)]), frozenset([folded(time)])
+        )
+        self._first_fault = ""
+
+    def check_headers(self) -> None:
+        """So that a fault in the last file's header does not wait for all the others."""
+        for source in self._sources:
+            if not source.is_stream:
+                first = next(source.blocks(self._request), None)
+                if first is not None and not first.header.is_open:
+                    self._check(first.header)
+
+    def events(self, respells: bool = False) -> Iterator[Events]:
+        """If it `respells`, numbers come with a decimal point, whatever mark the file has."""
+        for source in self._sources:
+            yield from self._events_of(source, respells)
+        if self.skipped_rows and not self.rows:
+            raise DataError(f"Every row is bad. The first: {self._first_fault}")
+        if self.skipped_rows:
+            self._notices.warn(
+                f"Bad rows skipped: {self.skipped_rows:,}. The first: {self._first_fault}"
+            )
+
+    def _events_of(self, source: Source, respells: bool) -> Iterator[Events]:
+        blocks = source.blocks(self._request)
+        if (first := next(blocks, None)) is None:
+            return
+        sample, blocks = take_sample(first, blocks, None, wait=True)
+        self._check(sample.header)
+        spelling = self._time_spelling(sample)
+        marks = self._decimal_marks(sample) if respells else {}
+        for block in blocks:
+            events = self._good_events(decimals.respelled(block, marks), spelling)
+            self.rows += len(events.block)
+            if len(events.block):
+                self.last_tick = max(self.last_tick, int(events.ticks.max()))
+                yield events
+
+    def _check(self, header: Header) -> None:
+        if header.sparse:
+            raise DataError(
+                f"{header.source} is read as {header.sparse}, which has no columns to join on. "
+                "If it is misread, say --format."
+            )
+        for name, flag in (self._on, "--on"), (self._time, "--time"):
+            if name not in header:
+                raise missing_column(header, name, f"which {flag} names")
+            header.index(name)  # Refuses a name that two columns have.
+
+    def _time_spelling(self, sample: Block) -> str:
+        column, given = sample.header.index(self._time), self._settings.time_format
+        if not given:
+            return times.find_format(sample, column)
+        if not _reads_any_time(sample, column, given):
+            # There is one flag for two logs, and it may be meant for the other.
+            with contextlib.suppress(DataError):
+                if _reads_any_time(sample, column, found := times.find_format(sample, column)):
+                    self._notices.note(
+                        f"{self.name}: --time-format does not fit, so its times are read as "
+                        f"{quoted(found)}."
+                    )
+                    return found
+        return given
+
+    def _decimal_marks(self, sample: Block) -> dict[int, str]:
+        """Only marks that `train` could no longer tell from the output, which has no semicolons."""
+        if sample.delimiter != ";" and not self._settings.decimal:
+            return {}
+        header = sample.header
+        others = set(range(len(header.names))) - {header.index(self._on), header.index(self._time)}
+        return decimals.find_marks(sample, sorted(others), self._settings.decimal)
+
+    def _good_events(self, block: Block, spelling: str) -> Events:
+        faults = Faults(block)
+        on, time = block.header.index(self._on), block.header.index(self._time)
+        id_cells = arrays.text_cells(block, on)
+        ids = cells.canonical_texts(*id_cells).view(pa.binary())
+        is_missing = np.diff(np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1)) == 0
+        faults.add(is_missing, lambda _: "the id is missing.", on)
+        faults.add_cells(cells.inexact_cells(*id_cells), on, _INEXACT_ID)
+        seconds = times.seconds(block, time, spelling, faults)
+        faults.add(np.isnan(seconds), lambda _: "the time is missing.", time)
+        if faults:
+            if not self._settings.skip_bad_rows:
+                raise DataError(faults.message)
+            good = np.flatnonzero(~faults.bad)
+            self.skipped_rows += len(block) - len(good)
+            self._first_fault = self._first_fault or faults.message
+            block, ids, seconds = block.select(good), take(ids, good), seconds[good]
+        return Events(block, ids, np.rint(seconds * TICKS_IN_SECOND).astype(np.int64))
+
+
+def _reads_any_time(sample: Block, column: int, spelling: str) -> bool:
+    return bool(np.isfinite(times.seconds(sample, column, spelling, Faults(sample))).any())
