@@ -1,7 +1,9 @@
 import collections
+import contextlib
 import gzip
 import json
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -229,3 +231,14 @@ def test_as_a_process_with_clicks_on_standard_input():
     command = [*COMMAND, "join", write("shown.csv", "id,time\n1,5\n"), "-", "-o", "out.csv", *KEYS]
     done = subprocess.run(command, input="id,time\n1,6\n", capture_output=True, text=True)
     assert done.stdout.split()[:4] == ["impressions", "1", "clicked", "1"], done.stderr
+
+
+def test_signal_during_a_query_ends_quietly(join, monkeypatch):
+    def interrupted(*_):
+        with contextlib.suppress(BaseException):
+            signal.raise_signal(signal.SIGTERM)
+        raise RuntimeError("Query interrupted")
+
+    monkeypatch.setattr(database.Database, "batches", interrupted)
+    assert not join("id,time\n1,5\n", "id,time\n1,5\n", status=143).err
+    assert not Path("out.csv").exists()

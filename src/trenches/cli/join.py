@@ -1,15 +1,20 @@
 """trenches join"""
 
 import argparse
+import contextlib
 import dataclasses
 import json
+import signal
+from collections.abc import Iterator
 
+from trenches.cli import SIGNALLED
 from trenches.cli.common import command_sources, refuse_standard_output
 from trenches.cli.parser import given_settings
 from trenches.cli.voice import say
 from trenches.errors import SettingsError, TrenchesError, missing_extra
 from trenches.join.logs import Log
 from trenches.join.rules import Windows
+from trenches.model.interrupts import on_signals
 from trenches.notices import Notices
 from trenches.readers.block import folded
 from trenches.readers.sources import sources_of
@@ -32,9 +37,25 @@ def run(args: argparse.Namespace) -> None:
     impressions, clicks = (
         Log(sources_of(name), args.on, args.time, settings, notices) for name in args.data
     )
-    counts = join(impressions, clicks, args.output, windows, settings.thread_count, notices)
+    with _exiting_on_signals():
+        counts = join(impressions, clicks, args.output, windows, settings.thread_count, notices)
     print(json.dumps(dataclasses.asdict(counts)) if args.json else counts)
     say("note", f"Wrote {args.output}")
+
+
+@contextlib.contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """DuckDB swallows what a signal's handler raises, and raises an error of its own instead."""
+
+    def stop() -> None:
+        raise KeyboardInterrupt
+
+    with on_signals(stop, signal.SIGINT, signal.SIGTERM) as arrived:
+        try:
+            yield
+        finally:
+            if arrived:
+                raise SystemExit(SIGNALLED + arrived[0])
 
 
 def _windows(args: argparse.Namespace, notices: Notices) -> Windows:

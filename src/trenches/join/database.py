@@ -19,6 +19,7 @@ _CELLS_IN_BATCH = 2**20
 class Database:
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
         self._connection, self._folder = connection, folder
+        self._files: dict[str, list[str]] = {}
 
     def store(self, name: str, batches: Iterable[pa.RecordBatch], least: pa.Schema) -> None:
         """Make a view of batches, whose columns may differ. It has those of `least` even if empty."""
@@ -33,7 +34,12 @@ class Database:
                 writer.write_batch(batch)
         finally:
             writer.close()
-        files = list(map(str, paths))
+        self._files[name] = list(map(str, paths))
+        self.combine(name, [name])
+
+    def combine(self, name: str, stored: list[str]) -> None:
+        """Make a view of all their rows. A sort over UNION ALL can run out of memory instead."""
+        files = [file for each in stored for file in self._files[each]]
         table = self._connection.read_parquet(files, union_by_name=True, hive_partitioning=False)
         table.create_view(name)
 
@@ -56,6 +62,7 @@ def temporary_database(threads: int) -> Iterator[Database]:
             "threads": threads,
             "memory_limit": f"{max(LEAST_MEGABYTES, MEGABYTES_FOR_THREAD * threads)}MB",
             "temp_directory": str(Path(folder, "spill")),
+            "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
@@ -64,11 +71,8 @@ def temporary_database(threads: int) -> Iterator[Database]:
             with duckdb.connect(config=config) as connection:
                 connection.execute("SET enable_progress_bar = false")
                 yield Database(connection, Path(folder))
-        except (duckdb.Error, RuntimeError, OSError) as error:
-            # DuckDB wraps what a signal's handler raises.
-            if isinstance(stop := error.__context__, KeyboardInterrupt | SystemExit):
-                raise stop from None
-            if isinstance(error, RuntimeError) or getattr(error, "filename", None):
+        except (duckdb.Error, OSError) as error:
+            if getattr(error, "filename", None):
                 raise
             reason = str(error).partition("\n")[0].rstrip(".")
             raise TrenchesError(

@@ -15,12 +15,10 @@ from trenches.join.rules import VERDICTS, Judge, Windows
 from trenches.notices import Notices
 from trenches.output.tables import table_writer
 
-_EVENTS = pa.schema({"id": pa.binary(), "tick": pa.int64(), "place": pa.int64()})
-_BY_ID = """
-    SELECT id, tick, place, false AS is_click FROM impressions
-    UNION ALL SELECT id, tick, place, true FROM clicks
-    ORDER BY id, tick, is_click, place
-"""
+_EVENTS = pa.schema(
+    {"id": pa.binary(), "tick": pa.int64(), "place": pa.int64(), "is_click": pa.bool_()}
+)
+_BY_ID = "SELECT id, tick, place, is_click FROM events ORDER BY id, tick, is_click, place"
 _BY_TIME = """
     SELECT {slots}, (is_kept IS NOT NULL)::TINYINT AS {label}
     FROM impressions LEFT JOIN verdicts USING (place)
@@ -42,6 +40,7 @@ def join(
         database.store("clicks", _batches(clicks, None), _EVENTS)
         if not clicks.rows:
             notices.warn(f"{clicks.name}: there are no rows in it, so no impression is a click.")
+        database.combine("events", ["impressions", "clicks"])
         judge = Judge(windows, max(impressions.last_tick, clicks.last_tick))
         database.store("verdicts", judge.verdicts(database.batches(_BY_ID)), VERDICTS)
         by_time = _BY_TIME.format(slots=", ".join(columns.slots), label=LABEL)
@@ -60,8 +59,10 @@ def join(
 
 
 def _batches(log: Log, columns: Columns | None) -> Iterator[pa.RecordBatch]:
+    """Impressions bring their `columns` along, and clicks do not."""
     first = 0
     for block, ids, ticks in log.events(respells=columns is not None):
         keys = {"id": ids, "tick": ticks, "place": np.arange(first, first + len(block))}
+        keys["is_click"] = np.full(len(block), columns is None)
         yield pa.record_batch(keys | (columns.packed(block) if columns else {}))
         first += len(block)
