@@ -5,7 +5,7 @@ from typing import Protocol
 from bench.data import Log
 from bench.harness import Results
 from bench.job import Job
-from bench.sections import predict, python, scaling, slices, startup, train, variants
+from bench.sections import cluster, predict, python, scaling, slices, startup, train, variants
 from bench.target import Target
 
 
@@ -21,6 +21,7 @@ SECTIONS: dict[str, Section] = {
     "python": python,
     "variants": variants,
     "slices": slices,
+    "cluster": cluster,
     "scaling": scaling,
     "startup": startup,
 }

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import importlib
 import os
+import platform
 import signal
 import sys
 from collections.abc import Sequence
@@ -56,6 +57,9 @@ class _HideUnused:
 def _prepare_process() -> None:
     # Nothing here needs BLAS, whose threads would start regardless of --threads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if sys.platform == "linux" and platform.machine() == "x86_64":
+        # Arrow's other pool holds on to a tenth more memory while it reads Parquet.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
     sys.meta_path.insert(0, _HideUnused())
     gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))

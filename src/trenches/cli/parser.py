@@ -78,6 +78,13 @@ def _train(command: Parser) -> None:
     command.add_argument(
         "--tune", action="store_true", help="try a grid of alpha, beta and l1, and save the best"
     )
+    command.add_argument(
+        "--workers",
+        type=_checked(values.whole(1, 4096)),
+        metavar="N",
+        help="train on Ray, in N shards",
+    )
+    command.add_argument("--ray", metavar="ADDRESS", help="your cluster (default: a local Ray)")
     _findings(command)
     _settings(command, _FLAGS)
 

@@ -18,6 +18,8 @@ from trenches.cli.common import (
     show_summary,
 )
 from trenches.cli.voice import say
+from trenches.cluster.connection import import_ray
+from trenches.errors import SettingsError
 from trenches.model import file
 from trenches.model.interrupts import on_signals
 from trenches.model.job import Job
@@ -35,6 +37,10 @@ def run(args: argparse.Namespace) -> int:
         with_grid(chosen_settings(args), args.grid, args.tune),
         args.output or args.resume,
     )
+    if args.ray and not args.workers:
+        raise SettingsError("--ray needs --workers N.")
+    if args.workers and args.predictions:
+        raise SettingsError("Workers learn rows out of order, so --predictions cannot be written.")
     tables = [args.predictions, args.metrics, args.report]
     refuse_standard_output([output, *tables])
     sources, notices = command_sources(args, [output, *tables]), Notices(say)
@@ -45,13 +51,22 @@ def run(args: argparse.Namespace) -> int:
     state = _starting_state(args, given, notices)
     job = Job(state, sources, state.settings, notices, shows_progress=True)
     with contextlib.ExitStack() as stack:
-        record = args.predictions and stack.enter_context(_predictions(args.predictions, state))
-        training = Training(job, args.relearn, output, record)
+        if args.workers:
+            import_ray(args.ray)
+            from trenches.cluster.training import ClusterTraining
+
+            training: Training | ClusterTraining
+            training = ClusterTraining(
+                job, args.workers, args.ray, args.relearn, args.resume, output
+            )
+        else:
+            record = args.predictions and stack.enter_context(_predictions(args.predictions, state))
+            training = Training(job, args.relearn, output, record)
         arrived = stack.enter_context(on_signals(training.interrupt, signal.SIGINT, signal.SIGTERM))
-        summary = training.run()
+        summary = training.run() if isinstance(training, Training) else training.run(args.tune)
         is_saved = output is not None and state.schema is not None
         keeps_best = args.tune and not summary.interrupted
-        if is_saved:
+        if is_saved and not args.workers:
             file.save(state.only(state.best) if keeps_best else state, output)
     show_summary(summary, args)
     if summary.interrupted:
@@ -68,7 +83,7 @@ def _starting_state(args: argparse.Namespace, given: dict[str, Any], notices: No
     if args.resume is None:
         state = State.new(Settings.new(given))
     else:
-        state = file.load(args.resume)[0]
+        state = file.load(args.resume, with_tables=not args.workers)[0]
         if args.tune and state.settings.variants and not args.grid:
             given = given | {"variants": state.settings.variants}
         state.settings = resumed_settings(state, given, notices)

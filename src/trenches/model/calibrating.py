@@ -86,12 +86,15 @@ def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
     with contextlib.closing(job.progress()) as progress:
         for batch, predicted, share in scored(job, feed, predictor):
             outcomes = Outcomes.of(batch, False, job.settings.negative_rate)
-            is_held = draws.for_rows(salt, np.arange(feed.rows - batch.rows, feed.rows)) < _HELD_OUT
+            is_held = (
+                draws.for_rows(salt, np.arange(feed.counts.rows - batch.rows, feed.counts.rows))
+                < _HELD_OUT
+            )
             for aggregates, chosen in (fitting, ~is_held), (held_out, is_held):
                 labels, weights, slices, _ = outcomes.select(chosen)
                 aggregates.add(predicted.uncalibrated[:, chosen], labels, weights, _by(by, slices))
             progress.advance(batch.rows, share)
-    feed.report_skipped()
+    feed.counts.report(job.notices)
     if (layer := _fit(method, fitting + held_out, job.notices)) is None:
         raise DataError("Calibration needs both clicked and unclicked rows.")
     if (clicks := (fitting + held_out).overall(0).clicks.sum()) < _ENOUGH_CLICKS:
@@ -102,7 +105,9 @@ def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
     found = checked(Layer.fit(method, fitting), 0, held_out, 0)
     found.sort(key=lambda each: -each.points.weights.sum())
     of_slices = {each.name: ClickRatios.of([each]) for each in found if by}
-    return Calibrated(feed.rows, feed.skipped_rows, method, by, ClickRatios.of(found), of_slices)
+    return Calibrated(
+        feed.counts.rows, feed.counts.skipped, method, by, ClickRatios.of(found), of_slices
+    )
 
 
 def _warn_of_learned(job: Job) -> None:

@@ -19,6 +19,7 @@ from trenches.errors import ModelFileError
 VERSION = 1
 _MAGIC = b"TRENCHES"
 _HEAD, _TAIL = struct.Struct("<8sQ"), struct.Struct("<Q32s")
+HEAD_BYTES = _HEAD.size
 
 Columns = Mapping[str, np.ndarray]
 ChunkEntry = dict[str, Any]
@@ -29,9 +30,10 @@ def is_model(file: BinaryIO) -> bool:
 
 
 class Writer:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, offset: int | None = None) -> None:
+        """With an `offset`, it goes on from there in a file that another writer began."""
         self._file, self._head = file, _HEAD.pack(_MAGIC, VERSION)
-        self._offset = file.write(self._head)
+        self._offset = file.write(self._head) if offset is None else file.seek(offset)
 
     def chunk(self, columns: Columns) -> ChunkEntry:
         """Write the columns one after another, and return what the manifest needs to find them."""

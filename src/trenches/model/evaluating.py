@@ -24,7 +24,7 @@ def evaluate(job: Job, variant: str | None = None, calibrated: bool = True) -> S
     predictor = Predictor(job.state, variants, calibrated)
     feed, board, plain = _measure(job, predictor, ())
     checks = [checked(predictor.layer, v, plain, place) for place, v in enumerate(variants)]
-    return job.summary(feed, board, nonzero, job.state.best_name, checks)
+    return job.summary(feed.counts, board, nonzero, job.state.best_name, checks)
 
 
 def compare(
@@ -41,7 +41,7 @@ def compare(
     for place, (called, count) in enumerate(named, 1):
         nonzero[f"{called} ({place})" if called in nonzero else called] = count
     best = list(nonzero)[int(np.argmin([each.log_loss for each in board.losses]))]
-    return job.summary(feed, board, nonzero, best)
+    return job.summary(feed.counts, board, nonzero, best)
 
 
 def _measure(
@@ -58,7 +58,9 @@ def _measure(
                 predicted = np.array([*(each.predict(batch) for each in rivals), *predicted])
                 common = np.flatnonzero(~np.isnan(predicted).any(axis=0))
                 if len(common) < batch.rows:
-                    feed.uncount(batch.rows - len(common), max(each.fault for each in rivals))
+                    feed.counts.add(
+                        0, len(common) - batch.rows, 0, max(each.fault for each in rivals)
+                    )
                     predicted, outcomes = predicted[:, common], outcomes.select(common)
             elif predictor.layer:
                 slices = batch.slices[predictor.column.name] if predictor.column else None

@@ -1,6 +1,7 @@
 """A job's inputs as one stream of batches."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from trenches.features.binding import Binder
 from trenches.features.encoder import Encoder
 from trenches.features.subsampling import Bound
 from trenches.model.pipeline import run_ahead
+from trenches.notices import Notices
 from trenches.readers.block import Block
 from trenches.readers.sources import Source
 
@@ -27,6 +29,30 @@ class Fed(NamedTuple):
     """How much of all the input has been read."""
 
 
+@dataclasses.dataclass
+class RowCounts:
+    rows: int = 0
+    """With those that subsampling dropped."""
+    skipped: int = 0
+    dropped: int = 0
+    first_fault: str = ""
+
+    def add(self, read: int, kept: int, dropped: int, fault: str) -> None:
+        self.rows += kept + dropped
+        self.dropped += dropped
+        self.skipped += read - kept - dropped
+        self.first_fault = self.first_fault or fault
+
+    def add_batch(self, batch: Batch) -> None:
+        self.add(len(batch.block), batch.rows, batch.dropped, batch.fault)
+
+    def report(self, notices: Notices) -> None:
+        if self.skipped and not self.rows:
+            raise DataError(f"Every row is bad. The first: {self.first_fault}")
+        if self.skipped:
+            notices.warn(f"Bad rows skipped: {self.skipped:,}. The first: {self.first_fault}")
+
+
 class Feed:
     def __init__(
         self, sources: Sequence[Source], binder: Binder, chore: Callable[[], None] = lambda: None
@@ -35,8 +61,7 @@ class Feed:
         self._chore = chore
         self._sources, self._binder = sources, binder
         self._request = binder.request
-        self.rows = self.skipped_rows = self.dropped_rows = 0
-        self._first_fault = ""
+        self.counts = RowCounts()
         self._empty: set[Source] = set()
         self._is_small = all(s.is_in_memory and s.size <= _SMALL_FRAME for s in sources)
         if len(sources) > 1:
@@ -61,25 +86,6 @@ class Feed:
         finally:
             # Not at the start, where it would lose a signal that has just come.
             self._request.stop.clear()
-
-    def count(self, batch: Batch) -> None:
-        self.rows += batch.rows + batch.dropped
-        self.dropped_rows += batch.dropped
-        self.skipped_rows += len(batch.block) - batch.rows - batch.dropped
-        self._first_fault = self._first_fault or batch.fault
-
-    def uncount(self, rows: int, fault: str) -> None:
-        """For rows that turned out bad after they were counted."""
-        self.rows, self.skipped_rows = self.rows - rows, self.skipped_rows + rows
-        self._first_fault = self._first_fault or fault
-
-    def report_skipped(self) -> None:
-        if self.skipped_rows and not self.rows:
-            raise DataError(f"Every row is bad. The first: {self._first_fault}")
-        if self.skipped_rows:
-            self._request.notices.warn(
-                f"Bad rows skipped: {self.skipped_rows:,}. The first: {self._first_fault}"
-            )
 
     def check_tables(self) -> None:
         """Go over the tables in memory first, so that a bad row leaves the model as it was."""
@@ -113,7 +119,7 @@ class Feed:
         total, before = sum(source.size for source in self._sources), 0
         has_end = total and not any(source.is_stream for source in self._sources)
         for source in self._sources:
-            blocks = _after(self._blocks(source), skips.get(source, 0))
+            blocks = after(self._blocks(source), skips.get(source, 0))
             for encoder, block in thin(source, self._binder.bind(blocks, source.is_stream)):
                 read = block.share_read if has_end else None
                 share = read and (before + read * source.size) / total
@@ -133,7 +139,7 @@ class Feed:
             yield Fed(source, batch, share)
 
 
-def _after(blocks: Iterator[Block], rows: int) -> Iterator[Block]:
+def after(blocks: Iterator[Block], rows: int) -> Iterator[Block]:
     for block in blocks:
         if rows < len(block):
             yield block.select(slice(rows, None)) if rows else block

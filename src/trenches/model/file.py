@@ -41,10 +41,10 @@ def save(state: State, path: Path) -> str:
         return write(state, file)
 
 
-def load(path: Path) -> tuple[State, Manifest]:
+def load(path: Path, with_tables: bool = True) -> tuple[State, Manifest]:
     try:
         with path.open("rb") as file:
-            return read(file, str(path))
+            return read(file, str(path), with_tables)
     except OSError as error:
         raise ModelFileError(f"{path}: {error.strerror}.") from None
 
@@ -63,8 +63,11 @@ def check_replaceable(path: Path) -> None:
                 raise SettingsError(f"{path} is not a model, so it is not replaced by one.")
 
 
-def write(state: State, file: BinaryIO) -> str:
-    writer = container.Writer(file)
+def write(state: State, file: BinaryIO, written: tuple[int, Manifest] | None = None) -> str:
+    """If others have `written` the table's chunks, that is where they end and what they are."""
+    writer, table = container.Writer(file), written[1] if written else {}
+    if written:
+        writer = container.Writer(file, written[0])
     with state.lock:
         manifest: Manifest = {
             "kind": "serving" if state.is_serving else "training",
@@ -72,7 +75,7 @@ def write(state: State, file: BinaryIO) -> str:
             "settings": state.settings.stored(),
             "schema": state.schema and state.schema.to_json(),
             "history": dataclasses.asdict(state.history),
-            "tables": [_write_table(part, writer) for part in state.engine.parts],
+            "tables": [_write_table(part, writer, table) for part in state.engine.parts],
             "names": [writer.chunk(chunk) for chunk in _name_chunks(state.names)],
             "calibration": state.layer and state.layer.to_json(),
             "recent": state.recent and state.recent.to_json(writer.chunk),
@@ -81,20 +84,22 @@ def write(state: State, file: BinaryIO) -> str:
     return digest
 
 
-def read(file: BinaryIO, name: str) -> tuple[State, Manifest]:
+def read(file: BinaryIO, name: str, with_tables: bool = True) -> tuple[State, Manifest]:
     reader = container.Reader(file, name)
     manifest: Manifest = reader.manifest | {"version": container.VERSION}
     settings = Settings().changed(manifest["settings"])
-    sizes = [table["features"] for table in manifest["tables"]]
+    sizes = [table["features"] * with_tables for table in manifest["tables"]]
     is_serving = manifest["kind"] == "serving"
     engine = Engine.serving(settings, sizes[0]) if is_serving else Engine.learning(settings, sizes)
     for part, stored in zip(engine.parts, manifest["tables"], strict=True):
-        _read_table(part, stored, reader)
+        if with_tables:
+            _read_table(part, stored, reader)
     names = _names_from(reader.chunks(manifest["names"]))
     layer = manifest["calibration"] and Layer.from_json(manifest["calibration"])
     variants = len(settings.of_variants)
     recent = manifest["recent"] and Recent.from_json(manifest["recent"], variants, reader.chunks)
-    reader.finish()
+    if with_tables:
+        reader.finish()
     schema = manifest["schema"] and Schema.from_json(manifest["schema"])
     history = History.from_json(manifest["history"])
     return State(settings, engine, schema, names, history, layer, recent), manifest
@@ -111,12 +116,12 @@ def _write_slots(table: Table, writer: container.Writer) -> Manifest:
     }
 
 
-def _write_table(part: Scorer, writer: container.Writer) -> Manifest:
-    stored = _write_slots(part.table, writer)
+def _write_table(part: Scorer, writer: container.Writer, written: Manifest) -> Manifest:
+    stored = dict(written) or _write_slots(part.table, writer)
     if isinstance(part, FixedWeights) and part.roots:
         stored["uncertainty"] = _write_slots(part.roots.table, writer)
     if isinstance(part, Bundle):
-        stored |= {"rows": part.rows, "nonzero": part.tallies}
+        stored = {"rows": part.rows, "nonzero": part.tallies} | stored
         if part.bloom:
             words = part.bloom.filters.words
             pieces = np.split(words, range(_WORDS_IN_CHUNK, len(words), _WORDS_IN_CHUNK))

@@ -22,6 +22,9 @@ class LearnedFile:
     marks: dict[str, str] = dataclasses.field(default_factory=dict)
     """While it is unfinished, the digests of some of those rows, by their number."""
 
+    cursor: int = 0
+    """If workers learned those rows, the byte or the row group that follows them."""
+
     def has_bytes_of(self, other: Self) -> bool:
         return (self.size, self.fingerprint) == (other.size, other.fingerprint)
 

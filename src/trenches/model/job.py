@@ -15,7 +15,7 @@ from trenches.features.slicings import Slicings
 from trenches.metrics.losses import Losses, ratio
 from trenches.metrics.scoreboard import Scoreboard, Scores
 from trenches.metrics.verdict import standings
-from trenches.model.feed import Feed
+from trenches.model.feed import RowCounts
 from trenches.model.state import State
 from trenches.model.summary import Summary, VariantSummary, how_taken
 from trenches.notices import Notices
@@ -64,7 +64,7 @@ class Job:
 
     def summary(
         self,
-        feed: Feed,
+        counts: RowCounts,
         board: Scoreboard,
         nonzero: Mapping[str, int],
         best: str,
@@ -72,15 +72,15 @@ class Job:
         **facts: Any,
     ) -> Summary:
         """`nonzero` has each of the board's variants, by its name."""
-        feed.report_skipped()
+        counts.report(self.notices)
         losses, engine, scores = board.losses[0], self.state.engine, board.finish()
         scores = dataclasses.replace(scores, calibration=[curves(each) for each in checks if each])
         self._warn_of(losses, scores)
         measured = zip(nonzero.items(), board.losses, standings(scores.slicings, 0), strict=True)
         return Summary(
-            rows=feed.rows,
-            skipped_rows=feed.skipped_rows,
-            dropped_rows=feed.dropped_rows,
+            rows=counts.rows,
+            skipped_rows=counts.skipped,
+            dropped_rows=counts.dropped,
             click_rate=ratio(losses.clicks, losses.weight),
             baseline_log_loss=losses.baseline(),
             features=engine.size,

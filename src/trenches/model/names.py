@@ -46,14 +46,27 @@ class Names:
                 self._name(*self._waiting.popleft())
 
     def _name(self, batch: Batch, places: np.ndarray) -> None:
+        places = places[self._are_new(batch.features.keys[places])]
+        keys, firsts = np.unique(batch.features.keys[places], return_index=True)
+        if len(keys):
+            self._keep(keys, batch.names(places[firsts]))
+
+    def add_texts(self, keys: np.ndarray, texts: pa.Array) -> None:
+        """Each key once."""
+        with self._lock:
+            new = np.flatnonzero(self._are_new(keys))
+            self._keep(keys[new], take(texts, new))
+
+    def _are_new(self, keys: np.ndarray) -> np.ndarray:
         if self._known is None:
             self._known = Table([[]], len(self._keys))
             self._known.admit(self._keys)
-        places = places[self._known.find(batch.features.keys[places]) == 0]
-        keys, firsts = np.unique(batch.features.keys[places], return_index=True)
-        if len(keys):
-            self._pieces.append((keys, batch.names(places[firsts]).view(pa.binary())))
-            self._known.admit(keys)
+        return self._known.find(keys) == 0
+
+    def _keep(self, keys: np.ndarray, texts: pa.Array) -> None:
+        assert self._known is not None
+        self._pieces.append((keys, texts.view(pa.binary())))
+        self._known.admit(keys)
         if len(self._pieces) > max(_MOST_PIECES, len(self._keys) // 100):
             self._merge()
 

@@ -37,6 +37,7 @@ class Resumption:
             else:
                 self.skips[source] = entry.rows = old.rows
                 has_changed = not old.finished and not old.has_bytes_of(entry)
+                entry.cursor = old.cursor * old.has_bytes_of(entry)
                 expected = old.marks if has_changed else {}
                 notices.warn(
                     f"{source.name}{' has changed' * has_changed}: skipping the first "
@@ -52,6 +53,12 @@ class Resumption:
             notices.warn(f"Skipping {names}{more}: already learned. Use --relearn to learn again.")
         skipped = set(done)
         self.sources = [source for source in sources if source not in skipped]
+
+    def entry(self, source: Source) -> LearnedFile:
+        """For a caller that keeps it up itself."""
+        entry = self._unrecorded[source][0]
+        self._trail(source)
+        return entry
 
     def advance(self, source: Source, rows: int) -> None:
         if trail := self._trail(source):

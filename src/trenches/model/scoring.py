@@ -18,7 +18,7 @@ def predict(
         for batch, predicted, share in scored(job, feed, predictor):
             yield batch, predicted
             progress.advance(batch.rows, share)
-    feed.report_skipped()
+    feed.counts.report(job.notices)
 
 
 def feed_for(job: Job, predictor: Predictor, labelled: bool, also: Collection[str] = ()) -> Feed:
@@ -35,7 +35,7 @@ def scored(
         for _, batch, share in stream:
             if batch is not None:
                 predicted = predictor.of_batch(batch)
-                feed.count(batch)
+                feed.counts.add_batch(batch)
                 watch.see(batch, learning=False)
                 unseen.see(predicted.scored[0].features, predicted.scored[0].slots)
                 yield batch, predicted, share

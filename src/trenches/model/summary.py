@@ -52,6 +52,8 @@ class Summary:
     is_progressive: bool = False
     """Whether each row was scored and then learned."""
     interrupted: bool = False
+    cluster: dict[str, Any] | None = None
+    """With workers: the time and memory of each process, and the bytes moved between them."""
 
     def to_dict(self) -> dict[str, Any]:
         fields = dataclasses.asdict(dataclasses.replace(self, _scores=None))  # type: ignore[arg-type]

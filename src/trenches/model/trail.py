@@ -46,7 +46,7 @@ class Trail:
 
     def advance(self, rows: int) -> None:
         entry = self._entry
-        entry.rows += rows
+        entry.rows, entry.cursor = entry.rows + rows, 0
         while len(self._ahead) > 1 and self._ahead[1][0] < entry.rows:
             self._ahead.popleft()
         before, block = self._ahead[0]

@@ -108,7 +108,7 @@ class Training:
             )
         checks = calibrating.recent_checks(state)
         return self._job.summary(
-            self._feed, self._board, state.nonzero(), state.best_name, checks, **facts
+            self._feed.counts, self._board, state.nonzero(), state.best_name, checks, **facts
         )
 
     def _pass(self, number: int) -> None:
@@ -150,7 +150,7 @@ class Training:
         if self._last is None or 2 * batch.rows >= self._last.rows:
             self._last = batch
         if number == 0:
-            self._feed.count(batch)
+            self._feed.counts.add_batch(batch)
             self._watch.see(batch, learning=True)
             losses = self._board.add(predicted, outcomes, self._job.settings.thread_count)
             tally_losses(self._job.state, losses, weights)

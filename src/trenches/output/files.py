@@ -26,7 +26,7 @@ def check_writable(path: Path) -> None:
     if not path.resolve().parent.is_dir():
         raise OSError(errno.ENOENT, "Its folder does not exist", str(path))
     with _blaming(path):
-        draft = _draft_of(path.resolve())
+        draft = draft_of(path.resolve())
         draft.touch()
         draft.unlink()
 
@@ -45,7 +45,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield device
         return
     target = path.resolve()
-    draft = _draft_of(target)
+    draft = draft_of(target)
     try:
         with _blaming(path, draft):
             with draft.open("xb") as file:
@@ -75,7 +75,7 @@ def _is_device(path: Path) -> bool:
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
-def _draft_of(path: Path) -> Path:
+def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
 
 

@@ -15,7 +15,8 @@ from trenches.readers.tables import blocks_of, column_names, rows_in_block
 _SMALL_DICTIONARY_BYTES = 2**17
 
 
-def read_parquet(path: Path) -> Iterator[Block]:
+def read_parquet(path: Path, group: int | None = None) -> Iterator[Block]:
+    """All of it, or one row group."""
     try:
         metadata = pq.read_metadata(path)
         with pq.ParquetFile(
@@ -28,10 +29,12 @@ def read_parquet(path: Path) -> Iterator[Block]:
         ) as file:
             index = _range_index(file.schema_arrow, metadata.num_rows)
             header = Header([*column_names(file.schema_arrow), *index], str(path))
-            batches = file.iter_batches(rows_in_block(len(header.names)), use_threads=False)
+            before = sum(metadata.row_group(each).num_rows for each in range(group or 0))
+            groups = None if group is None else [group]
+            batches = file.iter_batches(rows_in_block(len(header.names)), groups, use_threads=False)
             for name, values in index.items():
-                batches = _with_range(batches, name, values)
-            yield from blocks_of(batches, header, metadata.num_rows)
+                batches = _with_range(batches, name, values[before:])
+            yield from blocks_of(batches, header, metadata.num_rows, before)
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"{path}: cannot be read as Parquet: {error}") from None
 

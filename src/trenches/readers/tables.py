@@ -16,9 +16,9 @@ def rows_in_block(columns: int) -> int:
 
 
 def blocks_of(
-    batches: Iterable[pa.RecordBatch], header: Header, total_rows: int | None
+    batches: Iterable[pa.RecordBatch], header: Header, total_rows: int | None, done: int = 0
 ) -> Iterator[Block]:
-    done, step = 0, rows_in_block(len(header.names))
+    step = rows_in_block(len(header.names))
     for batch in batches:
         for start in range(0, batch.num_rows, step):
             piece = batch.slice(start, step)

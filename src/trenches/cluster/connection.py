@@ -1,0 +1,47 @@
+"""The user's Ray cluster, or a local Ray that keeps to loopback. Import Ray only through this."""
+
+import contextlib
+import importlib
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from typing import Any
+
+from trenches.errors import TrenchesError, missing_extra
+
+_LOCAL = {"include_dashboard": False, "num_cpus": 0, "num_gpus": 0, "object_store_memory": 2**29}
+
+
+def import_ray(address: str | None) -> Any:
+    """It reads these variables as it is imported."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+    os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
+    if address is None:  # Despite its name, this is what keeps Ray on loopback on Linux too.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    with missing_extra("cluster"):
+        return importlib.import_module("ray")
+
+
+@contextlib.contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    from unittest import mock
+
+    ray = import_ray(address)
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    options = {} if address else _LOCAL
+    try:
+        # Even with its dashboard and usage reports off, Ray starts a process for them, which asks
+        # the clouds' metadata addresses where it is running.
+        with mock.patch("ray._private.node.Node.start_api_server"):
+            ray.init(
+                address or "local", logging_level=logging.ERROR, log_to_driver=False, **options
+            )
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise TrenchesError(f"Cannot start or reach Ray: {error}") from None
+    signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put in its own, which would not save.
+    try:
+        yield
+    finally:
+        ray.shutdown()

@@ -1,0 +1,164 @@
+"""Holds the state of one range of keys."""
+
+import os
+import resource
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import ray
+
+from trenches.cluster.merging import merged
+from trenches.cluster.ranges import Ranges
+from trenches.engine.bundle import Bundle
+from trenches.engine.variants import Engine
+from trenches.features.keys import INTERCEPT
+from trenches.jit import draws
+from trenches.model import container
+from trenches.settings import Settings
+
+
+class Usage(NamedTuple):
+    """Of one process."""
+
+    node: str
+    seconds: float
+    peak_bytes: int
+
+    @classmethod
+    def now(cls) -> "Usage":
+        return cls(
+            ray.util.get_node_ip_address(),
+            time.process_time(),
+            1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+        )
+
+
+class Holdings(NamedTuple):
+    features: int
+    table_bytes: int
+    nonzero: list[int]
+    usage: Usage
+
+
+def read_state(bundle: Bundle, slots: np.ndarray) -> np.ndarray:
+    """By learner, its coefficient or its n, and slot."""
+    column = bundle.table.column
+    return np.array([[column(name)[slots] for name, _ in each.layout] for each in bundle.learners])
+
+
+def write_state(bundle: Bundle, slots: np.ndarray, state: np.ndarray) -> None:
+    for learner, pair in zip(bundle.learners, state, strict=True):
+        for (name, _), values in zip(learner.layout, pair, strict=True):
+            bundle.table.column(name)[slots] = values
+
+
+class Shard:
+    def __init__(self, settings: Settings, number: int, count: int) -> None:
+        self._settings, self._number, self._ranges = settings, number, Ranges(count)
+        self._engine = Engine.learning(settings)
+        self._pulled: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._saved: Bundle | None = None
+
+    @property
+    def _bundle(self) -> Bundle:
+        return self._engine.bundles[0]
+
+    def load(self, path: Path) -> None:
+        first, last = self._ranges.bounds(self._number)
+        with path.open("rb") as file:
+            reader = container.Reader(file, str(path))
+            (stored,) = reader.manifest["tables"]
+            expected = int(1.02 * stored["features"] / self._ranges.count) + 1000
+            self._engine = Engine.learning(self._settings, [expected])
+            entries = [
+                entry
+                for entry in stored["state"]
+                if int(entry["first_key"], 16) <= last and first <= int(entry["last_key"], 16)
+            ]
+            for chunk in reader.chunks(entries):
+                own = self._ranges.owners(chunk["key"]) == self._number
+                keys = self._ranges.stretched(chunk["key"][own], self._number)
+                self._bundle.table.insert(
+                    {name: v[own] for name, v in chunk.items()} | {"key": keys}
+                )
+                self._tally(self._have_weights(self._bundle.table.find(keys)))
+
+    def pull(
+        self, worker: int, keys: np.ndarray, sightings: np.ndarray | None, row: int
+    ) -> tuple[np.ndarray | None, np.ndarray]:
+        """Which keys are admitted, if not all, and their state. Inclusion needs the `sightings`."""
+        own = self._ranges.stretched(keys, self._number)
+        if sightings is None:
+            slots, admitted = self._bundle.table.admit(own), None
+        else:
+            self._include(own, keys == INTERCEPT, sightings, row)
+            slots = self._bundle.table.find(own)
+            admitted = slots != 0
+            own, slots = own[admitted], slots[admitted]
+        self._pulled[worker] = own, read_state(self._bundle, slots.astype(np.intp))
+        return admitted, self._pulled[worker][1]
+
+    def _include(
+        self, keys: np.ndarray, always: np.ndarray, sightings: np.ndarray, row: int
+    ) -> None:
+        table, bloom = self._bundle.table, self._bundle.bloom
+        amount = float(str(self._settings.inclusion).partition(":")[2])
+        if bloom:
+            table.admit(keys.repeat(np.minimum(sightings, int(amount) + 1)), None, bloom)
+        else:
+            drawn = draws.for_keys(draws.salt_of(self._settings.seed, f"inclusion {row}"), keys)
+            always = always | (drawn < 1 - (1 - amount) ** sightings)
+        table.admit(keys[always])
+
+    def push(self, worker: int, pushed: np.ndarray, features_in_row: float) -> np.ndarray:
+        """Returns the keys that have gained a weight, for the worker to name."""
+        (keys, pulled), bundle = self._pulled.pop(worker), self._bundle
+        slots = bundle.table.find(keys)
+        had, places = self._have_weights(slots), slots.astype(np.intp)
+        state, workers = pushed.copy(), self._ranges.count
+        for n, (learner, now) in enumerate(
+            zip(bundle.learners, read_state(bundle, places), strict=True)
+        ):
+            raced = np.flatnonzero((now != pulled[n]).any(axis=0))
+            pairs = now[:, raced], pulled[n][:, raced], pushed[n][:, raced]
+            state[n][:, raced] = merged(*pairs, learner.settings, workers, features_in_row)
+        write_state(bundle, places, state)
+        has = self._have_weights(slots)
+        self._tally(has.astype(np.int8) - had)
+        return self._ranges.restored(keys[(has & ~had).any(axis=0)], self._number)
+
+    def _have_weights(self, slots: np.ndarray) -> np.ndarray:
+        bundle = self._bundle
+        return np.array([each.read(bundle.table, slots, None) != 0 for each in bundle.learners])
+
+    def _tally(self, changes: np.ndarray) -> None:
+        self._bundle.restore_tallies((self._bundle.tallies + changes.sum(axis=1)).tolist())
+
+    def holdings(self) -> Holdings:
+        nonzero = [self._engine.nonzero(v) for v in range(len(self._settings.of_variants))]
+        return Holdings(self._engine.size, self._engine.nbytes, nonzero, Usage.now())
+
+    def prepare(self, variant: int | None) -> tuple[int, int, list[int]]:
+        """The bytes, features and tallies that `save` will write, of one variant or of all."""
+        self._saved = bundle = (
+            self._bundle if variant is None else self._engine.only(variant).bundles[0]
+        )
+        width = sum(kind.itemsize for kind in bundle.table.column_types.values())
+        return width * bundle.table.size, bundle.table.size, bundle.tallies
+
+    def save(self, draft: Path, offset: int) -> list[dict[str, Any]]:
+        """Write its chunks into their place in the model file, while the other shards write theirs."""
+        assert self._saved is not None
+        table, self._saved, entries = self._saved.table, None, []
+        with draft.open("r+b") as file:
+            writer = container.Writer(file, offset)
+            for _, slots in table.ranges():
+                columns = {name: table.column(name)[slots] for name in table.column_types}
+                if len(keys := self._ranges.restored(columns["key"], self._number)):
+                    span = {"first_key": f"{keys[0]:016x}", "last_key": f"{keys[-1]:016x}"}
+                    entries.append(span | writer.chunk(columns | {"key": keys}))
+            file.flush()
+            os.fsync(file.fileno())
+        return entries

@@ -1,0 +1,241 @@
+"""Hands out parts in order, gathers the metrics, and goes back to a checkpoint when an actor dies.
+
+A checkpoint is a barrier: no part is handed out until those in hand are done and the shards have
+saved. So it holds a prefix of the input, exactly.
+"""
+
+import contextlib
+import copy
+import dataclasses
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+
+from trenches.cluster.connection import connected
+from trenches.cluster.crew import Crew
+from trenches.cluster.merging import obstacles
+from trenches.cluster.parts import WHOLE, Part, parts_of
+from trenches.cluster.worker import Step
+from trenches.errors import DataError, SettingsError, TrenchesError, listed
+from trenches.features.schema import Column
+from trenches.metrics.losses import log_losses
+from trenches.metrics.scoreboard import Scoreboard
+from trenches.model import calibrating
+from trenches.model.feed import RowCounts
+from trenches.model.history import LearnedFile
+from trenches.model.job import Job
+from trenches.model.resuming import Resumption
+from trenches.model.summary import Summary
+from trenches.model.training import tally_losses
+from trenches.notices import Notices
+from trenches.output.files import draft_of
+from trenches.readers.sources import File
+from trenches.settings.combinations import cautions
+
+_SECONDS_BETWEEN_CHECKPOINTS = 60
+_SHARE_OF_TIME_SAVING = 0.1
+_MOST_FAILURES = 3
+
+
+@dataclasses.dataclass
+class _Position:
+    """With the model's history, all that a checkpoint must bring back."""
+
+    board: Scoreboard
+    counts: RowCounts
+    parts: int = 0
+    bytes_moved: int = 0
+
+
+class ClusterTraining:
+    def __init__(
+        self,
+        job: Job,
+        workers: int,
+        address: str | None,
+        relearn: bool,
+        resumed: Path | None,
+        output: Path | None,
+    ) -> None:
+        """The job's state has no table: that of the `resumed` model goes straight to the shards."""
+        job.state.check_can_learn()
+        for reason in obstacles(job.settings):
+            raise SettingsError(f"With --workers: {reason}.")
+        if not all(isinstance(source, File) for source in job.sources):
+            raise SettingsError("Each worker opens the input for itself, so it cannot be a stream.")
+        if job.settings.checkpoint_every and output is None:
+            raise SettingsError("checkpoint_every needs a file to save to: give -o.")
+        for caution in cautions(job.settings) if job.state.schema is None else ():
+            job.notices.warn(caution)
+        self._job, self._workers, self._address, self._output = job, workers, address, output
+        self._saved_at, self._scratch = resumed, draft_of((output or Path("trenches")).resolve())
+        self._parts, self._sliced = self._planned(relearn)
+        self._at = _Position(Scoreboard(len(job.settings.of_variants)), RowCounts())
+        self._progress, self._interrupted, self.passes_done = job.progress(), False, 0
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+
+    def _planned(self, relearn: bool) -> tuple[list[tuple[Part, str]], list[Column]]:
+        """Each part with its file's name in the history. The first rows settle the schema."""
+        job, state = self._job, self._job.state
+        resumption = Resumption(state.history, job.sources, relearn, job.notices)
+        binder = job.binder(True, calibrating.settled_column(state), learns=True)
+        parts: list[tuple[Part, str]] = []
+        for source in resumption.sources:
+            assert isinstance(source, File)
+            first = next(binder.bind(source.blocks(binder.request)), None)
+            if first is None and source.folder is None:
+                raise DataError(f"{source.name}: there are no rows in it.")
+            if first is not None:
+                entry = resumption.entry(source)
+                own = parts_of(source, binder.request, entry.rows, entry.cursor)
+                parts += [(part, entry.name) for part in own]
+        state.schema = binder.schema
+        if state.schema is None:
+            raise DataError("There are no rows in the input.")
+        if waiting := [state.schema.columns[place].name for place in state.schema.unsettled]:
+            job.notices.warn(
+                f"No file begins with a value of {listed(waiting)}, so workers ignore that."
+            )
+        return parts, list(binder.slicings.columns.values())
+
+    def run(self, keeps_best: bool) -> Summary:
+        """It also saves the model."""
+        self._restore_point, self._failures = self._snapshot(), 0
+        with connected(self._address), contextlib.closing(self._progress):
+            try:
+                while True:
+                    crew = Crew(self._job.state, self._sliced, self._workers)
+                    try:
+                        return self._attempt(crew, keeps_best)
+                    except ray.exceptions.RayError as error:
+                        self._go_back(error)
+                    finally:
+                        crew.dismiss()
+            finally:
+                self._scratch.unlink(missing_ok=True)
+
+    def _snapshot(self) -> Any:
+        return copy.deepcopy((self._at, self._job.state.history, self._job.state.recent))
+
+    def _go_back(self, error: Exception) -> None:
+        cause = getattr(error, "cause", None)
+        if isinstance(cause, TrenchesError | OSError) and not isinstance(
+            cause, ray.exceptions.RayError
+        ):
+            raise cause from None
+        self._failures += 1
+        if self._failures > _MOST_FAILURES:
+            raise TrenchesError(f"Workers or shards keep dying: {error}")
+        state = self._job.state
+        self._at, state.history, state.recent = copy.deepcopy(self._restore_point)
+        self._job.notices.warn(
+            f"A worker or a shard died. Going back to row {self._at.counts.rows:,}.",
+            about=str(time.time()),
+        )
+
+    def _attempt(self, crew: Crew, keeps_best: bool) -> Summary:
+        state, settings = self._job.state, self._job.settings
+        if self._saved_at:
+            crew.load(self._saved_at)
+        total, pause = len(self._parts) * settings.passes, float(_SECONDS_BETWEEN_CHECKPOINTS)
+        while True:
+            self._learn_until(crew, total, time.monotonic() + pause)
+            calibrating.refit(state, self._job.notices)
+            if self._at.parts == total or self._interrupted:
+                break
+            started = time.monotonic()
+            path = self._output if settings.checkpoint_every and self._output else self._scratch
+            crew.save(state, path)
+            self._saved_at, self._restore_point, self._failures = path, self._snapshot(), 0
+            pause = max(pause, (time.monotonic() - started) / _SHARE_OF_TIME_SAVING)
+        self.passes_done = self._at.parts // max(1, len(self._parts))
+        is_cut_short, holdings, usage = self._at.parts < total, crew.holdings(), crew.usage()
+        if self._output:
+            crew.save(state, self._output, state.best if keeps_best and not is_cut_short else None)
+        nonzero = dict(
+            zip(
+                settings.of_variants, np.sum([h.nonzero for h in holdings], 0).tolist(), strict=True
+            )
+        )
+        checks = calibrating.recent_checks(state)
+        return dataclasses.replace(
+            self._job.summary(self._at.counts, self._at.board, nonzero, state.best_name, checks),
+            features=sum(each.features for each in holdings),
+            table_bytes=sum(each.table_bytes for each in holdings),
+            is_progressive=True,
+            interrupted=is_cut_short,
+            cluster={
+                "bytes_moved": self._at.bytes_moved,
+                "workers": [each._asdict() for each in usage],
+                "shards": [
+                    each.usage._asdict() | {"table_bytes": each.table_bytes} for each in holdings
+                ],
+            },
+        )
+
+    def _learn_until(self, crew: Crew, total: int, deadline: float) -> None:
+        at, history = self._at, self._job.state.history
+        last_row = history.rows_read + (self._job.settings.checkpoint_every or np.inf)
+        idle, busy = list(crew.workers), {}
+
+        def ask(worker: Any, number: int, is_new: bool) -> None:
+            part = self._parts[number % len(self._parts)][0]
+            busy[worker.step.remote(part, is_new, history.rows)] = worker, number
+
+        while True:
+            is_due = (
+                self._interrupted or history.rows_read >= last_row or time.monotonic() > deadline
+            )
+            while idle and at.parts < total and not is_due:
+                ask(idle.pop(), at.parts, is_new=True)
+                at.parts += 1
+            if not busy:
+                return
+            for done in ray.wait(list(busy), timeout=1)[0]:
+                (worker, number), answer = busy.pop(done), ray.get(done)
+                if isinstance(answer, Exception):
+                    raise answer
+                if isinstance(answer, Notices):
+                    self._finish(number, answer)
+                    idle.append(worker)
+                else:
+                    ask(worker, number, is_new=False)
+                    self._take(number, answer, total)
+
+    def _entry(self, number: int) -> LearnedFile:
+        name = self._parts[number][1]
+        return next(each for each in reversed(self._job.state.history.files) if each.name == name)
+
+    def _take(self, number: int, step: Step, total: int) -> None:
+        state, outcomes = self._job.state, step.outcomes
+        predicted, rows = state.probabilities(step.log_odds), len(outcomes.labels)
+        state.history.rows += rows
+        state.history.rows_read += step.rows_read
+        self._at.bytes_moved += step.bytes_moved
+        if step.named:
+            state.names.add_texts(*step.named)
+        calibrating.follow(state, predicted, outcomes, self._job.notices)
+        if number < len(self._parts):
+            self._entry(number).rows += step.rows_read
+            self._at.counts.add(step.rows_read, rows, step.dropped, step.fault)
+            losses = self._at.board.add(predicted, outcomes)
+            tally_losses(state, losses, outcomes.weights)
+        else:
+            losses = log_losses(predicted[:1], outcomes.labels)
+        self._progress.advance(rows, (number + 0.5) / total, losses[0], outcomes.weights)
+
+    def _finish(self, number: int, notices: Notices) -> None:
+        for text in notices.notes:
+            self._job.notices.note(text)
+        for text in notices.warnings:  # Each part would say much the same.
+            self._job.notices.warn(text, about=re.sub(r"[\d,.]+", "", text))
+        if number < len(self._parts):
+            part, entry = self._parts[number][0], self._entry(number)
+            entry.finished |= part.is_last
+            entry.cursor = 0 if part.unit == WHOLE else max(entry.cursor, part.stop)
