@@ -92,6 +92,19 @@ def test_any_line_gives_the_features_that_were_written(features):
     assert sorted(found) == sorted((f"{s}^{n}", v) for (s, n), v in expected.items() if v)
 
 
+@given(st.lists(st.tuples(words, st.sampled_from([" ", " ", " ", "  ", "\t"])), max_size=40))
+def test_a_run_of_bare_words_is_the_same_as_words_of_value_one(run):
+    def line(value):
+        features = "".join(f"{word}{value}{blank}" for word, blank in run)
+        return f"1 |s:2 {features}|t {features}"
+
+    # Written both ways, a feature gets one weight only if it has one key.
+    models = [trenches.Model(l1=0, format="vw") for _ in range(2)]
+    for model, value in zip(models, ["", ":1"], strict=True):
+        model.learn(write("a.txt", f"{line(value)}\n{line(':1')}\n"))
+    assert models[0].weights().equals(models[1].weights())
+
+
 @pytest.mark.parametrize(
     ("form", "line", "message"),
     [

@@ -49,9 +49,10 @@ class SparseText:
         longest = int(sizes.max(initial=0))
         features = Features.empty(rows, int(sizes.sum()) // 2 + 2 * rows, valued=True, traced=True)
         stops = pooled(longest + sparse_kernels.SPARE_STOPS, np.int32)
+        tails = pooled(len(stops), np.uint64)
         seen = np.full(max(4096, 1 << longest.bit_length()), -1, np.int32)
         has_values, has_repeats = sparse_kernels.parse_features(
-            grid, self._form, self._spaces, self._intercept, stops, seen, features, problems
+            grid, self._form, self._spaces, self._intercept, stops, tails, seen, features, problems
         )
         faults.add(problems[:, 0] != 0, lambda row: self._describe(block, row, *problems[row]))
         features = features.trimmed() if has_values else features._replace(values=None).trimmed()

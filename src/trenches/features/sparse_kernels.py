@@ -12,8 +12,15 @@ from trenches.features.cell_kernels import parse_label
 from trenches.features.numbers import parse_number
 from trenches.features.rows import INTERCEPT_SIGNAL, Features
 from trenches.jit import inline, kernel, outline
-from trenches.jit.hashing import hash_text
-from trenches.jit.machine import count_ones, load_byte, match_64_bytes, signed, trailing_zeros
+from trenches.jit.hashing import hash_text, hash_two_words
+from trenches.jit.machine import (
+    count_ones,
+    load_byte,
+    load_word,
+    match_64_bytes,
+    signed,
+    trailing_zeros,
+)
 from trenches.jit.text import MINUS, PLUS, POINT, SPACE, TAB, ZERO, Grid, is_digit, trimmed
 from trenches.readers.lines import BAR, BODY, COLON, HEAD, word_end
 
@@ -96,6 +103,30 @@ def _is_repeat(keys: np.ndarray, at: int, first: int, seen: np.ndarray) -> bool:
     return False
 
 
+@outline
+def _add_plain_words(
+    data: np.ndarray,
+    start: int,
+    stops: np.ndarray,
+    stop: int,
+    seed: uint64,
+    keys: np.ndarray,
+    origins: np.ndarray,
+    tails: np.ndarray,
+) -> int:
+    """Hash words while each is a short, bare name that one space follows. Returns how many."""
+    count, stop = uint64(0), min(stop, len(data) - 2 * 8)
+    while True:
+        end = signed(stops[count])
+        if end >= stop or not 0 < end - start <= 2 * 8 or load_byte(data, end) != SPACE:
+            break
+        keys[count], tails[count] = load_word(data, start), load_word(data, start + 8)
+        origins[count], start, count = start, end + 1, count + uint64(1)
+    for i in range(count):
+        keys[i] = hash_two_words(seed, keys[i], tails[i], stops[i] - origins[i])
+    return signed(count)
+
+
 @kernel
 def parse_features(
     grid: Grid,
@@ -103,6 +134,7 @@ def parse_features(
     spaces: Namespaces,
     intercept: bool,
     stops: np.ndarray,
+    tails: np.ndarray,
     seen: np.ndarray,
     out: Features,
     problems: np.ndarray,
@@ -130,7 +162,8 @@ def parse_features(
                 end = signed(stops[uint64(turn)])
             colons, opens, value = turn - earlier, after_bar, scale
             following, turn, after_bar = end + 1, turn + 1, end < stop and data[uint64(end)] == BAR
-            if not (opens or colons or form) and start < end:
+            is_plain = not (opens or colons or form) and start < end
+            if is_plain:
                 key = hash_text(seed, data, start, end)
             elif not opens and start == end:
                 continue
@@ -164,8 +197,21 @@ def parse_features(
             out.keys[place], out.signals[place], out.origins[place] = key, signal, start
             if has_values:
                 out.values[place] = value
-            has_repeats |= _is_repeat(out.keys, at, first, seen)
             at += 1
+            if is_plain and not after_bar and following < stop:
+                # More such words are likely, and are hashed together.
+                keys, origins = out.keys[at:], out.origins[at:]
+                count = _add_plain_words(
+                    data, following, stops[turn:], stop, seed, keys, origins, tails
+                )
+                for i in range(uint64(at), uint64(at + count)):
+                    out.signals[i] = signal
+                    if has_values:
+                        out.values[i] = value
+                at, turn = at + count, turn + count
+                following = stops[turn - 1] + 1
+        for i in range(first, at):
+            has_repeats |= _is_repeat(out.keys, i, first, seen)
         out.offsets[row + 1] = at
     return has_values, has_repeats
 

@@ -49,6 +49,14 @@ def hash_short(seed: uint64, word: uint64, length: int) -> uint64:
 
 
 @inline
+def hash_two_words(seed: uint64, head: uint64, tail: uint64, length: int) -> uint64:
+    """`hash_text` of the first 1 to 16 bytes of two words. Loops over it are vectorised."""
+    state = seed + uint64(length) * GOLDEN
+    state, last = (mix(state ^ head), tail) if length > 8 else (state, head)
+    return as_key(mix(state ^ (last & (~uint64(0) >> uint64(-8 * length & 63)))))
+
+
+@inline
 def hash_text(seed: uint64, data: np.ndarray, start: int, stop: int) -> uint64:
     state = seed + uint64(stop - start) * GOLDEN
     while stop - start > 8:
