@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
+from trenches.features import canonical
 from trenches.features import keys as key_of
-from trenches.features.cell_kernels import hash_stretch
 from trenches.features.rows import INTERCEPT_SIGNAL, Features
 from trenches.jit import inline, kernel
-from trenches.jit.machine import unsigned
+from trenches.jit.machine import load_word, prefetch, unsigned
 from trenches.jit.text import Grid
 
+_CELLS_IN_TILE = 1024
 _STAMP = uint64(32)
 
 
@@ -30,38 +31,101 @@ class Plan(NamedTuple):
     intercept: bool
 
 
+class Tile(NamedTuple):
+    """The cells of a few rows, row after row. It stays in the first-level cache."""
+
+    height: int
+    keys: np.ndarray
+    lengths: np.ndarray
+    seeds: np.ndarray
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Tile":
+        rows = max(8, _CELLS_IN_TILE // max(1, len(plan.seeds)))
+        seeds = np.tile(plan.seeds, rows)
+        return cls(rows, np.empty_like(seeds), np.empty(len(seeds), np.int64), seeds)
+
+
+@inline
+def _load_cells(plan: Plan, grid: Grid, first: int, count: int, tile: Tile) -> None:
+    """Each cell's first eight bytes and its length, which is -1 if they cannot be loaded."""
+    last_word, at = len(grid.data) - 8, uint64(0)
+    for row in range(first, first + count):
+        place = grid.firsts[uint64(row)]
+        for column in plan.grid_columns:
+            length = 0
+            if column >= 0:
+                start = grid.bounds[uint64(place + column)] + grid.gap
+                length = grid.bounds[uint64(place + column + 1)] - start
+                if start <= last_word:
+                    tile.keys[at] = load_word(grid.data, start)
+                else:
+                    length = -1
+            tile.lengths[at] = length
+            at += uint64(1)
+
+
+@inline
+def _hash_grid(
+    plan: Plan, grid: Grid, first: int, count: int, tile: Tile, oddities: np.ndarray
+) -> None:
+    """Hash all cells as if they were short and plain, then the others again."""
+    _load_cells(plan, grid, first, count, tile)
+    columns, all_right = len(plan.signals), True
+    for at in range(uint64(count * columns)):
+        tile.keys[at], is_right = canonical.short_key(
+            tile.seeds[at], tile.keys[at], tile.lengths[at]
+        )
+        tile.lengths[at] = is_right - 1
+        all_right &= is_right
+    for row in range(0 if all_right else count):
+        for i in range(columns):
+            at = uint64(row * columns + i)
+            if tile.lengths[at] < 0:
+                start, stop = grid.span(first + row, plan.grid_columns[i])
+                tile.keys[at], form = canonical.category_key(
+                    plan.seeds[i], grid.data, start, stop, plan.in_numbers[i]
+                )
+                if form >= canonical.FRACTION:
+                    oddities[i, form - canonical.FRACTION] += 1
+
+
+@inline
+def _copy_ready(plan: Plan, keys: np.ndarray, first: int, count: int, tile: Tile) -> None:
+    columns = len(plan.signals)
+    for i in range(columns):
+        if plan.grid_columns[i] < 0:
+            ready = keys[plan.key_rows[i]]
+            for row in range(0, count, 8):  # The processor cannot follow so many streams.
+                prefetch(ready, 8 * (first + count + row))
+            for row in range(count):
+                tile.keys[uint64(row * columns + i)] = ready[uint64(first + row)]
+
+
 @kernel
 def assemble(
     plan: Plan,
     grid: Grid | None,
     keys: np.ndarray,
     numbers: np.ndarray | None,
-    tile: np.ndarray,
-    lengths: np.ndarray,
+    tile: Tile,
     oddities: np.ndarray,
     out: Features,
 ) -> None:
-    """Rows from columns, as many rows at a time as fit the `tile`, which stays in the cache."""
-    rows, at = len(out.offsets) - 1, uint64(0)
-    for first in range(0, rows, tile.shape[1]):
-        count = min(tile.shape[1], rows - first)
-        for i in range(len(plan.signals)):
-            if plan.grid_columns[i] < 0:
-                ready = keys[plan.key_rows[i]][first:]
-                for row in range(count):
-                    tile[i, row] = ready[row]
-            elif grid is not None:
-                column, seed, in_numbers = plan.grid_columns[i], plan.seeds[i], plan.in_numbers[i]
-                hash_stretch(
-                    grid, column, first, seed, in_numbers, tile[i][:count], oddities[i], lengths
-                )
+    """Rows from columns, a tile at a time. Counts each column's FRACTION and INEXACT cells."""
+    rows, columns, at = len(out.offsets) - 1, len(plan.signals), uint64(0)
+    for first in range(0, rows, tile.height):
+        count = min(tile.height, rows - first)
+        if grid is not None:
+            _hash_grid(plan, grid, first, count, tile, oddities)
+        _copy_ready(plan, keys, first, count, tile)
         for row in range(count):
             out.keys[at], out.signals[at] = key_of.INTERCEPT, INTERCEPT_SIGNAL
             if numbers is not None:
                 out.values[at] = 1.0
             at += uint64(plan.intercept)
-            for i in range(len(plan.signals)):
-                key = tile[i, row]
+            for i in range(columns):
+                key = tile.keys[uint64(row * columns + i)]
                 out.keys[at], out.signals[at] = key, plan.signals[i]
                 if numbers is not None:
                     place = plan.number_rows[i]

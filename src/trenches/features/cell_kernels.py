@@ -8,8 +8,9 @@ from numpy import uint64
 from trenches.features import canonical, keys
 from trenches.features.numbers import lower_word, parse_number
 from trenches.jit import inline, kernel
+from trenches.jit.hashing import short_word
 from trenches.jit.machine import load_byte, load_word
-from trenches.jit.text import PLUS, POINT, ZERO, Grid, copy_bytes, trimmed, word
+from trenches.jit.text import MINUS, PLUS, POINT, ZERO, Grid, copy_bytes, trimmed, word
 
 # What a cell says about its column.
 EMPTY, NULL_WORD, INTEGER, FRACTION, BARE_EXPONENT, TEXT = range(6)
@@ -17,16 +18,17 @@ NOT_A_NUMBER = math.inf
 
 _CLICKS, _NON_CLICKS = (word("true"), word("yes")), (word("false"), word("no"))
 _EXPONENT = ord("e")
+_BITS_AT_ONCE = 32
 
 
 @inline
 def _hash_short_cells(
-    grid: Grid, column: int, first: int, seed: uint64, out: np.ndarray, lengths: np.ndarray
+    grid: Grid, first: int, seed: uint64, out: np.ndarray, lengths: np.ndarray
 ) -> bool:
     """Hash a stretch of cells as if all were short and plain. Marks the others with a length of -1."""
     last_word = len(grid.data) - 8
     for i in range(len(out)):
-        start, stop = grid.span(first + i, column)
+        start, stop = grid.span(first + i, 0)
         if start <= last_word:
             out[i], lengths[i] = load_word(grid.data, start), stop - start
         else:
@@ -39,27 +41,6 @@ def _hash_short_cells(
     return all_right
 
 
-@inline
-def hash_stretch(
-    grid: Grid,
-    column: int,
-    first: int,
-    seed: uint64,
-    in_numbers: bool,
-    out: np.ndarray,
-    oddities: np.ndarray,
-    lengths: np.ndarray,
-) -> None:
-    """Hash a column's cells from row `first` on, counting the FRACTION and the INEXACT ones."""
-    if not _hash_short_cells(grid, column, first, seed, out, lengths):
-        for i in range(len(out)):
-            if lengths[i] < 0:
-                start, stop = grid.span(first + i, column)
-                out[i], form = canonical.category_key(seed, grid.data, start, stop, in_numbers)
-                if form >= canonical.FRACTION:
-                    oddities[form - canonical.FRACTION] += 1
-
-
 @kernel
 def hash_cells(
     grid: Grid,
@@ -69,9 +50,17 @@ def hash_cells(
     oddities: np.ndarray,
     lengths: np.ndarray,
 ) -> None:
+    """Hash the first column's cells, counting the FRACTION and the INEXACT ones."""
     for first in range(0, len(out), len(lengths)):
         stretch = out[first : first + len(lengths)]
-        hash_stretch(grid, 0, first, seed, in_numbers, stretch, oddities, lengths)
+        if _hash_short_cells(grid, first, seed, stretch, lengths):
+            continue
+        for i in range(len(stretch)):
+            if lengths[i] < 0:
+                start, stop = grid.span(first + i, 0)
+                stretch[i], form = canonical.category_key(seed, grid.data, start, stop, in_numbers)
+                if form >= canonical.FRACTION:
+                    oddities[form - canonical.FRACTION] += 1
 
 
 @kernel
@@ -96,8 +85,11 @@ def hash_integers(integers: np.ndarray, seed: uint64, out: np.ndarray) -> None:
 
 @kernel
 def clear_nulls(validity: np.ndarray, offset: int, out: np.ndarray) -> None:
-    for row in range(len(out)):
-        out[row] *= uint64((load_byte(validity, (offset + row) >> 3) >> ((offset + row) & 7)) & 1)
+    for first in range(0, len(out), _BITS_AT_ONCE):
+        byte, bit = (offset + first) >> 3, (offset + first) & 7
+        bits = short_word(validity, byte, min(8, len(validity) - byte)) >> uint64(bit)
+        for i in range(uint64(min(_BITS_AT_ONCE, len(out) - first))):
+            out[uint64(first) + i] &= uint64(0) - ((bits >> i) & uint64(1))
 
 
 @kernel
@@ -130,6 +122,8 @@ def parse_label(data: np.ndarray, start: int, stop: int) -> float:
     """1, 0, or NaN for what is no label."""
     if stop - start == 1 and load_byte(data, start) | 1 == ZERO + 1:
         return float(load_byte(data, start) & 1)
+    if stop - start == 2 and load_byte(data, start) == MINUS and data[start + 1] == ZERO + 1:
+        return 0.0
     number, is_number = parse_number(data, start, stop)
     if is_number:
         return max(number, 0.0) + 0.0 if abs(number) == 1 or number == 0 else math.nan

@@ -92,9 +92,8 @@ class TabularHasher:
             if numbers is not None and values is not None:
                 numbers[plan.number_rows[place]] = values
         features = Features.empty(rows, rows * (count + 1) + 1, valued=bool(numeric), traced=False)
-        tile = np.empty((count, min(max(rows, 1), cells.ROWS_IN_CACHE)), np.uint64)
-        oddities, lengths = np.zeros((count, 2), np.int64), np.empty(tile.shape[1], np.int64)
-        assembly.assemble(plan, block.grid, keys, numbers, tile, lengths, oddities, features)
+        tile, oddities = assembly.Tile.of(plan), np.zeros((count, 2), np.int64)
+        assembly.assemble(plan, block.grid, keys, numbers, tile, oddities, features)
         for place in np.flatnonzero(oddities.any(axis=1) & plan.in_numbers):
             assert block.grid is not None
             bound, (fractions, any_inexact) = self._singles[place], oddities[place]

@@ -10,6 +10,8 @@ from trenches.jit import inline, methods
 from trenches.jit.machine import load_byte, match_64_bytes, signed, trailing_zeros, unsigned
 
 TAB, NEWLINE, RETURN, SPACE, QUOTE, PLUS, MINUS, POINT, ZERO = b'\t\n\r "+-.0'
+_COUNTING = np.arange(2**16, dtype=np.int32)
+"""Shared by grids, none of which writes to its `firsts`."""
 
 
 def word(text: str) -> uint64:
@@ -59,7 +61,9 @@ class Grid(NamedTuple):
         """A view of an Arrow string or binary array that has no nulls."""
         _, offsets, data = texts.buffers()
         bounds = np.frombuffer(offsets or bytes(4), np.int32, len(texts) + 1, 4 * texts.offset)
-        return cls(bytes_of(data), read_only(bounds), np.arange(len(texts), dtype=np.int32), 0)
+        rows = len(texts)
+        firsts = _COUNTING[:rows] if rows <= len(_COUNTING) else np.arange(rows, dtype=np.int32)
+        return cls(bytes_of(data), read_only(bounds), firsts, 0)
 
 
 def as_arrow(data: np.ndarray, offsets: np.ndarray) -> pa.Array:

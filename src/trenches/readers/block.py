@@ -86,7 +86,9 @@ class Block:
 
     def in_grid(self, columns: np.ndarray) -> np.ndarray:
         """For each of some columns, whether its cells are those of the grid."""
-        return np.isin(columns, list(self.arrays), invert=True) & (self.grid is not None)
+        if self.grid is None or not self.arrays:
+            return np.full(len(columns), self.grid is not None)
+        return np.isin(columns, list(self.arrays), invert=True)
 
     def select(self, rows: slice | np.ndarray) -> Self:
         grid = self.grid and self.grid.rows(rows)
