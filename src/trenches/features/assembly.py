@@ -80,7 +80,7 @@ def _hash_grid(
         all_right &= is_right
     for row in range(0 if all_right else count):
         for i in range(columns):
-            at = uint64(row * columns + i)
+            at = unsigned(row * columns + i)
             if tile.lengths[at] < 0:
                 start, stop = grid.span(first + row, plan.grid_columns[i])
                 tile.keys[at], form = canonical.category_key(
