@@ -18,7 +18,6 @@ MOST_SLOTS = 2**32 - 1
 STRETCH = 128
 AHEAD = 256
 """How many keys before its turn a slot is prefetched."""
-_LINE = 64
 
 # The places in a search's cursor.
 LOCATED, HOMED, ROOM = range(3)
@@ -75,16 +74,10 @@ def advance(search: Search, wanted: np.ndarray | None, filters: Any) -> bool:
     for i in range(uint64(cursor[HOMED]), uint64(homed)):
         slots[i] = home(keys[i], homes)
     cursor[HOMED] = homed
-    for i in range(homed, homed + STRETCH, _LINE // 8):
-        prefetch(keys, 8 * i)
     count = 0
     for i in range(uint64(start), uint64(stop)):  # Most keys are at home, and cost no branch.
         misses[uint64(count)] = i
         count += load_word(records, slots[i] * width) != keys[i]
-    for miss in range(count):  # So that the probes wait for memory together, not one by one.
-        offset = slots[unsigned(misses[miss])] * width
-        prefetch(records, offset + _LINE)
-        prefetch(records, offset + 2 * _LINE)
     for miss in range(count):
         i = unsigned(misses[miss])
         slot, present = probe(records, signed(slots[i]), keys[i])
@@ -160,13 +153,6 @@ def _swap(records: np.ndarray, first: int, second: int) -> None:
 def repeat_swaps(records: np.ndarray, swaps: np.ndarray) -> None:
     for i in range(len(swaps)):
         _swap(records, swaps[i, 0], swaps[i, 1])
-
-
-@kernel
-def empty_slot_below(records: np.ndarray, slot: int) -> int:
-    while slot > 0 and load_word(records, slot * records.shape[1]):
-        slot -= 1
-    return max(slot, 0)
 
 
 @kernel

@@ -16,9 +16,7 @@ Layout = Sequence[tuple[str, str]]
 _FULLEST = 0.72
 _GROWTH = 1.25
 _SMALLEST = 1024
-_PIECE = 2**16
-_RESERVE = 3.1
-"""How many times its size a plane has in addresses, so that it grows five times in place."""
+_PIECE = 2**18
 _KEYS_IN_RANGE = 2**18
 _PROMOTED_SHARE = 128
 
@@ -53,9 +51,7 @@ class Table:
         self._homes = _SMALLEST
         while self._homes * _FULLEST < expected:
             self._homes = int(self._homes * _GROWTH)
-        length = self._length(self._homes)
-        self._rooms = self._empty_rooms(length)
-        self._planes = [room[:length] for room in self._rooms]
+        self._planes = self._empty_planes(self._homes)
         self._misses = np.empty(probing.STRETCH, np.int64)
         self._cursor = np.empty(3, np.int64)
         self.size = 0
@@ -159,46 +155,24 @@ class Table:
         cursor[probing.ROOM] = room
         return probing.Search(self._planes[0], self._homes, keys, slots, cursor, self._misses)
 
-    def _length(self, homes: int) -> int:
+    def _empty_planes(self, homes: int) -> list[np.ndarray]:
         overflow = 64 + homes // 1024
         if homes + overflow > probing.MOST_SLOTS:
             raise TrenchesError(f"The table is at its limit, with {self.size:,} features.")
-        return homes + overflow
-
-    def _empty_rooms(self, length: int) -> list[np.ndarray]:
-        return [np.zeros((length, record.itemsize), np.uint8) for record in self._types]
-
-    def _rooms_for(self, length: int) -> list[np.ndarray]:
-        """Arrays to hold the planes. Their pages take memory only when they are written."""
-        if length <= len(self._rooms[0]):
-            return self._rooms
-        try:
-            return self._empty_rooms(int(length * _RESERVE))
-        except MemoryError:  # Even addresses may be limited.
-            return self._empty_rooms(length)
+        return [np.zeros((homes + overflow, record.itemsize), np.uint8) for record in self._types]
 
     def _grow(self) -> None:
-        """Move the records to their new homes, from the top down.
+        """Move to a larger table from the top down, freeing each old piece once it has moved.
 
-        That is in place if there is room, since fresh pages cost more than the move. If not, each
-        old piece is freed once it has moved, so the two tables never exist side by side.
+        New pages take memory only when they are written, so the two tables never exist side by side.
         """
         homes = int(self._homes * _GROWTH)
-        length = self._length(homes)
-        rooms = self._rooms_for(length)
-        planes, stop = [room[:length] for room in rooms], len(self._planes[0])
-        while stop:
-            # No key above an empty slot has its home below it, so none lands on one yet to move.
-            start = probing.empty_slot_below(self._rooms[0], stop - _PIECE)
-            pieces = [old[start:stop].copy() for old in self._rooms]
-            for old in self._rooms:
-                if rooms is self._rooms:
-                    old[start:stop] = 0
-                elif start:
+        planes = self._empty_planes(homes)
+        slots = np.empty(_PIECE, np.int64)
+        for start in reversed(range(0, len(self._planes[0]), _PIECE)):
+            probing.claim_slots(self._planes[0][start:], planes[0], homes, slots)
+            for old, new in zip(self._planes, planes, strict=True):
+                probing.move_records(old[start:], new, slots)
+                if start:
                     old.resize((start, old.shape[1]), refcheck=False)
-            slots = np.empty(stop - start, np.int64)
-            probing.claim_slots(pieces[0], planes[0], homes, slots)
-            for piece, plane in zip(pieces, planes, strict=True):
-                probing.move_records(piece, plane, slots)
-            stop = start
-        self._rooms, self._planes, self._homes = rooms, planes, homes
+        self._planes, self._homes = planes, homes
