@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -177,7 +178,9 @@ def two_nodes():
             subprocess.run(["ip", "netns", "delete", name])
 
 
-def test_it_trains_on_two_nodes(logs, two_nodes):
+def test_it_trains_on_two_nodes(logs, two_nodes, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     ray, psutil, nodes = Path(sys.executable).with_name("ray"), peer("psutil"), []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         # With this file, Ray does not ask the clouds' metadata addresses where it is running.
@@ -207,7 +210,8 @@ def test_it_trains_on_two_nodes(logs, two_nodes):
                     nodes.append(
                         subprocess.Popen(command, env=environment, stdout=file, stderr=file)
                     )
-                until(lambda said=said: "block forever" in said.read_text())
+                until(lambda said=said: "block forever" in said.read_text() or nodes[-1].poll())
+                assert nodes[-1].poll() is None, said.read_text()
             found = finish(
                 start(
                     logs[0] / "log.csv",
@@ -219,7 +223,7 @@ def test_it_trains_on_two_nodes(logs, two_nodes):
                 )
             )
         finally:
-            for node in nodes:
+            for node in (each for each in nodes if each.poll() is None):
                 for each in psutil.Process(node.pid).children(recursive=True):
                     with contextlib.suppress(psutil.NoSuchProcess):
                         each.kill()
