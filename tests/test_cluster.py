@@ -179,6 +179,7 @@ def two_nodes():
 
 
 def test_it_trains_on_two_nodes(logs, two_nodes, monkeypatch):
+    monkeypatch.delenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", raising=False)
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     ray, psutil, nodes = Path(sys.executable).with_name("ray"), peer("psutil"), []

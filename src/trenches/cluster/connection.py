@@ -1,5 +1,6 @@
 """The user's Ray cluster, or a local Ray that keeps to loopback. Import Ray only through this."""
 
+import sys
 import contextlib
 import importlib
 import logging
@@ -42,6 +43,7 @@ def connected(address: str | None) -> Iterator[None]:
         raise TrenchesError(f"Cannot start or reach Ray: {error}") from None
     signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put in its own, which would not save.
     try:
-        yield
+        with contextlib.redirect_stdout(sys.stderr):  # Ray prints when an actor dies.
+            yield
     finally:
         ray.shutdown()

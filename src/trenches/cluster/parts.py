@@ -111,9 +111,8 @@ def _between(whole: Part, cuts: list[int]) -> list[Part]:
 def _head(whole: Part, magic: bytes, request: Request) -> bytes | None:
     """None unless the first rows are each one line, and lines end in a newline."""
     first = next(replace(whole, start=0).blocks(request), None)
-    is_cut_alike = not request.settings.encoding.startswith(_WIDE_ENCODINGS) and b"\r" not in magic[
-        :-1
-    ].replace(b"\r\n", b"")
+    is_wide = request.settings.encoding.startswith(_WIDE_ENCODINGS)
+    is_cut_alike = not is_wide and not re.search(rb"\r[^\n]", magic)
     if (
         first is None
         or first.unit != "line"
