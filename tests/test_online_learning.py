@@ -2,6 +2,7 @@ import contextlib
 import json
 import random
 import resource
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -13,8 +14,11 @@ from helpers import ADS
 from servers import until
 
 import trenches
+from trenches.features.dicts import DictHasher
+from trenches.model import file
 from trenches.serve import log as log_module
-from trenches.serve.log import Log
+from trenches.serve.joined import JoinedFile
+from trenches.serve.log import Log, StorageError
 
 
 @pytest.fixture
@@ -142,3 +146,62 @@ def test_a_full_disk_gives_503_and_predictions_go_on(serve, model):
     server.drained()
     until(lambda: not server.status()["problems"])
     assert [(row["country"], row["click"]) for row in joined_rows()] == [("FR", 1), ("DE", 0)]
+
+
+def test_rows_that_clash_only_together_are_all_learned(serve, model):
+    server = serve("m", "--learn", "--state=s", "--wait=0s")
+    twice = server.show("twice", status=422, country="", Country="FR")
+    assert twice["detail"][0]["loc"] == ["body", "impressions", 0, "row", "Country"]
+    assert server.stop() == 0
+    # As three requests leave it: too many keys for one table, and a row that none should hold.
+    log = Log(Path("s/log.sqlite"), 0, 99, 99)
+    rows = [{f"{side}{n}": 1 for n in range(10_001)} for side in "ab"] + [{"w": -1}]
+    log.add_impressions([(str(n), json.dumps(row).encode()) for n, row in enumerate(rows)])
+    log.close()
+    server.start()
+    until(lambda: "passed over" in server.said or server.process.poll() is not None)
+    assert server.stop() == 0
+    assert file.load(Path("s/checkpoint.model"))[0].history.rows == 5002
+
+
+def test_the_server_goes_on_when_it_cannot_publish_or_speak(serve, model):
+    Path("out").mkdir()
+    flags = "--learn", "--state=s", "--wait=0s", "--save-every=0", "--publish=out/p"
+    server = serve("m", *flags)
+    shutil.rmtree("out")
+    server.show("a", country="FR")
+    until(lambda: server.status()["problems"])
+    assert file.load(Path("s/checkpoint.model"))[0].history.served[0] == 1
+    limit = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, -1))
+    server.post("predict", rows=[{"unheard of": 1}])  # It draws a note on standard error.
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limit)
+    Path("out").mkdir()
+    until(lambda: not server.status()["problems"])
+    assert trenches.load("out/p").predict([{"country": "FR"}]) == pytest.approx(
+        trenches.load("s/checkpoint.model").predict([{"country": "FR"}])
+    )
+
+
+def test_a_joined_file_that_moves_repeats_no_row(model, monkeypatch):
+    log, schema = Log(Path("log"), 1, 1, 9), file.load(Path("m"))[0].trained_schema
+    joined, rows = JoinedFile(Path("old.jsonl"), log, schema), [{"ad": "a"}, {"ad": "b"}]
+    joined.keep(rows[:1], [0], 0)
+
+    def full():
+        raise StorageError
+
+    with monkeypatch.context() as patch, pytest.raises(StorageError):
+        patch.setattr(log, "transaction", full)
+        joined.keep(rows[1:], [0], 1)
+    Path("old.jsonl").rename("j.jsonl")
+    assert [row["ad"] for row in joined_rows()] == ["a"]
+    JoinedFile(Path("j.jsonl"), log, schema).keep(rows, [0, 0], 0)
+    assert [row["ad"] for row in joined_rows()] == ["a", "b"]
+
+
+def test_long_keys_are_not_remembered(model):
+    state = file.load(Path("m"))[0]
+    hasher, row = DictHasher(state.schema, state.settings), {"x" * 999: 1, "w" + " " * 999: 1}
+    hasher.accept(row | {"short": 1})
+    hasher.spelled([dict(reversed(row.items()))], learning=False)
+    assert hasher._unused == {"short"}

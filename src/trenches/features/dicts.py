@@ -81,8 +81,14 @@ class DictHasher:
 
     def accept(self, row: Row) -> None:
         """Pass over the row's unknown keys from now on: the encoder has said that they are."""
-        if len(self._unused) < _MOST_SPELLINGS:
-            self._unused.update(k for k in row if folded(str(k)) not in self.schema.known_names)
+        for key in row:
+            if folded(str(key)) not in self.schema.known_names:
+                self._pass_over(key)
+
+    def _pass_over(self, key: Any) -> None:
+        """Within bounds, since a server hears whatever its clients send."""
+        if len(self._unused) < _MOST_SPELLINGS and len(str(key)) <= limits.NAME_BYTES:
+            self._unused.add(key)
 
     def spelled(self, rows: Sequence[Row], learning: bool) -> bytes | None:
         try:
@@ -165,7 +171,7 @@ class DictHasher:
             elif name in self._columns or name not in self.schema.known_names:
                 raise _NotPlainError
             elif name not in self._unsettled:
-                self._unused.add(key)
+                self._pass_over(key)
             elif learning and value is not None:
                 raise _NotPlainError
 

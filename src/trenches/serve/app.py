@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from fastapi import FastAPI, HTTPException, Request, Response
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
@@ -109,11 +109,12 @@ def _add_events(app: FastAPI, source: Source) -> None:
     async def impressions(request: Request) -> Receipt:
         """Rows that were shown. They are on disk when this answers, and safe to send again."""
         log, shown = learner().log, (await bodies.read(request, Impressions)).impressions
+        events = [(str(each.id), to_json(each.row, inf_nan_mode="strings")) for each in shown]
         try:
-            learner().check([each.row for each in shown])
+            # As the learner will read them, with NaN and infinity as texts.
+            learner().check([from_json(row) for _, row in events])
         except BadRowError as bad:
             raise _refusal(bad, "impressions", "row") from None
-        events = [(str(each.id), to_json(each.row, inf_nan_mode="strings")) for each in shown]
         return await _stored(log.add_impressions, events)
 
     @app.post("/v1/clicks", openapi_extra=bodies.described(Clicks), **options)

@@ -10,7 +10,7 @@ from trenches.features.schema import Schema
 from trenches.model.dict_rows import weight_of
 from trenches.readers.block import folded
 from trenches.readers.dicts import Row, as_line
-from trenches.serve.log import Log
+from trenches.serve.log import Log, StorageError
 
 
 class JoinedFile:
@@ -25,21 +25,26 @@ class JoinedFile:
             )
         self._path, self._log, self._schema = path.resolve(), log, schema
         if log.totals.joined[0] != str(self._path):
-            self._record(path.stat().st_size if path.exists() else 0, 0)
+            self._record(path.stat().st_size if path.exists() else 0, log.totals.joined[2])
 
     def keep(self, rows: Sequence[Row], labels: Sequence[int], before: int) -> None:
         """`before` is the number of the impression before these."""
         _, length, written = self._log.totals.joined
         new = list(zip(rows, labels, strict=True))[max(0, written - before) :]
         if new:
-            with self._path.open("ab") as file:
+            text = memoryview("".join(self._line(*each) + "\n" for each in new).encode())
+            with self._path.open("ab", buffering=0) as file:
                 if file.tell() < length:  # It has been moved away, as logs are.
                     self._record(file.tell(), written)
-                file.truncate(min(length, file.tell()))
-                file.write("".join(self._line(*each) + "\n" for each in new).encode())
-                file.flush()
-                os.fsync(file.fileno())
-                self._record(os.fstat(file.fileno()).st_size, before + len(rows))
+                file.truncate(length := min(length, file.tell()))
+                try:
+                    while text:
+                        text = text[file.write(text) :]
+                    os.fsync(file.fileno())
+                    self._record(os.fstat(file.fileno()).st_size, before + len(rows))
+                except (OSError, StorageError):
+                    file.truncate(length)  # A full disk is just when it will be moved away.
+                    raise
 
     def _record(self, length: int, last: int) -> None:
         with self._log.transaction() as totals:

@@ -1,5 +1,6 @@
 """Learns each impression once its window has closed, and saves the model behind it."""
 
+import contextlib
 import dataclasses
 import threading
 import time
@@ -9,6 +10,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from pydantic_core import from_json
 
+from trenches.errors import DataError
+from trenches.features.batch import Batch
 from trenches.features.rows import Targets
 from trenches.metrics.window import Window
 from trenches.model import calibrating, file
@@ -44,6 +47,7 @@ class Learner:
         self._by = calibrating.settled_column(state)
         self._joined = options.joined and JoinedFile(options.joined, self.log, state.trained_schema)
         self._window, self._saved = Window(options.window), state.history.served[0]
+        self._published = self._saved
         self._problems: dict[str, str] = {}
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._run)
         self.has_failed = False
@@ -86,16 +90,17 @@ class Learner:
                 0 if self._attempt("learn", self._step) else _SECONDS_BETWEEN_STEPS
             ):
                 if (started := time.monotonic()) >= self._next_save:
-                    self._attempt("save", self._save)
+                    self._write_models()
                     took = time.monotonic() - started
                     self._next_save = started + max(
                         self._options.save_every, took / _SHARE_OF_TIME_SAVING
                     )
-            self._attempt("save", self._save)
+            self._write_models()
         except Exception as error:
             # The model may be half updated, so it is not saved. A restart replays the log.
             self.has_failed, self._problems["learn"] = True, f"The learner has stopped: {error!r}"
-            traceback.print_exc()
+            with contextlib.suppress(OSError):
+                traceback.print_exc()
 
     def _attempt(self, what: str, work: Callable[[], bool]) -> bool:
         """A full disk passes, so the work is tried again later."""
@@ -129,21 +134,48 @@ class Learner:
     def _learn(
         self, state: State, rows: Sequence[Row], labels: Sequence[int], window: Window
     ) -> None:
-        weights = np.array([weight_of(row, state.trained_schema.weight) for row in rows])
-        for batch in DictRows(state, Notices()).batches(as_texts(rows, state), self._by):
-            places = batch.block.places - 1
-            batch.targets = Targets(np.array(labels, float)[places], weights[places])
+        for batch in self._labelled(state, rows, labels):
             losses, _ = learn_and_follow(state, batch, self._notices)
             window.add(losses[self.served.variant], batch.targets.weights)
+
+    def _labelled(self, state: State, rows: Sequence[Row], labels: Sequence[int]) -> list[Batch]:
+        """Rows of several requests may clash, as by their number of keys. Then they are parted."""
+        try:
+            weights = np.array([weight_of(row, state.trained_schema.weight) for row in rows])
+            batches = list(DictRows(state, Notices()).batches(as_texts(rows, state), self._by))
+        except DataError as error:
+            if not (half := len(rows) // 2):
+                # It is in the log, so to stop here would be to stop at every restart.
+                self._notices.warn(f"An impression cannot be learned, and is passed over: {error}")
+                return []
+            first = self._labelled(state, rows[:half], labels[:half])
+            return first + self._labelled(state, rows[half:], labels[half:])
+        for batch in batches:
+            places = batch.block.places - 1
+            batch.targets = Targets(np.array(labels, float)[places], weights[places])
+        return batches
+
+    def _write_models(self) -> None:
+        """Each on its own: without checkpoints the log would grow for as long as publishing fails."""
+        self._attempt("save", self._save)
+        self._attempt("publish", self._publish_news)
+
+    def _unlocked(self) -> State:
+        return dataclasses.replace(self._state, lock=threading.RLock())
 
     def _save(self) -> bool:
         learned = self._state.history.served[0]
         if learned > self._saved:
             calibrating.refit(self._state, self._notices)
-            unlocked = dataclasses.replace(self._state, lock=threading.RLock())
-            self._publish(unlocked)
-            self._digest = self.served.digest = file.save(unlocked, self._folder.checkpoint)
+            self._digest = self.served.digest = file.save(self._unlocked(), self._folder.checkpoint)
             self._saved = learned
+        return False
+
+    def _publish_news(self) -> bool:
+        learned = self._state.history.served[0]
+        if learned > self._published:
+            self._publish(self._unlocked())
+            self._published = learned
         return False
 
     def _publish(self, state: State) -> None:

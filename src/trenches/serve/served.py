@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trenches import limits
-from trenches.errors import DataError, SettingsError
+from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.batch import Batch
 from trenches.features.schema import BUCKET, CATEGORICAL, NUMERIC, Column
 from trenches.model.dict_rows import DictRows, weight_of
@@ -59,6 +59,8 @@ class Served:
     def check(self, rows: Sequence[Row], by: Column | None) -> None:
         """Raise what learning them would."""
         self._check_nesting(rows)
+        if not self.state.trained_schema.sparse:
+            _check_spellings(rows)
         column = self.state.trained_schema.weight
         for number, row in enumerate(rows if column else ()):
             try:
@@ -101,6 +103,17 @@ class Served:
                 raise BadRowError(None, None, str(error)) from None
             message = str(error)[place.end() :]
             raise BadRowError(int(place[1]) - 1 if place[1] else None, place[3], message) from None
+
+
+def _check_spellings(rows: Sequence[Row]) -> None:
+    """Where one of two spellings is empty, the encoder's verdict depends on the rows around."""
+    keys = set().union(*rows)
+    if len(set(map(folded, keys))) < len(keys):
+        for number, row in enumerate(rows):
+            firsts: dict[str, str] = {}
+            for key in row:
+                if (first := firsts.setdefault(folded(key), key)) != key:
+                    raise BadRowError(number, key, f"It is {quoted(first)}, given twice in a row.")
 
 
 def as_texts(rows: Sequence[Row], state: State) -> Sequence[Row]:
