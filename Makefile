@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench paper fuzz
+.PHONY: demo test lint bench bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -24,6 +24,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python -m bench $(ARGS)
+
+bench-serving: .venv/installed-dev
+	$(BIN)/python -m bench.serving $(ARGS)
 
 paper: .venv/installed-bench
 	$(BIN)/python -m paper $(ARGS)

@@ -1,0 +1,1 @@
+"""The server under load from wrk: `python -m bench.serving`."""
