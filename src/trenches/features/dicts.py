@@ -59,6 +59,11 @@ class DictHasher:
         self._has_values = any(c.kind in (schema.NUMERIC, schema.WORDS) for _, c in used)
         self._out = Features.empty(0, 0, valued=True, traced=False)
 
+    @property
+    def names(self) -> list[str]:
+        """Of the columns, in the order in which a row is spelled."""
+        return list(self._blank)
+
     @classmethod
     def of_column(cls, column: Column, settings: Settings) -> "DictHasher":
         alone = Schema("", None, None, None, (column,), (), ())

@@ -18,6 +18,7 @@ from trenches.serve.learner import Learner
 from trenches.serve.log import BacklogError, StorageError
 from trenches.serve.monitoring import Monitor
 from trenches.serve.served import BadRowError, Served
+from trenches.serve.short_cut import ShortCut
 
 _REFUSALS = {
     401: "The token is missing or wrong.",
@@ -63,8 +64,16 @@ def build_app(source: Source, token: str | None) -> ASGIApp:
     def metrics() -> Response:
         return monitor.exposition()
 
+    def answer_plain(body: bytes) -> bytes | None:
+        served = source.served
+        if (predicted := served.predict_plain_json(body)) is None:
+            return None
+        probabilities = predicted.probabilities[0].tolist()
+        monitor.rows.inc(len(probabilities))
+        return to_json({"model": served.digest, "probabilities": probabilities})
+
     paths = {getattr(route, "path", "") for route in app.routes}
-    return monitor.around(Guard(app, token), paths)
+    return monitor.around(Guard(ShortCut(app, answer_plain), token), paths)
 
 
 def _described(refusals: dict[int, str]) -> dict[int | str, dict[str, Any]]:

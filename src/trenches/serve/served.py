@@ -15,6 +15,7 @@ from trenches.model.state import State
 from trenches.notices import Notices
 from trenches.readers.block import folded
 from trenches.readers.dicts import DICTS, Row
+from trenches.serve.plain_json import JsonSpeller
 
 _SCALARS = frozenset([str, int, float, bool, type(None)])
 _PLACE = re.compile(rf"{DICTS}(?:, (?:row|line) (\d+))?(?:, column (['\"])(.*?)\2)?: ")
@@ -38,10 +39,13 @@ class Served:
         self._single_valued = {
             folded(c.name) for c in columns if c.kind in (CATEGORICAL, BUCKET, NUMERIC)
         }
+        hasher = self._rows.hasher
+        self._speller = JsonSpeller(hasher.names if hasher else [])
         self._warm_up()
 
     def _warm_up(self) -> None:
         rows = sample_rows(self.state)
+        self.predict_plain_json(b'{"rows": [{}]}')
         for uncertain in False, True:
             with contextlib.suppress(SettingsError):
                 self.predict(rows, uncertain)
@@ -55,6 +59,17 @@ class Served:
         if plain := self._rows.predict_plain(rows, predictor):
             return [plain]
         return [predictor.of_batch(each) for each in self._batches(rows, predictor.column)]
+
+    def predict_plain_json(self, body: bytes) -> Predicted | None:
+        """None unless the whole body of the request is plain."""
+        predictor, hasher = (
+            Predictor(self.state, [self.variant], self.calibrated),
+            self._rows.hasher,
+        )
+        if predictor.column or not hasher or not (spelled := self._speller.spelled(body)):
+            return None
+        features = hasher.hash(*spelled, learning=False)
+        return None if features is None else predictor.of(features, hasher.schema, None)
 
     def check(self, rows: Sequence[Row], by: Column | None) -> None:
         """Raise what learning them would."""

@@ -1,0 +1,38 @@
+"""Answers plain requests for predictions ahead of FastAPI, whose routing costs more than they do."""
+
+from collections.abc import Callable
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_MOST_BYTES = 2**20
+
+
+class ShortCut:
+    """Where `answer` gives None, the `app` gets the request as it came."""
+
+    def __init__(self, app: ASGIApp, answer: Callable[[bytes], bytes | None]) -> None:
+        self._app, self._answer = app, answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_ours = scope["path"] == "/v1/predict" and scope["method"] == "POST"
+        if not is_ours or not 0 < _declared_bytes(scope) <= _MOST_BYTES:
+            return await self._app(scope, receive, send)
+        pieces = [await receive()]
+        while pieces[-1].get("more_body"):
+            pieces.append(await receive())
+        body = b"".join([piece.get("body", b"") for piece in pieces])
+        if answer := self._answer(body):
+            headers = [(b"content-type", b"application/json")]
+            headers.append((b"content-length", b"%d" % len(answer)))
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            return await send({"type": "http.response.body", "body": answer})
+        unread = [{**pieces[-1], "body": body}]
+
+        async def again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self._app(scope, again, send)
+
+
+def _declared_bytes(scope: Scope) -> int:
+    return int(dict(scope["headers"]).get(b"content-length", 0))
