@@ -135,8 +135,8 @@ class Learner:
         self, state: State, rows: Sequence[Row], labels: Sequence[int], window: Window
     ) -> None:
         for batch in self._labelled(state, rows, labels):
-            losses, _ = learn_and_follow(state, batch, self._notices)
-            window.add(losses[self.served.variant], batch.targets.weights)
+            losses, weights = learn_and_follow(state, batch, self._notices)
+            window.add(losses[self.served.variant], weights)
 
     def _labelled(self, state: State, rows: Sequence[Row], labels: Sequence[int]) -> list[Batch]:
         """Rows of several requests may clash, as by their number of keys. Then they are parted."""
