@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from fastapi import FastAPI, HTTPException, Request, Response
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
@@ -18,6 +18,7 @@ from trenches.serve.learner import Learner
 from trenches.serve.log import BacklogError, StorageError
 from trenches.serve.monitoring import Monitor
 from trenches.serve.served import BadRowError, Served
+from trenches.serve.short_cut import ShortCut
 
 _REFUSALS = {
     401: "The token is missing or wrong.",
@@ -63,8 +64,16 @@ def build_app(source: Source, token: str | None) -> ASGIApp:
     def metrics() -> Response:
         return monitor.exposition()
 
+    def answer_plain(body: bytes) -> bytes | None:
+        served = source.served
+        if (predicted := served.predict_plain_json(body)) is None:
+            return None
+        probabilities = predicted.probabilities[0].tolist()
+        monitor.rows.inc(len(probabilities))
+        return to_json({"model": served.digest, "probabilities": probabilities})
+
     paths = {getattr(route, "path", "") for route in app.routes}
-    return monitor.around(Guard(app, token), paths)
+    return monitor.around(Guard(ShortCut(app, answer_plain), token), paths)
 
 
 def _described(refusals: dict[int, str]) -> dict[int | str, dict[str, Any]]:
@@ -109,11 +118,12 @@ def _add_events(app: FastAPI, source: Source) -> None:
     async def impressions(request: Request) -> Receipt:
         """Rows that were shown. They are on disk when this answers, and safe to send again."""
         log, shown = learner().log, (await bodies.read(request, Impressions)).impressions
+        events = [(str(each.id), to_json(each.row, inf_nan_mode="strings")) for each in shown]
         try:
-            learner().check([each.row for each in shown])
+            # As the learner will read them, with NaN and infinity as texts.
+            learner().check([from_json(row) for _, row in events])
         except BadRowError as bad:
             raise _refusal(bad, "impressions", "row") from None
-        events = [(str(each.id), to_json(each.row, inf_nan_mode="strings")) for each in shown]
         return await _stored(log.add_impressions, events)
 
     @app.post("/v1/clicks", openapi_extra=bodies.described(Clicks), **options)

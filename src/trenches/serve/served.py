@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trenches import limits
-from trenches.errors import DataError, SettingsError
+from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.batch import Batch
 from trenches.features.schema import BUCKET, CATEGORICAL, NUMERIC, Column
 from trenches.model.dict_rows import DictRows, weight_of
@@ -15,6 +15,7 @@ from trenches.model.state import State
 from trenches.notices import Notices
 from trenches.readers.block import folded
 from trenches.readers.dicts import DICTS, Row
+from trenches.serve.plain_json import JsonSpeller
 
 _SCALARS = frozenset([str, int, float, bool, type(None)])
 _PLACE = re.compile(rf"{DICTS}(?:, (?:row|line) (\d+))?(?:, column (['\"])(.*?)\2)?: ")
@@ -38,10 +39,13 @@ class Served:
         self._single_valued = {
             folded(c.name) for c in columns if c.kind in (CATEGORICAL, BUCKET, NUMERIC)
         }
+        hasher = self._rows.hasher
+        self._speller = JsonSpeller(hasher.names if hasher else [])
         self._warm_up()
 
     def _warm_up(self) -> None:
         rows = sample_rows(self.state)
+        self.predict_plain_json(b'{"rows": [{}]}')
         for uncertain in False, True:
             with contextlib.suppress(SettingsError):
                 self.predict(rows, uncertain)
@@ -56,9 +60,22 @@ class Served:
             return [plain]
         return [predictor.of_batch(each) for each in self._batches(rows, predictor.column)]
 
+    def predict_plain_json(self, body: bytes) -> Predicted | None:
+        """None unless the whole body of the request is plain."""
+        predictor, hasher = (
+            Predictor(self.state, [self.variant], self.calibrated),
+            self._rows.hasher,
+        )
+        if predictor.column or not hasher or not (spelled := self._speller.spelled(body)):
+            return None
+        features = hasher.hash(*spelled, learning=False)
+        return None if features is None else predictor.of(features, hasher.schema, None)
+
     def check(self, rows: Sequence[Row], by: Column | None) -> None:
         """Raise what learning them would."""
         self._check_nesting(rows)
+        if not self.state.trained_schema.sparse:
+            _check_spellings(rows)
         column = self.state.trained_schema.weight
         for number, row in enumerate(rows if column else ()):
             try:
@@ -101,6 +118,17 @@ class Served:
                 raise BadRowError(None, None, str(error)) from None
             message = str(error)[place.end() :]
             raise BadRowError(int(place[1]) - 1 if place[1] else None, place[3], message) from None
+
+
+def _check_spellings(rows: Sequence[Row]) -> None:
+    """Where one of two spellings is empty, the encoder's verdict depends on the rows around."""
+    keys = set().union(*rows)
+    if len(set(map(folded, keys))) < len(keys):
+        for number, row in enumerate(rows):
+            firsts: dict[str, str] = {}
+            for key in row:
+                if (first := firsts.setdefault(folded(key), key)) != key:
+                    raise BadRowError(number, key, f"It is {quoted(first)}, given twice in a row.")
 
 
 def as_texts(rows: Sequence[Row], state: State) -> Sequence[Row]:
