@@ -220,6 +220,11 @@ def _serve(command: Parser) -> None:
     )
     _variant(command)
     _uncalibrated(command)
+    add(
+        "--events",
+        metavar="URL",
+        help="a Redis stream of events, which replicas write and --learn reads",
+    )
     add("--learn", action="store_true", help="take impressions and clicks, and learn from them")
     add("--state", type=Path, metavar="DIR", help="where the learner keeps its log and its model")
     _windows(command)

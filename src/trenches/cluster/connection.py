@@ -1,11 +1,11 @@
 """The user's Ray cluster, or a local Ray that keeps to loopback. Import Ray only through this."""
 
-import sys
 import contextlib
 import importlib
 import logging
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from typing import Any
 

@@ -15,10 +15,11 @@ from trenches.serve import bodies
 from trenches.serve.bodies import Clicks, Impressions, Predictions, Receipt, Rows, Status
 from trenches.serve.guard import Guard
 from trenches.serve.learner import Learner
-from trenches.serve.log import BacklogError, StorageError
+from trenches.serve.log import BacklogError, Log, StorageError
 from trenches.serve.monitoring import Monitor
 from trenches.serve.served import BadRowError, Served
 from trenches.serve.short_cut import ShortCut
+from trenches.serve.stream import Stream
 
 _REFUSALS = {
     401: "The token is missing or wrong.",
@@ -42,13 +43,13 @@ class Source(Protocol):
     def status(self) -> Status: ...
 
 
-def build_app(source: Source, token: str | None) -> ASGIApp:
+def build_app(source: Source, token: str | None, sink: Log | Stream | None) -> ASGIApp:
     # The pages of docs would load their scripts from another site.
     app = FastAPI(title="Trenches", version=__version__, docs_url=None, redoc_url=None)
     app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
     monitor = Monitor(source.status)
     _add_predictions(app, source, monitor)
-    _add_events(app, source)
+    _add_events(app, source, sink)
 
     @app.get("/v1/status", responses=_described({401: _REFUSALS[401]}))
     def status() -> Status:
@@ -104,24 +105,25 @@ def _add_predictions(app: FastAPI, source: Source, monitor: Monitor) -> None:
         return Response(to_json(answer), media_type="application/json")
 
 
-def _add_events(app: FastAPI, source: Source) -> None:
+def _add_events(app: FastAPI, source: Source, sink: Log | Stream | None) -> None:
     options: dict[str, Any] = {"status_code": 202, "responses": _described(_REFUSALS_OF_EVENTS)}
 
-    def learner() -> Learner:
-        if not isinstance(source, Learner):
+    def where() -> Log | Stream:
+        if sink is None:
             raise HTTPException(
-                409, "This server does not learn: start it with --learn --state DIR."
+                409, "This server takes no events: start it with --learn or --events."
             )
-        return source
+        return sink
 
     @app.post("/v1/impressions", openapi_extra=bodies.described(Impressions), **options)
     async def impressions(request: Request) -> Receipt:
         """Rows that were shown. They are on disk when this answers, and safe to send again."""
-        log, shown = learner().log, (await bodies.read(request, Impressions)).impressions
+        log, shown = where(), (await bodies.read(request, Impressions)).impressions
         events = [(str(each.id), to_json(each.row, inf_nan_mode="strings")) for each in shown]
         try:
             # As the learner will read them, with NaN and infinity as texts.
-            learner().check([from_json(row) for _, row in events])
+            check = source.check if isinstance(source, Learner) else source.served.check
+            check([from_json(row) for _, row in events])
         except BadRowError as bad:
             raise _refusal(bad, "impressions", "row") from None
         return await _stored(log.add_impressions, events)
@@ -129,7 +131,7 @@ def _add_events(app: FastAPI, source: Source) -> None:
     @app.post("/v1/clicks", openapi_extra=bodies.described(Clicks), **options)
     async def clicks(request: Request) -> Receipt:
         """The ids of impressions that were clicked, which need not have arrived yet."""
-        log, clicked = learner().log, (await bodies.read(request, Clicks)).clicks
+        log, clicked = where(), (await bodies.read(request, Clicks)).clicks
         return await _stored(log.add_clicks, [str(each.id) for each in clicked])
 
 

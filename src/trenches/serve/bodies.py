@@ -62,6 +62,7 @@ class Status(BaseModel):
     late_clicks: int = 0
     orphan_clicks: int = 0
     repeats: int = 0
+    refused: int = 0
     window_log_loss: float | None = None
     problems: list[str] = []
 

@@ -25,7 +25,8 @@ from trenches.serve.folder import StateFolder
 from trenches.serve.joined import JoinedFile
 from trenches.serve.log import Log, StorageError
 from trenches.serve.options import Options
-from trenches.serve.served import Served, as_texts, sample_rows
+from trenches.serve.served import BadRowError, Served, as_texts, sample_rows
+from trenches.serve.stream import Impressions, Stream
 
 _SECONDS_BETWEEN_STEPS = 0.1
 _ROWS_IN_STEP = 250
@@ -45,6 +46,11 @@ class Learner:
         )
         self.served = Served(state, digest, options.variant, options.calibrated, self._notices)
         self._by = calibrating.settled_column(state)
+        self._stream = Stream(options.events, options.max_pending) if options.events else None
+        if self._stream:
+            self._stream.claim(self.log)
+        # The routes have their own, since each is for one thread.
+        self._checker = Served(state, digest, options.variant, False, self._notices)
         self._joined = options.joined and JoinedFile(options.joined, self.log, state.trained_schema)
         self._window, self._saved = Window(options.window), state.history.served[0]
         self._published = self._saved
@@ -80,6 +86,7 @@ class Learner:
             late_clicks=totals.late_clicks,
             orphan_clicks=totals.orphan_clicks,
             repeats=totals.repeats,
+            refused=totals.refused,
             window_log_loss=self._window.mean(),
             problems=list(self._problems.values()),
         )
@@ -119,6 +126,7 @@ class Learner:
         history, log = self._state.history, self.log
         learned, clicks = history.served
         log.trim(self._saved)
+        self._read_stream()
         if learned == log.totals.decided:
             log.close_windows()
         if not (decided := log.decided_after(learned, _ROWS_IN_STEP)):
@@ -130,6 +138,28 @@ class Learner:
         self.served.digest = f"{self._digest}+{learned + len(rows) - self._saved}"
         history.served = learned + len(rows), clicks + sum(labels)
         return len(decided) == _ROWS_IN_STEP
+
+    def _read_stream(self) -> None:
+        """No window may close while a click for it could be waiting there."""
+        try:
+            if self._stream:
+                self._stream.drain(self.log, self._learnable)
+        except StorageError:
+            self.log.hold_clock()
+            raise
+
+    def _learnable(self, impressions: Impressions) -> Impressions:
+        """A replica's model may be another, and accept rows that this one does not."""
+        try:
+            self._checker.check([from_json(row) for _, row in impressions], self._by)
+            return impressions
+        except BadRowError as bad:
+            if half := len(impressions) // 2:
+                return [*self._learnable(impressions[:half]), *self._learnable(impressions[half:])]
+            with self.log.transaction() as totals:
+                totals.refused += 1
+            self._notices.warn(f"A replica sent a row that is refused: {bad.message}", bad.column)
+            return []
 
     def _learn(
         self, state: State, rows: Sequence[Row], labels: Sequence[int], window: Window

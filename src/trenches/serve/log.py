@@ -39,7 +39,7 @@ _LONGEST_STEP = 2.0
 _SECONDS_HELD_AFTER_FAILURE = 2.0
 
 
-class StorageError(Exception):
+class StorageError(TrenchesError):
     """Nothing of the call was stored."""
 
 
@@ -59,8 +59,11 @@ class Totals:
     orphans_until: float = -1.0
     """Lone clicks up to this time have been counted."""
     repeats: int = 0
+    refused: int = 0
     origin: str = ""
     """The digest of the model that the state began with."""
+    reader: str = ""
+    """What it calls itself to a Redis stream."""
     joined: tuple[str, int, int] = ("", 0, 0)
     """The file of joined rows, its length, and the last impression in it."""
 
@@ -85,6 +88,9 @@ class Log:
     def start_clock(self) -> None:
         self._stepped = time.monotonic()
 
+    def hold_clock(self) -> None:
+        self._stepped = time.monotonic() + _SECONDS_HELD_AFTER_FAILURE
+
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Totals]:
         """Changes to the totals are stored with the rest, or not at all."""
@@ -99,7 +105,7 @@ class Log:
                     if is_stored := db.total_changes > changes or self._is_news(totals):
                         db.execute("UPDATE totals SET json = ?", [json.dumps(vars(totals))])
             except sqlite3.Error as error:
-                self._stepped = now + _SECONDS_HELD_AFTER_FAILURE
+                self.hold_clock()
                 raise StorageError(f"The log cannot be written: {error}.") from None
             self.totals, self._stepped = totals, max(now, self._stepped)
             self._stored = totals if is_stored else self._stored
@@ -113,7 +119,7 @@ class Log:
     def _known(self, name: str) -> tuple[float, int | None, int] | None:
         return self._db.execute("SELECT at, number, click FROM ids WHERE id = ?", [name]).fetchone()
 
-    def add_impressions(self, impressions: Sequence[tuple[str, bytes]]) -> int:
+    def add_impressions(self, impressions: Sequence[tuple[str, bytes]], capped: bool = True) -> int:
         """Ids and rows. Returns how many were repeats."""
         with self.transaction() as totals:
             first = totals.impressions
@@ -129,7 +135,7 @@ class Log:
                         [*new, row],
                     )
             added = totals.impressions - first
-            if added and totals.impressions - totals.decided > self._most_pending:
+            if capped and added and totals.impressions - totals.decided > self._most_pending:
                 raise BacklogError(f"The limit is {self._most_pending:,} pending impressions.")
             totals.repeats += len(impressions) - added
         return len(impressions) - added

@@ -24,6 +24,7 @@ _COUNTERS = {
     "rows_learned": "Impressions learned.",
     "clicks_learned": "Impressions learned as clicks.",
     "late_clicks": "Clicks that came after their window.",
+    "refused": "Impressions from replicas that the learner could not take.",
     "repeats": "Impressions and clicks that were sent again.",
 }
 _GAUGES = {

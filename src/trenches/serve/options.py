@@ -14,6 +14,7 @@ class Options:
     processes: int
     variant: str | None
     calibrated: bool
+    events: str | None
     state: Path | None
     wait: float
     remember: float

@@ -27,6 +27,7 @@ from trenches.serve.learner import Learner
 from trenches.serve.options import Options
 from trenches.serve.reloading import Reloader, repeating
 from trenches.serve.served import Served
+from trenches.serve.stream import Stream
 
 Say = Callable[[str, str], None]
 
@@ -44,11 +45,11 @@ def serve(options: Options, token: str | None, say: Say) -> bool:
             return _supervise(options, listener, token, say)
         if options.state:
             with Learner(options, say) as learner:
-                _run(learner, listener, token, say)
+                _run(options, learner, listener, token, say)
             return not learner.status().problems
         reloader = Reloader(options.model, lambda: _loaded(options, say), say)
         with repeating(reloader.look):
-            _run(reloader, listener, token, say)
+            _run(options, reloader, listener, token, say)
     return True
 
 
@@ -68,9 +69,10 @@ def _bound(options: Options, token: str | None) -> socket.socket:
     try:
         found = socket.getaddrinfo(options.host, options.port, type=socket.SOCK_STREAM)
         family, kind, protocol, _, address = min(found, key=lambda each: each[0])
-        if options.state and not token and not ipaddress.ip_address(address[0]).is_loopback:
+        takes_events = options.state or options.events
+        if takes_events and not token and not ipaddress.ip_address(address[0]).is_loopback:
             raise SettingsError(
-                f"To learn on {options.host}, set TRENCHES_TOKEN: it is not loopback."
+                f"To take events on {options.host}, set TRENCHES_TOKEN: it is not loopback."
             )
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -88,9 +90,12 @@ def _announce(listener: socket.socket, say: Say) -> None:
     say("note", f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
 
 
-def _run(source: Source, listener: socket.socket, token: str | None, say: Say) -> None:
+def _run(
+    options: Options, source: Source, listener: socket.socket, token: str | None, say: Say
+) -> None:
+    stream = Stream(options.events, options.max_pending) if options.events else None
     config = uvicorn.Config(
-        build_app(source, token),
+        build_app(source, token, source.log if isinstance(source, Learner) else stream),
         log_level="warning",
         access_log=False,
         lifespan="off",
@@ -174,4 +179,4 @@ def _work(
         reloader.problems = path.with_suffix(".problems").read_text().splitlines()
 
     with repeating(look):
-        _run(reloader, listener, token, lambda *_: ready.release())
+        _run(options, reloader, listener, token, lambda *_: ready.release())

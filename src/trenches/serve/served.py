@@ -71,7 +71,7 @@ class Served:
         features = hasher.hash(*spelled, learning=False)
         return None if features is None else predictor.of(features, hasher.schema, None)
 
-    def check(self, rows: Sequence[Row], by: Column | None) -> None:
+    def check(self, rows: Sequence[Row], by: Column | None = None) -> None:
         """Raise what learning them would."""
         self._check_nesting(rows)
         if not self.state.trained_schema.sparse:
