@@ -29,7 +29,7 @@ def main() -> int:
     if not timed:
         sys.exit(f"No job has {arguments.only!r} in its name.")
     print("Warming up", file=sys.stderr)
-    measure([job for job in jobs(WARM_UP) if not job.cold_compile], repeats=1)
+    measure([job for job in jobs(WARM_UP) if job.warms_up and not job.cold_compile], repeats=1)
     print("Measuring", file=sys.stderr)
     results = measure(timed, arguments.repeats)
 

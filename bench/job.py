@@ -33,6 +33,7 @@ class Job:
     reads: Sequence[Path] = ()  # brought into the page cache before each run
     needs: Sequence["Job"] = ()  # the jobs that write what this one reads
     cold_compile: bool = False  # start from an empty Numba cache
+    warms_up: bool = True  # also run once on a small log first
     self_timed: bool = False  # it prints JSON whose `seconds` leave out its setting up
 
 

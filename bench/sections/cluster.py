@@ -17,11 +17,13 @@ ADS = "--time", "time", "--query", "query_id", "--text", "query", "--cross", "co
 
 def jobs(log: Log) -> list[Job]:
     half = Log(log.rows // 2)
-    return [_job(shape, half, n) for shape in ("criteo", "ads") for n in (0, *WORKERS)]
+    start_ups = [_job("criteo", Log(25_000), n) for n in (0, *WORKERS)]
+    return start_ups + [_job(shape, half, n) for shape in ("criteo", "ads") for n in (0, *WORKERS)]
 
 
 def targets(log: Log, results: Results) -> list[Target]:
-    runs, found = list(map(results.of, jobs(log))), []
+    everything, found = list(map(results.of, jobs(log))), []
+    start_ups, runs = everything[:3], everything[3:]
     for shape, (alone, *sharded) in ("criteo", runs[:3]), ("ads", runs[3:]):
         for n, run in zip(WORKERS, sharded, strict=True):
             worse = 100 * (run.number("log_loss") / alone.number("log_loss") - 1)
@@ -29,9 +31,12 @@ def targets(log: Log, results: Results) -> list[Target]:
                 Target(f"{shape}, {n} workers: held-out LogLoss, % worse", worse, "at most", 0.3)
             )
     alone, few, many = runs[:3]
-    for n, run in zip(WORKERS, (few, many), strict=True):
+    for n, run, start_up in zip(WORKERS, (few, many), start_ups[1:], strict=True):
+        whole = _processor_time(run)
+        for_rows = (whole - _processor_time(start_up)) / (alone.cpu - start_ups[0].cpu)
         name = f"{n} workers: processor time over one process's"
-        found.append(Target(name, _processor_time(run) / alone.cpu, "at most", 4))
+        found.append(Target(f"{name}, for a row", for_rows, "at most", 4))
+        found.append(Target(f"{name}, with start-up", whole / alone.cpu, "at most", 4))
         share = n * run.number("largest_shard") / alone.number("table_bytes")
         # A table is anywhere within one step of its growth.
         found.append(
@@ -41,7 +46,7 @@ def targets(log: Log, results: Results) -> list[Target]:
 
 
 def _processor_time(result: Result) -> float:
-    """The driver's, with those of Ray's processes that it waited for, and the actors'."""
+    """The driver's, that of the Ray processes which it waited for, and the actors'."""
     return result.cpu + result.number("actor_seconds") if result.runs else nan
 
 
@@ -71,6 +76,7 @@ def _job(shape: str, log: Log, workers: int) -> Job:
         [ours.TRENCHES, "train", data, "-o", model, *ours.SETTINGS, *flags, "--json"],
         facts,
         reads=[data],
+        warms_up=False,
     )
 
 

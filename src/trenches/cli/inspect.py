@@ -27,6 +27,7 @@ def run(args: argparse.Namespace) -> None:
         "variants": {name: {"nonzero": state.engine.nonzero(n)} for n, name in enumerate(names)},
         "best": names[state.best],
         "calibration": manifest["calibration"],
+        "signals": state.history.signals,
         "settings": state.settings.stored(),
         "columns": how_taken(state.schema),
         "files": [dataclasses.asdict(each) for each in state.history.files],
@@ -75,6 +76,7 @@ def _for_people(facts: dict[str, Any]) -> str:
         "Variants": aligned(variants, right=[1]),
         "Columns": columns_text(facts["columns"]),
         f"Files learned (the last {len(files)} of {len(facts['files']):,})": aligned(files),
+        "Signals": aligned([[title] for title in facts["signals"]]),
         "Strongest features": aligned(top, right=[0]),
     }
     return "\n\n".join(

@@ -19,7 +19,7 @@ from trenches.cli.common import (
 )
 from trenches.cli.voice import say
 from trenches.cluster.connection import import_ray
-from trenches.errors import SettingsError
+from trenches.errors import SettingsError, missing_extra
 from trenches.model import file
 from trenches.model.interrupts import on_signals
 from trenches.model.job import Job
@@ -37,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
         with_grid(chosen_settings(args), args.grid, args.tune),
         args.output or args.resume,
     )
+    if not args.name and (args.registry or args.platform or args.domain or args.production):
+        raise SettingsError("To use the registry, give the model a --name.")
     if args.ray and not args.workers:
         raise SettingsError("--ray needs --workers N.")
     if args.workers and args.predictions:
@@ -50,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
         file.check_replaceable(output)
     state = _starting_state(args, given, notices)
     job = Job(state, sources, state.settings, notices, shows_progress=True)
+    gate = _gate(args, job) if args.name else None
     with contextlib.ExitStack() as stack:
         if args.workers:
             import_ray(args.ray)
@@ -68,6 +71,8 @@ def run(args: argparse.Namespace) -> int:
         keeps_best = args.tune and not summary.interrupted
         if is_saved and not args.workers:
             file.save(state.only(state.best) if keeps_best else state, output)
+    if gate and not summary.interrupted:
+        gate.record()
     show_summary(summary, args)
     if summary.interrupted:
         say("note", "Stopped early." + _way_on(args, state, training.passes_done) * is_saved)
@@ -90,6 +95,18 @@ def _starting_state(args: argparse.Namespace, given: dict[str, Any], notices: No
     if args.tune:
         state.variant(None)  # Refuses one that serves none.
     return state
+
+
+def _gate(args: argparse.Namespace, job: Job) -> Any:
+    with missing_extra("signals"):
+        from trenches.signals.checking import Gate
+        from trenches.signals.database import Database
+        from trenches.signals.index import Consumer
+
+    user = Consumer(
+        args.name, platform=args.platform, domain=args.domain, production=args.production
+    )
+    return Gate(Database(args.registry, may_create=False), user, job)
 
 
 def _way_on(args: argparse.Namespace, state: State, passes_done: int) -> str:

@@ -29,21 +29,33 @@ def import_ray(address: str | None) -> Any:
 def connected(address: str | None) -> Iterator[None]:
     from unittest import mock
 
-    ray = import_ray(address)
+    ray, options = import_ray(address), {} if address else _LOCAL
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    options = {} if address else _LOCAL
-    try:
-        # Even with its dashboard and usage reports off, Ray starts a process for them, which asks
-        # the clouds' metadata addresses where it is running.
-        with mock.patch("ray._private.node.Node.start_api_server"):
-            ray.init(
-                address or "local", logging_level=logging.ERROR, log_to_driver=False, **options
-            )
-    except (ConnectionError, ValueError, RuntimeError) as error:
-        raise TrenchesError(f"Cannot start or reach Ray: {error}") from None
-    signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put in its own, which would not save.
-    try:
-        with contextlib.redirect_stdout(sys.stderr):  # Ray prints when an actor dies.
+    with _printing_to_standard_error():
+        try:
+            # Even with its dashboard and usage reports off, Ray starts a process for them, which
+            # asks the clouds' metadata addresses where it is running.
+            with mock.patch("ray._private.node.Node.start_api_server"):
+                ray.init(
+                    address or "local", logging_level=logging.ERROR, log_to_driver=False, **options
+                )
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise TrenchesError(f"Cannot start or reach Ray: {error}") from None
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put in its own, which would not save.
+        try:
             yield
+        finally:
+            ray.shutdown()
+
+
+@contextlib.contextmanager
+def _printing_to_standard_error() -> Iterator[None]:
+    """Ray and its processes print their warnings, which would spoil --json."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
     finally:
-        ray.shutdown()
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)

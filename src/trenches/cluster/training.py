@@ -98,6 +98,7 @@ class ClusterTraining:
         state.schema = binder.schema
         if state.schema is None:
             raise DataError("There are no rows in the input.")
+        job.check_schema(state.schema)
         if waiting := [state.schema.columns[place].name for place in state.schema.unsettled]:
             job.notices.warn(
                 f"No file begins with a value of {listed(waiting)}, so workers ignore that."

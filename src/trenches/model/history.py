@@ -42,6 +42,8 @@ class History:
     files: list[LearnedFile] = dataclasses.field(default_factory=list)
     served: tuple[int, int] = (0, 0)
     """How many impressions it has learned from its server's log, and how many were clicks."""
+    signals: list[str] = dataclasses.field(default_factory=list)
+    """The registry's versions that it uses, as NAME@VERSION."""
     latest_time: float | None = None
     weighted_shares: dict[str, float] = dataclasses.field(default_factory=dict)
     """For each column, the share of its values in the last rows learned that had a weight."""

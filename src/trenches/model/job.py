@@ -2,14 +2,14 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from trenches.calibration.check import Checked, curves
 from trenches.errors import SettingsError, quoted
 from trenches.features.binding import Binder
 from trenches.features.roles import label_names
-from trenches.features.schema import Column
+from trenches.features.schema import Column, Schema
 from trenches.features.slices import NO_VALUE
 from trenches.features.slicings import Slicings
 from trenches.metrics.losses import Losses, ratio
@@ -33,6 +33,8 @@ class Job:
     """The model's, with those of this run."""
     notices: Notices = dataclasses.field(default_factory=Notices)
     shows_progress: bool = False
+    check_schema: Callable[[Schema], None] = lambda _: None
+    """Called before anything is learned under a schema. It may refuse it."""
     started: float = dataclasses.field(default_factory=time.monotonic)
 
     def progress(self) -> Progress:

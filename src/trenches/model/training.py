@@ -139,6 +139,8 @@ class Training:
 
     def _learn(self, fed: Fed, batch: Batch, number: int) -> None:
         settings = self._job.settings
+        if batch.schema is not self._job.state.schema:
+            self._job.check_schema(batch.schema)
         outcomes = Outcomes.of(batch, len(settings.of_variants) > 1, settings.negative_rate)
         labels, weights = outcomes.labels, outcomes.weights
         with self._job.state.lock:

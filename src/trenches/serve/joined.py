@@ -33,10 +33,12 @@ class JoinedFile:
         new = list(zip(rows, labels, strict=True))[max(0, written - before) :]
         if new:
             text = memoryview("".join(self._line(*each) + "\n" for each in new).encode())
-            with self._path.open("ab", buffering=0) as file:
-                if file.tell() < length:  # It has been moved away, as logs are.
-                    self._record(file.tell(), written)
-                file.truncate(length := min(length, file.tell()))
+            with self._path.open("a+b", buffering=0) as file:
+                surplus = os.pread(file.fileno(), len(text), length)
+                # If it has been moved away or replaced, what is there now is not ours to cut.
+                if file.tell() < length or surplus != text[: len(surplus)]:
+                    self._record(length := file.tell(), written)
+                file.truncate(length)
                 try:
                     while text:
                         text = text[file.write(text) :]

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,14 @@ _LOOKALIKES = {
 
 
 def read_config(path: Path) -> dict[str, Any]:
+    return read_toml(path, parsed)
+
+
+def read_toml(path: Path, use: Callable[[dict[str, Any]], Any]) -> Any:
+    """Mistakes that `use` finds in it name the file too."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        return parsed(tomllib.loads(text))
+        return use(tomllib.loads(text))
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -1,0 +1,109 @@
+"""The flags that several commands share. Those of settings come from their declaration."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from trenches.settings import declared, values
+from trenches.settings.declared import DECLARED, flag
+
+Parser = argparse.ArgumentParser
+
+READING = [name for name, field in DECLARED.items() if field.metadata["group"] == declared.READING]
+ALL = [name for name in DECLARED if name != "variants"]
+SCORING = [*READING, "threads", "window", "progress_every"]
+
+
+def model(command: Parser) -> None:
+    command.add_argument("model", type=Path, metavar="MODEL")
+
+
+def data(command: Parser) -> None:
+    command.add_argument("data", nargs="+", metavar="DATA", help="files, folders, or - for stdin")
+
+
+def output(command: Parser, kind: str, meaning: str, required: bool = False) -> None:
+    command.add_argument("-o", "--output", type=Path, metavar=kind, help=meaning, required=required)
+
+
+def variant(command: Parser, default: str = "the control") -> None:
+    command.add_argument("--variant", metavar="NAME", help=f"a name, or best (default: {default})")
+
+
+def uncertainty(command: Parser, meaning: str) -> None:
+    command.add_argument("--uncertainty", action="store_true", help=meaning)
+
+
+def uncalibrated(command: Parser) -> None:
+    command.add_argument(
+        "--uncalibrated", dest="calibrated", action="store_false", help="leave the calibration out"
+    )
+
+
+def findings(command: Parser) -> None:
+    command.add_argument("--metrics", type=Path, metavar="FILE", help="write a table of each slice")
+    command.add_argument("--report", type=Path, metavar="FILE.html", help="write the report")
+    json(command)
+
+
+def json(command: Parser) -> None:
+    command.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def checked(parse: values.Parser) -> values.Parser:
+    def check(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError as expected:
+            raise argparse.ArgumentTypeError(f"must be {expected}") from None
+
+    return check
+
+
+count, duration = checked(values.whole(0)), checked(values.duration)
+
+
+def windows(command: Parser) -> None:
+    command.add_argument(
+        "--wait", type=duration, default="30m", metavar="TIME", help="for a click (default: 30m)"
+    )
+    command.add_argument(
+        "--remember", type=duration, default="24h", metavar="TIME", help="an id (default: 24h)"
+    )
+
+
+class Listed(argparse.Action):
+    """Comma-separated, and adds up when it is repeated."""
+
+    def __call__(self, _: Parser, args: argparse.Namespace, text: Any, __: Any = None) -> None:
+        items = [item.strip() for item in text.split(",") if item.strip()]
+        setattr(args, self.dest, [*getattr(args, self.dest, []), *items])
+
+
+def settings(command: Parser, names: list[str]) -> None:
+    groups: dict[str, Any] = {}
+    for name in names:
+        field = DECLARED[name]
+        title, meaning = field.metadata["group"].lower(), field.metadata["meaning"]
+        options: dict[str, Any] = {"default": argparse.SUPPRESS}
+        if isinstance(field.default, bool):
+            options["action"] = argparse.BooleanOptionalAction
+        elif isinstance(field.default, tuple):
+            options |= {"action": Listed, "metavar": "COLS"}
+        else:
+            options["metavar"] = "X"
+            meaning += "" if field.default is None else f" (default: {field.default})"
+        groups[title] = groups.get(title) or command.add_argument_group(title)
+        groups[title].add_argument(flag(name), help=meaning.replace("%", "%%"), **options)
+
+
+def registry(command: Parser) -> None:
+    command.add_argument(
+        "--registry", metavar="URL", help="a file or a database (default: $TRENCHES_REGISTRY)"
+    )
+
+
+def deployment(command: Parser) -> None:
+    command.add_argument("--platform", metavar="P", help="where the model runs")
+    command.add_argument("--domain", metavar="D", help="what the model is for")
+    command.add_argument("--production", action="store_true", help="refuse unapproved signals")

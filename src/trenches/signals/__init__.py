@@ -1,0 +1,1 @@
+"""A registry of signals, their versions, and the models that consume them."""

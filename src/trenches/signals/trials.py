@@ -1,0 +1,169 @@
+"""What signals are worth, from variants with and without them that share a pass."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from trenches.errors import DataError, SettingsError, TrenchesError, quoted
+from trenches.features.roles import missing_column
+from trenches.features.schema import KINDS, Schema
+from trenches.metrics.figures import AUC_LOSS, LOG_LOSS, defined
+from trenches.model.job import Job
+from trenches.model.state import State
+from trenches.model.training import Training
+from trenches.notices import Notices
+from trenches.readers.block import folded
+from trenches.readers.sources import Source
+from trenches.settings import Settings
+from trenches.signals.index import Version
+
+# In percent of LogLoss. Less comes from any column that merely repeats the intercept.
+_LEAST_GAIN = 0.05
+_LEAKING_AUC_CHANGE = -75
+_VARIANTS_IN_PASS, _MOST_ROUNDS = 64, 8
+GAIN, NO_GAIN, LEAK = "gain", "no clear gain", "leak"
+
+
+class Change(NamedTuple):
+    """In percent, against the control."""
+
+    log_loss_change: float | None
+    log_loss_change_low: float | None
+    log_loss_change_high: float | None
+    auc_loss_change: float | None
+
+    @property
+    def is_gain(self) -> bool:
+        return (self.log_loss_change_high or 0) < 0 and (self.log_loss_change or 0) < -_LEAST_GAIN
+
+    @property
+    def is_loss(self) -> bool:
+        return (self.log_loss_change_low or 0) > 0 and (self.log_loss_change or 0) > _LEAST_GAIN
+
+
+class Trials:
+    def __init__(
+        self, sources: Sequence[Source], given: Mapping[str, Any], notices: Notices
+    ) -> None:
+        if any(source.is_stream for source in sources):
+            raise SettingsError("The data is read more than once, so it cannot be a stream.")
+        self._sources, self._notices, self.passes = sources, notices, 0
+        self.given = {
+            name: value for name, value in given.items() if name not in ("variants", "without")
+        }
+        job = Job(State.new(Settings.new(self.given)), sources, Settings.new(self.given))
+        binder = job.binder(labelled=True, learns=True)
+        firsts = (first for each in sources for first in binder.bind(each.blocks(binder.request)))
+        if (first := next(firsts, None)) is None:
+            raise DataError("There are no rows in the input.")
+        self.schema: Schema = first[0].schema
+        self.header = first[1].header
+        if self.schema.sparse:
+            raise DataError(
+                "Signals are tried in tables. For sparse text, use train with [variants]."
+            )
+        self.features = [column.name for column in self.schema.columns if column.is_feature]
+
+    def take_as_registered(self, version: Version) -> str:
+        """Gives the column its registered kind, unless the settings name it. Returns its name."""
+        if version.column not in self.header:
+            raise missing_column(self.header, version.column, f"in which {version.title} arrives")
+        name = self.header.names[self.header.index(version.column)]
+        if name not in self.features:
+            raise SettingsError(f"The settings keep {quoted(name)} from being a feature.")
+        if not any(folded(name) in map(folded, self.given.get(kind, ())) for kind in KINDS):
+            self.given[version.kind] = (*self.given.get(version.kind, ()), name)
+        return name
+
+    def compare(self, control: set[str], others: Sequence[set[str]]) -> list[Change]:
+        """Sets of columns. The intervals of all the others share one 5% chance."""
+        found = []
+        for start in range(0, len(others), _VARIANTS_IN_PASS):
+            sets = [control, *others[start : start + _VARIANTS_IN_PASS]]
+            variants = {
+                str(n): {"without": sorted(set(self.features) - own)} for n, own in enumerate(sets)
+            }
+            settings = Settings.new(self.given | {"variants": variants, "names": False})
+            summary = Training(
+                Job(State.new(settings), self._sources, settings, self._notices, True)
+            ).run()
+            self.passes += 1
+            changes = summary._scores.slicings[0].against(0, 0.05 / len(others))
+            for v in range(1, len(sets)):
+                figures = (
+                    *(each[LOG_LOSS, 0, v] for each in changes),
+                    changes.change[AUC_LOSS, 0, v],
+                )
+                found.append(Change(*map(defined, figures)))
+        if found and found[0].log_loss_change_low is None:
+            raise TrenchesError("There are too few clicks to tell what a signal is worth.")
+        return found
+
+    def leaks(self, column: str, gained: Change) -> list[str]:
+        signs = [
+            text
+            for text in self._notices.warnings
+            if text.startswith(f"Column {quoted(column)} gives")
+        ]
+        if (gained.auc_loss_change or 0) < _LEAKING_AUC_CHANGE:
+            signs.append(
+                f"It cuts AucLoss by {-(gained.auc_loss_change or 0):.0f}%, as only the label would."
+            )
+        return signs
+
+
+def vet(trials: Trials, version: Version) -> dict[str, Any]:
+    column, everything = trials.take_as_registered(version), set(trials.features)
+    (change,) = trials.compare(everything - {column}, [everything])
+    leaks = trials.leaks(column, change)
+    verdict = LEAK if leaks else GAIN if change.is_gain else NO_GAIN
+    return {"signal": version.title, "verdict": verdict, **change._asdict(), "leaks": leaks}
+
+
+def select(
+    trials: Trials, versions: Sequence[Version], notices: Notices
+) -> tuple[set[str], set[str]]:
+    """The columns to use, and those that leak the label.
+
+    It keeps those that are missed when left out. Two that say the same are both dropped by that,
+    so it then adds back the best of the rest, while any helps.
+    """
+    candidates = list(map(trials.take_as_registered, versions))
+    alone = trials.compare(set(), [{column} for column in candidates])
+    leaking = {
+        column
+        for column, change in zip(candidates, alone, strict=True)
+        if trials.leaks(column, change)
+    }
+    rest = [column for column in candidates if column not in leaking]
+    without = trials.compare(set(rest), [set(rest) - {column} for column in rest])
+    chosen = {column for column, change in zip(rest, without, strict=True) if change.is_loss}
+    for _ in range(_MOST_ROUNDS):
+        rest = [column for column in rest if column not in chosen]
+        changes = dict(zip(rest, trials.compare(chosen, [chosen | {c} for c in rest]), strict=True))
+        rest = sorted(
+            (c for c in rest if changes[c].is_gain), key=lambda c: changes[c].log_loss_change or 0
+        )
+        chosen.update(rest[:1])
+        if len(rest) <= 1:
+            return chosen, leaking
+    notices.warn(f"Stopped after {trials.passes} passes, with signals that may still help.")
+    return chosen, leaking
+
+
+def configuration(trials: Trials, chosen: set[str]) -> dict[str, Any]:
+    """The given settings, with only those columns as features."""
+    schema, stored = trials.schema, Settings.new(trials.given).stored()
+    settings = {name: stored[name] for name in trials.given if name in stored and name not in KINDS}
+    kinds = {name: kind for kind in KINDS for name in trials.given.get(kind, ())}
+    for column in schema.columns:
+        if column.name in chosen:
+            settings.setdefault(kinds.get(column.name) or column.kind or KINDS[0], []).append(
+                column.name
+            )
+    crosses = [[schema.columns[place].name for place in cross] for cross in schema.crosses]
+    settings["cross"] = [cross for cross in crosses if chosen.issuperset(cross)]
+    settings["ignore"] = [
+        *schema.ignored,
+        *(name for name in trials.features if name not in chosen),
+    ]
+    return {name: value for name, value in settings.items() if value not in (None, [], ())}
