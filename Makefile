@@ -14,7 +14,7 @@ demo: .venv/installed-core
 	@echo "Open build/demo/report.html in a browser."
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -28,7 +28,7 @@ bench: .venv/installed-dev .venv/installed-bench
 bench-serving: .venv/installed-dev
 	$(BIN)/python -m bench.serving $(ARGS)
 
-paper: .venv/installed-bench
+paper: .venv/installed-dev
 	$(BIN)/python -m paper $(ARGS)
 
 fuzz: .venv/installed-fuzz

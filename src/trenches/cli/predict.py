@@ -1,10 +1,12 @@
 """trenches predict"""
 
 import argparse
+import contextlib
 
 import pyarrow as pa
 
 from trenches.cli.common import scoring_job
+from trenches.errands import Errands
 from trenches.errors import SettingsError
 from trenches.features.arrays import plain
 from trenches.features.roles import matching, missing_column
@@ -13,13 +15,16 @@ from trenches.model.predicting import Predictor
 from trenches.output.tables import nullable, table_writer
 from trenches.readers.block import Block, Header
 
+_ROWS_FOR_THREAD = 4096
+
 
 def run(args: argparse.Namespace) -> None:
     job = scoring_job(args, [args.output])
     variant = job.state.variant(args.variant)
     predictor = Predictor(job.state, [variant], args.calibrated, args.uncertainty)
     kept: list[str] | None = None
-    with table_writer(args.output) as write:
+    with table_writer(args.output) as write, contextlib.ExitStack() as stack:
+        stack.callback((errands := Errands()).finish)
         for batch, predicted in scoring.predict(job, predictor, args.keep):
             block = batch.block
             kept = _kept_names(args.keep, block.header) if kept is None else kept
@@ -35,7 +40,8 @@ def run(args: argparse.Namespace) -> None:
                         f"--keep cannot copy {name!r}: the output has a column of that name."
                     )
                 columns[name] = nullable(batch.for_every_row(values))
-            write(pa.record_batch(columns))
+            is_aside = job.settings.thread_count > 1 and len(block) >= _ROWS_FOR_THREAD
+            errands.run(is_aside, write, pa.record_batch(columns))
 
 
 def _kept(block: Block, name: str) -> pa.Array:

@@ -27,7 +27,7 @@ from trenches.notices import Notices
 from trenches.settings import Settings
 
 # A long step goes stale, which matters most while the weights still move fast.
-_FEWEST_ROWS, _MOST_ROWS, _STEPS_IN_LIFE = 250, 16_000, 25
+_FEWEST_ROWS, _MOST_ROWS, _STEPS_IN_LIFE = 500, 32_000, 8
 _ADMITS_NONE = "poisson:0"
 
 

@@ -16,6 +16,7 @@ from trenches.features.naming import bucket_range
 from trenches.features.rows import INTERCEPT_SIGNAL
 from trenches.features.schema import Column, Schema
 from trenches.features.sparse import SparseText
+from trenches.jit import kernel
 from trenches.readers.block import Block, Header
 from trenches.settings import Settings
 
@@ -36,8 +37,9 @@ class Slices(NamedTuple):
 
     @classmethod
     def of(cls, row_keys: np.ndarray, spell_rows: Callable[[np.ndarray], list[str]]) -> "Slices":
-        encoded = pa.array(row_keys).dictionary_encode()
-        distinct, codes = map(arrays.stored_numbers, (encoded.dictionary, encoded.indices))
+        distinct, codes = np.empty(len(row_keys), np.uint64), np.empty(len(row_keys), np.int32)
+        table = np.full(2 << len(row_keys).bit_length(), -1, np.int32)
+        distinct = distinct[: _number_keys(row_keys, table, distinct, codes)]
 
         def spell(places: np.ndarray) -> list[str]:
             rows = np.empty(len(distinct), np.int64)
@@ -143,3 +145,20 @@ def _by_hour(seconds: np.ndarray) -> Slices:
         return [f"{moment}:00".replace("T", " ") for moment in moments]
 
     return Slices.of(row_keys, spell)
+
+
+@kernel
+def _number_keys(
+    keys: np.ndarray, table: np.ndarray, distinct: np.ndarray, codes: np.ndarray
+) -> int:
+    """Faster than Arrow's dictionary encoding, since the keys need no hashing."""
+    count, mask = 0, np.uint64(len(table) - 1)
+    for row in range(len(keys)):
+        slot = keys[row] & mask
+        while table[slot] >= 0 and distinct[np.uint32(table[slot])] != keys[row]:
+            slot = (slot + np.uint64(1)) & mask
+        if table[slot] < 0:
+            table[slot], distinct[count] = count, keys[row]
+            count += 1
+        codes[row] = table[slot]
+    return count

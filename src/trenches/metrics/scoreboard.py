@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from trenches.engine.variants import spread_over
+from trenches.errands import Errands
 from trenches.features.batch import Batch
 from trenches.features.keys import MISSING
 from trenches.features.slices import Slices
@@ -17,6 +18,7 @@ from trenches.metrics.slicing import Rows, Slicing
 from trenches.metrics.timeline import Timeline
 
 _COST_IN_FEATURES = 16
+_ROWS_FOR_THREAD = 4096
 
 
 class Outcomes(NamedTuple):
@@ -59,6 +61,7 @@ class Scoreboard:
         self._timeline, self._overall = Timeline(variants), SliceSums(variants)
         self._slicings: dict[str, Slicing] = {}
         self._last_query, self._queries = MISSING, 0
+        self._errands = Errands()
 
     def add(self, predicted: np.ndarray, outcomes: Outcomes, threads: int = 1) -> np.ndarray:
         """Returns each variant's LogLoss on each row."""
@@ -73,7 +76,8 @@ class Scoreboard:
         )
         self._timeline.add(losses, weights)
         if variants > 1 or outcomes.slices:
-            self._add_slices(predicted, losses, outcomes)
+            is_aside = threads > 1 and len(labels) >= _ROWS_FOR_THREAD
+            self._errands.run(is_aside, self._add_slices, predicted, losses, outcomes)
         return losses
 
     def _add_slices(self, predicted: np.ndarray, losses: np.ndarray, outcomes: Outcomes) -> None:
@@ -101,6 +105,7 @@ class Scoreboard:
         return numbers
 
     def finish(self) -> Scores:
+        self._errands.finish()
         return Scores(
             [self._whole(), *(each.finish() for each in self._slicings.values())],
             self._timeline.points(),

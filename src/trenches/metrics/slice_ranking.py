@@ -8,6 +8,7 @@ import numpy as np
 from numpy import uint64
 
 from trenches.jit import inline, kernel
+from trenches.jit.machine import prefetch
 from trenches.metrics.heaviest import OTHER
 
 _HELD_NUMBERS = 2**20
@@ -16,6 +17,7 @@ _MOST_BINS, _FEWEST_BINS = 4096, 16
 _HISTOGRAM_BYTES = 2**25
 _NARROWEST = 0.05
 _NONE = -1
+_AHEAD = 32
 
 
 class SliceRanking:
@@ -63,8 +65,15 @@ class SliceRanking:
         return found[slots]
 
     def _take(self, slots: np.ndarray, log_odds: np.ndarray, weights: np.ndarray) -> None:
-        left = np.empty(len(slots), np.int64)
-        count = _count(slots, log_odds, weights, self._places, self._scales, self._counts, left)
+        left, count = np.arange(len(slots)), len(slots)
+        if len(self._counts) and count:
+            cells, scales, bins = (
+                np.empty(log_odds.T.shape, np.int64),
+                self._scales.ravel(),
+                self._counts.shape[2],
+            )
+            count = _find_cells(slots, log_odds, weights, self._places, scales, bins, cells, left)
+            _add_to_cells(cells, weights, self._counts.reshape(-1))
         if count:
             self._held.append((slots[left[:count]], log_odds[left[:count]], weights[left[:count]]))
             self._rows += count
@@ -102,7 +111,8 @@ class SliceRanking:
 
 
 def _exact(slots: np.ndarray, log_odds: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    order = np.lexsort((log_odds, slots))
+    order = np.argsort(log_odds)
+    order = order[np.argsort(slots[order].astype(np.uint16), kind="stable")]
     sums = np.zeros((size, 3))
     _count_wrong_pairs(slots[order], log_odds[order], weights[order], sums)
     return sums[:, 2] / (sums[:, 0] * sums[:, 1])
@@ -125,33 +135,45 @@ def _count_wrong_pairs(
 
 
 @inline
-def _bin(log_odds: float, scale: np.ndarray, bins: int) -> int:
-    away = log_odds - scale[0]
-    return min(int(0.5 * bins * (1 + away / (scale[1] + abs(away)))), bins - 1)
+def _bin(log_odds: float, middle: float, spread: float, bins: int) -> int:
+    away = log_odds - middle
+    return min(int(0.5 * bins * (1 + away / (spread + abs(away)))), bins - 1)
 
 
 @kernel
-def _count(
+def _find_cells(
     slots: np.ndarray,
     log_odds: np.ndarray,
     weights: np.ndarray,
     places: np.ndarray,
     scales: np.ndarray,
-    counts: np.ndarray,
+    bins: int,
+    cells: np.ndarray,
     left: np.ndarray,
 ) -> int:
-    """Lists the rows whose slice has no histogram."""
-    count = 0
+    """Each row's cell for each variant. Lists the rows whose slice has no histogram."""
+    count, variants = 0, len(cells)
     for row in range(len(slots)):
-        place = places[uint64(slots[row])]
-        if place == _NONE:
-            left[count] = row
-            count += 1
-            continue
-        for v in range(log_odds.shape[1]):
-            at = _bin(log_odds[row, v], scales[uint64(place), v], counts.shape[2])
-            counts[uint64(place), v, uint64(at), uint64(weights[row] > 0)] += abs(weights[row])
+        left[uint64(count)] = row
+        count += places[uint64(slots[row])] == _NONE
+    for v in range(variants):
+        for row in range(len(slots)):
+            place = places[uint64(slots[row])]
+            at = max(place, 0) * variants + v
+            middle, spread = scales[uint64(2 * at)], scales[uint64(2 * at + 1)]
+            cell = 2 * (at * bins + _bin(log_odds[row, v], middle, spread, bins)) + (
+                weights[row] > 0
+            )
+            cells[v, row] = _NONE if place == _NONE else cell
     return count
+
+
+@kernel
+def _add_to_cells(cells: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
+    for v in range(len(cells)):
+        for row in range(len(weights)):
+            prefetch(counts, 8 * cells[v, uint64(min(row + _AHEAD, len(weights) - 1))])
+            counts[uint64(max(cells[v, row], 0))] += abs(weights[row]) * (cells[v, row] != _NONE)
 
 
 @kernel
@@ -161,6 +183,6 @@ def _merge(source: int, target: int, scales: np.ndarray, counts: np.ndarray) -> 
         for i in range(bins):
             share = (2 * i + 1) / bins - 1
             middle = scales[source, v, 0] + scales[source, v, 1] * share / (1 - abs(share))
-            at = _bin(middle, scales[target, v], bins)
+            at = _bin(middle, scales[target, v, 0], scales[target, v, 1], bins)
             for label in range(2):
                 counts[target, v, at, label] += counts[source, v, i, label]

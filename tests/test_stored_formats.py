@@ -1,0 +1,43 @@
+"""Files that earlier releases wrote, which must keep opening whole. Never write them anew.
+
+They hold a few simulated rows. `expected.json` has what they gave then.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import trenches
+
+STORED = Path(__file__).with_name("stored")
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+ROWS = EXPECTED["rows"]
+
+
+@pytest.mark.parametrize("name", EXPECTED["models"])
+def test_a_model_predicts_and_learns_as_it_did(name):
+    model, expected = trenches.load(STORED / name), EXPECTED["models"][name]
+    assert model.predict(ROWS, variant="best") == pytest.approx(expected["probabilities"], rel=1e-9)
+    assert model.weights()["name"].to_pylist()[:3] == expected["strongest"]
+    if "uncertainties" in expected:
+        assert model.uncertainty(ROWS) == pytest.approx(expected["uncertainties"], rel=1e-9)
+    if "after_learning" in expected:
+        model.learn(ROWS)
+        assert model.predict(ROWS) == pytest.approx(expected["after_learning"], rel=1e-9)
+
+
+def test_a_servers_state_goes_on(serve):
+    shutil.copytree(STORED / "state-1", "state")
+    server = serve("absent.model", "--learn", "--state=state", "--wait=0")
+    assert server.show("a") == {"accepted": 0, "repeats": 1}
+    status = server.drained()
+    assert (status["rows_learned"], status["clicks_learned"]) == (3, 2)
+
+
+def test_a_registry_opens(cli):
+    shutil.copy(STORED / "registry-1.db", "trenches-signals.db")
+    shown = cli("signals", "show", "country@1", "--json").json
+    assert (shown["consumers"], shown["platforms"]) == (["feed"], ["web"])
+    assert [each["status"] for each in shown["history"]] == ["proposed", "approved"]
