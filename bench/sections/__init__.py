@@ -5,7 +5,17 @@ from typing import Protocol
 from bench.data import Log
 from bench.harness import Results
 from bench.job import Job
-from bench.sections import cluster, predict, python, scaling, slices, startup, train, variants
+from bench.sections import (
+    capacity,
+    cluster,
+    predict,
+    python,
+    scaling,
+    slices,
+    startup,
+    train,
+    variants,
+)
 from bench.target import Target
 
 
@@ -22,6 +32,7 @@ SECTIONS: dict[str, Section] = {
     "variants": variants,
     "slices": slices,
     "cluster": cluster,
+    "capacity": capacity,
     "scaling": scaling,
     "startup": startup,
 }
