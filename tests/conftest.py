@@ -4,10 +4,6 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-if worker := os.environ.get("PYTEST_XDIST_WORKER"):
-    # Numba's cache is not safe when two processes compile one kernel for different types.
-    os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / "build" / "numba" / worker)
-
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, settings

@@ -1,8 +1,10 @@
 """The project's Numba decorators. Every compiled function goes through one of them."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,15 +17,22 @@ Class = TypeVar("Class", bound=type)
 
 # Callers hand kernels their buffers, so kernels run without reference counting.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_PROCESS = os.urandom(6).hex()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     function.__qualname__ += "_" + _digest_of_sources(function.__module__)
     try:
-        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No cache folder is writable.
         return numba.njit(nogil=True, **_OPTIONS)(function)
+    # Numba numbers a kernel's files from 1. Two processes that compile it at once, for different
+    # types, would take the same number, and later runs would load the wrong code.
+    with contextlib.suppress(AttributeError):
+        files = compiled._cache._cache_file
+        files._data_name_pattern = f"{_PROCESS}.{files._data_name_pattern}"
+    return compiled
 
 
 def inline(function: Function) -> Function:
