@@ -109,7 +109,9 @@ def test_subsampling_keeps_clicked_queries_whole_and_weighs_the_rest(cli, ads):
 
     frame["w"] = np.where(frame.query_id.map(queries.click), 1, 4)
     by_hand = trenches.Model(**ADS, weight="w").learn(frame[frame.kept].drop(columns="kept"))
-    assert vars(by_hand.variants["default"]) == pytest.approx(summary["variants"]["default"])
+    for name in "log_loss", "auc_loss", "squared_error", "click_ratio", "nonzero":
+        expected = getattr(by_hand.variants["default"], name)
+        assert summary["variants"]["default"][name] == pytest.approx(expected)
 
 
 def test_subsampling_does_not_depend_on_blocks_or_on_a_stop_inside_a_query(cli, ads, monkeypatch):

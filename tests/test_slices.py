@@ -7,6 +7,7 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import trenches
 from trenches import limits
+from trenches.features.schema import CATEGORICAL, TEXT, Column
 from trenches.features.slices import Slices
 from trenches.metrics import slice_ranking
 from trenches.metrics.figures import AUC_LOSS, LOG_LOSS
@@ -14,7 +15,8 @@ from trenches.metrics.scoreboard import Outcomes, Scoreboard
 
 
 def sliced(values):
-    return Slices.of(values.astype(np.uint64) + 1, lambda rows: list(map(str, values[rows])))
+    slices = Slices.of(values.astype(np.uint64) + 1, lambda rows: list(map(str, values[rows])))
+    return slices._replace(column=Column("s", CATEGORICAL, TEXT))
 
 
 def scored(predicted, labels, values, weights=None, queries=None, step=5000):

@@ -96,8 +96,10 @@ def test_a_grid_is_ranked_and_the_best_predicts(cli, ads):
     printed = cli(
         "train", data, *flags(ADS), "--grid=l1=1000,1", "--grid=alpha=0.1,1e-4", "-o", "m"
     ).out
-    ranked = [line.split() for line in printed.splitlines() if line.startswith("l1=")]
-    assert (len(ranked), ranked[0][0], ranked[0][2][0]) == (4, "l1=1,alpha=0.1", "-")
+    lines = [line.split() for line in printed.splitlines() if line.startswith("l1=")]
+    losses, changes = lines[:4], lines[4:]
+    assert [line[1] for line in losses] == sorted(line[1] for line in losses)
+    assert (losses[0][0], changes[0][0], changes[0][1][0]) == (*["l1=1,alpha=0.1"] * 2, "-")
     cli("predict", "m", data, "--variant=best", "-o", "p.csv")
     alone = trenches.Model(**ADS)
     alone.learn(ads)
