@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-serving paper fuzz
+.PHONY: demo test test-wheel lint bench bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -15,6 +15,11 @@ demo: .venv/installed-core
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-wheel: | $(BIN)/python
+	rm -rf dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	tests/install.sh dist/*.whl $(PYTHON)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
