@@ -20,12 +20,12 @@ def as_markdown(results: Results, targets: Sequence[Target], repeats: int) -> st
     versions = ", ".join(f"{name} {version}" for name, version in machine.versions().items())
     parts = [
         f"{machine.hardware()}. {versions}. Whole processes, warm caches, median of {repeats}.",
-        _table(
+        table(
             ["Job", "Wall (s)", "CPU (s)", "Peak memory (MB)", "LogLoss"],
             ([name, *_cost_cells(result)] for name, result in results.items()),
         ),
         LOSS_KINDS,
-        _table(["Target", "Wanted", "Measured", "Verdict"], map(_target_cells, targets)),
+        targets_table(targets),
         *(f"Failed: {name}: {result.error}" for name, result in results.items() if result.error),
     ]
     return "\n\n".join(parts)
@@ -55,6 +55,10 @@ def _cost_cells(result: Result) -> list[str]:
     ]
 
 
+def targets_table(targets: Iterable[Target]) -> str:
+    return table(["Target", "Wanted", "Measured", "Verdict"], map(_target_cells, targets))
+
+
 def _target_cells(target: Target) -> list[str]:
     wanted = f"{target.relation} {target.bound:g}"
     return [target.name, wanted, _figure(target.measured, ".3g"), target.verdict]
@@ -64,5 +68,5 @@ def _figure(value: float, form: str) -> str:
     return "-" if isnan(value) else format(value, form)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

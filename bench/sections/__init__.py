@@ -8,6 +8,7 @@ from bench.job import Job
 from bench.sections import (
     capacity,
     cluster,
+    loop,
     predict,
     python,
     scaling,
@@ -27,6 +28,7 @@ class Section(Protocol):
 
 SECTIONS: dict[str, Section] = {
     "train": train,
+    "loop": loop,
     "predict": predict,
     "python": python,
     "variants": variants,

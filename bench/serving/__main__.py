@@ -32,11 +32,7 @@ def main() -> None:
         text, own = PARTS[name](traffic, arguments.soak if name == "soak" else arguments.seconds)
         print(text, end="\n\n", flush=True)
         targets += own
-    print(
-        report._table(
-            ["Target", "Wanted", "Measured", "Verdict"], map(report._target_cells, targets)
-        )
-    )
+    print(report.targets_table(targets))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from statistics import median
 
 from bench.data import FOLDER
 from bench.ours import TRENCHES
-from bench.report import _table as table
+from bench.report import table
 from bench.serving import models
 from bench.serving.server import Server, running
 from bench.serving.traffic import Load, Traffic
