@@ -45,7 +45,8 @@ def prepared(path: str) -> tuple[State, list[Batch]]:
 
 
 def time_loop(state: State, batches: list[Batch]) -> tuple[float, float | None]:
-    seconds, losses = 0.0, []
+    seconds = 0.0
+    losses: list[np.ndarray] = []
     for batch in batches:
         assert batch.targets is not None
         labels, weights = batch.targets.labels, batch.targets.weights

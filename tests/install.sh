@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs Trenches into a clean environment outside the checkout, and runs the main job from there.
-# Usage: tests/install.sh REQUIREMENT [PYTHON], such as dist/*.whl or 'trenches[serve] @ git+file://...'
+# Usage: tests/install.sh REQUIREMENT [PYTHON], such as dist/*.whl or git+file://$PWD
 set -euo pipefail
 scratch=$(mktemp -d)
 trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT

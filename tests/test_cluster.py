@@ -150,6 +150,11 @@ def test_a_stopped_run_resumes_on_other_workers_or_on_none(cli, logs):
     process.send_signal(signal.SIGTERM)
     first = finish(process, 143)["rows"]
     assert 0 < first < ROWS
+    header, *rows = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(b"".join([header, *rows[::-1]]))
+    refusal = cli("train", log, "--resume=m", "-o", "other", status=1).err
+    log.write_bytes(b"".join([header, *rows]))
+    assert "line 2 differs" in refusal
     assert cli("train", log, "--resume=m", "-o", "alone", "--json").json["rows"] == ROWS - first
     assert finish(start(log, "--resume=m", "--workers=3"))["rows"] == ROWS - first
     assert_as_good(logs, "alone")

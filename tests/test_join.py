@@ -242,3 +242,13 @@ def test_signal_during_a_query_ends_quietly(join, monkeypatch):
     monkeypatch.setattr(database.Database, "batches", interrupted)
     assert not join("id,time\n1,5\n", "id,time\n1,5\n", status=143).err
     assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize(("output", "warns"), [("out.csv", True), ("out.parquet", False)])
+def test_it_warns_where_csv_changes_a_value(cli, output, warns):
+    logs = (
+        write("i.csv", "id,time,user\n1,1736200000,@ann\n"),
+        write("c.csv", "id,time\n1,1736200001\n"),
+    )
+    said = cli("join", *logs, "-o", output, "--on=id", "--time=time").err
+    assert ("CSV changes values of 'user'" in said) == warns

@@ -1,9 +1,11 @@
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
 from helpers import COMMAND, write
 
+import trenches
 from trenches.output.progress import fitted
 
 PARTS = ["1.23M rows", "1.05M rows/s", "45% 00:12 left", "window LogLoss 0.4712"]
@@ -23,3 +25,48 @@ def test_the_bar_gives_way_to_the_figures():
     assert fitted(PARTS, 99) == ("  ".join(PARTS), 35)
     assert fitted(PARTS, 79) == ("  ".join(SHORT), 27)
     assert fitted(PARTS, 44) == ("  ".join(SHORT[1:]), 0)
+
+
+@pytest.fixture
+def model(cli):
+    cli("train", write("log.csv", "click,a\n" + "1,x\n0,y\n" * 500), "-o", "m")
+    return Path("m").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "predict other log.csv -o m",
+        "train log.csv --predictions m",
+        "train log.csv --metrics m -o new",
+        "train log.csv --report m -o new",
+        "export other --as weights -o m",
+    ],
+)
+def test_other_output_does_not_replace_a_model(cli, model, call):
+    write("other", model)
+    assert "m is a model" in cli(*call.split(), status=2).err
+    assert Path("m").read_bytes() == model
+    assert not Path("new").exists()
+
+
+@pytest.mark.parametrize("method", ["save", "export"])
+def test_a_model_does_not_replace_a_log(model, method):
+    log = write("log.jsonl", '{"click": 1}')
+    with pytest.raises(trenches.SettingsError, match="is not a model"):
+        getattr(trenches.load("m"), method)(log)
+    assert log.read_text() == '{"click": 1}'
+
+
+def test_a_table_is_not_written_under_the_name_of_another_format(cli, model):
+    assert ".csv, .tsv or .parquet" in cli("predict", "m", "log.csv", "-op.jsonl.gz", status=2).err
+
+
+@pytest.mark.parametrize(("closed", "status"), [("stderr", 0), ("stdout", 141)])
+def test_a_closed_pipe_neither_costs_the_model_nor_passes_for_success(model, closed, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*COMMAND, "train", "log.csv", "-o", "new", "--progress-every=100"]
+    assert subprocess.run(command, **{closed: writer}).returncode == status
+    os.close(writer)
+    assert Path("new").read_bytes() == model

@@ -226,3 +226,13 @@ def test_a_password_is_never_printed(cli, postgres):
             cli("signals", "list", "--registry", address, status=status)[1:]
         )
     assert "no registry" in cli("signals", "alerts", "--registry=absent.db", status=1).err
+
+
+def test_a_kind_given_by_pattern_beats_the_registered_one(signals):
+    write("log.csv", simulated_log())
+    signals("add", "price", "--kind=categorical")
+    by_name, by_pattern, registered = (
+        signals("vet", "price", "log.csv", "--ignore=landed", *flag)["log_loss_change"]
+        for flag in (["--numeric=price"], ["--numeric=pri*"], [])
+    )
+    assert by_name == by_pattern != registered

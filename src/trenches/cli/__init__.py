@@ -12,8 +12,11 @@ from collections.abc import Sequence
 from trenches.cli.parser import parse
 from trenches.cli.voice import say
 from trenches.errors import MissingExtraError, SettingsError, TrenchesError
+from trenches.output.terminal import discard
 
 FAILED, WRONG_CALL, SIGNALLED = 1, 2, 128
+_ONLY_PRINT = ("predict", "explain", "export", "inspect")
+"""Nothing is lost if their reader leaves early."""
 
 
 def main() -> None:
@@ -32,10 +35,13 @@ def run(arguments: Sequence[str]) -> int:
     except (TrenchesError, MissingExtraError) as error:
         say("error", str(error))
         return WRONG_CALL if isinstance(error, SettingsError) else FAILED
-    except BrokenPipeError:
-        # The reader has all it wants. Python would complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except BrokenPipeError as error:
+        discard(sys.stdout)
+        if args.module in _ONLY_PRINT:
+            return 0
+        if error.filename:
+            say("error", f"{error.filename}: its reader has gone, so the job was not finished.")
+        return SIGNALLED + signal.SIGPIPE
     except OSError as error:
         say("error", f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except MemoryError:

@@ -18,9 +18,10 @@ from trenches.model import file
 from trenches.model.job import Job
 from trenches.model.summary import Summary
 from trenches.notices import Notices
-from trenches.output.files import check_writable
+from trenches.output.files import check_is_no_store, check_writable
 from trenches.readers.folders import is_passed_over
 from trenches.readers.sources import File, Source, sources_of
+from trenches.settings import values
 from trenches.settings.config_file import read_config
 from trenches.settings.declared import parsed
 
@@ -93,9 +94,32 @@ def scoring_job(args: argparse.Namespace, outputs: list[Path | None]) -> Job:
     return Job(state, sources, settings, Notices(say), shows_progress=True)
 
 
+def remembered(args: argparse.Namespace) -> float:
+    """The seconds of --remember, whose default gives way to a longer --wait."""
+    if args.remember >= args.wait:
+        return args.remember
+    if args.remember != values.duration(args.command.get_default("remember")):
+        raise SettingsError(
+            "--remember must be at least --wait, or an id would be forgotten while its click "
+            "is awaited."
+        )
+    say("note", "--remember is raised to --wait.")
+    return args.wait
+
+
 def refuse_standard_output(outputs: list[Path | None]) -> None:
     if "-" in map(str, outputs):
         raise SettingsError("Standard output carries the summary: give a file's name instead of -.")
+
+
+def check_findings(args: argparse.Namespace) -> None:
+    """They are written after the work, when a refusal would come too late."""
+    if args.metrics:
+        from trenches.output.tables import check_table_path
+
+        check_table_path(args.metrics)
+    if args.report:
+        check_is_no_store(args.report)
 
 
 def show_summary(summary: Summary, args: argparse.Namespace) -> None:

@@ -4,7 +4,7 @@ import argparse
 
 from trenches import limits
 from trenches.cli import FAILED
-from trenches.cli.common import refuse_standard_output, scoring_job, show_summary
+from trenches.cli.common import check_findings, refuse_standard_output, scoring_job, show_summary
 from trenches.cli.voice import say
 from trenches.errors import SettingsError
 from trenches.metrics.verdict import UNKNOWN, WORSE, standings
@@ -20,6 +20,7 @@ def run(args: argparse.Namespace) -> int:
     if len(args.against) >= limits.VARIANTS_IN_PAIRS:
         raise SettingsError(f"--against takes up to {limits.VARIANTS_IN_PAIRS - 1} models.")
     refuse_standard_output([args.metrics, args.report])
+    check_findings(args)
     job = scoring_job(args, [args.metrics, args.report])
     if args.against:
         rivals = [

@@ -14,8 +14,6 @@ from trenches.output.terminal import counted
 def run(args: argparse.Namespace) -> None:
     if str(args.output) == "-" and args.form != "weights":
         raise SettingsError("Only --as weights can go to standard output.")
-    if args.form == "serving" and args.output.suffix.lower() in (".csv", ".tsv", ".parquet"):
-        raise SettingsError(f"A serving model is no table. For {args.output}, say --as weights.")
     check_outputs([args.output], [args.model])
     state = file.load(args.model)[0]
     variant = state.variant(args.variant)

@@ -8,27 +8,26 @@ import signal
 from collections.abc import Iterator
 
 from trenches.cli import SIGNALLED
-from trenches.cli.common import command_sources, refuse_standard_output
+from trenches.cli.common import command_sources, refuse_standard_output, remembered
 from trenches.cli.parser import given_settings
 from trenches.cli.voice import say
-from trenches.errors import SettingsError, TrenchesError, missing_extra
+from trenches.errors import SettingsError, missing_extra
 from trenches.join.logs import Log
 from trenches.join.rules import Windows
 from trenches.model.interrupts import on_signals
 from trenches.notices import Notices
 from trenches.readers.block import folded
 from trenches.readers.sources import sources_of
-from trenches.settings import Settings, values
+from trenches.settings import Settings
 
 
 def run(args: argparse.Namespace) -> None:
-    try:
-        with missing_extra("join"):
-            from trenches.join.joining import join
-    except ModuleNotFoundError as error:
-        raise TrenchesError(str(error)) from None
+    with missing_extra("join"):
+        from trenches.join.joining import join
+
     notices = Notices(say)
-    settings, windows = Settings().changed(given_settings(args)), _windows(args, notices)
+    settings = Settings().changed(given_settings(args))
+    windows = Windows.of_seconds(args.wait, remembered(args))
     if folded(args.on) == folded(args.time):
         raise SettingsError("--on and --time must name different columns.")
     refuse_standard_output([args.output])
@@ -56,15 +55,3 @@ def _exiting_on_signals() -> Iterator[None]:
         finally:
             if arrived:
                 raise SystemExit(SIGNALLED + arrived[0])
-
-
-def _windows(args: argparse.Namespace, notices: Notices) -> Windows:
-    if args.remember >= args.wait:
-        return Windows.of_seconds(args.wait, args.remember)
-    if args.remember != values.duration(args.command.get_default("remember")):
-        raise SettingsError(
-            "--remember must be at least --wait, or an id would be forgotten while its click "
-            "is awaited."
-        )
-    notices.note("--remember is raised to --wait.")
-    return Windows.of_seconds(args.wait, args.wait)

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from trenches.cli import FAILED
-from trenches.cli.common import check_outputs
+from trenches.cli.common import check_outputs, remembered
 from trenches.cli.parser import given_settings
 from trenches.cli.voice import say
 from trenches.errors import SettingsError, missing_extra
@@ -19,6 +19,7 @@ def run(args: argparse.Namespace) -> int:
     with missing_extra("serve"):
         from trenches.serve.running import serve
 
+    args.remember = remembered(args)
     _check(args)
     given: dict[str, Any] = vars(args) | {"window": Settings.new(given_settings(args)).window}
     options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
@@ -37,8 +38,6 @@ def _check(args: argparse.Namespace) -> None:
         raise SettingsError(
             "A learner is one process. Let it --publish, and serve that file with --processes."
         )
-    if args.remember < args.wait:
-        raise SettingsError("An id must be remembered while it waits: give a longer --remember.")
     own = [args.state / name for name in ("checkpoint.model", "log.sqlite")] if args.state else []
     if args.state:
         args.state.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from trenches.errors import TrenchesError, listed
 from trenches.model.job import Job
 from trenches.model.state import State
 from trenches.notices import Notices
-from trenches.output.files import replacing
+from trenches.output.files import check_is_no_store, replacing
 from trenches.output.terminal import printable
 from trenches.report.wording import percent
 from trenches.settings import Settings
@@ -67,6 +67,8 @@ def vet(database: Database, args: Args) -> Answer:
 
 def select(database: Database, args: Args) -> Answer:
     check_outputs([args.output], [args.config])
+    if args.output:
+        check_is_no_store(args.output)
     index, notices = _index(database), Notices(say)
     tried = trials.Trials(command_sources(args, [args.output]), chosen_settings(args), notices)
     found = {

@@ -11,6 +11,7 @@ import numpy as np
 
 from trenches.cli import SIGNALLED
 from trenches.cli.common import (
+    check_findings,
     check_outputs,
     chosen_settings,
     command_sources,
@@ -48,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
     sources, notices = command_sources(args, [output, *tables]), Notices(say)
     check_outputs([output, *tables], [args.config])
     check_outputs(tables, [args.resume])
+    check_findings(args)
     if output:
         file.check_replaceable(output)
     state = _starting_state(args, given, notices)

@@ -1,9 +1,7 @@
 """Messages on standard error."""
 
-import sys
-
-from trenches.output.terminal import printable
+from trenches.output.terminal import printable, tell
 
 
 def say(level: str, text: str) -> None:
-    print(f"{level}: {printable(text)}", file=sys.stderr, flush=True)
+    tell(f"{level}: {printable(text)}")

@@ -238,5 +238,6 @@ class ClusterTraining:
             self._job.notices.warn(text, about=re.sub(r"[\d,.]+", "", text))
         if number < len(self._parts):
             part, entry = self._parts[number][0], self._entry(number)
-            entry.finished |= part.is_last
+            if part.is_last:
+                entry.finished, entry.marks = True, {}
             entry.cursor = 0 if part.unit == WHOLE else max(entry.cursor, part.stop)

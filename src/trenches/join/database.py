@@ -45,10 +45,8 @@ class Database:
 
     def batches(self, query: str) -> Iterator[pa.RecordBatch]:
         result = self._connection.sql(query)
-        # The method has another name in older versions of DuckDB.
-        reader = "to_arrow_reader" if hasattr(result, "to_arrow_reader") else "fetch_arrow_reader"
         rows = min(ROWS_IN_BATCH, _CELLS_IN_BATCH // len(result.columns))
-        yield from getattr(result, reader)(rows)
+        yield from result.to_arrow_reader(rows)
 
 
 def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

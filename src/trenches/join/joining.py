@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from trenches.errors import DataError
+from trenches.errors import DataError, quoted
 from trenches.join.columns import LABEL, Columns
 from trenches.join.counts import Counts
 from trenches.join.database import temporary_database
 from trenches.join.logs import Log
 from trenches.join.rules import VERDICTS, Judge, Windows
 from trenches.notices import Notices
-from trenches.output.tables import table_writer
+from trenches.output.tables import check_table_path, table_writer
 
 _EVENTS = pa.schema(
     {"id": pa.binary(), "tick": pa.int64(), "place": pa.int64(), "is_click": pa.bool_()}
@@ -30,6 +30,14 @@ _BY_TIME = """
 def join(
     impressions: Log, clicks: Log, output: Path, windows: Windows, threads: int, notices: Notices
 ) -> Counts:
+    def warn_of_change(column: str) -> None:
+        notices.warn(
+            f"CSV changes values of {quoted(column)}: lists become text, and what a spreadsheet "
+            "would run as a formula gets a leading '. A model of them would not know the real "
+            "values, so write a .parquet file to train on."
+        )
+
+    check_table_path(output)
     impressions.check_headers()
     clicks.check_headers()
     columns = Columns()
@@ -44,7 +52,7 @@ def join(
         judge = Judge(windows, max(impressions.last_tick, clicks.last_tick))
         database.store("verdicts", judge.verdicts(database.batches(_BY_ID)), VERDICTS)
         by_time = _BY_TIME.format(slots=", ".join(columns.slots), label=LABEL)
-        with table_writer(output) as write:
+        with table_writer(output, warn_of_change) as write:
             for batch in database.batches(by_time):
                 write(columns.unpacked(batch))
     counts = judge.counts(impressions.skipped_rows + clicks.skipped_rows)

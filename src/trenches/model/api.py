@@ -207,6 +207,7 @@ class Model:
 
     def save(self, path: FilePath) -> None:
         """Write all that it takes to go on learning. The file is replaced whole or not at all."""
+        file.check_replaceable(Path(path))
         file.save(self._state, Path(path))
 
     def export(

@@ -24,7 +24,8 @@ def evaluate(job: Job, variant: str | None = None, calibrated: bool = True) -> S
     predictor = Predictor(job.state, variants, calibrated)
     feed, board, plain = _measure(job, predictor, ())
     checks = [checked(predictor.layer, v, plain, place) for place, v in enumerate(variants)]
-    return job.summary(feed.counts, board, nonzero, job.state.best_name, checks)
+    best = job.state.best_name if variant is None else next(iter(nonzero))
+    return job.summary(feed.counts, board, nonzero, best, checks)
 
 
 def compare(

@@ -24,6 +24,11 @@ def export(
     if state.layer and calibrated and form != "serving":
         notices.warn("Weights give the prediction before calibration. A serving model holds both.")
     if form == "serving":
+        if path.suffix.lower() in (".csv", ".tsv", ".parquet"):
+            raise SettingsError(
+                f'A serving model is no table. For {path}, say --as weights, or form="weights".'
+            )
+        file.check_replaceable(path)
         file.save(state.for_serving(variant, uncertain, calibrated), path)
     elif form == "weights":
         from trenches.output.tables import write_table

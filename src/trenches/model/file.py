@@ -32,7 +32,10 @@ from trenches.settings.declared import FORMATS, names_columns
 Manifest = dict[str, Any]
 _NAMES_IN_CHUNK = 2**18
 _WORDS_IN_CHUNK = 2**21
-_DATA_SUFFIXES = {f".{name}" for name in (*FORMATS, "txt", "json", "gz", "zst", "toml", "dat")}
+_DATA_SUFFIXES = {
+    f".{name}"
+    for name in (*FORMATS, "txt", "json", "ndjson", "gz", "zst", "toml", "dat", "db", "sqlite")
+}
 
 
 def save(state: State, path: Path) -> str:

@@ -57,7 +57,8 @@ class Resumption:
     def entry(self, source: Source) -> LearnedFile:
         """For a caller that keeps it up itself."""
         entry = self._unrecorded[source][0]
-        self._trail(source)
+        if trail := self._trail(source):
+            trail.mark_start()
         return entry
 
     def advance(self, source: Source, rows: int) -> None:

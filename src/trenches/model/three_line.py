@@ -13,7 +13,7 @@ from trenches.features.roles import plan_schema
 from trenches.model.names import Names
 from trenches.model.state import State
 from trenches.notices import Notices
-from trenches.output.files import replacing
+from trenches.output.files import check_is_no_store, replacing
 from trenches.readers.block import Header, folded
 from trenches.settings import Settings
 
@@ -60,6 +60,7 @@ def write(state: State, path: Path, variant: int) -> None:
         (alone,) = state.engine.only(variant).bundles
     slots = alone.table.find(_keys(names))
     lines = [*(alone.table.column(name)[slots] for name in "nz"), alone.weights(slots, 0)]
+    check_is_no_store(path)
     with replacing(path) as file:
         file.write(
             "\r\n".join(" ".join(map(repr, (each + 0.0).tolist())) for each in lines).encode()

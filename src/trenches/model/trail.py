@@ -22,7 +22,9 @@ class Trail:
 
     def __init__(self, name: str, entry: LearnedFile, expected: dict[str, str]) -> None:
         self._name, self._entry, self._skipped = name, entry, entry.rows
-        self._expected = {int(number): digest for number, digest in expected.items()}
+        self._expected = {
+            int(number): digest for number, digest in expected.items() if int(number) <= entry.rows
+        }
         self._marks: list[tuple[int, str]] = []
         self._ahead: deque[tuple[int, Block]] = deque()
 
@@ -52,6 +54,10 @@ class Trail:
         before, block = self._ahead[0]
         marks = [*self._marks, (entry.rows, _digest(block, entry.rows - before))]
         entry.marks = {str(number): digest for number, digest in marks if number <= entry.rows}
+
+    def mark_start(self) -> None:
+        """For a file that workers go on with, of which only the first rows are read here."""
+        self._entry.marks = {str(number): digest for number, digest in self._marks}
 
     def finish(self) -> None:
         self._entry.finished, self._entry.marks = True, {}

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -10,7 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from trenches.errors import SettingsError
+
 _MOST_LINKS = 8
+_STORES = {rb"TRENCHES.\0": "a model", rb"SQLite format 3\0": "a database"}
 
 
 def check_writable(path: Path) -> None:
@@ -29,6 +33,16 @@ def check_writable(path: Path) -> None:
         draft = draft_of(path.resolve())
         draft.touch()
         draft.unlink()
+
+
+def check_is_no_store(path: Path) -> None:
+    """A table or a page must not cost the user a model or a registry."""
+    if path.is_file() and _descriptor(path) is None:
+        with path.open("rb") as file:
+            head = file.read(16)
+        for start, what in _STORES.items():
+            if re.match(start, head, re.DOTALL):
+                raise SettingsError(f"{path} is {what}, so it is not replaced by other output.")
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trenches.metrics.window import Window
-from trenches.output.terminal import figure
+from trenches.output.terminal import figure, tell
 
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_FRAMES = 0.2
@@ -69,7 +69,7 @@ class Progress:
         else:
             parts = [f"{self._rows:,} rows", f"{speed:,.0f} rows/s", left]
             parts.append("" if loss is None else f"window LogLoss {figure(loss)}")
-            print("  ".join(filter(None, parts)), file=sys.stderr, flush=True)
+            tell("  ".join(filter(None, parts)))
 
     def _draw(self, parts: list[str]) -> None:
         from rich import console, live, progress_bar, table, text

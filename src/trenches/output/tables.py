@@ -10,24 +10,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trenches.errors import DataError, quoted
+from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.arrays import as_text, as_valid_text, is_number
 from trenches.jit.text import Grid
-from trenches.output.files import replacing
+from trenches.output.files import check_is_no_store, replacing
 
 Write = Callable[[pa.RecordBatch], None]
+OnChange = Callable[[str], None]
+"""Is given the name of a column whose values CSV cannot hold as they are."""
 
 _ROWS_IN_GROUP = 2**18
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+_NOT_WRITTEN = ".json .jsonl .ndjson .arrow .feather .ipc .vw .libsvm .svm .libffm .ffm .xls .xlsx"
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
+def check_table_path(path: Path) -> None:
+    named = path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path
+    if named.suffix.lower() in _NOT_WRITTEN.split():
+        raise SettingsError(f"{path}: tables are written as .csv, .tsv or .parquet.")
+    check_is_no_store(path)
+
+
 @contextlib.contextmanager
-def table_writer(path: Path | None) -> Iterator[Write]:
+def table_writer(path: Path | None, on_change: OnChange = lambda _: None) -> Iterator[Write]:
     """Without a path, or with `-`, the table goes to standard output."""
     if path is None or str(path) == "-":
-        yield _CsvWriter(sys.stdout.buffer, ",", None).write
+        yield _CsvWriter(sys.stdout.buffer, ",", None, on_change).write
         return
+    check_table_path(path)
     suffixes = [suffix.lower() for suffix in path.suffixes] or [""]
     with replacing(path) as file:
         if suffixes[-1] in (".parquet", ".pq"):
@@ -35,7 +46,7 @@ def table_writer(path: Path | None) -> Iterator[Write]:
                 yield writer.write
         else:
             delimiter = "\t" if ".tsv" in suffixes[-2:] else ","
-            yield _CsvWriter(file, delimiter, _COMPRESSIONS.get(suffixes[-1])).write
+            yield _CsvWriter(file, delimiter, _COMPRESSIONS.get(suffixes[-1]), on_change).write
 
 
 def write_table(table: pa.Table, path: Path) -> None:
@@ -89,20 +100,23 @@ class _ParquetWriter:
 class _CsvWriter:
     """Arrow's own quotes every text, and writes a lone null as a blank line, which readers skip."""
 
-    def __init__(self, file: BinaryIO, delimiter: str, compression: str | None) -> None:
+    def __init__(
+        self, file: BinaryIO, delimiter: str, compression: str | None, on_change: OnChange
+    ) -> None:
         self._file, self._delimiter, self._compression = file, delimiter, compression
-        self._started = False
+        self._on_change, self._started = on_change, False
 
     def write(self, batch: pa.RecordBatch) -> None:
+        names = batch.schema.names
         if not self._started:
             self._started = True
-            self._write_rows([pa.array([name]) for name in batch.schema.names])
+            self._write_rows([pa.array([name]) for name in names], names)
         if batch.num_rows:
-            self._write_rows(batch.columns)
+            self._write_rows(batch.columns, names)
         self._file.flush()
 
-    def _write_rows(self, columns: list[pa.Array]) -> None:
-        cells = [self._cells(column) for column in columns]
+    def _write_rows(self, columns: list[pa.Array], names: list[str]) -> None:
+        cells = list(map(self._cells, columns, names))
         if len(cells) == 1:
             rows = pc.if_else(pc.equal(cells[0], ""), '""', cells[0])
         else:
@@ -111,10 +125,11 @@ class _CsvWriter:
         text = lines.data[lines.bounds[0] : lines.bounds[-1]]
         self._file.write(pa.compress(text, self._compression) if self._compression else text.data)
 
-    def _cells(self, column: pa.Array) -> pa.Array:
+    def _cells(self, column: pa.Array, name: str) -> pa.Array:
         if is_number(column.type):
             return column.cast(pa.string()).fill_null("")
         if pa.types.is_nested(column.type):
+            self._on_change(name)
             column = pa.array(
                 [None if v is None else str(v) for v in column.to_pylist()], pa.string()
             )
@@ -125,6 +140,8 @@ class _CsvWriter:
             is_formula = pc.and_not(
                 pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER)
             )
+            if pc.any(is_formula).as_py():
+                self._on_change(name)
             cells = pc.if_else(is_formula, pc.binary_join_element_wise("'", cells, ""), cells)
         if any(byte in data for byte in f'"\r\n{self._delimiter}'.encode()):
             in_quotes = pc.binary_join_element_wise(

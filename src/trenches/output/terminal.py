@@ -1,13 +1,31 @@
 """Plain text for people. Users' values cannot steer the terminal through it."""
 
+import os
 import re
+import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def tell(line: str) -> None:
+    """To standard error. If that is closed or on a full disk, the work goes on without it."""
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except BrokenPipeError:
+        discard(sys.stderr)
+    except OSError:
+        pass
+
+
+def discard(stream: TextIO) -> None:
+    """For a pipe that has closed, of which Python would complain when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:

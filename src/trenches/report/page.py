@@ -14,7 +14,7 @@ import numpy as np
 from trenches.metrics.figures import Figures
 from trenches.metrics.scoreboard import Scores
 from trenches.metrics.verdict import standings
-from trenches.output.files import replacing
+from trenches.output.files import check_is_no_store, replacing
 from trenches.report import wording
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -31,6 +31,7 @@ def write_report(summary: dict[str, Any], scores: Scores, path: Path) -> None:
     page = string.Template(_asset("report.html")).substitute(
         style=style, script=script, data=data, style_hash=_hash(style), script_hash=_hash(script)
     )
+    check_is_no_store(path)
     with replacing(path) as file:
         file.write(page.encode())
 

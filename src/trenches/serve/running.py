@@ -1,7 +1,5 @@
 """Runs the routes on uvicorn, in this process or in several."""
 
-import contextlib
-import functools
 import gc
 import ipaddress
 import multiprocessing
@@ -39,7 +37,6 @@ _SECONDS_BETWEEN_THREADS = 0.0002
 
 def serve(options: Options, token: str | None, say: Say) -> bool:
     """Until SIGINT or SIGTERM. Returns whether all went well."""
-    say = functools.partial(_say_if_possible, say)
     with _bound(options, token) as listener:
         if options.processes > 1:
             return _supervise(options, listener, token, say)
@@ -51,12 +48,6 @@ def serve(options: Options, token: str | None, say: Say) -> bool:
         with repeating(reloader.look):
             _run(options, reloader, listener, token, say)
     return True
-
-
-def _say_if_possible(say: Say, level: str, text: str) -> None:
-    """Standard error may be on the disk that is full, or be a pipe that has closed."""
-    with contextlib.suppress(OSError):
-        say(level, text)
 
 
 def _loaded(options: Options, say: Say) -> Served:

@@ -39,6 +39,7 @@ class Registry:
         name, number = split_title(title)
         if (
             not name
+            or number == 0
             or len(name) > limits.NAME_BYTES
             or not name.isprintable()
             or split_title(name)[1]
@@ -68,6 +69,8 @@ class Registry:
         self._connection.execute(VERSIONS.update().where(*_is(VERSIONS, version)).values(given))
 
     def _claim_column(self, version: Version) -> None:
+        if not version.column.strip():
+            raise SettingsError(f"{version.title} needs a column to arrive in.")
         others = self.index.by_column.setdefault(folded(version.column), [])
         for other in others:
             if other.name != version.name and other.status != RETIRED:
@@ -105,6 +108,9 @@ class Registry:
 
     def record(self, consumer: Consumer) -> None:
         """In place of any earlier record of that model."""
+        if not consumer.name.strip():
+            raise SettingsError("A model needs a name.")
+        consumer.signals = list(dict.fromkeys(consumer.signals))
         self._connection.execute(CONSUMERS.delete().where(CONSUMERS.c.name == consumer.name))
         self._connection.execute(CONSUMERS.insert(), vars(consumer))
 

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trenches.errors import DataError, SettingsError, TrenchesError, quoted
-from trenches.features.roles import missing_column
+from trenches.features.roles import matching, missing_column
 from trenches.features.schema import KINDS, Schema
 from trenches.metrics.figures import AUC_LOSS, LOG_LOSS, defined
 from trenches.model.job import Job
 from trenches.model.state import State
 from trenches.model.training import Training
 from trenches.notices import Notices
-from trenches.readers.block import folded
 from trenches.readers.sources import Source
 from trenches.settings import Settings
 from trenches.signals.index import Version
@@ -70,7 +69,10 @@ class Trials:
         name = self.header.names[self.header.index(version.column)]
         if name not in self.features:
             raise SettingsError(f"The settings keep {quoted(name)} from being a feature.")
-        if not any(folded(name) in map(folded, self.given.get(kind, ())) for kind in KINDS):
+        patterns = [(each, kind) for kind in KINDS for each in self.given.get(kind, ())]
+        if not any(
+            name in matching(each, self.header, self.header.names, kind) for each, kind in patterns
+        ):
             self.given[version.kind] = (*self.given.get(version.kind, ()), name)
         return name
 
