@@ -122,3 +122,17 @@ def test_a_bad_frame_changes_nothing():
         model.learn(pa.table({"click": [1] * 199_999 + [3], "wrong": [0.5] * 200_000}))
     model.learn(pa.table({"click": [1], "ad": ["a"]}))
     assert set(weights_of(model)) == {"(intercept)", "ad=a"}
+
+
+def test_an_encoding_that_needs_a_mark_which_the_file_lacks(cli):
+    said = cli("train", write("a.csv", "click,a\n1,x\n"), "--encoding=utf-16", status=1).err
+    assert "a.csv" in said
+    assert "not UTF-16 text" in said
+
+
+@pytest.mark.parametrize("data", [{"a": "x"}, np.array([[2**70, "x"]], object)])
+def test_data_that_is_no_table(data):
+    model = trenches.Model()
+    model.learn([{"click": 1, "a": "x"}])
+    with pytest.raises(trenches.DataError):
+        model.predict(data)

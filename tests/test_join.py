@@ -252,3 +252,15 @@ def test_it_warns_where_csv_changes_a_value(cli, output, warns):
     )
     said = cli("join", *logs, "-o", output, "--on=id", "--time=time").err
     assert ("CSV changes values of 'user'" in said) == warns
+
+
+def test_the_logs_may_name_their_columns_differently_and_swapped_logs_bring_a_warning(cli):
+    shown = write("i.csv", "id,shown\n" + "".join(f"{n},1736200000\n" for n in range(9)))
+    clicks = write("c.csv", "at,impression\n1736200000,3\n")
+    joined = cli(
+        "join", shown, clicks, "-oj.csv", "--on=id,impression", "--time=shown,at", "--json"
+    )
+    assert (joined.json["impressions"], joined.json["clicked"]) == (9, 1)
+    swapped = cli("join", clicks, shown, "-oj.csv", "--on=impression,id", "--time=at,shown")
+    assert "Most clicks" in swapped.err
+    assert "Most clicks" not in joined.err

@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import pyarrow as pa
 import pytest
-from helpers import ADS
+from helpers import ADS, write
 from servers import until
 
 import trenches
@@ -205,3 +205,12 @@ def test_long_keys_are_not_remembered(model):
     hasher.accept(row | {"short": 1})
     hasher.spelled([dict(reversed(row.items()))], learning=False)
     assert hasher._unused == {"short"}
+
+
+def test_an_impression_spells_its_time_as_the_model_does(cli, serve):
+    log = write("log.csv", "click,ad,hour\n1,a,14102100\n0,b,14102101\n")
+    cli("train", log, "--time=hour", "--time-format=%y%m%d%H", "-o", "timed")
+    server = serve("timed", "--learn", "--state=state")
+    server.show("a", ad="a", hour=14102102)
+    server.show("b", ad="a")
+    assert "Hour" in str(server.show("c", status=422, ad="a", Hour="2024-01-01 10:00"))

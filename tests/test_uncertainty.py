@@ -31,7 +31,10 @@ def test_a_serving_model_gives_it_compactly(cli, ads, more):
     exact, compact = (read_probabilities(f"{model}.csv", "uncertainty") for model in "ms")
     assert compact == pytest.approx(exact, rel=2e-4)
     assert Path("s").stat().st_size < 0.55 * Path("m").stat().st_size
-    assert "export it with" in cli("predict", "bare", "a.csv", "--uncertainty", status=2).err
+    assert (
+        "Export the training model with"
+        in cli("predict", "bare", "a.csv", "--uncertainty", status=2).err
+    )
 
 
 @pytest.mark.parametrize("setting", [{"rate": "counts"}, {"beta": 0}])

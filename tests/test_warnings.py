@@ -66,3 +66,22 @@ def test_counts_are_suggested_for_buckets_and_not_bucketed(cli):
     outcome = cli("train", write("a.csv", pa.table({"click": CLICKS, "views": counts})), "--json")
     assert "may be counts: 'views'" in outcome.err
     assert outcome.json["columns"]["views"] == "categorical"
+
+
+@pytest.mark.parametrize("order", ["ascending", "descending", None])
+def test_a_log_sorted_by_label(cli, ads, order):
+    log = ads.select(["click", "country"])
+    said = cli("train", write("a.csv", log.sort_by([("click", order)]) if order else log)).err
+    clicks = sum(log["click"].to_pylist())
+    runs = {
+        "ascending": f"{clicks:,} rows are all clicks",
+        "descending": f"{len(log) - clicks:,} rows are all non-clicks",
+    }
+    assert runs[order] in said if order else "rows are all" not in said
+
+
+def test_evaluating_on_a_learned_file(cli, ads):
+    log = ads.select(["click", "country"])
+    cli("train", write("a.csv", log[:1000]), "-om")
+    assert "has learned a.csv" in cli("evaluate", "m", "a.csv").err
+    assert "has learned" not in cli("evaluate", "m", write("b.csv", log[1000:2000])).err

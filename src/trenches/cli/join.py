@@ -28,18 +28,27 @@ def run(args: argparse.Namespace) -> None:
     notices = Notices(say)
     settings = Settings().changed(given_settings(args))
     windows = Windows.of_seconds(args.wait, remembered(args))
-    if folded(args.on) == folded(args.time):
+    ids, times = _in_each_log(args.on, "--on"), _in_each_log(args.time, "--time")
+    if any(folded(on) == folded(time) for on, time in zip(ids, times, strict=True)):
         raise SettingsError("--on and --time must name different columns.")
     refuse_standard_output([args.output])
     args.data = [args.impressions, args.clicks]
     command_sources(args, [args.output])
     impressions, clicks = (
-        Log(sources_of(name), args.on, args.time, settings, notices) for name in args.data
+        Log(sources_of(name), on, time, settings, notices)
+        for name, on, time in zip(args.data, ids, times, strict=True)
     )
     with _exiting_on_signals():
         counts = join(impressions, clicks, args.output, windows, settings.thread_count, notices)
     print(json.dumps(dataclasses.asdict(counts)) if args.json else counts)
     say("note", f"Wrote {args.output}")
+
+
+def _in_each_log(given: str, flag: str) -> list[str]:
+    names = [name.strip() for name in given.split(",")]
+    if len(names) > 2 or not all(names):
+        raise SettingsError(f"{flag} takes one column, or two: the impressions' and the clicks'.")
+    return [names[0], names[-1]]
 
 
 @contextlib.contextmanager

@@ -204,10 +204,10 @@ def _join(command: Parser) -> None:
     command.add_argument("impressions", metavar="IMPRESSIONS", help="a file or a folder")
     command.add_argument("clicks", metavar="CLICKS", help="a file or a folder")
     flags.output(command, "FILE", "CSV, or Parquet by its extension", required=True)
-    command.add_argument("--on", required=True, metavar="COL", help="the id that both logs have")
     command.add_argument(
-        "--time", required=True, metavar="COL", help="the time that both logs have"
+        "--on", required=True, metavar="COL", help="the id; A,B if the logs name it differently"
     )
+    command.add_argument("--time", required=True, metavar="COL", help="the time; A,B likewise")
     flags.windows(command)
     flags.json(command)
     flags.settings(command, ["time_format", "threads", *flags.READING])

@@ -31,7 +31,7 @@ class Answer(NamedTuple):
 
 
 def run(args: Args) -> int:
-    database = Database(args.registry, may_create=args.verb in ("add", "apply", "scan", "list"))
+    database = Database(args.registry, may_create=args.verb in ("add", "apply", "scan"))
     if args.verb in _VERBS:
         writes = args.verb in ("add", "apply", "report", *_STATUS_AFTER)
         with opened(database, writes, args.who) as registry:

@@ -145,7 +145,7 @@ class Engine:
         check_has_uncertainty(part.views[index].settings)
         if isinstance(part, FixedWeights) and part.roots is None:
             raise SettingsError(
-                "This serving model gives no uncertainty: export it with --uncertainty."
+                "This serving model gives no uncertainty. Export the training model with --uncertainty."
             )
 
     def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The time column, as seconds since 1970 in UTC. A time without a zone is taken as UTC."""
 
 import math
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -16,6 +17,8 @@ from trenches.readers.block import Block
 EPOCH, ISO = "epoch", "iso"
 _SECONDS_IN = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LAST_SECOND = 253402300799  # Of the year 9999.
+_MISSING = ("", "nan", "nat", "na", "null")
+_COUNT = re.compile(r"-?\d{1,19}(\.\d*)?")
 _COMPACT = {8: ["%y%m%d%H", "%Y%m%d"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
 _DATES = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d %b %Y", "%b %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
@@ -80,6 +83,15 @@ def seconds(block: Block, column: int, spelling: str, faults: Faults) -> np.ndar
     return np.where(bad, np.nan, times)
 
 
+def is_spelled(text: str, spelling: str) -> bool:
+    """Whether `seconds` would take this one time."""
+    text = text.strip()
+    is_time = (
+        _COUNT.fullmatch(text) if spelling == EPOCH else not math.isnan(_parse(text, spelling))
+    )
+    return bool(is_time) or text.lower() in _MISSING
+
+
 def _iso_in_bulk(texts: pa.Array) -> np.ndarray | None:
     """Arrow is fast, but takes only times that all have a zone or all lack one."""
     for zone in None, "UTC":
@@ -95,7 +107,7 @@ def _each_distinct(texts: pa.Array, parse: Callable[[str], float]) -> np.ndarray
     encoded = texts.dictionary_encode()
     distinct = encoded.dictionary.to_pylist()
     times = np.nan_to_num(np.array([parse(text) for text in distinct]), nan=np.inf)
-    times[[text.lower() in ("", "nan", "nat", "na", "null") for text in distinct]] = np.nan
+    times[[text.lower() in _MISSING for text in distinct]] = np.nan
     return times[arrays.stored_numbers(encoded.indices)]
 
 

@@ -63,6 +63,11 @@ def join(
         )
     if clicks.rows and not counts.clicked:
         notices.warn("No click found its impression. Do the logs' ids and time zones agree?")
+    elif counts.orphan_clicks > counts.clicked:
+        notices.warn(
+            f"Most clicks found no impression: {counts.orphan_clicks:,}. Do the logs' ids and "
+            "periods agree, and do the impressions come first in the command?"
+        )
     return counts
 
 

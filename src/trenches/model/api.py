@@ -252,7 +252,7 @@ def _sources(data: Any, state: State) -> Sequence[Source]:
     if isinstance(data, Source):
         return [data]
     if isinstance(data, np.ndarray) and data.ndim == 2 and state.schema and not state.schema.sparse:
-        return sources_of(pa.table({f"c{i}": column for i, column in enumerate(data.T, 1)}))
+        return sources_of({f"c{i}": column for i, column in enumerate(data.T, 1)})
     if is_matrix(data):
         return [Matrix(data)]
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
@@ -262,7 +262,9 @@ def _sources(data: Any, state: State) -> Sequence[Source]:
 
 def _check_is_dict(row: Any) -> None:
     if type(row) is not dict and not isinstance(row, Mapping):
-        raise DataError(f"{type(row).__name__} is not a dict.")
+        raise DataError(
+            f"{type(row).__name__} is not a dict. For a row of a frame, give dict(row)."
+        )
 
 
 def _warn(notices: Notices) -> None:

@@ -23,7 +23,6 @@ from trenches.model.state import State
 from trenches.notices import Notices
 from trenches.output.terminal import aligned, counted, figure
 from trenches.readers.block import folded
-from trenches.readers.sources import File
 
 _HELD_OUT = 0.2
 _MOST_SHOWN = 20
@@ -74,7 +73,7 @@ def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
     state = job.state
     state.variant(None)  # Refuses one that serves none.
     job.check_can_calibrate_by(by)
-    _warn_of_learned(job)
+    job.warn_of_learned("Calibrate on held-out rows, or train with --calibrate.")
     job.settings = dataclasses.replace(job.settings, slice=(by,) if by else ())
     job.note_thinning()
     predictor = Predictor(state, range(len(job.settings.of_variants)), calibrated=False)
@@ -108,17 +107,6 @@ def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
     return Calibrated(
         feed.counts.rows, feed.counts.skipped, method, by, ClickRatios.of(found), of_slices
     )
-
-
-def _warn_of_learned(job: Job) -> None:
-    paths = [source.path for source in job.sources if isinstance(source, File)]
-    for path, (_, learned) in zip(paths, job.state.history.recognise(paths), strict=True):
-        if learned:
-            job.notices.warn(
-                f"The model has learned {path}, so it fits those rows better than it will fit new "
-                "ones. Calibrate on held-out rows, or train with --calibrate.",
-                about="learned",
-            )
 
 
 def settled_column(state: State) -> Column | None:

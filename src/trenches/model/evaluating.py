@@ -52,6 +52,7 @@ def _measure(
     feed, plain = feed_for(job, predictor, labelled=True), Aggregates(len(predictor.variants))
     board, rate = Scoreboard(len(rivals) + len(predictor.variants)), job.settings.negative_rate
     job.note_thinning()
+    job.warn_of_learned("Evaluate on held-out rows.")
     with contextlib.closing(job.progress()) as progress:
         for batch, (predicted, uncalibrated, _), share in scored(job, feed, predictor):
             outcomes = Outcomes.of(batch, len(board.losses) > 1, rate)

@@ -21,7 +21,7 @@ from trenches.model.summary import Summary, VariantSummary, how_taken
 from trenches.notices import Notices
 from trenches.output.progress import Progress
 from trenches.readers.block import folded
-from trenches.readers.sources import Source
+from trenches.readers.sources import File, Source
 from trenches.settings import Settings
 
 
@@ -56,6 +56,17 @@ class Job:
         labels = [folded(schema.label)] if schema and schema.label else label_names(self.settings)
         if name and folded(name) in labels:
             raise SettingsError(f"{quoted(name)} is the label, which is not known when predicting.")
+
+    def warn_of_learned(self, advice: str) -> None:
+        paths = [source.path for source in self.sources if isinstance(source, File)]
+        known = self.state.history.recognise(paths)
+        for path, (_, learned) in zip(paths, known, strict=True):
+            if learned:
+                self.notices.warn(
+                    f"The model has learned {path}, so it fits those rows better than it will fit "
+                    f"new ones. {advice}",
+                    about="learned",
+                )
 
     def note_thinning(self) -> None:
         if (rate := self.settings.negative_rate) < 1:

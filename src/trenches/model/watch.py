@@ -16,15 +16,18 @@ from trenches.notices import Notices
 _ROWS_FOR_UNSEEN = 50_000
 _FEWEST_VALUES = 20
 _NEARLY_ALL = 0.95
+_SHORTEST_RUN, _NO_CHANCE = 30, 1e-9
 
 
 class Watch:
-    """Looks at every batch of a job for odd values, heavy rows and times out of order."""
+    """Looks at every batch of a job for odd values, heavy rows, and times or labels out of order."""
 
     def __init__(self, notices: Notices, latest_time: float | None = None) -> None:
         self._notices, self.latest_time = notices, latest_time
         self._fractions: Counter[str] = Counter()
         self._late_rows, self._first_late = 0, ""
+        self._rows = self._clicks = 0
+        self._last_label, self._last_run = 0.0, 0
 
     def see(self, batch: Batch, learning: bool) -> None:
         self._fractions.update(batch.fractions)
@@ -45,8 +48,15 @@ class Watch:
                 "stand for many impressions train badly: give each impression its own row.",
                 about="huge weight",
             )
+        self._see_labels(batch.targets.labels)
         if batch.targets.times is not None:
             self._see_times(batch, batch.targets.times)
+
+    def _see_labels(self, labels: np.ndarray) -> None:
+        self._rows, self._clicks = self._rows + len(labels), self._clicks + int(labels.sum())
+        run = int((labels[::-1] != labels[-1]).argmax()) or len(labels)
+        goes_on = run == len(labels) and labels[-1] == self._last_label
+        self._last_label, self._last_run = labels[-1], run + self._last_run * goes_on
 
     def _see_times(self, batch: Batch, times: np.ndarray) -> None:
         before = -np.inf if self.latest_time is None else self.latest_time
@@ -64,6 +74,13 @@ class Watch:
             self._notices.warn(
                 f"Column {quoted(name)} began with integers and is categorical, but fractions came "
                 f"later: {count:,}. If it is a quantity, train anew with --bucket {quoted(name)}."
+            )
+        alike = self._clicks if self._last_label else self._rows - self._clicks
+        if self._last_run >= _SHORTEST_RUN and (alike / self._rows) ** self._last_run < _NO_CHANCE:
+            self._notices.warn(
+                f"The last {self._last_run:,} rows are all {'' if self._last_label else 'non-'}clicks. "
+                "The model follows its latest rows, so its predictions are off, however good the "
+                "progressive loss. Put the rows in time order, or shuffle them."
             )
         if self._late_rows:
             self._notices.warn(

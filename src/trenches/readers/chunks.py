@@ -27,7 +27,7 @@ class Chunks:
     """The reader says how much of each chunk it used; the rest starts the next one."""
 
     def __init__(self, fill: Fill, source: str, encoding: str, is_stream: bool = False) -> None:
-        self._fill = fill if encoding == "utf-8" else _transcoded(fill, encoding)
+        self._fill = fill if encoding == "utf-8" else _transcoded(fill, encoding, source)
         self._source, self._encoding = source, encoding
         self._unused = self._partial_line = np.empty(0, np.uint8)
         self._size = first_bytes(is_stream)
@@ -103,7 +103,7 @@ def _mark_as_invalid(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("trenches", _mark_as_invalid)
 
 
-def _transcoded(fill: Fill, encoding: str) -> Fill:
+def _transcoded(fill: Fill, encoding: str, source: str) -> Fill:
     """What cannot be decoded becomes invalid UTF-8, so that it is reported with its line."""
     decoder = codecs.getincrementaldecoder(encoding)("trenches")
 
@@ -111,7 +111,12 @@ def _transcoded(fill: Fill, encoding: str) -> Fill:
         raw = memoryview(bytearray(len(out) // 8))
         while True:
             count = fill(raw)
-            text = decoder.decode(raw[:count], final=not count).encode("utf-8", "surrogatepass")
+            try:
+                text = decoder.decode(raw[:count], not count).encode("utf-8", "surrogatepass")
+            except UnicodeError as error:
+                raise DataError(
+                    f"{source}: this is not {encoding.upper()} text: {error}."
+                ) from None
             if text or not count:
                 out[: len(text)] = text
                 return len(text)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from trenches.errors import DataError
@@ -25,11 +26,13 @@ def as_table(frame: Any) -> pa.Table:
         return pa.Table.from_arrays(columns, [_name(name) for name, _ in items])
     if classes & {"polars.DataFrame", "polars.LazyFrame"}:
         return _from_polars(frame.collect() if "polars.LazyFrame" in classes else frame)
+    if isinstance(frame, Mapping) and all(map(np.isscalar, frame.values())):
+        raise DataError("This dict is one row: give it to predict_one or learn_one, or in a list.")
     cause = ""
     if isinstance(frame, Mapping | pa.RecordBatch) or hasattr(frame, "__arrow_c_stream__"):
         try:
             return pa.table(frame)
-        except (pa.ArrowException, TypeError, ValueError) as error:
+        except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
             cause = f" ({error})"
     raise DataError(
         f"Data of type {type(frame).__name__} is not a table{cause}. "

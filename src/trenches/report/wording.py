@@ -33,6 +33,9 @@ def verdict(variants: Mapping[str, Standing]) -> list[str]:
     change = f"LogLoss {_with_interval(first, 'log_loss')}"
     if first.verdict == BETTER:
         headline = f"{name} is better than {control}: {change}."
+        least, its = min(others, key=lambda named: named[1].log_loss_change or 0)
+        if its.verdict != BETTER:
+            headline += f" {least} has the least LogLoss, but is within noise of {control}."
     elif first.verdict == UNKNOWN:
         headline = f"There are too few clicks to tell any variant from {control}."
     elif len(others) == 1:

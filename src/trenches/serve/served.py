@@ -7,6 +7,7 @@ from typing import Any
 
 from trenches import limits
 from trenches.errors import DataError, SettingsError, quoted
+from trenches.features import times
 from trenches.features.batch import Batch
 from trenches.features.schema import BUCKET, CATEGORICAL, NUMERIC, Column
 from trenches.model.dict_rows import DictRows, weight_of
@@ -82,9 +83,20 @@ class Served:
                 weight_of(row, column)
             except DataError as error:
                 raise BadRowError(number, column, str(error)) from None
+        self._check_times(rows)
         if by or self._rows.plain_features(rows) is None:
             for _ in self._batches(rows, by):
                 pass
+
+    def _check_times(self, rows: Sequence[Row]) -> None:
+        """The server does not read them, but `train` does, in the file of joined rows."""
+        column, spelling = self.state.trained_schema.time, self.state.settings.time_format
+        if column and spelling:
+            for number, row in enumerate(rows):
+                for key, value in row.items():
+                    is_given = folded(key) == folded(column) and value is not None
+                    if is_given and not times.is_spelled(str(value), spelling):
+                        raise BadRowError(number, key, f"The model's time_format is {spelling}.")
 
     def _check_nesting(self, rows: Sequence[Row]) -> None:
         for number, row in enumerate(rows):
