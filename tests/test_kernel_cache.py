@@ -12,9 +12,10 @@ print(log_odds[0], len(score_rows.stats.cache_hits))
 """
 
 
-def score(how):
+def score(how, before=""):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(Path("cache").resolve())}
-    return subprocess.check_output([sys.executable, "-c", SCORE, how], env=environment).split()
+    command = [sys.executable, "-B", "-c", before + SCORE, how]
+    return subprocess.check_output(command, env=environment).split()
 
 
 def test_two_processes_that_compile_at_once_keep_their_code_apart():
@@ -25,3 +26,9 @@ def test_two_processes_that_compile_at_once_keep_their_code_apart():
     assert score("plain") == [b"2.0", b"0"]
     Path("aside").replace(index)
     assert score("valued") == [b"6.0", b"1"]
+
+
+def test_a_kernel_runs_when_the_disk_has_no_room_to_cache_it():
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1, -1))"
+    assert score("valued", full) == [b"6.0", b"0"]
+    assert [score("valued") for _ in range(2)] == [[b"6.0", b"0"], [b"6.0", b"1"]]

@@ -32,6 +32,8 @@ def kernel(function: Function) -> Function:
     with contextlib.suppress(AttributeError):
         files = compiled._cache._cache_file
         files._data_name_pattern = f"{_PROCESS}.{files._data_name_pattern}"
+        # A full disk costs the next run a compile, and must not fail this one.
+        compiled._cache._guard_against_spurious_io_errors = lambda: contextlib.suppress(OSError)
     return compiled
 
 
