@@ -8,6 +8,8 @@ import numpy as np
 from trenches.engine.table import Table
 from trenches.engine.uncertainty import CompactRoots
 from trenches.engine.view import View
+from trenches.jit import kernel
+from trenches.jit.memory import pooled
 from trenches.settings import Settings
 
 
@@ -58,7 +60,16 @@ class FixedWeights(Scorer):
         return self.weights(slots, variant), self.roots.of(keys)
 
     def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
-        return self.table.column("weight")[slots]
+        out = pooled(len(slots), np.float64)
+        _gather(self.table.column("weight"), slots, out)
+        return out
 
     def nonzero(self, variant: int) -> int:
         return self.table.size
+
+
+@kernel
+def _gather(column: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+    """Several times as fast as NumPy's indexing, which first widens the slots."""
+    for i in range(len(slots)):
+        out[i] = column[slots[i]]

@@ -123,12 +123,15 @@ class Engine:
         variants: Sequence[int],
         bases: np.ndarray | None,
         uncertain: bool = False,
+        favouring: bool = False,
     ) -> list[Scored]:
         scored, found = [], {}
         for variant in variants:
             part, index = self._places[variant]
             seen = part.views[index].apply(features, schema)
             if part not in found:
+                if favouring:
+                    part.table.favour(seen.keys)
                 found[part] = part.table.find(seen.keys)
             log_odds = np.zeros(seen.rows) if bases is None else bases.copy()
             if uncertain:
@@ -163,6 +166,13 @@ class Engine:
             self.check_has_uncertainty(variant)
             copy.roots = part.roots if isinstance(part, FixedWeights) else _roots_of(part, index)
         return Engine([copy], [[0]])
+
+    def condensed(self, variant: int) -> "Engine":
+        """`frozen`, for rows that are still hashed for all the variants."""
+        part, index = self._places[variant]
+        copy = self.frozen(variant)
+        copy.parts[0].views = [part.views[index]]
+        return copy
 
     def only(self, variant: int) -> "Engine":
         """A copy of one variant, which can go on learning in this one's stead."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.engine.variants import Scored
+from trenches.engine.variants import Engine, Scored
 from trenches.features.batch import Batch
 from trenches.features.rows import Features
 from trenches.features.schema import Column, Schema
@@ -40,6 +40,18 @@ class Predictor:
         """The one by whose slices it calibrates."""
         for variant in variants if uncertain else ():
             state.engine.check_has_uncertainty(variant)
+        self._is_long = False
+        self._condensed: Engine | None = None
+
+    def prepare_for_many(self) -> None:
+        """From here on, look features up in the non-zero weights alone where that will do, with
+        the common ones first in line. That changes no result.
+        """
+        needs_table = self._uncertain or len(self.variants) > 1
+        if not (self._is_long or needs_table or self.state.is_serving):
+            with self.state.lock:
+                self._condensed = self.state.engine.condensed(self.variants[0])
+        self._is_long = True
 
     def of_batch(self, batch: Batch) -> Predicted:
         slices = batch.slices[self.column.name] if self.column else None
@@ -55,9 +67,9 @@ class Predictor:
     ) -> Predicted:
         """`keys` are those of the rows' slices."""
         with self.state.lock:
-            scored = self.state.engine.score(
-                features, schema, self.variants, bases, self._uncertain
-            )
+            engine = self._condensed or self.state.engine
+            variants = [0] if self._condensed else self.variants
+            scored = engine.score(features, schema, variants, bases, self._uncertain, self._is_long)
         plain = self.state.probabilities(np.array([each.log_odds for each in scored]))
         if self.layer is None:
             return Predicted(plain, plain, scored)

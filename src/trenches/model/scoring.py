@@ -9,6 +9,9 @@ from trenches.model.job import Job
 from trenches.model.predicting import Predicted, Predictor
 from trenches.model.watch import UnseenWatch, Watch
 
+# Condensing a table costs about as much as several look-ups for each of its features.
+_LOOK_UPS_FOR_FEATURE = 4
+
 
 def predict(
     job: Job, predictor: Predictor, keep: Collection[str] = ()
@@ -31,6 +34,7 @@ def scored(
 ) -> Iterator[tuple[Batch, Predicted, float | None]]:
     """With the share of the input that has been read."""
     watch, unseen = Watch(job.notices), UnseenWatch(job.state, predictor.variants[0])
+    look_ups = 0
     with feed.batches() as stream:
         for _, batch, share in stream:
             if batch is not None:
@@ -39,5 +43,8 @@ def scored(
                 watch.see(batch, learning=False)
                 unseen.see(predicted.scored[0].features, predicted.scored[0].slots)
                 yield batch, predicted, share
+                look_ups += len(batch.features.keys)
+                if unseen.has_enough and look_ups > _LOOK_UPS_FOR_FEATURE * job.state.engine.size:
+                    predictor.prepare_for_many()
     watch.report()
     unseen.report(job.notices)

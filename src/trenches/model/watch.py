@@ -106,8 +106,12 @@ class UnseenWatch:
         self._values = np.zeros(len(self._schema.signal_names))
         self._found = np.zeros(len(self._schema.signal_names))
 
+    @property
+    def has_enough(self) -> bool:
+        return self._rows >= _ROWS_FOR_UNSEEN
+
     def see(self, features: Features, slots: np.ndarray) -> None:
-        if self._rows < _ROWS_FOR_UNSEEN:
+        if not self.has_enough:
             self._rows += features.rows
             self._values += np.bincount(features.signals, minlength=len(self._values))
             self._found += np.bincount(features.signals, slots != 0, len(self._values))
