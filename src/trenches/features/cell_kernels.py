@@ -84,6 +84,18 @@ def hash_integers(integers: np.ndarray, seed: uint64, out: np.ndarray) -> None:
 
 
 @kernel
+def take_whole(values: np.ndarray, largest: float, integers: np.ndarray, whole: np.ndarray) -> int:
+    """Mark and copy the integers up to `largest`. Returns how many other numbers there are."""
+    others = 0
+    for row in range(len(values)):
+        value = values[row]
+        is_whole = (value == np.floor(value)) & (abs(value) <= largest)
+        whole[row], integers[row] = is_whole, int(value if is_whole else 0.0)
+        others += (value == value) & (not is_whole)
+    return others
+
+
+@kernel
 def clear_nulls(validity: np.ndarray, offset: int, out: np.ndarray) -> None:
     for first in range(0, len(out), _BITS_AT_ONCE):
         byte, bit = (offset + first) >> 3, (offset + first) & 7

@@ -7,7 +7,7 @@ from pyarrow import types
 from trenches import limits
 from trenches.features import arrays, cell_kernels
 from trenches.features.faults import Faults
-from trenches.jit.text import Grid, as_arrow
+from trenches.jit.text import Grid, as_arrow, read_only
 from trenches.readers.block import Block
 
 ROWS_IN_CACHE = 120  # Not a power of two, or columns would evict one another from the cache.
@@ -109,12 +109,16 @@ def _clear_nulls(array: pa.Array, out: np.ndarray) -> None:
 def _hash_floats(
     array: pa.Array, seed: np.uint64, out: np.ndarray
 ) -> tuple[int, np.ndarray | None]:
-    values = arrays.as_floats(array)
-    inexact = np.abs(values) > 2.0 ** (np.finfo(array.type.to_pandas_dtype()).nmant + 1)
-    whole = (values == np.floor(values)) & ~inexact
-    integers = pa.py_buffer(np.where(whole, values, 0).astype(np.int64))
-    hash_array(pa.Array.from_buffers(pa.int64(), len(out), [None, integers]), seed, True, out)
+    """pandas holds integers as floats when any is missing, so whole ones have to be fast."""
+    values = read_only(arrays.as_floats(array))
+    largest = 2.0 ** (np.finfo(array.type.to_pandas_dtype()).nmant + 1)
+    integers, whole = np.empty(len(out), np.int64), np.empty(len(out), bool)
+    others = cell_kernels.take_whole(values, largest, integers, whole)
+    cell_kernels.hash_integers(read_only(integers), seed, out)
     out *= whole
+    if not others:
+        return 0, None
+    inexact = np.abs(values) > largest
     fractions = np.flatnonzero(~whole & ~inexact & ~np.isnan(values))
     if len(fractions):
         keys = np.empty(len(fractions), np.uint64)
