@@ -235,7 +235,7 @@ def test_it_trains_on_two_nodes(logs, two_nodes, monkeypatch):
                         each.kill()
                 node.kill()
                 node.wait()
-    processes = found["cluster"]["workers"] + found["cluster"]["shards"]
-    assert {each["node"] for each in processes} == {"10.77.0.1", "10.77.0.2"}
+    for kind in "workers", "shards":
+        assert {each["node"] for each in found["cluster"][kind]} == {"10.77.0.1", "10.77.0.2"}
     assert found["rows"] == ROWS
     assert_as_good(logs)

@@ -1,10 +1,12 @@
 """The Ray actors of a run."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from trenches.cluster.shard import Holdings, Shard, Usage
 from trenches.cluster.worker import Worker
@@ -14,16 +16,27 @@ from trenches.model.state import State
 from trenches.output.files import replacing
 
 
+def _dealt_over_nodes(kind: type, count: int) -> list[Any]:
+    """Ray's own SPREAD may put them all on one node, which then has to hold the whole table."""
+    alive = [node for node in ray.nodes() if node["Alive"]]
+    nodes = [node for node in alive if node["Resources"].get("CPU")] or alive
+    actor: Any = ray.remote(num_cpus=0)(kind)
+    return [
+        actor.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True))
+        for node in itertools.islice(itertools.cycle(nodes), count)
+    ]
+
+
 class Crew:
     """As many shards as workers. Ray restarts none of them, since they would come back empty."""
 
     def __init__(self, state: State, sliced: list[Column], count: int) -> None:
-        shard: Any = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Shard)
-        worker: Any = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Worker)
+        shards, workers = _dealt_over_nodes(Shard, count), _dealt_over_nodes(Worker, count)
         settings, schema = state.settings, state.trained_schema
-        self.shards = [shard.remote(settings, number, count) for number in range(count)]
+        self.shards = [shard.remote(settings, n, count) for n, shard in enumerate(shards)]
         self.workers = [
-            worker.remote(settings, schema, sliced, n, self.shards) for n in range(count)
+            worker.remote(settings, schema, sliced, n, self.shards)
+            for n, worker in enumerate(workers)
         ]
 
     def load(self, path: Path) -> None:
