@@ -17,12 +17,14 @@ from trenches.output.files import replacing
 
 
 def _dealt_over_nodes(kind: type, count: int) -> list[Any]:
-    """Ray's own SPREAD may put them all on one node, which then has to hold the whole table."""
+    """Ray places actors that ask for no resources at random, unless their affinity is hard."""
     alive = [node for node in ray.nodes() if node["Alive"]]
     nodes = [node for node in alive if node["Resources"].get("CPU")] or alive
     actor: Any = ray.remote(num_cpus=0)(kind)
     return [
-        actor.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True))
+        actor.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        )
         for node in itertools.islice(itertools.cycle(nodes), count)
     ]
 
