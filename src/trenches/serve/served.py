@@ -91,12 +91,14 @@ class Served:
     def _check_times(self, rows: Sequence[Row]) -> None:
         """The server does not read them, but `train` does, in the file of joined rows."""
         column, spelling = self.state.trained_schema.time, self.state.settings.time_format
-        if column and spelling:
-            for number, row in enumerate(rows):
-                for key, value in row.items():
-                    is_given = folded(key) == folded(column) and value is not None
-                    if is_given and not times.is_spelled(str(value), spelling):
-                        raise BadRowError(number, key, f"The model's time_format is {spelling}.")
+        if not (column and spelling):
+            return
+        wanted = folded(column)
+        keys = {key for key in set().union(*rows) if folded(key) == wanted}
+        for number, row in enumerate(rows):
+            for key, value in row.items():
+                if key in keys and value is not None and not times.is_spelled(str(value), spelling):
+                    raise BadRowError(number, key, f"The model's time_format is {spelling}.")
 
     def _check_nesting(self, rows: Sequence[Row]) -> None:
         for number, row in enumerate(rows):
