@@ -239,5 +239,5 @@ class ClusterTraining:
         if number < len(self._parts):
             part, entry = self._parts[number][0], self._entry(number)
             if part.is_last:
-                entry.finished, entry.marks = True, {}
+                entry.finish()
             entry.cursor = 0 if part.unit == WHOLE else max(entry.cursor, part.stop)

@@ -25,6 +25,9 @@ class LearnedFile:
     cursor: int = 0
     """If workers learned those rows, the byte or the row group that follows them."""
 
+    def finish(self) -> None:
+        self.finished, self.marks = True, {}
+
     def has_bytes_of(self, other: Self) -> bool:
         return (self.size, self.fingerprint) == (other.size, other.fingerprint)
 

@@ -60,7 +60,7 @@ class Trail:
         self._entry.marks = {str(number): digest for number, digest in self._marks}
 
     def finish(self) -> None:
-        self._entry.finished, self._entry.marks = True, {}
+        self._entry.finish()
         self._ahead.clear()
 
     def _refusal(self, difference: str) -> DataError:
