@@ -16,29 +16,30 @@ from trenches.model.state import State
 from trenches.output.files import replacing
 
 
-def _dealt_over_nodes(kind: type, count: int) -> list[Any]:
+def _places(count: int) -> list[NodeAffinitySchedulingStrategy]:
     """Ray places actors that ask for no resources at random, unless their affinity is hard."""
     alive = [node for node in ray.nodes() if node["Alive"]]
     nodes = [node for node in alive if node["Resources"].get("CPU")] or alive
-    actor: Any = ray.remote(num_cpus=0)(kind)
-    return [
-        actor.options(
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        )
-        for node in itertools.islice(itertools.cycle(nodes), count)
-    ]
+    dealt = itertools.islice(itertools.cycle(nodes), count)
+    return [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in dealt]
 
 
 class Crew:
     """As many shards as workers. Ray restarts none of them, since they would come back empty."""
 
     def __init__(self, state: State, sliced: list[Column], count: int) -> None:
-        shards, workers = _dealt_over_nodes(Shard, count), _dealt_over_nodes(Worker, count)
-        settings, schema = state.settings, state.trained_schema
-        self.shards = [shard.remote(settings, n, count) for n, shard in enumerate(shards)]
+        shard: Any = ray.remote(num_cpus=0)(Shard)
+        worker: Any = ray.remote(num_cpus=0)(Worker)
+        settings, schema, places = state.settings, state.trained_schema, _places(count)
+        self.shards = [
+            shard.options(scheduling_strategy=place).remote(settings, n, count)
+            for n, place in enumerate(places)
+        ]
         self.workers = [
-            worker.remote(settings, schema, sliced, n, self.shards)
-            for n, worker in enumerate(workers)
+            worker.options(scheduling_strategy=place).remote(
+                settings, schema, sliced, n, self.shards
+            )
+            for n, place in enumerate(places)
         ]
 
     def load(self, path: Path) -> None:
