@@ -12,15 +12,15 @@ import numba
 import numpy as np
 
 from bench.calls import SETTINGS
-from trenches.engine.probing import AHEAD
+from trenches.engine.table.probing import AHEAD
 from trenches.features.batch import Batch
 from trenches.jit.machine import prefetch
+from trenches.jobs.context import Job
+from trenches.jobs.stream import Feed
 from trenches.metrics.losses import log_losses
-from trenches.model.feed import Feed
-from trenches.model.job import Job
-from trenches.model.state import State
-from trenches.readers.sources import sources_of
+from trenches.readers.sources.inputs import sources_of
 from trenches.settings import Settings
+from trenches.state.state import State
 
 
 @numba.njit

@@ -22,7 +22,7 @@ from trenches.cluster.ranges import Ranges
 from trenches.errors import DataError
 from trenches.notices import Notices
 from trenches.readers.request import Request
-from trenches.readers.sources import File
+from trenches.readers.sources.inputs import File
 from trenches.settings import Settings
 
 ROWS = 600_000

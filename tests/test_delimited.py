@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import trenches
 from trenches.notices import Notices
 from trenches.readers.chunks import Chunks
-from trenches.readers.delimited import read_delimited
+from trenches.readers.formats.delimited import read_delimited
 from trenches.readers.request import Request
 from trenches.settings import Settings
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trenches
-from trenches.model import file
+from trenches.state.file import model_file
 
 KINDS = {"categorical": "name,id,flag", "bucket": "price", "numeric": "x", "text": "words"}
 TYPES = pa.schema(
@@ -54,7 +54,7 @@ def forms(rows):
 
 def outcome(model):
     model.save("m")
-    return file.load(Path("m"))[1]["digest"], weights_of(model)
+    return model_file.load(Path("m"))[1]["digest"], weights_of(model)
 
 
 @settings(max_examples=60)

@@ -11,7 +11,7 @@ import trenches
 from trenches.errors import DataError
 from trenches.notices import Notices
 from trenches.readers.request import Request
-from trenches.readers.sources import sources_of
+from trenches.readers.sources.inputs import sources_of
 from trenches.settings import Settings
 
 CSV = b"click,ad\n" + b"1,a\n0,b\n1,c\n" * 50

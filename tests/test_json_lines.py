@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from test_formats import blocks
 
 import trenches
+from trenches.cells.arrays import as_text
 from trenches.errors import DataError
-from trenches.features.arrays import as_text
-from trenches.features.sample import take_sample
-from trenches.readers.json_bulk import BulkParser
+from trenches.readers.formats.json_bulk import BulkParser
+from trenches.schema.sample import take_sample
 
 
 def jsonl(*rows):
@@ -68,7 +68,7 @@ def test_arrows_parser_and_the_standard_one_agree(rows):
 
 
 def test_ordinary_rows_are_parsed_in_bulk(monkeypatch):
-    monkeypatch.delattr("trenches.readers.json_lines.parse_exactly")
+    monkeypatch.delattr("trenches.readers.formats.json_lines.parse_exactly")
     rows = [{"t": "2024-01-01", "x": 1, "l": [], "n": None}, {"x": 0.5, "l": [1], "o": {"k": "a"}}]
     assert columns(jsonl(*rows)) == {
         "t": ["2024-01-01", None], "x": [1, 0.5], "l": [[], [1]], "n": [None, None], "o.k": [None, "a"],

@@ -5,7 +5,7 @@ from pathlib import Path
 
 SCORE = """
 import sys, numpy as np
-from trenches.engine.loop import score_rows
+from trenches.engine.families.linear.loop import score_rows
 log_odds, values = np.zeros(1), np.full(1, 3.0) if sys.argv[1] == "valued" else None
 score_rows(np.array([0, 1]), np.full(1, 2.0), values, log_odds)
 print(log_odds[0], len(score_rows.stats.cache_hits))

@@ -13,8 +13,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import trenches
-from trenches.features import cell_kernels, cells, keys
+from trenches.cells import cell_kernels, parsing
 from trenches.jit.text import Grid
+from trenches.keys import feature_keys
 
 CELLS = st.one_of(
     st.text("0123456789.-+eE ", max_size=24),
@@ -28,7 +29,7 @@ CELLS = st.one_of(
 
 def hashed(array):
     out = np.empty(len(array), np.uint64)
-    cells.hash_array(array, keys.signal_seed("x"), False, out)
+    parsing.hash_array(array, feature_keys.signal_seed("x"), False, out)
     return [int(key) or None for key in out]
 
 
@@ -41,7 +42,7 @@ def test_text_is_hashed_as_specified(texts):
 @given(st.lists(CELLS.filter(key_spec.canonical), max_size=20))
 def test_names_hold_the_canonical_text(texts):
     texts = [key_spec.unicodedata.normalize("NFC", text) for text in texts]
-    names = cells.canonical_texts(Grid.of(pa.array(texts, pa.string())), 0)
+    names = parsing.canonical_texts(Grid.of(pa.array(texts, pa.string())), 0)
     assert names.to_pylist() == [key_spec.canonical(text) for text in texts]
 
 

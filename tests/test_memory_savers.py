@@ -8,8 +8,9 @@ from conftest import simulated
 from helpers import ADS, flags, learned, read_probabilities, write
 
 import trenches
-from trenches.engine import bloom, counts
-from trenches.model import file
+from trenches.engine.families.linear import counts
+from trenches.engine.table import bloom
+from trenches.state.file import model_file
 
 
 def sightings(features, times, label=1):
@@ -118,12 +119,12 @@ def test_subsampling_does_not_depend_on_blocks_or_on_a_stop_inside_a_query(cli, 
     common = write("a.parquet", ads.slice(0, 2000)), *flags(ADS), "--subsample=0.3"
     cli("train", *common, "-o", "whole")
     monkeypatch.setattr("trenches.readers.tables._ROWS_IN_BLOCK", 2)
-    saves, save = [], file.save
+    saves, save = [], model_file.save
     monkeypatch.setattr(
-        file, "save", lambda s, path: saves.append(save(s, path.with_name(f"m{len(saves)}")))
+        model_file, "save", lambda s, path: saves.append(save(s, path.with_name(f"m{len(saves)}")))
     )
     cli("train", *common, "--checkpoint-every=101", "-o", "m")
-    monkeypatch.setattr(file, "save", save)
+    monkeypatch.setattr(model_file, "save", save)
     for number in range(10, len(saves)):
         cli("train", "a.parquet", f"--resume=m{number}", "-o", "m")
         assert len({cli("inspect", m, "--json").json["digest"] for m in ("m", "whole")}) == 1

@@ -13,7 +13,7 @@ from conftest import simulated
 from helpers import COMMAND, weights_of, write
 
 import trenches
-from trenches.model import container, file
+from trenches.state.file import container, model_file
 
 LOG = "click,country,secret\n" + "1,FR,hunter2\n0,US,x\n" * 10
 
@@ -30,7 +30,7 @@ def test_any_flipped_byte_cut_or_addition_is_refused(saved):
     added = [whole[:i] + b"\0" + whole[i:] for i in range(0, len(whole) + 1)]
     for damaged in [*flipped, *added, *(whole[:size] for size in range(len(whole)))]:
         with pytest.raises(trenches.ModelFileError, match="damaged"):
-            file.read(io.BytesIO(damaged), "m")
+            model_file.read(io.BytesIO(damaged), "m")
 
 
 def test_a_newer_format_asks_for_an_upgrade(monkeypatch):
@@ -120,6 +120,6 @@ def test_a_large_model_is_saved_in_several_ranges():
     model = trenches.Model(l1=0)
     model.learn(log)
     model.save("m")
-    assert len(file.load(Path("m"))[1]["tables"][0]["state"]) > 1
+    assert len(model_file.load(Path("m"))[1]["tables"][0]["state"]) > 1
     assert trenches.load("m").weights().equals(model.weights())
     assert model.weights()["name"].null_count == 0

@@ -15,10 +15,10 @@ from servers import until
 
 import trenches
 from trenches.features.dicts import DictHasher
-from trenches.model import file
-from trenches.serve import log as log_module
-from trenches.serve.joined import JoinedFile
-from trenches.serve.log import Log, StorageError
+from trenches.serve.online import log as log_module
+from trenches.serve.online.joined import JoinedFile
+from trenches.serve.online.log import Log, StorageError
+from trenches.state.file import model_file
 
 
 @pytest.fixture
@@ -161,7 +161,7 @@ def test_rows_that_clash_only_together_are_all_learned(serve, model):
     server.start()
     until(lambda: "passed over" in server.said or server.process.poll() is not None)
     assert server.stop() == 0
-    assert file.load(Path("s/checkpoint.model"))[0].history.rows == 5002
+    assert model_file.load(Path("s/checkpoint.model"))[0].history.rows == 5002
 
 
 def test_the_server_goes_on_when_it_cannot_publish_or_speak(serve, model):
@@ -171,7 +171,7 @@ def test_the_server_goes_on_when_it_cannot_publish_or_speak(serve, model):
     shutil.rmtree("out")
     server.show("a", country="FR")
     until(lambda: server.status()["problems"])
-    assert file.load(Path("s/checkpoint.model"))[0].history.served[0] == 1
+    assert model_file.load(Path("s/checkpoint.model"))[0].history.served[0] == 1
     limit = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, -1))
     server.post("predict", rows=[{"unheard of": 1}])  # It draws a note on standard error.
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limit)
@@ -183,7 +183,7 @@ def test_the_server_goes_on_when_it_cannot_publish_or_speak(serve, model):
 
 
 def test_a_joined_file_that_moves_repeats_no_row(model, monkeypatch):
-    log, schema = Log(Path("log"), 1, 1, 9), file.load(Path("m"))[0].trained_schema
+    log, schema = Log(Path("log"), 1, 1, 9), model_file.load(Path("m"))[0].trained_schema
     joined, rows = JoinedFile(Path("old.jsonl"), log, schema), [{"ad": "a"}, {"ad": "b"}]
     joined.keep(rows[:1], [0], 0)
 
@@ -200,7 +200,7 @@ def test_a_joined_file_that_moves_repeats_no_row(model, monkeypatch):
 
 
 def test_long_keys_are_not_remembered(model):
-    state = file.load(Path("m"))[0]
+    state = model_file.load(Path("m"))[0]
     hasher, row = DictHasher(state.schema, state.settings), {"x" * 999: 1, "w" + " " * 999: 1}
     hasher.accept(row | {"short": 1})
     hasher.spelled([dict(reversed(row.items()))], learning=False)

@@ -4,9 +4,9 @@ import pytest
 
 import trenches
 from trenches.features.dicts import DictHasher
-from trenches.model import file
-from trenches.serve.bodies import Rows
-from trenches.serve.plain_json import JsonSpeller
+from trenches.serve.http.bodies import Rows
+from trenches.serve.http.plain_json import JsonSpeller
+from trenches.state.file import model_file
 
 PLAIN = (
     b'{"rows": [{"b": -12.5, "a": "x y", "c": true}, {}, {"c":null,"a":0.001,"a":false,"b":100}]}'
@@ -18,7 +18,7 @@ def hasher(tmp_path):
     model = trenches.Model()
     model.learn([{"click": n, "a": "p", "b": "q", "c": "r"} for n in (0, 1)])
     model.save(tmp_path / "m")
-    state = file.load(tmp_path / "m")[0]
+    state = model_file.load(tmp_path / "m")[0]
     return DictHasher(state.schema, state.settings)
 
 

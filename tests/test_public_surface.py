@@ -8,8 +8,8 @@ from pathlib import Path
 import trenches
 import trenches.sklearn
 from trenches.cli.parser import build_parser
-from trenches.model.calibrating import Calibrated, ClickRatios
-from trenches.model.summary import VariantSummary
+from trenches.jobs.calibrating import Calibrated, ClickRatios
+from trenches.jobs.summary import VariantSummary
 from trenches.settings.declared import DECLARED, Settings
 
 PROMISED = Path(__file__).parent / "stored" / "surface.txt"

@@ -18,7 +18,7 @@ from test_formats import CSV, PACK, TABLE, blocks
 import trenches
 from trenches.notices import Notices
 from trenches.readers.request import Request
-from trenches.readers.sources import sources_of
+from trenches.readers.sources.inputs import sources_of
 from trenches.settings import Settings
 
 PATIENCE = 120

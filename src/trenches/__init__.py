@@ -15,8 +15,8 @@ from trenches.errors import (
 )
 
 if TYPE_CHECKING:
+    from trenches.jobs.summary import Summary
     from trenches.model.api import Model, load
-    from trenches.model.summary import Summary
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,13 +31,13 @@ __all__ = [
 ]
 
 # Imported on first use, so that `trenches --help` does not wait for Numba.
-_LAZY = {"Model": "api", "load": "api", "Summary": "summary"}
+_LAZY = {"Model": "model.api", "load": "model.api", "Summary": "jobs.summary"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'trenches' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"trenches.model.{_LAZY[name]}"), name)
+    return getattr(importlib.import_module(f"trenches.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -14,11 +14,11 @@ with missing_extra("sklearn"):
     from sklearn.utils.multiclass import check_classification_targets, type_of_target
     from sklearn.utils.validation import check_is_fitted, validate_data
 
-from trenches.features import keys
 from trenches.features.matrices import column_keys
+from trenches.keys import feature_keys
 from trenches.model.api import Model
-from trenches.readers.matrices import Matrix
-from trenches.readers.sources import Frame, Source
+from trenches.readers.sources.inputs import Frame, Source
+from trenches.readers.sources.matrices import Matrix
 
 __all__ = ["FTRLClassifier"]
 
@@ -124,7 +124,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     @property
     def intercept_(self) -> np.ndarray:
         check_is_fitted(self)
-        return self._weights_of(np.array([keys.INTERCEPT])) + np.log(self.negative_rate)
+        return self._weights_of(np.array([feature_keys.INTERCEPT])) + np.log(self.negative_rate)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -182,7 +182,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
 
     def _frame_weights(self) -> pa.Table:
         weights = self.model_.weights()
-        return weights.filter(pc.not_equal(weights["key"], f"{keys.INTERCEPT:016x}"))
+        return weights.filter(pc.not_equal(weights["key"], f"{feature_keys.INTERCEPT:016x}"))
 
 
 def _is_frame(X: Any) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from trenches.calibration import isotonic, power
 from trenches.calibration.aggregates import Aggregates, Points
-from trenches.features.schema import Column
+from trenches.schema.schema import Column
 
 _METHODS: dict[str, Any] = {"isotonic": isotonic, "power": power}
 _SUREST = 1e-15

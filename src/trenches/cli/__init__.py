@@ -9,8 +9,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from trenches.cli.messages import say
 from trenches.cli.parser import parse
-from trenches.cli.voice import say
 from trenches.errors import MissingExtraError, SettingsError, TrenchesError
 from trenches.output.terminal import discard
 
@@ -29,7 +29,7 @@ def main() -> None:
 def run(arguments: Sequence[str]) -> int:
     args = parse(arguments)
     try:
-        status = importlib.import_module(f"trenches.cli.{args.module}").run(args)
+        status = importlib.import_module(f"trenches.cli.commands.{args.module}").run(args)
         sys.stdout.flush()
         return status or 0
     except (TrenchesError, MissingExtraError) as error:

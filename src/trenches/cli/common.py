@@ -10,20 +10,20 @@ from typing import Any
 
 from numba.core import event
 
+from trenches.cli.messages import say
 from trenches.cli.parser import given_settings
-from trenches.cli.voice import say
 from trenches.errors import SettingsError
 from trenches.features.slices import HOUR
-from trenches.model import file
-from trenches.model.job import Job
-from trenches.model.summary import Summary
+from trenches.jobs.context import Job
+from trenches.jobs.summary import Summary
 from trenches.notices import Notices
 from trenches.output.files import check_is_no_store, check_writable
-from trenches.readers.folders import is_passed_over
-from trenches.readers.sources import File, Source, sources_of
+from trenches.readers.sources.folders import is_passed_over
+from trenches.readers.sources.inputs import File, Source, sources_of
 from trenches.settings import values
 from trenches.settings.config_file import read_config
 from trenches.settings.declared import parsed
+from trenches.state.file import model_file
 
 
 class _CompileNotice(event.Listener):
@@ -89,7 +89,7 @@ def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
 def scoring_job(args: argparse.Namespace, outputs: list[Path | None]) -> Job:
     check_outputs(outputs, [args.model, *getattr(args, "against", [])])
     sources = command_sources(args, outputs)
-    state = file.load(args.model)[0]
+    state = model_file.load(args.model)[0]
     settings = state.settings.changed(given_settings(args))
     return Job(state, sources, settings, Notices(say), shows_progress=True)
 

@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from trenches.errors import DataError
-from trenches.model.feed import after
-from trenches.readers import compression, folders, formats
+from trenches.jobs.stream import after
 from trenches.readers.block import Block
 from trenches.readers.chunks import Fill
-from trenches.readers.decoding import read_blocks
+from trenches.readers.formats import compression, detection
+from trenches.readers.formats.decoding import read_blocks
 from trenches.readers.request import Request
-from trenches.readers.sources import File
+from trenches.readers.sources import folders
+from trenches.readers.sources.inputs import File
 
 # Small, so that the workers move through a log's time together.
 _PART_BYTES = 2**23
@@ -45,7 +46,7 @@ class Part:
 
     def _own_blocks(self, request: Request) -> Iterator[Block]:
         if self.unit == GROUPS:
-            from trenches.readers.parquet import read_parquet
+            from trenches.readers.formats.parquet import read_parquet
 
             yield from read_parquet(self.path, self.start)
             return
@@ -84,7 +85,7 @@ def parts_of(source: File, request: Request, rows_learned: int, cursor: int) -> 
         magic = file.read(_HEAD_BYTES)
     if compression.is_compressed(magic) or (rows_learned and not cursor):
         return [whole]
-    if formats.declared_format(source.name, magic, request) == "parquet":
+    if detection.declared_format(source.name, magic, request) == "parquet":
         import pyarrow.parquet as pq
 
         cuts, whole = (

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import ray
 
+from trenches import draws
 from trenches.cluster.merging import merged
 from trenches.cluster.ranges import Ranges
-from trenches.engine.bundle import Bundle
+from trenches.engine.variant_group import Bundle
 from trenches.engine.variants import Engine
-from trenches.features.keys import INTERCEPT
-from trenches.jit import draws
-from trenches.model import container
+from trenches.keys.feature_keys import INTERCEPT
 from trenches.settings import Settings
+from trenches.state.file import container
 
 
 class Usage(NamedTuple):

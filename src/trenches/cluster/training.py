@@ -15,26 +15,26 @@ from typing import Any
 import numpy as np
 import ray
 
+from trenches.cluster.actors import Crew
 from trenches.cluster.connection import connected
-from trenches.cluster.crew import Crew
 from trenches.cluster.merging import obstacles
 from trenches.cluster.parts import WHOLE, Part, parts_of
 from trenches.cluster.worker import Step
 from trenches.errors import DataError, SettingsError, TrenchesError, listed
-from trenches.features.schema import Column
+from trenches.jobs import calibrating
+from trenches.jobs.context import Job
+from trenches.jobs.resume.resumption import Resumption
+from trenches.jobs.stream import RowCounts
+from trenches.jobs.summary import Summary
+from trenches.jobs.training import tally_losses
 from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Scoreboard
-from trenches.model import calibrating
-from trenches.model.feed import RowCounts
-from trenches.model.history import LearnedFile
-from trenches.model.job import Job
-from trenches.model.resuming import Resumption
-from trenches.model.summary import Summary
-from trenches.model.training import tally_losses
 from trenches.notices import Notices
 from trenches.output.files import draft_of
-from trenches.readers.sources import File
+from trenches.readers.sources.inputs import File
+from trenches.schema.schema import Column
 from trenches.settings.combinations import cautions
+from trenches.state.history import LearnedFile
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 _SHARE_OF_TIME_SAVING = 0.1

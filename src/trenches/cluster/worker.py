@@ -12,18 +12,18 @@ import ray
 from trenches.cluster.parts import Part
 from trenches.cluster.ranges import Ranges
 from trenches.cluster.shard import Usage, read_state, write_state
-from trenches.engine.table import Table
+from trenches.engine.table.table import Table
 from trenches.engine.variants import Engine
 from trenches.errors import DataError, TrenchesError
 from trenches.features.batch import Batch
-from trenches.features.binding import Binder
-from trenches.features.schema import Column, Schema
+from trenches.features.resolver import Binder
 from trenches.features.slices import Slices
 from trenches.features.slicings import Slicings
 from trenches.features.subsampling import Subsampler
+from trenches.jobs.data_checks import Watch
 from trenches.metrics.scoreboard import Outcomes
-from trenches.model.watch import Watch
 from trenches.notices import Notices
+from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 
 # A long step goes stale, which matters most while the weights still move fast.

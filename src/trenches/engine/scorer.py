@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from trenches.engine.table import Table
+from trenches.engine.ablations.transform import View
+from trenches.engine.table.table import Table
 from trenches.engine.uncertainty import CompactRoots
-from trenches.engine.view import View
 from trenches.jit import kernel
 from trenches.jit.memory import pooled
 from trenches.settings import Settings

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trenches.engine.table import Table
+from trenches.engine.table.table import Table
 from trenches.errors import SettingsError
 from trenches.features.rows import Features
 from trenches.jit import kernel

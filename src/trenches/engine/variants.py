@@ -8,14 +8,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from trenches.engine import loop
-from trenches.engine.bundle import Bundle, Lesson, Spread
+from trenches.engine.ablations.transform import View
+from trenches.engine.families.linear import loop
 from trenches.engine.scorer import FixedWeights, Scorer
 from trenches.engine.uncertainty import CompactRoots, check_has_uncertainty, uncertainties
-from trenches.engine.view import View
+from trenches.engine.variant_group import Bundle, Lesson, Spread
 from trenches.errors import SettingsError
 from trenches.features.rows import Features
-from trenches.features.schema import Schema
+from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
 _FEATURES_FOR_THREADS = 2**15
@@ -67,7 +67,7 @@ class Engine:
         members = [exact] * bool(exact) + [[n] for n in range(len(views)) if n not in exact]
         kind = Bundle
         if settings.shared_value:
-            from trenches.engine.shared_value import SharedValue as kind
+            from trenches.engine.families.linear.shared_value import SharedValue as kind
         sizes = itertools.chain(expected, itertools.repeat(0))
         return cls([kind([views[n] for n in each], next(sizes)) for each in members], members)
 

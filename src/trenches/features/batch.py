@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from trenches.features.crosses import NO_PART
 from trenches.features.rows import Features, Targets
-from trenches.features.schema import Schema
 from trenches.features.slices import Slices
 from trenches.readers.block import Block
+from trenches.schema.schema import Schema
 
 
 @dataclasses.dataclass

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trenches.features.rows import Features
-from trenches.features.schema import Schema
 from trenches.jit import inline, kernel
-from trenches.jit.hashing import combine
 from trenches.jit.memory import pooled
+from trenches.keys.hashing import combine
+from trenches.schema.schema import Schema
 
 NO_PART = -1
 

@@ -11,17 +11,18 @@ import numpy as np
 from numpy import uint64
 
 from trenches import limits
-from trenches.features import canonical, keys, schema
 from trenches.features.crosses import Crosser
-from trenches.features.numbers import parse_number
 from trenches.features.rows import INTERCEPT_SIGNAL, Features
-from trenches.features.schema import Column, Schema
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_byte, signed
 from trenches.jit.text import Grid, find_any, is_blank, read_only, trimmed
+from trenches.keys import canonical, feature_keys
+from trenches.keys.numbers import parse_number
 from trenches.readers.block import Block, Header, folded
-from trenches.readers.dicts import DICTS, Row
 from trenches.readers.objects import array_of
+from trenches.readers.sources.dicts import DICTS, Row
+from trenches.schema import schema
+from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 
 # A row is spelled as its cells, each with an END. Each item of a list starts with an ITEM.
@@ -82,7 +83,7 @@ class DictHasher:
         if not text or (features := self.hash(text, len(rows), learning=False)) is None:
             return None
         lasts = features.keys[features.offsets[1:] - 1]
-        return np.where(lasts == keys.INTERCEPT, keys.MISSING, lasts)
+        return np.where(lasts == feature_keys.INTERCEPT, feature_keys.MISSING, lasts)
 
     def accept(self, row: Row) -> None:
         """Pass over the row's unknown keys from now on: the encoder has said that they are."""
@@ -208,7 +209,7 @@ def _add_words(
             return _ODD
         if place < size:
             counts[place] += 1
-        elif key != keys.MISSING:
+        elif key != feature_keys.MISSING:
             out[size], counts[size], size = key, 1.0, size + 1
         at = end + 1
     return size
@@ -239,7 +240,7 @@ def _hash_rows(
 ) -> int:
     at = start = 0
     for row in range(len(offsets) - 1):
-        out[at], values[at], signals[at] = keys.INTERCEPT, 1.0, INTERCEPT_SIGNAL
+        out[at], values[at], signals[at] = feature_keys.INTERCEPT, 1.0, INTERCEPT_SIGNAL
         at += intercept
         for column in range(len(plan)):
             how, seed = signed(plan[column, 0]), plan[column, 2]
@@ -250,16 +251,23 @@ def _hash_rows(
                 added = _ODD
             elif how == _NUMERIC:
                 added = _add_number(data, start, stop, largest, values, at)
-                out[at], added = keys.numeric_key(seed), added * (added < 0 or values[at] != 0)
+                out[at], added = (
+                    feature_keys.numeric_key(seed),
+                    added * (added < 0 or values[at] != 0),
+                )
             elif how == _BUCKET:
                 added = _add_number(data, start, stop, limits.VALUE, values, at)
-                out[at], values[at] = keys.bucket_key(seed, values[at], per_octave), 1.0
+                out[at], values[at] = feature_keys.bucket_key(seed, values[at], per_octave), 1.0
             else:
                 key, form = canonical.category_key(seed, data, start, stop, how != _CATEGORY)
                 is_odd = form == canonical.INEXACT or (
                     form == canonical.FRACTION and how == _INTEGER_CATEGORY
                 )
-                out[at], values[at], added = key, 1.0, _ODD if is_odd else int(key != keys.MISSING)
+                out[at], values[at], added = (
+                    key,
+                    1.0,
+                    _ODD if is_odd else int(key != feature_keys.MISSING),
+                )
             if added == _ODD:
                 return _ODD
             for i in range(added):

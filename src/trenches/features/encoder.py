@@ -8,21 +8,21 @@ import numpy as np
 from pyarrow import types
 
 from trenches import limits
+from trenches.cells import decimals, parsing, times
+from trenches.cells.faults import Faults
 from trenches.errors import DataError, SettingsError, quoted
-from trenches.features import cells, decimals, times
 from trenches.features.batch import Batch
 from trenches.features.crosses import Crosser
-from trenches.features.faults import Faults
-from trenches.features.keys import signal_seed
 from trenches.features.matrices import MatrixHasher
 from trenches.features.naming import TabularNamer
 from trenches.features.rows import Features, Targets
-from trenches.features.schema import CATEGORICAL, NUMERIC, WORDS, Schema
 from trenches.features.slices import Slicer
 from trenches.features.sparse import SparseText
 from trenches.features.tabular import Bound, TabularHasher, bind_columns
+from trenches.keys.feature_keys import signal_seed
 from trenches.readers.block import Block, Header
-from trenches.readers.matrices import MATRIX
+from trenches.readers.sources.matrices import MATRIX
+from trenches.schema.schema import CATEGORICAL, NUMERIC, WORDS, Schema
 from trenches.settings import Settings
 
 _FEATURES_IN_BATCH = 2**21
@@ -105,7 +105,7 @@ class Encoder:
         rows = decimals.respelled(block, self._marks)
         faults = Faults(rows)
         if isinstance(self._hasher, TabularHasher):
-            labels = cells.labels(rows, rows.header.index(self.schema.label), faults)
+            labels = parsing.labels(rows, rows.header.index(self.schema.label), faults)
         else:
             labels = self._hasher.labels(rows, faults)
         return (labels > 0) & ~faults.bad, self.queries(rows), faults.bad
@@ -114,7 +114,7 @@ class Encoder:
         keys = np.zeros(len(block), np.uint64)
         if self.schema.query and self.schema.query in block.header:
             column = block.header.index(self.schema.query)
-            cells.hash_column(block, column, signal_seed(self.schema.query), False, keys)
+            parsing.hash_column(block, column, signal_seed(self.schema.query), False, keys)
         return keys
 
     def check(self, block: Block) -> None:
@@ -139,9 +139,9 @@ class Encoder:
 
     def _targets(self, block: Block, faults: Faults) -> Targets:
         schema, index = self.schema, block.header.index
-        targets = Targets(cells.labels(block, index(schema.label), faults), np.ones(len(block)))
+        targets = Targets(parsing.labels(block, index(schema.label), faults), np.ones(len(block)))
         if schema.weight:
-            targets.weights = cells.weights(block, index(schema.weight), faults)
+            targets.weights = parsing.weights(block, index(schema.weight), faults)
         if schema.time and self._time_format:
             targets.times = times.seconds(block, index(schema.time), self._time_format, faults)
         return targets

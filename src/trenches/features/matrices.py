@@ -6,21 +6,23 @@ import numpy as np
 import pyarrow as pa
 
 from trenches import limits
+from trenches.cells import arrays, cell_kernels, parsing
+from trenches.cells.faults import Faults
 from trenches.errors import DataError
-from trenches.features import arrays, assembly, cell_kernels, cells, keys
-from trenches.features.faults import Faults
+from trenches.features import assembly
 from trenches.features.rows import INTERCEPT_SIGNAL, Features, Targets
-from trenches.features.schema import INTERCEPT_NAME, Schema
 from trenches.features.tabular import Findings
 from trenches.jit.text import read_only
+from trenches.keys import feature_keys
 from trenches.readers.block import Block
-from trenches.readers.matrices import INDICES, LABELS, VALUES, WEIGHTS
+from trenches.readers.sources.matrices import INDICES, LABELS, VALUES, WEIGHTS
+from trenches.schema.schema import INTERCEPT_NAME, Schema
 from trenches.settings import Settings
 
 
 def column_keys(columns: np.ndarray) -> np.ndarray:
     out = np.empty(len(columns), np.uint64)
-    cell_kernels.hash_integers(read_only(columns), keys.signal_seed(""), out)
+    cell_kernels.hash_integers(read_only(columns), feature_keys.signal_seed(""), out)
     return out
 
 
@@ -51,14 +53,14 @@ class MatrixHasher:
                 faults.add(np.isin(np.arange(len(block)), features.rows_of(bad)), lambda _: problem)
         if LABELS in block.arrays:
             labels = self.labels(block, faults)
-            findings.targets = Targets(labels, cells.weights(block, WEIGHTS, faults))
+            findings.targets = Targets(labels, parsing.weights(block, WEIGHTS, faults))
         features = assembly.without_repeats(features)
         if self._intercept:
             features = assembly.joined(_intercepts(len(block)), features)
         return features, findings
 
     def labels(self, block: Block, faults: Faults) -> np.ndarray:
-        return cells.labels(block, LABELS, faults)
+        return parsing.labels(block, LABELS, faults)
 
     def names(
         self, block: Block, features: Features, items: Mapping[int, pa.Array], places: np.ndarray
@@ -77,4 +79,4 @@ def refuse_unlabelled(block: Block) -> None:
 
 def _intercepts(rows: int) -> Features:
     signals = np.full(rows, INTERCEPT_SIGNAL, np.uint16)
-    return Features(np.arange(rows + 1), np.full(rows, keys.INTERCEPT), None, signals)
+    return Features(np.arange(rows + 1), np.full(rows, feature_keys.INTERCEPT), None, signals)

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from trenches.features import arrays, cells, schema
+from trenches.cells import arrays, parsing
 from trenches.features.rows import Features
-from trenches.features.schema import Schema
 from trenches.features.tabular import Bound
 from trenches.jit.text import Grid
 from trenches.readers.block import Block, take
+from trenches.schema import schema
+from trenches.schema.schema import Schema
 
 
 class TabularNamer:
@@ -34,7 +35,7 @@ class TabularNamer:
         if block.grid is not None:
             # One column of just those cells.
             grid = block.grid._replace(firsts=block.grid.firsts[rows[in_grid]] + indices[in_grid])
-            named.append(cells.canonical_texts(grid, 0, self._prefixes.rows(signals[in_grid])))
+            named.append(parsing.canonical_texts(grid, 0, self._prefixes.rows(signals[in_grid])))
         others = np.flatnonzero(~in_grid)
         others = others[np.argsort(signals[others], kind="stable")]
         if len(others):
@@ -43,7 +44,7 @@ class TabularNamer:
                 for group in np.split(others, np.flatnonzero(np.diff(signals[others])) + 1)
             ]
             grid = Grid.of(arrays.as_text(pa.concat_arrays(values)))
-            named.append(cells.canonical_texts(grid, 0, self._prefixes.rows(signals[others])))
+            named.append(parsing.canonical_texts(grid, 0, self._prefixes.rows(signals[others])))
         order = np.concatenate([np.flatnonzero(in_grid), others])
         return take(pa.concat_arrays(named or [pa.nulls(0, pa.string())]), np.argsort(order))
 
@@ -67,7 +68,7 @@ class TabularNamer:
         _, firsts, buckets = np.unique(
             features.keys[places], return_index=True, return_inverse=True
         )
-        numbers = cells.raw_numbers(block.select(rows[firsts]), bound.place)
+        numbers = parsing.raw_numbers(block.select(rows[firsts]), bound.place)
         return take(pa.array([bucket_range(each, self._per_octave) for each in numbers]), buckets)
 
 

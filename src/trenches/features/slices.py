@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from trenches.cells import arrays, cell_kernels, parsing
+from trenches.cells.faults import Faults
 from trenches.errors import DataError, quoted
-from trenches.features import arrays, cell_kernels, cells, keys, schema
-from trenches.features.faults import Faults
 from trenches.features.naming import bucket_range
 from trenches.features.rows import INTERCEPT_SIGNAL
-from trenches.features.schema import Column, Schema
 from trenches.features.sparse import SparseText
 from trenches.jit import kernel
+from trenches.keys import feature_keys
 from trenches.readers.block import Block, Header
+from trenches.schema import schema
+from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 
 HOUR, NO_VALUE, OTHERS = "hour", "(missing)", "(all others)"
@@ -53,7 +55,7 @@ class Slices(NamedTuple):
 
     def names(self, places: np.ndarray) -> list[str]:
         pairs = zip(self.keys[places], self.spell(places), strict=True)
-        return [NO_VALUE if key == keys.MISSING else _as_name(text) for key, text in pairs]
+        return [NO_VALUE if key == feature_keys.MISSING else _as_name(text) for key, text in pairs]
 
 
 def _as_name(text: str) -> str:
@@ -97,10 +99,10 @@ class Slicer:
                 "slice, so a column of lists cannot be sliced by."
             )
         if column.kind == schema.BUCKET:
-            numbers = np.require(cells.raw_numbers(block, index), requirements=["C", "W"])
+            numbers = np.require(parsing.raw_numbers(block, index), requirements=["C", "W"])
             cell_kernels.hash_buckets(numbers, column.seed, self._per_octave, out)
             return Slices.of(out, lambda rows: list(map(self._bucket_name, numbers[rows])))
-        cells.hash_column(block, index, column.seed, column.in_numbers, out)
+        parsing.hash_column(block, index, column.seed, column.in_numbers, out)
         return Slices.of(out, functools.partial(_texts, block, index))
 
     def _bucket_name(self, number: float) -> str:
@@ -131,7 +133,7 @@ class Slicer:
 
 def _texts(block: Block, column: int, rows: np.ndarray) -> list[str]:
     cut = dataclasses.replace(block, arrays={c: a for c, a in block.arrays.items() if c == column})
-    texts = cells.canonical_texts(*arrays.text_cells(cut.select(rows), column))
+    texts = parsing.canonical_texts(*arrays.text_cells(cut.select(rows), column))
     return arrays.as_valid_text(texts).to_pylist()
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from trenches import limits
 from trenches.errors import SettingsError, quoted
-from trenches.features import kinds, roles, schema
-from trenches.features.schema import Column, Schema
 from trenches.features.slices import HOUR, Slicer
 from trenches.notices import Notices
 from trenches.readers.block import Block, Header, folded
+from trenches.schema import kinds, roles, schema
+from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 
 _WITH_NAMESPACES = ("vw", "libffm")

@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from trenches import limits
+from trenches.cells.faults import Faults
 from trenches.errors import quoted
 from trenches.features import assembly, sparse_kernels, sparse_names
-from trenches.features.faults import Faults
-from trenches.features.namespaces import signals_of
 from trenches.features.rows import Features, Targets
-from trenches.features.schema import Schema
 from trenches.features.sparse_kernels import LIBFFM, LIBSVM, VW
 from trenches.features.tabular import Findings
 from trenches.jit.memory import pooled
 from trenches.readers.block import Block
-from trenches.readers.lines import BODY, HEAD
+from trenches.readers.formats.sparse import BODY, HEAD
+from trenches.schema.namespaces import signals_of
+from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
 _FORMS = {"vw": VW, "libsvm": LIBSVM, "libffm": LIBFFM}

@@ -7,12 +7,9 @@ import numpy as np
 from numpy import uint64
 
 from trenches import limits
-from trenches.features import keys as key_of
-from trenches.features.cell_kernels import parse_label
-from trenches.features.numbers import parse_number
+from trenches.cells.cell_kernels import parse_label
 from trenches.features.rows import INTERCEPT_SIGNAL, Features
 from trenches.jit import inline, kernel, outline
-from trenches.jit.hashing import hash_text, hash_two_words
 from trenches.jit.machine import (
     count_ones,
     load_byte,
@@ -22,7 +19,10 @@ from trenches.jit.machine import (
     trailing_zeros,
 )
 from trenches.jit.text import MINUS, PLUS, POINT, SPACE, TAB, ZERO, Grid, is_digit, trimmed
-from trenches.readers.lines import BAR, BODY, COLON, HEAD, word_end
+from trenches.keys import feature_keys as key_of
+from trenches.keys.hashing import hash_text, hash_two_words
+from trenches.keys.numbers import parse_number
+from trenches.readers.formats.sparse import BAR, BODY, COLON, HEAD, word_end
 
 # A format's number is how many colons each of its features has.
 VW, LIBSVM, LIBFFM = range(3)

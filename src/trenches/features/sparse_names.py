@@ -5,16 +5,16 @@ import pyarrow as pa
 from numpy import uint64
 
 from trenches import limits
-from trenches.features.canonical import write_integer
-from trenches.features.keys import seed_of_text
 from trenches.features.rows import INTERCEPT_SIGNAL, Features
-from trenches.features.schema import INTERCEPT_NAME
 from trenches.features.sparse_kernels import LIBFFM, VW, is_text
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_byte, signed
 from trenches.jit.text import Grid, as_arrow, copy_bytes, is_blank
+from trenches.keys.canonical import write_integer
+from trenches.keys.feature_keys import seed_of_text
 from trenches.readers.block import take
-from trenches.readers.lines import BAR, BODY, COLON
+from trenches.readers.formats.sparse import BAR, BODY, COLON
+from trenches.schema.schema import INTERCEPT_NAME
 
 _CARET = ord("^")
 _LONGEST_NUMBER = 20

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trenches import limits
+from trenches import draws, limits
 from trenches.errors import DataError
 from trenches.features.encoder import Encoder
-from trenches.features.keys import MISSING
-from trenches.jit import draws
+from trenches.keys.feature_keys import MISSING
 from trenches.readers.block import FATE, Block
 from trenches.settings import Settings
 

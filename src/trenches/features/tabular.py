@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trenches.features import assembly, cell_kernels, cells, kinds, schema
-from trenches.features.faults import Faults
+from trenches.cells import cell_kernels, parsing
+from trenches.cells.faults import Faults
+from trenches.features import assembly
 from trenches.features.rows import Features, Targets
-from trenches.features.schema import Column, Schema
 from trenches.features.words import hash_words
 from trenches.jit.memory import pooled
 from trenches.readers.block import Block, Header
+from trenches.schema import kinds, schema
+from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 
 
@@ -97,7 +99,7 @@ class TabularHasher:
         for place in np.flatnonzero(oddities.any(axis=1) & plan.in_numbers):
             assert block.grid is not None
             bound, (fractions, any_inexact) = self._singles[place], oddities[place]
-            inexact = cells.inexact_cells(block.grid, bound.place) if any_inexact else None
+            inexact = parsing.inexact_cells(block.grid, bound.place) if any_inexact else None
             _record(bound, int(fractions), inexact, faults, findings)
         return features.trimmed()
 
@@ -107,10 +109,10 @@ class TabularHasher:
         """Fill `out` with keys. Returns the values, if the column is numeric."""
         column, _, index = bound
         if column.kind == schema.CATEGORICAL:
-            odd = cells.hash_array(block.arrays[index], column.seed, column.in_numbers, out)
+            odd = parsing.hash_array(block.arrays[index], column.seed, column.in_numbers, out)
             _record(bound, *odd, faults, findings)
             return None
-        values = np.require(cells.numbers(block, index, faults), requirements=["C", "W"])
+        values = np.require(parsing.numbers(block, index, faults), requirements=["C", "W"])
         if column.kind == schema.BUCKET:
             cell_kernels.hash_buckets(values, column.seed, self._per_octave, out)
             return None
@@ -129,4 +131,4 @@ def _record(
     if fractions and bound.column.holds == schema.INTEGERS:
         findings.fractions[bound.column.name] = fractions
     if inexact is not None:
-        faults.add_cells(inexact, bound.place, cells.INEXACT)
+        faults.add_cells(inexact, bound.place, parsing.INEXACT)

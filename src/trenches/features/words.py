@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trenches.features import arrays, assembly, cells
-from trenches.features.faults import Faults
+from trenches.cells import arrays, parsing
+from trenches.cells.faults import Faults
+from trenches.features import assembly
 from trenches.features.rows import Features
-from trenches.features.schema import Column
 from trenches.jit import kernel
 from trenches.jit.machine import load_byte
 from trenches.jit.text import Grid, as_arrow, is_blank
 from trenches.readers.block import Block
+from trenches.schema.schema import Column
 
 
 class Words(NamedTuple):
@@ -24,12 +25,12 @@ class Words(NamedTuple):
 def hash_words(block: Block, index: int, column: Column, signal: int, faults: Faults) -> Words:
     offsets, items = _items(block, index)
     keys = np.empty(len(items), np.uint64)
-    _, inexact = cells.hash_array(items, column.seed, False, keys)
+    _, inexact = parsing.hash_array(items, column.seed, False, keys)
     signals, origins = np.full(len(keys), signal, np.uint16), np.arange(len(keys), dtype=np.int32)
     features = Features(offsets, keys, np.ones(len(keys)), signals, origins)
     if inexact is not None:
         bad = np.isin(np.arange(len(block)), features.rows_of(np.flatnonzero(inexact)))
-        faults.add(bad, lambda _: f"an item {cells.INEXACT}", index)
+        faults.add(bad, lambda _: f"an item {parsing.INEXACT}", index)
     return Words(assembly.without_repeats(features), items)
 
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from trenches.cells import arrays
 from trenches.errors import DataError, quoted
-from trenches.features import arrays
 from trenches.readers.block import Block, folded
 
 LABEL = "click"

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from trenches.cells import arrays, decimals, parsing, times
+from trenches.cells.faults import Faults
 from trenches.errors import DataError, quoted
-from trenches.features import arrays, cells, decimals, times
-from trenches.features.faults import Faults
-from trenches.features.roles import missing_column
-from trenches.features.sample import take_sample
 from trenches.join.rules import NEVER, TICKS_IN_SECOND
 from trenches.notices import Notices
 from trenches.readers.block import Block, Header, folded, take
 from trenches.readers.request import Request
-from trenches.readers.sources import Source
+from trenches.readers.sources.inputs import Source
+from trenches.schema.roles import missing_column
+from trenches.schema.sample import take_sample
 from trenches.settings import Settings
 
 _INEXACT_ID = "is a float too large to have kept its digits. Save the ids as text or integers."
@@ -117,10 +117,10 @@ class Log:
         faults = Faults(block)
         on, time = block.header.index(self._on), block.header.index(self._time)
         id_cells = arrays.text_cells(block, on)
-        ids = cells.canonical_texts(*id_cells).view(pa.binary())
+        ids = parsing.canonical_texts(*id_cells).view(pa.binary())
         is_missing = np.diff(np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1)) == 0
         faults.add(is_missing, lambda _: "the id is missing.", on)
-        faults.add_cells(cells.inexact_cells(*id_cells), on, _INEXACT_ID)
+        faults.add_cells(parsing.inexact_cells(*id_cells), on, _INEXACT_ID)
         seconds = times.seconds(block, time, spelling, faults)
         faults.add(np.isnan(seconds), lambda _: "the time is missing.", time)
         if faults:

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from trenches.background import Errands
 from trenches.engine.variants import spread_over
-from trenches.errands import Errands
 from trenches.features.batch import Batch
-from trenches.features.keys import MISSING
 from trenches.features.slices import Slices
+from trenches.keys.feature_keys import MISSING
 from trenches.metrics.figures import ALL, METRICS, OVERALL, Figures
 from trenches.metrics.losses import Losses, logit
 from trenches.metrics.slice_sums import SliceSums, terms_of

@@ -1,1 +1,1 @@
-"""The model: settings, columns, table and names; the jobs that it runs; and its file."""
+"""The Python interface. Stored pickles name `trenches.model.api`, so that path stays."""

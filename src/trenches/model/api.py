@@ -13,22 +13,23 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.errors import DataError, SettingsError, TrenchesWarning
-from trenches.model import calibrating, evaluating, explaining, exporting, file, scoring
-from trenches.model.interrupts import on_signals
-from trenches.model.job import Job
-from trenches.model.predicting import Predictor
-from trenches.model.resumed_settings import resumed_settings
-from trenches.model.rival import Rival
-from trenches.model.single_rows import SingleRows
-from trenches.model.state import State
-from trenches.model.summary import Summary
-from trenches.model.training import Training
+from trenches.jobs import calibrating, evaluating, explaining, exporting, scoring
+from trenches.jobs.compared_model import Rival
+from trenches.jobs.context import Job
+from trenches.jobs.interrupts import on_signals
+from trenches.jobs.predictor import Predictor
+from trenches.jobs.resume.resumed_settings import resumed_settings
+from trenches.jobs.single_rows import SingleRows
+from trenches.jobs.summary import Summary
+from trenches.jobs.training import Training
 from trenches.notices import Notices
-from trenches.readers.dicts import Dicts
-from trenches.readers.matrices import Matrix, is_matrix
-from trenches.readers.sources import Source, sources_of
+from trenches.readers.sources.dicts import Dicts
+from trenches.readers.sources.inputs import Source, sources_of
+from trenches.readers.sources.matrices import Matrix, is_matrix
 from trenches.settings import Settings
 from trenches.settings.declared import parsed
+from trenches.state.file import model_file
+from trenches.state.state import State
 
 FilePath = str | os.PathLike[str]
 
@@ -66,11 +67,11 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         stored = io.BytesIO()
-        file.write(self._state, stored)
+        model_file.write(self._state, stored)
         return {"file": stored.getvalue(), "options": self._state.settings.options()}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        state = file.read(io.BytesIO(pickled["file"]), "the pickle")[0]
+        state = model_file.read(io.BytesIO(pickled["file"]), "the pickle")[0]
         state.settings = state.settings.changed(pickled["options"])
         self._adopt(state)
 
@@ -89,7 +90,7 @@ class Model:
         """
         path = None if checkpoint is None else Path(checkpoint)
         if path:
-            file.check_replaceable(path)
+            model_file.check_replaceable(path)
         with self._learning:
             job = self._job(data, options)
             training = Training(job, relearn, path)
@@ -207,8 +208,8 @@ class Model:
 
     def save(self, path: FilePath) -> None:
         """Write all that it takes to go on learning. The file is replaced whole or not at all."""
-        file.check_replaceable(Path(path))
-        file.save(self._state, Path(path))
+        model_file.check_replaceable(Path(path))
+        model_file.save(self._state, Path(path))
 
     def export(
         self,
@@ -242,7 +243,7 @@ def load(path: FilePath, **settings: Any) -> Model:
 
     The `settings` are those that `--resume` would let you change.
     """
-    model, state = Model.__new__(Model), file.load(Path(path))[0]
+    model, state = Model.__new__(Model), model_file.load(Path(path))[0]
     state.settings = resumed_settings(state, parsed(settings), Notices())
     model._adopt(state)
     return model

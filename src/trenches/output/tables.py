@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trenches.cells.arrays import as_text, as_valid_text, is_number
 from trenches.errors import DataError, SettingsError, quoted
-from trenches.features.arrays import as_text, as_valid_text, is_number
 from trenches.jit.text import Grid
 from trenches.output.files import check_is_no_store, replacing
 

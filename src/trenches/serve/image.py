@@ -7,7 +7,7 @@ import mmap
 import pickle
 from pathlib import Path
 
-from trenches.model.state import State
+from trenches.state.state import State
 
 _ALIGNMENT = 64
 _LENGTH_BYTES = 8

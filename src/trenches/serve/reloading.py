@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from trenches.errors import TrenchesError
-from trenches.serve.bodies import Status
+from trenches.serve.http.bodies import Status
 from trenches.serve.served import Served
 
 _SECONDS_BETWEEN_LOOKS = 0.25

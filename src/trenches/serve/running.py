@@ -16,16 +16,16 @@ from typing import Any
 import uvicorn
 
 from trenches.errors import SettingsError, TrenchesError
-from trenches.model import file
-from trenches.model.interrupts import on_signals
+from trenches.jobs.interrupts import on_signals
 from trenches.notices import Notices
 from trenches.serve import image
-from trenches.serve.app import Source, build_app
-from trenches.serve.learner import Learner
+from trenches.serve.http.app import Source, build_app
+from trenches.serve.online.learner import Learner
+from trenches.serve.online.stream import Stream
 from trenches.serve.options import Options
 from trenches.serve.reloading import Reloader, repeating
 from trenches.serve.served import Served
-from trenches.serve.stream import Stream
+from trenches.state.file import model_file
 
 Say = Callable[[str, str], None]
 
@@ -51,7 +51,7 @@ def serve(options: Options, token: str | None, say: Say) -> bool:
 
 
 def _loaded(options: Options, say: Say) -> Served:
-    state, manifest = file.load(options.model)
+    state, manifest = model_file.load(options.model)
     return Served(state, manifest["digest"], options.variant, options.calibrated, Notices(say))
 
 

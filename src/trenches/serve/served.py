@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trenches import limits
+from trenches.cells import times
 from trenches.errors import DataError, SettingsError, quoted
-from trenches.features import times
 from trenches.features.batch import Batch
-from trenches.features.schema import BUCKET, CATEGORICAL, NUMERIC, Column
-from trenches.model.dict_rows import DictRows, weight_of
-from trenches.model.predicting import Predicted, Predictor
-from trenches.model.state import State
+from trenches.jobs.dict_rows import DictRows, weight_of
+from trenches.jobs.predictor import Predicted, Predictor
 from trenches.notices import Notices
 from trenches.readers.block import folded
-from trenches.readers.dicts import DICTS, Row
-from trenches.serve.plain_json import JsonSpeller
+from trenches.readers.sources.dicts import DICTS, Row
+from trenches.schema.schema import BUCKET, CATEGORICAL, NUMERIC, Column
+from trenches.serve.http.plain_json import JsonSpeller
+from trenches.state.state import State
 
 _SCALARS = frozenset([str, int, float, bool, type(None)])
 _PLACE = re.compile(rf"{DICTS}(?:, (?:row|line) (\d+))?(?:, column (['\"])(.*?)\2)?: ")

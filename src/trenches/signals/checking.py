@@ -5,11 +5,11 @@ import fnmatch
 from collections.abc import Mapping
 
 from trenches.errors import TrenchesError, quoted, suggestion
-from trenches.features import roles
-from trenches.features.schema import KINDS, NAMESPACE, OTHER_NAMESPACES, Schema
-from trenches.features.signals import unused_columns
-from trenches.model.job import Job
+from trenches.jobs.context import Job
 from trenches.readers.block import folded
+from trenches.schema import roles
+from trenches.schema.schema import KINDS, NAMESPACE, OTHER_NAMESPACES, Schema
+from trenches.schema.signals import unused_columns
 from trenches.settings import Settings
 from trenches.signals.database import Database
 from trenches.signals.index import DEPRECATED, PROPOSED, RETIRED, Consumer, Index, Version

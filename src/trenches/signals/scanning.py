@@ -7,8 +7,8 @@ import numpy as np
 
 from trenches.errors import DataError
 from trenches.features.batch import Batch
-from trenches.model.feed import Feed
-from trenches.model.job import Job
+from trenches.jobs.context import Job
+from trenches.jobs.stream import Feed
 from trenches.signals.index import RETIRED, Version
 from trenches.signals.registry import Registry
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trenches.errors import DataError, SettingsError, TrenchesError, quoted
-from trenches.features.roles import matching, missing_column
-from trenches.features.schema import KINDS, Schema
+from trenches.jobs.context import Job
+from trenches.jobs.training import Training
 from trenches.metrics.figures import AUC_LOSS, LOG_LOSS, defined
-from trenches.model.job import Job
-from trenches.model.state import State
-from trenches.model.training import Training
 from trenches.notices import Notices
-from trenches.readers.sources import Source
+from trenches.readers.sources.inputs import Source
+from trenches.schema.roles import matching, missing_column
+from trenches.schema.schema import KINDS, Schema
 from trenches.settings import Settings
 from trenches.signals.index import Version
+from trenches.state.state import State
 
 # In percent of LogLoss. Less comes from any column that merely repeats the intercept.
 _LEAST_GAIN = 0.05

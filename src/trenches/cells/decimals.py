@@ -1,0 +1,86 @@
+"""Numbers as spreadsheets write them: 12,5 and 1.234,5 and 1,234.5."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.cells import arrays
+from trenches.errors import DataError, quoted
+from trenches.jit.text import Grid
+from trenches.readers.block import Block
+
+_GROUPING = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
+_PATTERNS = {
+    mark: rf"^[+-]?(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?$"
+    for mark, grouping in _GROUPING.items()
+}
+_MISSING = r"(?i)^(|nan?|null|#?n/a)$"
+
+
+def find_marks(sample: Block, columns: Iterable[int], given: str | None) -> dict[int, str]:
+    """The decimal mark of each of the columns that may need respelling."""
+    if sample.delimiter is None:
+        return {}
+    texts = {column: sample.array(column) for column in columns}
+    with_commas = [column for column, cells in texts.items() if _holds(cells, ",")]
+    if not with_commas and not given and sample.delimiter != ";":
+        return {}
+    fitting = {column: _fitting_marks(cells) for column, cells in texts.items()}
+    if given:
+        return {column: given for column, marks in fitting.items() if given in marks}
+    evident = {marks[0] for marks in fitting.values() if len(marks) == 1}
+    usual = evident.pop() if len(evident) == 1 else None
+    found = {}
+    for column, marks in fitting.items():
+        if len(marks) == 1:
+            found[column] = marks[0]
+        elif marks and usual:
+            found[column] = usual
+        elif marks and sample.delimiter == ";" and not _holds(texts[column], "."):
+            found[column] = ","
+        elif marks and column in with_commas:
+            raise _ambiguous(sample, column)
+    return found
+
+
+def respelled(block: Block, marks: Mapping[int, str]) -> Block:
+    """The block with the numbers in those columns written plainly."""
+    changed = {}
+    for column, mark in marks.items():
+        texts = block.array(column)
+        if _holds(texts, ", '\u00a0\u202f" if mark == "." else ",. '\u00a0\u202f"):
+            import pyarrow.compute as pc
+
+            plain = pc.replace_substring_regex(texts, _GROUPING[mark], "")
+            fits = pc.match_substring_regex(texts, _PATTERNS[mark])
+            changed[column] = pc.if_else(fits, pc.replace_substring(plain, ",", "."), texts)
+    return block.with_arrays(changed)
+
+
+def _holds(texts: pa.Array, characters: str) -> bool:
+    grid = Grid.of(texts)
+    data = grid.data[grid.bounds[0] : grid.bounds[-1]].tobytes()
+    return any(character.encode() in data for character in characters)
+
+
+def _fitting_marks(texts: pa.Array) -> list[str]:
+    """The marks under which every cell is a number."""
+    import pyarrow.compute as pc
+
+    if _holds(texts, " ") and not _holds(texts, ",."):
+        return []  # "101 205" is more likely two ids than one number.
+    return [
+        mark
+        for mark, pattern in _PATTERNS.items()
+        if pc.all(pc.match_substring_regex(texts, f"{pattern}|{_MISSING}"), min_count=0).as_py()
+    ]
+
+
+def _ambiguous(sample: Block, column: int) -> DataError:
+    row = int(np.argmax(["," in text for text in sample.array(column).to_pylist()]))
+    return DataError(
+        f"{sample.where(row, column)}: the comma in {quoted(arrays.cell_text(sample, row, column))} "
+        "may mark thousands or decimals. Give the decimal mark with --decimal . or --decimal , "
+        "or take the column as it stands with --categorical."
+    )

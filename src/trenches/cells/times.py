@@ -1,0 +1,128 @@
+"""The time column, as seconds since 1970 in UTC. A time without a zone is taken as UTC."""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from trenches.cells import arrays, parsing
+from trenches.cells.faults import Faults
+from trenches.errors import DataError, quoted
+from trenches.readers.block import Block
+
+EPOCH, ISO = "epoch", "iso"
+_SECONDS_IN = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_LAST_SECOND = 253402300799  # Of the year 9999.
+_MISSING = ("", "nan", "nat", "na", "null")
+_COUNT = re.compile(r"-?\d{1,19}(\.\d*)?")
+_COMPACT = {8: ["%y%m%d%H", "%Y%m%d"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
+_DATES = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d %b %Y", "%b %d, %Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+
+
+def find_format(sample: Block, column: int) -> str:
+    """How the times are spelled, where only one reading fits the sample."""
+    if column in sample.arrays and types.is_temporal(arrays.plain(sample.arrays[column]).type):
+        return ISO
+    texts = parsing.canonical_texts(*arrays.text_cells(sample, column)).unique().to_pylist()
+    texts = [text for text in texts if text]
+    if not texts or not math.isnan(_parse(texts[0], ISO)):
+        return ISO
+
+    def fitting(formats: list[str]) -> list[str]:
+        return [f for f in formats if all(not math.isnan(_parse(text, f)) for text in texts)]
+
+    row = next(i for i in range(len(sample)) if arrays.cell_text(sample, i, column))
+    start = f"{sample.where(row, column)}: {quoted(texts[0])}"
+    first = parsing.raw_numbers(sample, column)[row]
+    if math.isfinite(first):
+        dated = [f for f in fitting(_COMPACT.get(len(texts[0]), [])) if _is_recent(texts[0], f)]
+        if dated:
+            raise DataError(
+                f"{start} may be a date or a count of seconds. Say --time-format "
+                f"{' or '.join(dated)}, or --time-format epoch."
+            )
+        if 30_000 < first < 60_000:
+            raise DataError(
+                f"{start} may be a spreadsheet's serial date. Save the column as dates, or say "
+                "--time-format epoch if it counts seconds."
+            )
+        return EPOCH
+    formats = fitting([date + clock for date in _DATES for clock in _CLOCKS])
+    if len({tuple(_parse(text, each) for text in texts) for each in formats}) > 1:
+        options = " or ".join(map(repr, formats))
+        raise DataError(
+            f"{start} may have the day or the month first. Say --time-format {options}."
+        )
+    return formats[0] if formats else ISO
+
+
+def seconds(block: Block, column: int, spelling: str, faults: Faults) -> np.ndarray:
+    """NaN where the time is missing."""
+    array = arrays.plain(block.arrays[column]) if column in block.arrays else None
+    if array is not None and (types.is_timestamp(array.type) or types.is_date(array.type)):
+        array = array if types.is_timestamp(array.type) else array.cast(pa.timestamp("s"))
+        return arrays.as_floats(array.cast(pa.int64())) / _SECONDS_IN[array.type.unit]
+    if spelling == EPOCH:
+        times = parsing.raw_numbers(block, column)
+        for _ in "milli", "micro", "nano":
+            times = np.where(np.abs(times) >= 1e11, times / 1000, times)
+    else:
+        texts = parsing.canonical_texts(*arrays.text_cells(block, column))
+        bulk = _iso_in_bulk(texts) if spelling == ISO else None
+        times = _each_distinct(texts, lambda text: _parse(text, spelling)) if bulk is None else bulk
+    bad = np.abs(times) > _LAST_SECOND
+    expected = {EPOCH: "a count of seconds", ISO: "an ISO time"}.get(
+        spelling, f"a time like {spelling}"
+    )
+    faults.add_cells(bad, column, f"is not {expected}. Give the spelling with --time-format.")
+    return np.where(bad, np.nan, times)
+
+
+def is_spelled(text: str, spelling: str) -> bool:
+    """Whether `seconds` would take this one time."""
+    text = text.strip()
+    is_time = (
+        _COUNT.fullmatch(text) if spelling == EPOCH else not math.isnan(_parse(text, spelling))
+    )
+    return bool(is_time) or text.lower() in _MISSING
+
+
+def _iso_in_bulk(texts: pa.Array) -> np.ndarray | None:
+    """Arrow is fast, but takes only times that all have a zone or all lack one."""
+    for zone in None, "UTC":
+        try:
+            texts[:1].cast(pa.timestamp("us", zone))
+            return arrays.as_floats(texts.cast(pa.timestamp("us", zone)).cast(pa.int64())) / 1e6
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _each_distinct(texts: pa.Array, parse: Callable[[str], float]) -> np.ndarray:
+    encoded = texts.dictionary_encode()
+    distinct = encoded.dictionary.to_pylist()
+    times = np.nan_to_num(np.array([parse(text) for text in distinct]), nan=np.inf)
+    times[[text.lower() in _MISSING for text in distinct]] = np.nan
+    return times[arrays.stored_numbers(encoded.indices)]
+
+
+def _parse(text: str, spelling: str) -> float:
+    try:
+        if spelling != ISO:
+            time = datetime.strptime(text, spelling)
+        elif text[4:5] == "-":
+            time = datetime.fromisoformat(text.removesuffix(" UTC"))
+        else:
+            return math.nan
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def _is_recent(text: str, spelling: str) -> bool:
+    return 1990 <= datetime.strptime(text, spelling).year <= 2060

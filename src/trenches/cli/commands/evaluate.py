@@ -1,0 +1,49 @@
+"""trenches evaluate"""
+
+import argparse
+
+from trenches import limits
+from trenches.cli import FAILED
+from trenches.cli.common import check_findings, refuse_standard_output, scoring_job, show_summary
+from trenches.cli.messages import say
+from trenches.errors import SettingsError
+from trenches.jobs import evaluating
+from trenches.jobs.compared_model import Rival
+from trenches.jobs.summary import Summary
+from trenches.metrics.verdict import UNKNOWN, WORSE, standings
+from trenches.report.wording import percent
+from trenches.state.file import model_file
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.fail_if_worse and not args.against:
+        raise SettingsError("--fail-if-worse needs a model to compare with: give --against MODEL.")
+    if len(args.against) >= limits.VARIANTS_IN_PAIRS:
+        raise SettingsError(f"--against takes up to {limits.VARIANTS_IN_PAIRS - 1} models.")
+    refuse_standard_output([args.metrics, args.report])
+    check_findings(args)
+    job = scoring_job(args, [args.metrics, args.report])
+    if args.against:
+        rivals = [
+            Rival(str(path), model_file.load(path)[0], job.settings, args.calibrated)
+            for path in args.against
+        ]
+        summary = evaluating.compare(job, str(args.model), args.variant, rivals, args.calibrated)
+    else:
+        summary = evaluating.evaluate(job, args.variant, args.calibrated)
+    show_summary(summary, args)
+    return FAILED if args.fail_if_worse and _is_worse(summary) else 0
+
+
+def _is_worse(summary: Summary) -> bool:
+    *rivals, name = summary.variants
+    found = [standings(summary._scores.slicings[:1], n)[-1] for n in range(len(rivals))]
+    for rival, standing in zip(rivals, found, strict=True):
+        if standing.verdict == WORSE:
+            change = percent(standing.log_loss_change)
+            say("error", f"{name} is worse than {rival}, beyond noise: LogLoss {change}.")
+        elif standing.verdict == UNKNOWN:
+            say(
+                "warning", f"There are too few clicks to tell whether {name} is worse than {rival}."
+            )
+    return any(standing.verdict == WORSE for standing in found)

@@ -1,0 +1,16 @@
+"""trenches explain"""
+
+import argparse
+
+from trenches.cli.common import scoring_job
+from trenches.jobs.explaining import explain
+from trenches.jobs.predictor import Predictor
+from trenches.output.tables import table_writer
+
+
+def run(args: argparse.Namespace) -> None:
+    job = scoring_job(args, [args.output])
+    predictor = Predictor(job.state, [job.state.variant(args.variant)], args.calibrated)
+    with table_writer(args.output) as write:
+        for lines in explain(job, predictor):
+            write(lines)

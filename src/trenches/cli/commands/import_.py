@@ -1,0 +1,22 @@
+"""trenches import"""
+
+import argparse
+
+from trenches.cli.common import check_outputs, chosen_settings
+from trenches.cli.messages import say
+from trenches.errors import SettingsError
+from trenches.notices import Notices
+from trenches.output.terminal import counted
+from trenches.settings import Settings
+from trenches.state.file import model_file, three_line
+
+
+def run(args: argparse.Namespace) -> None:
+    given = chosen_settings(args)
+    if given.get("intercept"):
+        raise SettingsError("A three-line model has no intercept.")
+    check_outputs([args.output], [args.file, args.config])
+    model_file.check_replaceable(args.output)
+    state = three_line.read(args.file, Settings.new(given), Notices(say))
+    model_file.save(state, args.output)
+    say("note", f"Wrote {counted(len(state.trained_schema.columns), 'column')} to {args.output}")

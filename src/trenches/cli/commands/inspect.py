@@ -1,0 +1,84 @@
+"""trenches inspect"""
+
+import argparse
+import dataclasses
+import json
+from typing import Any
+
+import trenches.cli.common  # noqa: F401  For its notice of compiling.
+from trenches.jobs.summary import columns_text, how_taken
+from trenches.output.terminal import aligned, size
+from trenches.state.file import model_file
+
+_MOST_FILES = 10
+
+
+def run(args: argparse.Namespace) -> None:
+    state, manifest = model_file.load(args.model)
+    names = list(state.settings.of_variants)
+    facts = {
+        "kind": manifest["kind"],
+        "format_version": manifest["version"],
+        "digest": manifest["digest"],
+        "rows": state.history.rows,
+        "features": state.engine.size,
+        "table_bytes": state.engine.nbytes,
+        "file_bytes": args.model.stat().st_size,
+        "variants": {name: {"nonzero": state.engine.nonzero(n)} for n, name in enumerate(names)},
+        "best": names[state.best],
+        "calibration": manifest["calibration"],
+        "signals": state.history.signals,
+        "settings": state.settings.stored(),
+        "columns": how_taken(state.schema),
+        "files": [dataclasses.asdict(each) for each in state.history.files],
+        "top": state.weights(state.any_variant(args.variant), args.top).to_pylist(),
+    }
+    print(json.dumps(facts, allow_nan=False) if args.json else _for_people(facts))
+
+
+def _for_people(facts: dict[str, Any]) -> str:
+    sizes = [
+        ["kind", f"{facts['kind']} model, format {facts['format_version']}"],
+        ["digest", facts["digest"]],
+        ["rows learned", f"{facts['rows']:,}"],
+        ["features", f"{facts['features']:,}"],
+        ["non-zero", f"{next(iter(facts['variants'].values()))['nonzero']:,}"],
+        ["size", f"{size(facts['file_bytes'])} on disk, {size(facts['table_bytes'])} in memory"],
+    ]
+    if layer := facts["calibration"]:
+        slices = len(layer["variants"][0]["keys"])
+        by = layer["column"] and f", by {layer['column']['name']} ({slices:,} with their own curve)"
+        sizes.append(["calibration", layer["method"] + (by or "")])
+    settings = [
+        [name, json.dumps(value, ensure_ascii=False)]
+        for name, value in facts["settings"].items()
+        if value not in (None, ()) and name != "variants"
+    ]
+    variants = [
+        [
+            name,
+            f"{facts['variants'][name]['nonzero']:,} non-zero",
+            "best" * (name == facts["best"]),
+            json.dumps(own, ensure_ascii=False),
+        ]
+        for name, own in (facts["settings"]["variants"] or {}).items()
+    ]
+    files = [
+        [each["name"], f"{each['rows']:,} rows", "" if each["finished"] else "stopped early"]
+        for each in facts["files"][-_MOST_FILES:]
+    ]
+    top = [
+        [f"{each['weight']:+.4f}", each["name"] or f"key {each['key']}"] for each in facts["top"]
+    ]
+    sections = {
+        "Model": aligned(sizes),
+        "Settings": aligned(settings),
+        "Variants": aligned(variants, right=[1]),
+        "Columns": columns_text(facts["columns"]),
+        f"Files learned (the last {len(files)} of {len(facts['files']):,})": aligned(files),
+        "Signals": aligned([[title] for title in facts["signals"]]),
+        "Strongest features": aligned(top, right=[0]),
+    }
+    return "\n\n".join(
+        title + "\n  " + text.replace("\n", "\n  ") for title, text in sections.items() if text
+    )

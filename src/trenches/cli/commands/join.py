@@ -1,0 +1,66 @@
+"""trenches join"""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import signal
+from collections.abc import Iterator
+
+from trenches.cli import SIGNALLED
+from trenches.cli.common import command_sources, refuse_standard_output, remembered
+from trenches.cli.messages import say
+from trenches.cli.parser import given_settings
+from trenches.errors import SettingsError, missing_extra
+from trenches.jobs.interrupts import on_signals
+from trenches.join.logs import Log
+from trenches.join.rules import Windows
+from trenches.notices import Notices
+from trenches.readers.block import folded
+from trenches.readers.sources.inputs import sources_of
+from trenches.settings import Settings
+
+
+def run(args: argparse.Namespace) -> None:
+    with missing_extra("join"):
+        from trenches.join.joining import join
+
+    notices = Notices(say)
+    settings = Settings().changed(given_settings(args))
+    windows = Windows.of_seconds(args.wait, remembered(args))
+    ids, times = _in_each_log(args.on, "--on"), _in_each_log(args.time, "--time")
+    if any(folded(on) == folded(time) for on, time in zip(ids, times, strict=True)):
+        raise SettingsError("--on and --time must name different columns.")
+    refuse_standard_output([args.output])
+    args.data = [args.impressions, args.clicks]
+    command_sources(args, [args.output])
+    impressions, clicks = (
+        Log(sources_of(name), on, time, settings, notices)
+        for name, on, time in zip(args.data, ids, times, strict=True)
+    )
+    with _exiting_on_signals():
+        counts = join(impressions, clicks, args.output, windows, settings.thread_count, notices)
+    print(json.dumps(dataclasses.asdict(counts)) if args.json else counts)
+    say("note", f"Wrote {args.output}")
+
+
+def _in_each_log(given: str, flag: str) -> list[str]:
+    names = [name.strip() for name in given.split(",")]
+    if len(names) > 2 or not all(names):
+        raise SettingsError(f"{flag} takes one column, or two: the impressions' and the clicks'.")
+    return [names[0], names[-1]]
+
+
+@contextlib.contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """DuckDB swallows what a signal's handler raises, and raises an error of its own instead."""
+
+    def stop() -> None:
+        raise KeyboardInterrupt
+
+    with on_signals(stop, signal.SIGINT, signal.SIGTERM) as arrived:
+        try:
+            yield
+        finally:
+            if arrived:
+                raise SystemExit(SIGNALLED + arrived[0])

@@ -1,0 +1,46 @@
+"""trenches serve"""
+
+import argparse
+import dataclasses
+import os
+from typing import Any
+
+from trenches.cli import FAILED
+from trenches.cli.common import check_outputs, remembered
+from trenches.cli.messages import say
+from trenches.cli.parser import given_settings
+from trenches.errors import SettingsError, missing_extra
+from trenches.serve.options import Options
+from trenches.settings import Settings
+from trenches.state.file import model_file
+
+
+def run(args: argparse.Namespace) -> int:
+    with missing_extra("serve"):
+        from trenches.serve.running import serve
+
+    args.remember = remembered(args)
+    _check(args)
+    given: dict[str, Any] = vars(args) | {"window": Settings.new(given_settings(args)).window}
+    options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
+    token = os.environ.get("TRENCHES_TOKEN")
+    if token is not None and not token.strip():
+        raise SettingsError("TRENCHES_TOKEN is set, but empty.")
+    return 0 if serve(options, token and token.strip(), say) else FAILED
+
+
+def _check(args: argparse.Namespace) -> None:
+    if args.learn != bool(args.state):
+        raise SettingsError("--learn and --state DIR go together.")
+    if not args.learn and (args.publish or args.joined):
+        raise SettingsError("--publish and --joined need --learn.")
+    if args.learn and args.processes > 1:
+        raise SettingsError(
+            "A learner is one process. Let it --publish, and serve that file with --processes."
+        )
+    own = [args.state / name for name in ("checkpoint.model", "log.sqlite")] if args.state else []
+    if args.state:
+        args.state.mkdir(parents=True, exist_ok=True)
+    check_outputs([args.publish, args.joined], [args.model, *own])
+    if args.publish:
+        model_file.check_replaceable(args.publish)

@@ -1,0 +1,35 @@
+"""trenches simulate"""
+
+import argparse
+import contextlib
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.cli.common import check_outputs
+from trenches.cli.messages import say
+from trenches.errors import SettingsError
+from trenches.metrics.losses import Losses
+from trenches.output.tables import table_writer
+from trenches.output.terminal import counted, figure
+from trenches.simulate import simulate
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.rows:
+        raise SettingsError("--rows must be at least 1.")
+    check_outputs([args.output, args.truth], [])
+    losses = Losses()
+    with contextlib.ExitStack() as stack:
+        write = stack.enter_context(table_writer(args.output))
+        write_truth = stack.enter_context(table_writer(args.truth)) if args.truth else None
+        for log, truth in simulate(args.shape, args.rows, args.draw):
+            write(log)
+            if write_truth:
+                write_truth(pa.record_batch({"probability": truth}))
+            losses.add(truth, log["click"].to_numpy().astype(float), np.ones(len(truth)))
+    say(
+        "note",
+        f"Wrote {counted(args.rows, 'simulated row')} to {args.output}. The true probabilities "
+        f"have LogLoss {figure(losses.metrics().log_loss)}; the mean has {figure(losses.baseline())}.",
+    )

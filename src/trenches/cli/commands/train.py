@@ -1,0 +1,133 @@
+"""trenches train"""
+
+import argparse
+import contextlib
+import signal
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trenches.cli import SIGNALLED
+from trenches.cli.common import (
+    check_findings,
+    check_outputs,
+    chosen_settings,
+    command_sources,
+    refuse_standard_output,
+    show_summary,
+)
+from trenches.cli.messages import say
+from trenches.cluster.connection import import_ray
+from trenches.errors import SettingsError, missing_extra
+from trenches.jobs.context import Job
+from trenches.jobs.interrupts import on_signals
+from trenches.jobs.resume.resumed_settings import resumed_settings
+from trenches.jobs.training import Training
+from trenches.notices import Notices
+from trenches.output.terminal import printable
+from trenches.settings import Settings
+from trenches.settings.grids import with_grid
+from trenches.state.file import model_file
+from trenches.state.state import State
+
+
+def run(args: argparse.Namespace) -> int:
+    given, output = (
+        with_grid(chosen_settings(args), args.grid, args.tune),
+        args.output or args.resume,
+    )
+    if not args.name and (args.registry or args.platform or args.domain or args.production):
+        raise SettingsError("To use the registry, give the model a --name.")
+    if args.ray and not args.workers:
+        raise SettingsError("--ray needs --workers N.")
+    if args.workers and args.predictions:
+        raise SettingsError("Workers learn rows out of order, so --predictions cannot be written.")
+    tables = [args.predictions, args.metrics, args.report]
+    refuse_standard_output([output, *tables])
+    sources, notices = command_sources(args, [output, *tables]), Notices(say)
+    check_outputs([output, *tables], [args.config])
+    check_outputs(tables, [args.resume])
+    check_findings(args)
+    if output:
+        model_file.check_replaceable(output)
+    state = _starting_state(args, given, notices)
+    job = Job(state, sources, state.settings, notices, shows_progress=True)
+    gate = _gate(args, job) if args.name else None
+    with contextlib.ExitStack() as stack:
+        if args.workers:
+            import_ray(args.ray)
+            from trenches.cluster.training import ClusterTraining
+
+            training: Training | ClusterTraining
+            training = ClusterTraining(
+                job, args.workers, args.ray, args.relearn, args.resume, output
+            )
+        else:
+            record = args.predictions and stack.enter_context(_predictions(args.predictions, state))
+            training = Training(job, args.relearn, output, record)
+        arrived = stack.enter_context(on_signals(training.interrupt, signal.SIGINT, signal.SIGTERM))
+        summary = training.run() if isinstance(training, Training) else training.run(args.tune)
+        is_saved = output is not None and state.schema is not None
+        keeps_best = args.tune and not summary.interrupted
+        if is_saved and not args.workers:
+            model_file.save(state.only(state.best) if keeps_best else state, output)
+    if gate and not summary.interrupted:
+        gate.record()
+    show_summary(summary, args)
+    if summary.interrupted:
+        say("note", "Stopped early." + _way_on(args, state, training.passes_done) * is_saved)
+    if not args.json:
+        saved = f"Saved {f'the best, {summary.best}, as ' * keeps_best}{output}"
+        print(
+            "\n" + printable(saved if is_saved else "Not saved" + ": give -o MODEL" * (not output))
+        )
+    return SIGNALLED + arrived[0] if summary.interrupted else 0
+
+
+def _starting_state(args: argparse.Namespace, given: dict[str, Any], notices: Notices) -> State:
+    if args.resume is None:
+        state = State.new(Settings.new(given))
+    else:
+        state = model_file.load(args.resume, with_tables=not args.workers)[0]
+        if args.tune and state.settings.variants and not args.grid:
+            given = given | {"variants": state.settings.variants}
+        state.settings = resumed_settings(state, given, notices)
+    if args.tune:
+        state.variant(None)  # Refuses one that serves none.
+    return state
+
+
+def _gate(args: argparse.Namespace, job: Job) -> Any:
+    with missing_extra("signals"):
+        from trenches.signals.checking import Gate
+        from trenches.signals.database import Database
+        from trenches.signals.index import Consumer
+
+    user = Consumer(
+        args.name, platform=args.platform, domain=args.domain, production=args.production
+    )
+    return Gate(Database(args.registry, may_create=False), user, job)
+
+
+def _way_on(args: argparse.Namespace, state: State, passes_done: int) -> str:
+    passes = f" --relearn --passes {state.settings.passes - passes_done}" * (passes_done > 0)
+    return f" Go on with --resume {args.output or args.resume}{passes}{' --tune' * args.tune}"
+
+
+@contextlib.contextmanager
+def _predictions(path: Path, state: State) -> Iterator[Callable[[np.ndarray], None]]:
+    import pyarrow as pa
+
+    from trenches.output.tables import nullable, table_writer
+
+    names = ["probability", *(f"probability:{name}" for name in state.settings.of_variants)]
+    del names[1]
+    with table_writer(path) as write:
+
+        def record(predicted: np.ndarray) -> None:
+            write(pa.record_batch(list(map(nullable, predicted)), names))
+
+        record(np.empty((len(names), 0)))
+        yield record

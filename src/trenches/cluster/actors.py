@@ -1,0 +1,77 @@
+"""The Ray actors of a run."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from trenches.cluster.shard import Holdings, Shard, Usage
+from trenches.cluster.worker import Worker
+from trenches.output.files import replacing
+from trenches.schema.schema import Column
+from trenches.state.file import container, model_file
+from trenches.state.state import State
+
+
+def _places(count: int) -> list[NodeAffinitySchedulingStrategy]:
+    """Ray places actors that ask for no resources at random, unless their affinity is hard."""
+    alive = [node for node in ray.nodes() if node["Alive"]]
+    nodes = [node for node in alive if node["Resources"].get("CPU")] or alive
+    dealt = itertools.islice(itertools.cycle(nodes), count)
+    return [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in dealt]
+
+
+class Crew:
+    """As many shards as workers. Ray restarts none of them, since they would come back empty."""
+
+    def __init__(self, state: State, sliced: list[Column], count: int) -> None:
+        shard: Any = ray.remote(num_cpus=0)(Shard)
+        worker: Any = ray.remote(num_cpus=0)(Worker)
+        settings, schema, places = state.settings, state.trained_schema, _places(count)
+        self.shards = [
+            shard.options(scheduling_strategy=place).remote(settings, n, count)
+            for n, place in enumerate(places)
+        ]
+        self.workers = [
+            worker.options(scheduling_strategy=place).remote(
+                settings, schema, sliced, n, self.shards
+            )
+            for n, place in enumerate(places)
+        ]
+
+    def load(self, path: Path) -> None:
+        ray.get([shard.load.remote(path.resolve()) for shard in self.shards])
+
+    def holdings(self) -> list[Holdings]:
+        return ray.get([shard.holdings.remote() for shard in self.shards])
+
+    def usage(self) -> list[Usage]:
+        return ray.get([worker.usage.remote() for worker in self.workers])
+
+    def save(self, state: State, path: Path, variant: int | None = None) -> None:
+        """`state` has all but the table. The shards write that into the same file, side by side."""
+        sizes, features, tallies = zip(
+            *ray.get([s.prepare.remote(variant) for s in self.shards]), strict=True
+        )
+        offsets = (container.HEAD_BYTES + np.cumsum([0, *sizes])).tolist()
+        with replacing(path) as draft:
+            name = Path(draft.name)
+            chunks = ray.get(
+                [s.save.remote(name, at) for s, at in zip(self.shards, offsets, strict=False)]
+            )
+            table = {
+                "features": sum(features),
+                "state": [entry for own in chunks for entry in own],
+                "nonzero": np.sum(tallies, axis=0).tolist(),
+                "rows": state.history.rows,
+            }
+            model_file.write(
+                state if variant is None else state.only(variant), draft, (offsets[-1], table)
+            )
+
+    def dismiss(self) -> None:
+        for actor in *self.workers, *self.shards:
+            ray.kill(actor)

@@ -1,0 +1,1 @@
+"""What a variant does to the rows before it learns or scores them."""

@@ -1,0 +1,197 @@
+"""Pairs each block of an input with an encoder, settling the schema on the way."""
+
+import dataclasses
+import itertools
+from collections.abc import Collection, Iterator
+
+from trenches.cells import decimals, times
+from trenches.errors import DataError, listed, suggestion
+from trenches.features.encoder import Encoder
+from trenches.features.matrices import refuse_unlabelled
+from trenches.features.slicings import Slicings
+from trenches.features.sparse_names import namespaces_in
+from trenches.notices import Notices
+from trenches.readers.block import Block, Header, folded
+from trenches.readers.request import Request
+from trenches.readers.sources.dicts import DICTS
+from trenches.readers.sources.matrices import MATRIX
+from trenches.schema import kinds, namespaces, roles, schema
+from trenches.schema.checks import warn_of_suspects
+from trenches.schema.sample import take_sample
+from trenches.schema.schema import Schema
+from trenches.schema.signals import used_signals
+from trenches.settings import Settings
+from trenches.settings.declared import SPARSE_FORMATS
+
+
+class Binder:
+    """Works through the inputs of one job, in order. Only a job that `learns` changes the schema."""
+
+    def __init__(
+        self,
+        known: Schema | None,
+        settings: Settings,
+        notices: Notices,
+        labelled: bool,
+        learns: bool = False,
+        also: Collection[str] = (),
+        unused: Collection[str] = (),
+        slicings: Slicings | None = None,
+    ) -> None:
+        """`also` has the names or patterns of further columns that the job uses. It does without
+        the model's `unused` ones.
+        """
+        self.schema = known
+        self._settings, self._notices = settings, notices
+        self._labelled, self._learns, self._also = labelled, learns, also
+        self._is_new, self._unused = known is None, unused
+        self.slicings = slicings or Slicings(settings, ())
+        self._namespaces = {c.name for c in known.columns[:-1]} if known and known.sparse else set()
+        labels = frozenset([folded(known.label)]) if known and known.label else None
+        expected = known.known_names if known else frozenset(map(folded, settings.ignore))
+        sparse = known.sparse if known and known.sparse in SPARSE_FORMATS else None
+        self.request = Request(
+            settings, notices, labels or roles.label_names(settings), expected, sparse
+        )
+
+    def check(self, header: Header) -> Schema:
+        """Refuse an input that lacks a column which the job needs."""
+        known = self.schema = self._schema_for(header)
+        if self._is_new:
+            for variant in self._settings.of_variants.values():
+                used_signals(known, variant)  # Refuses a name that is none of them.
+        for pattern in self._also:
+            roles.matching(pattern, header, header.names, "keep")
+        self.slicings.check(header, known)
+        if header.sparse:
+            return known
+        names = [] if header.is_open else [column.name for column in known.columns]
+        needed = {name: "which the model uses" for name in names if name not in self._unused}
+        for role in roles.ROLES if self._labelled else ():
+            if name := getattr(known, role):
+                needed[name] = f"which is the model's {role}"
+        for name, purpose in needed.items():
+            if name not in header:
+                raise roles.missing_column(header, name, purpose)
+            header.index(name)
+        used = {
+            n for each in self._also for n in roles.matching(each, header, header.names, "keep")
+        }
+        expected = known.known_names | self.request.labels | set(map(folded, self.slicings.columns))
+        if extra := [n for n in header.names if n and folded(n) not in expected and n not in used]:
+            said = f"not in the model, so not used: {listed(extra)}."
+            self._notices.note(f"{header.source}: {said}", about=said)
+        return known
+
+    def bind(
+        self, blocks: Iterator[Block], is_stream: bool = False
+    ) -> Iterator[tuple[Encoder, Block]]:
+        encoder, header = None, None
+        while (block := next(blocks, None)) is not None:
+            if encoder is None or block.header is not header or self._brings_news(block):
+                known, header = self.check(block.header), block.header
+                if header.sparse:
+                    following = [] if is_stream else list(itertools.islice(blocks, 1))
+                    blocks = itertools.chain(following, blocks)
+                    encoder = self._sparse_encoder(block, is_all=not (following or is_stream))
+                else:
+                    label = known.label if self._labelled else None
+                    sample, blocks = take_sample(block, blocks, label, wait=not is_stream)
+                    header = sample.header
+                    encoder, block = self._encoder(self.check(header), sample), next(blocks)
+            yield encoder, block
+
+    def _schema_for(self, header: Header) -> Schema:
+        known, settings = self.schema, self._settings
+        if known is None and header.sparse:
+            return namespaces.plan_schema(header, settings)
+        if known is None:
+            return roles.plan_schema(header, settings, self._labelled)
+        if bool(known.sparse) != bool(header.sparse):
+            raise DataError(
+                f"{header.source} is read as {header.sparse or 'a table'}, but the model takes "
+                f"{known.sparse or 'tables'}: their features have nothing in common. "
+                "If it is misread, say --format."
+            )
+        is_growing = self._learns and known.is_open and header.is_open
+        if is_growing and not known.known_names.issuperset(map(folded, filter(None, header.names))):
+            known = roles.extended(known, header, settings)
+        if self._labelled and not known.label and not known.sparse:
+            known = dataclasses.replace(known, label=roles.label_in(header, settings))
+        return known
+
+    def _brings_news(self, block: Block) -> bool:
+        """Whether it has a column's first values, or a new namespace for a pattern to match."""
+        assert self.schema is not None
+        header = block.header
+        if not self._learns:
+            return False
+        if header.sparse:
+            has_patterns = namespaces.has_patterns(self._settings)
+            return has_patterns and not _namespaces_in(block) <= self._namespaces
+        waiting = (self.schema.columns[place].name for place in self.schema.unsettled)
+        return any(kinds.has_values(block, header.index(n)) for n in waiting if n in header)
+
+    def _sparse_encoder(self, block: Block, is_all: bool) -> Encoder:
+        header, settings = block.header, self._settings
+        if header.sparse == MATRIX and self._labelled:
+            refuse_unlabelled(block)
+        if self._learns and (self._is_new or namespaces.has_patterns(settings)):
+            self._namespaces |= _namespaces_in(block)
+            if self._is_new:
+                namespaces.check_named(header, settings, self._namespaces, is_all, self._notices)
+            self.schema = namespaces.plan_schema(header, settings, self._namespaces)
+            self._is_new = False
+        assert self.schema is not None
+        slicer = self.slicings.slicer(self.schema, block)
+        return Encoder(self.schema, header, settings, self._labelled, {}, None, slicer)
+
+    def _encoder(self, known: Schema, sample: Block) -> Encoder:
+        settings, header = self._settings, sample.header
+        marks = decimals.find_marks(sample, self._number_columns(known, sample), settings.decimal)
+        sample = decimals.respelled(sample, marks)
+        if self._learns and known.unsettled:
+            settled = kinds.settled(known, sample, self._notices)
+            self.schema = known if settled == known else settled
+            fresh = [self.schema.columns[place] for place in known.unsettled]
+            if self._labelled:
+                warn_of_suspects(fresh, sample, known.label, self._notices)
+            known = self.schema
+        if header.is_open and header.source != DICTS:
+            self._warn_of_absent_keys(known, header)
+        time_format = None
+        if known.time and self._labelled:
+            time_format = settings.time_format or times.find_format(
+                sample, header.index(known.time)
+            )
+        slicer = self.slicings.slicer(known, sample)
+        return Encoder(known, header, settings, self._labelled, marks, time_format, slicer)
+
+    def _number_columns(self, known: Schema, sample: Block) -> list[int]:
+        """Those whose commas may be decimal marks. In a category they rarely are."""
+        comma_is_decimal = sample.delimiter == ";" or self._settings.decimal == ","
+        names = [
+            column.name
+            for column in known.columns
+            if column.kind in (None, schema.BUCKET, schema.NUMERIC)
+            or (column.kind == schema.CATEGORICAL and column.in_numbers)
+            or (column.kind == schema.CATEGORICAL and column.holds is None and comma_is_decimal)
+        ]
+        names += self.slicings.may_be_numbers(known)
+        if self._labelled:
+            names += filter(None, [known.label, known.weight])
+        return [sample.header.index(name) for name in names if name in sample.header]
+
+    def _warn_of_absent_keys(self, known: Schema, header: Header) -> None:
+        absent = [c.name for c in known.columns if c.holds and c.name not in header]
+        absent += roles.absent_names(header, self._settings) if self._is_new else []
+        if absent:
+            self._notices.warn(
+                f"{header.source}: the first rows have no key {listed(absent)}, which the model "
+                f"or its settings name.{suggestion(absent[0], header.names)}",
+                about=f"absent {absent}",
+            )
+
+
+def _namespaces_in(block: Block) -> set[str]:
+    return {""} if block.grid is None else namespaces_in(block.grid, block.header.sparse or "")

@@ -1,0 +1,1 @@
+"""What is done with a model: training, predicting, evaluating, calibrating and exporting."""

@@ -1,0 +1,172 @@
+"""Fitting a model's layer: on labelled rows, or along the way from what training predicted."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+
+from trenches import draws
+from trenches.calibration.aggregates import Aggregates
+from trenches.calibration.check import Checked, checked
+from trenches.calibration.layer import Layer
+from trenches.calibration.recent import Recent
+from trenches.errors import DataError, SettingsError, quoted
+from trenches.features.slices import Slices
+from trenches.jobs.context import Job
+from trenches.jobs.predictor import Predictor
+from trenches.jobs.scoring import feed_for, scored
+from trenches.metrics.losses import ratio
+from trenches.metrics.scoreboard import Outcomes
+from trenches.notices import Notices
+from trenches.output.terminal import aligned, counted, figure
+from trenches.readers.block import folded
+from trenches.schema.schema import Column
+from trenches.state.state import State
+
+_HELD_OUT = 0.2
+_MOST_SHOWN = 20
+_ENOUGH_CLICKS = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class ClickRatios:
+    """Predicted clicks over observed ones, on held-out rows."""
+
+    clicks: float
+    before: float | None
+    after: float | None
+
+    @classmethod
+    def of(cls, slices: list[Checked]) -> "ClickRatios":
+        clicks = float(sum(each.points.clicks.sum() for each in slices))
+        after = float(sum(each.corrected @ each.points.weights for each in slices))
+        before = sum(each.points.expected for each in slices)
+        return cls(clicks, ratio(before, clicks), ratio(after, clicks))
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibrated:
+    """For the control. Its fields are those of `calibrate --json`."""
+
+    rows: int
+    skipped_rows: int
+    method: str
+    by: str | None
+    overall: ClickRatios
+    slices: dict[str, ClickRatios]
+
+    def __str__(self) -> str:
+        shown = [("all rows", self.overall), *list(self.slices.items())[:_MOST_SHOWN]]
+        table = [[self.by or "", "Clicks", "Ratio before", "Ratio after", "Noise (95%)"]]
+        for name, each in shown:
+            ratios = figure(each.before, ".3f"), figure(each.after, ".3f")
+            noise = f"±{1.96 / each.clicks**0.5:.3f}" if each.clicks else ""
+            table.append([name[:60], f"{each.clicks:,.0f}", *ratios, noise])
+        return (
+            f"Fitted {self.method} on {counted(self.rows, 'row')}. These click ratios are of a fifth "
+            f"of them, under a fit to the rest.\n\n{aligned(table, right=[1, 2, 3, 4])}"
+        )
+
+
+def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
+    state = job.state
+    state.variant(None)  # Refuses one that serves none.
+    job.check_can_calibrate_by(by)
+    job.warn_of_learned("Calibrate on held-out rows, or train with --calibrate.")
+    job.settings = dataclasses.replace(job.settings, slice=(by,) if by else ())
+    job.note_thinning()
+    predictor = Predictor(state, range(len(job.settings.of_variants)), calibrated=False)
+    feed, salt = (
+        feed_for(job, predictor, labelled=True),
+        draws.salt_of(job.settings.seed, "held out"),
+    )
+    fitting, held_out = Aggregates(len(predictor.variants)), Aggregates(len(predictor.variants))
+    with contextlib.closing(job.progress()) as progress:
+        for batch, predicted, share in scored(job, feed, predictor):
+            outcomes = Outcomes.of(batch, False, job.settings.negative_rate)
+            is_held = (
+                draws.for_rows(salt, np.arange(feed.counts.rows - batch.rows, feed.counts.rows))
+                < _HELD_OUT
+            )
+            for aggregates, chosen in (fitting, ~is_held), (held_out, is_held):
+                labels, weights, slices, _ = outcomes.select(chosen)
+                aggregates.add(predicted.uncalibrated[:, chosen], labels, weights, _by(by, slices))
+            progress.advance(batch.rows, share)
+    feed.counts.report(job.notices)
+    if (layer := _fit(method, fitting + held_out, job.notices)) is None:
+        raise DataError("Calibration needs both clicked and unclicked rows.")
+    if (clicks := (fitting + held_out).overall(0).clicks.sum()) < _ENOUGH_CLICKS:
+        job.notices.warn(f"{clicks:,.0f} clicks are too few to correct much: give it more rows.")
+    if state.settings.calibrate:
+        job.notices.warn("This model trains with calibrate, so training on will replace this fit.")
+    state.layer = layer
+    found = checked(Layer.fit(method, fitting), 0, held_out, 0)
+    found.sort(key=lambda each: -each.points.weights.sum())
+    of_slices = {each.name: ClickRatios.of([each]) for each in found if by}
+    return Calibrated(
+        feed.counts.rows, feed.counts.skipped, method, by, ClickRatios.of(found), of_slices
+    )
+
+
+def settled_column(state: State) -> Column | None:
+    """The one that training has calibrated by so far, if it still does."""
+    column = state.recent.column if state.recent else None
+    by = state.settings.calibrate_by
+    return column if column and by and folded(column.name) == folded(by) else None
+
+
+def follow(state: State, predicted: np.ndarray, outcomes: Outcomes, notices: Notices) -> None:
+    """Call with the progressive predictions of rows that were just learned."""
+    settings = state.settings
+    if not settings.calibrate:
+        return drop_stale(state, notices)
+    slices = _by(settings.calibrate_by, outcomes.slices)
+    if state.recent is None or state.recent.column != (slices.column if slices else None):
+        state.recent = Recent.starting(len(predicted), state.history.rows - len(outcomes.labels))
+    state.recent.add(predicted, outcomes.labels, outcomes.weights, slices)
+
+
+def drop_stale(state: State, notices: Notices) -> None:
+    if state.layer:
+        notices.warn(
+            "The calibration was fitted to the earlier weights, so it is dropped. Calibrate again, "
+            "or train with --calibrate."
+        )
+    state.layer = state.recent = None
+
+
+def refit(state: State, notices: Notices) -> None:
+    """Bring the layer up to what training has predicted."""
+    recent, method = state.recent, state.settings.calibrate
+    if recent and method and (recent.has_news or state.layer is None):
+        recent.has_news, state.layer = False, _fit(method, recent.older + recent.newer, notices)
+        if state.layer is None:
+            notices.warn("The recent rows have only one class, so the model is not calibrated.")
+
+
+def recent_checks(state: State) -> list[list[Checked]]:
+    """For each variant, the newer stretch of rows under a fit to the older."""
+    recent, method = state.recent, state.settings.calibrate
+    if not (recent and method and (layer := Layer.fit(method, recent.older))):
+        return []
+    return [checked(layer, v, recent.newer, v) for v in range(len(layer.variants))]
+
+
+def _fit(method: str, aggregates: Aggregates, notices: Notices) -> Layer | None:
+    if aggregates.is_full:
+        notices.warn(
+            f"Past the first {len(aggregates.slots):,}, slices take the overall calibration."
+        )
+    return Layer.fit(method, aggregates)
+
+
+def _by(name: str | None, slices: Mapping[str, Slices]) -> Slices | None:
+    if name is None:
+        return None
+    for each in slices.values():
+        if each.column and folded(each.column.name) == folded(name):
+            return each
+    raise SettingsError(
+        f"Calibration is by one column, other than the time: not by {quoted(name)}."
+    )

@@ -1,0 +1,130 @@
+"""What learning, evaluating and predicting have in common."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from trenches.calibration.check import Checked, curves
+from trenches.errors import SettingsError, quoted
+from trenches.features.resolver import Binder
+from trenches.features.slices import NO_VALUE
+from trenches.features.slicings import Slicings
+from trenches.jobs.stream import RowCounts
+from trenches.jobs.summary import Summary, VariantSummary, how_taken
+from trenches.metrics.losses import Losses, ratio
+from trenches.metrics.scoreboard import Scoreboard, Scores
+from trenches.metrics.verdict import standings
+from trenches.notices import Notices
+from trenches.output.progress import Progress
+from trenches.readers.block import folded
+from trenches.readers.sources.inputs import File, Source
+from trenches.schema.roles import label_names
+from trenches.schema.schema import Column, Schema
+from trenches.settings import Settings
+from trenches.state.state import State
+
+
+@dataclasses.dataclass
+class Job:
+    state: State
+    sources: Sequence[Source]
+    settings: Settings
+    """The model's, with those of this run."""
+    notices: Notices = dataclasses.field(default_factory=Notices)
+    shows_progress: bool = False
+    check_schema: Callable[[Schema], None] = lambda _: None
+    """Called before anything is learned under a schema. It may refuse it."""
+    started: float = dataclasses.field(default_factory=time.monotonic)
+
+    def progress(self) -> Progress:
+        return Progress(self.settings.window, self.settings.progress_every, self.shows_progress)
+
+    def binder(self, labelled: bool, by: Column | None = None, **options: Any) -> Binder:
+        """`by` is a further column to slice by, whose kind is settled."""
+        settings, patterns = self.settings, list(self.settings.slice) if labelled else []
+        if options.get("learns") and settings.calibrate_by and not by:
+            self.check_can_calibrate_by(settings.calibrate_by)
+            patterns.append(settings.calibrate_by)
+        slicings = Slicings(settings, patterns, [by] if by else [])
+        return Binder(
+            self.state.schema, settings, self.notices, labelled, slicings=slicings, **options
+        )
+
+    def check_can_calibrate_by(self, name: str | None) -> None:
+        schema = self.state.schema
+        labels = [folded(schema.label)] if schema and schema.label else label_names(self.settings)
+        if name and folded(name) in labels:
+            raise SettingsError(f"{quoted(name)} is the label, which is not known when predicting.")
+
+    def warn_of_learned(self, advice: str) -> None:
+        paths = [source.path for source in self.sources if isinstance(source, File)]
+        known = self.state.history.recognise(paths)
+        for path, (_, learned) in zip(paths, known, strict=True):
+            if learned:
+                self.notices.warn(
+                    f"The model has learned {path}, so it fits those rows better than it will fit "
+                    f"new ones. {advice}",
+                    about="learned",
+                )
+
+    def note_thinning(self) -> None:
+        if (rate := self.settings.negative_rate) < 1:
+            self.notices.note(
+                f"These rows are taken as thinned, with negative_rate = {rate:g}. If they are the "
+                "full log, say --negative-rate 1."
+            )
+
+    def summary(
+        self,
+        counts: RowCounts,
+        board: Scoreboard,
+        nonzero: Mapping[str, int],
+        best: str,
+        checks: Sequence[list[Checked]] = (),
+        **facts: Any,
+    ) -> Summary:
+        """`nonzero` has each of the board's variants, by its name."""
+        counts.report(self.notices)
+        losses, engine, scores = board.losses[0], self.state.engine, board.finish()
+        scores = dataclasses.replace(scores, calibration=[curves(each) for each in checks if each])
+        self._warn_of(losses, scores)
+        measured = zip(nonzero.items(), board.losses, standings(scores.slicings, 0), strict=True)
+        return Summary(
+            rows=counts.rows,
+            skipped_rows=counts.skipped,
+            dropped_rows=counts.dropped,
+            click_rate=ratio(losses.clicks, losses.weight),
+            baseline_log_loss=losses.baseline(),
+            features=engine.size,
+            table_bytes=engine.nbytes,
+            variants={
+                name: VariantSummary(**vars(own.metrics()), **vars(standing), nonzero=count)
+                for (name, count), own, standing in measured
+            },
+            best=best,
+            columns=how_taken(self.state.schema),
+            slicings={figures.slicing: len(figures.names) for figures in scores.slicings[1:]},
+            inputs=[source.name for source in self.sources],
+            warnings=self.notices.warnings,
+            notes=self.notices.notes,
+            seconds=time.monotonic() - self.started,
+            _scores=scores,
+            **facts,
+        )
+
+    def _warn_of(self, losses: Losses, scores: Scores) -> None:
+        if losses.weight and losses.clicks in (0, losses.weight):
+            self.notices.warn(
+                f"{'Every' if losses.clicks else 'No'} row is a click, so AucLoss is undefined. "
+                "Is this the right label column?"
+            )
+        rate, ratio_found = self.settings.negative_rate, losses.metrics().click_ratio
+        if rate < 0.5 and ratio_found and ratio_found > rate**-0.5 and losses.clicked_rows > 100:
+            self.notices.warn(
+                f"The click ratio is {ratio_found:.1f}, as if the rows were not thinned as "
+                f"negative_rate = {rate:g} says. For a full log, give negative_rate = 1."
+            )
+        for figures in scores.slicings:
+            if figures.names == [NO_VALUE]:
+                self.notices.warn(f"No row has a value of {quoted(figures.slicing)} to slice by.")

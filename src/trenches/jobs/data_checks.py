@@ -1,0 +1,149 @@
+"""Warnings that only the whole run can give."""
+
+from collections import Counter
+
+import numpy as np
+
+from trenches import limits
+from trenches.errors import listed, quoted
+from trenches.features.batch import Batch
+from trenches.features.rows import Features, Targets
+from trenches.notices import Notices
+from trenches.schema import schema
+from trenches.schema.signals import used_signals
+from trenches.state.state import State
+
+_ROWS_FOR_UNSEEN = 50_000
+_FEWEST_VALUES = 20
+_NEARLY_ALL = 0.95
+_SHORTEST_RUN, _NO_CHANCE = 30, 1e-9
+
+
+class Watch:
+    """Looks at every batch of a job for odd values, heavy rows, and times or labels out of order."""
+
+    def __init__(self, notices: Notices, latest_time: float | None = None) -> None:
+        self._notices, self.latest_time = notices, latest_time
+        self._fractions: Counter[str] = Counter()
+        self._late_rows, self._first_late = 0, ""
+        self._rows = self._clicks = 0
+        self._last_label, self._last_run = 0.0, 0
+
+    def see(self, batch: Batch, learning: bool) -> None:
+        self._fractions.update(batch.fractions)
+        if not learning or batch.targets is None or not batch.rows:
+            return
+        is_sparse = batch.schema.sparse
+        for name, largest in batch.largest.items():
+            if largest >= limits.HUGE_NUMBER:
+                self._notices.warn(
+                    f"{'Feature' if is_sparse else 'Column'} {quoted(name)} is numeric and reaches "
+                    f"{largest:g}. Values that large swamp all other features: scale it"
+                    + ("." if is_sparse else f", or take it with --bucket {quoted(name)}."),
+                    about="huge value" if is_sparse else f"huge {name}",
+                )
+        if (heaviest := _given_weights(batch, batch.targets).max()) >= limits.HUGE_WEIGHT:
+            self._notices.warn(
+                f"Row weights reach {heaviest:g}. Such a row makes one huge step, so rows that "
+                "stand for many impressions train badly: give each impression its own row.",
+                about="huge weight",
+            )
+        self._see_labels(batch.targets.labels)
+        if batch.targets.times is not None:
+            self._see_times(batch, batch.targets.times)
+
+    def _see_labels(self, labels: np.ndarray) -> None:
+        self._rows, self._clicks = self._rows + len(labels), self._clicks + int(labels.sum())
+        run = int((labels[::-1] != labels[-1]).argmax()) or len(labels)
+        goes_on = run == len(labels) and labels[-1] == self._last_label
+        self._last_label, self._last_run = labels[-1], run + self._last_run * goes_on
+
+    def _see_times(self, batch: Batch, times: np.ndarray) -> None:
+        before = -np.inf if self.latest_time is None else self.latest_time
+        latest = np.fmax.accumulate(np.concatenate([[before], times]))
+        late = np.flatnonzero(times < latest[:-1])
+        if len(late) and not self._late_rows:
+            self._first_late = batch.block.where(
+                late[0] if batch.kept is None else batch.kept[late[0]]
+            )
+        self._late_rows += len(late)
+        self.latest_time = float(latest[-1]) if np.isfinite(latest[-1]) else None
+
+    def report(self) -> None:
+        for name, count in self._fractions.items():
+            self._notices.warn(
+                f"Column {quoted(name)} began with integers and is categorical, but fractions came "
+                f"later: {count:,}. If it is a quantity, train anew with --bucket {quoted(name)}."
+            )
+        alike = self._clicks if self._last_label else self._rows - self._clicks
+        if self._last_run >= _SHORTEST_RUN and (alike / self._rows) ** self._last_run < _NO_CHANCE:
+            self._notices.warn(
+                f"The last {self._last_run:,} rows are all {'' if self._last_label else 'non-'}clicks. "
+                "The model follows its latest rows, so its predictions are off, however good the "
+                "progressive loss. Put the rows in time order, or shuffle them."
+            )
+        if self._late_rows:
+            self._notices.warn(
+                f"Times are out of order: {self._late_rows:,} rows are older than one learned before "
+                f"them, first at {self._first_late}. Sort by time, or the progressive loss is "
+                "not what live traffic would see."
+            )
+
+
+def _given_weights(batch: Batch, targets: Targets) -> np.ndarray:
+    """As they were before subsampling."""
+    if batch.block.fates is None:
+        return targets.weights
+    return targets.weights / np.maximum(1, batch.block.fates["factor"][batch.kept])
+
+
+class UnseenWatch:
+    """Looks at the first rows that are predicted for columns that the model does not recognise."""
+
+    def __init__(self, state: State, variant: int) -> None:
+        self._state, self._schema, self._rows = state, state.trained_schema, 0
+        self._used = used_signals(self._schema, state.settings_of(variant))
+        self._values = np.zeros(len(self._schema.signal_names))
+        self._found = np.zeros(len(self._schema.signal_names))
+
+    @property
+    def has_enough(self) -> bool:
+        return self._rows >= _ROWS_FOR_UNSEEN
+
+    def see(self, features: Features, slots: np.ndarray) -> None:
+        if not self.has_enough:
+            self._rows += features.rows
+            self._values += np.bincount(features.signals, minlength=len(self._values))
+            self._found += np.bincount(features.signals, slots != 0, len(self._values))
+
+    def report(self, notices: Notices) -> None:
+        unseen = [
+            column.title
+            for signal, column in enumerate(self._schema.columns, 1)
+            if self._used[signal]
+            and self._values[signal] >= _FEWEST_VALUES
+            and self._found[signal] < (1 - _NEARLY_ALL) * self._values[signal] * self._usual(column)
+        ]
+        if unseen:
+            notices.warn(
+                f"Nearly all values are new to the model, and so add nothing, in {listed(unseen)}. "
+                "Are they spelled as they were in training?"
+            )
+
+    def _usual(self, column: schema.Column) -> float:
+        """A model that holds only some of the features that it saw expects to find fewer."""
+        if not self._state.is_serving and not self._state.settings.inclusion:
+            return 1.0
+        share = self._state.history.weighted_shares.get(column.title, 0.0)
+        return share if share >= 0.2 else 0.0
+
+
+def weighted_shares(state: State, batch: Batch) -> dict[str, float]:
+    features, names = batch.features, batch.schema.signal_names
+    weights = state.engine.weights_of(features.keys, 0)
+    values = np.bincount(features.signals, minlength=len(names))
+    weighted = np.bincount(features.signals, weights != 0, len(names))
+    columns = range(1, len(batch.schema.columns) + 1)
+    return {
+        names[s]: round(weighted[s] / values[s], 3) for s in columns if values[s] >= _FEWEST_VALUES
+    }

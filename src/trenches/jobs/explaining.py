@@ -1,0 +1,71 @@
+"""Each row's features with their share of the log-odds, which add up to its prediction."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.cells.arrays import as_valid_text
+from trenches.engine.families.linear import loop
+from trenches.features.batch import Batch
+from trenches.jobs import scoring
+from trenches.jobs.context import Job
+from trenches.jobs.predictor import Predicted, Predictor
+from trenches.metrics.losses import logit
+from trenches.state.state import THINNING
+
+
+def explain(job: Job, predictor: Predictor) -> Iterator[pa.RecordBatch]:
+    """Rows are numbered from 1, over all inputs. Within one, the largest share comes first."""
+    before = 0
+    for batch, predicted in scoring.predict(job, predictor):
+        numbers = before + 1 + (np.arange(batch.rows) if batch.kept is None else batch.kept)
+        before += len(batch.block)
+        rows, names, values, weights = _lines(batch, predictor, predicted)
+        order = np.lexsort((-np.abs(values * weights), rows))
+        yield pa.record_batch(
+            {
+                "row": numbers[rows[order]],
+                "feature": names.take(order),
+                "value": values[order],
+                "weight": weights[order],
+                "log_odds": (values * weights)[order],
+                "probability": predicted.probabilities[0, rows[order]],
+            }
+        )
+
+
+def _lines(
+    batch: Batch, predictor: Predictor, predicted: Predicted
+) -> tuple[np.ndarray, pa.Array, np.ndarray, np.ndarray]:
+    state, (variant,) = predictor.state, predictor.variants
+    part, index = state.engine.place(variant)
+    with state.lock:
+        features = part.views[index].rescaled(batch.features, batch.schema)
+        weights = state.engine.weights_of(features.keys, variant)
+    values = np.ones(len(weights)) if features.values is None else features.values
+    places = np.flatnonzero(weights * values)
+    rows = features.rows_of(places)
+    lines = [(rows, as_valid_text(batch.names(places)), values[places], weights[places])]
+
+    bases = np.zeros(batch.rows) if batch.bases is None else batch.bases
+    unclipped = bases + np.bincount(rows, (weights * values)[places], batch.rows)
+    others = {
+        "(base)": bases,
+        "(clipping)": unclipped.clip(-loop.LARGEST_LOG_ODDS, loop.LARGEST_LOG_ODDS) - unclipped,
+        THINNING: np.full(batch.rows, math.log(state.settings.negative_rate)),
+        "(calibration)": logit(predicted.probabilities[0]) - logit(predicted.uncalibrated[0]),
+    }
+    shown = {name: (np.flatnonzero(shares), shares) for name, shares in others.items()}
+    bare = np.flatnonzero(np.bincount(rows, minlength=batch.rows) == 0)
+    shown["(no feature with a weight)"] = bare, np.zeros(batch.rows)
+    for name, (own, shares) in shown.items():
+        lines.append((own, pa.repeat(name, len(own)), np.ones(len(own)), shares[own]))
+    of_rows, names, of_values, of_weights = zip(*lines, strict=True)
+    return (
+        np.concatenate(of_rows),
+        pa.concat_arrays(names),
+        np.concatenate(of_values),
+        np.concatenate(of_weights),
+    )

@@ -1,0 +1,40 @@
+"""The forms in which a model is handed to other programs."""
+
+from pathlib import Path
+
+from trenches.errors import SettingsError
+from trenches.notices import Notices
+from trenches.state.file import model_file, three_line
+from trenches.state.state import State
+
+FORMS = ("serving", "weights", "three-line")
+
+
+def export(
+    state: State,
+    path: Path,
+    form: str,
+    variant: int,
+    notices: Notices,
+    uncertain: bool = False,
+    calibrated: bool = True,
+) -> None:
+    if uncertain and form != "serving":
+        raise SettingsError("Only a serving model can carry uncertainty.")
+    if state.layer and calibrated and form != "serving":
+        notices.warn("Weights give the prediction before calibration. A serving model holds both.")
+    if form == "serving":
+        if path.suffix.lower() in (".csv", ".tsv", ".parquet"):
+            raise SettingsError(
+                f'A serving model is no table. For {path}, say --as weights, or form="weights".'
+            )
+        model_file.check_replaceable(path)
+        model_file.save(state.for_serving(variant, uncertain, calibrated), path)
+    elif form == "weights":
+        from trenches.output.tables import write_table
+
+        write_table(state.weights(variant), path)
+    elif form == "three-line":
+        three_line.write(state, path, variant)
+    else:
+        raise SettingsError(f"A model is exported as one of {', '.join(FORMS)}, not {form!r}.")

@@ -1,0 +1,1 @@
+"""Going on from a saved model, without learning a row twice."""

@@ -1,0 +1,90 @@
+"""What a saved model makes of settings that are given when it resumes."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from trenches.errors import SettingsError, TrenchesError, listed
+from trenches.notices import Notices
+from trenches.readers.block import Header
+from trenches.schema import namespaces
+from trenches.schema.roles import plan_schema
+from trenches.settings import Settings
+from trenches.settings.declared import flag, is_stored, names_columns
+from trenches.state.state import State
+
+# The others decide what the stored keys and numbers mean.
+_MAY_CHANGE = ("time_format", "slice", "subsample", "calibrate", "calibrate_by")
+
+
+def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -> Settings:
+    """The stored settings. Of those given that differ, each is honoured and said, or refused."""
+    stored = state.settings
+    if stored.variants and _same_variants(stored, given.get("variants")):
+        given = {**given, "variants": stored.variants}
+    if given.get("calibrate", "as stored") is None:
+        given = {"calibrate_by": None, **given}
+    wanted = stored.changed(given)
+    kept = {}
+    for name in filter(is_stored, given):
+        old, new = getattr(stored, name), getattr(wanted, name)
+        is_first_label = name == "label" and not (state.schema and state.schema.label)
+        if old != new and (name in _MAY_CHANGE or is_first_label):
+            notices.note(f"{name} changes from {_spelled(old)} to {_spelled(new)}.")
+        elif old == new or _same_columns(state, name, wanted):
+            kept[name] = old
+        elif name == "variants":
+            raise SettingsError(
+                f"The model has the variants {listed(stored.of_variants)}, and cannot go on with "
+                "others. Leave --grid, --tune and [variants] out, or train a new model."
+            )
+        else:
+            raise SettingsError(
+                f"The model was trained with {name} = {_spelled(old)}, and cannot go on with "
+                f"{_spelled(new)}. Leave {flag(name)} out, or train a new model."
+            )
+    return dataclasses.replace(wanted, **kept)
+
+
+def _same_variants(stored: Settings, given: Mapping[str, Any] | None) -> bool:
+    """The stored ones may also hold the l1 that their rule gave them."""
+    return list(given or ()) == list(stored.variants or ()) and all(
+        old == new or ("rule" in new and {**new, "l1": old.get("l1")} == old and "l1" not in new)
+        for old, new in zip((stored.variants or {}).values(), (given or {}).values(), strict=True)
+    )
+
+
+def _same_columns(state: State, name: str, wanted: Settings) -> bool:
+    """Whether a setting only spells out what the model does already."""
+    if (old := state.schema) is None or not names_columns(name):
+        return False
+    if old.sparse:
+        seen = [column.name for column in old.columns[:-1]]
+        header = Header(filter(None, [old.query]), "the model", sparse=old.sparse)
+        return namespaces.plan_schema(header, wanted, seen) == old
+    names = dict.fromkeys([old.label, old.weight, old.time, old.query, *old.ignored])
+    names |= dict.fromkeys(column.name for column in old.columns)
+    try:
+        new = plan_schema(
+            Header(filter(None, names), "the model"),
+            dataclasses.replace(wanted, label=wanted.label or old.label or None),
+            labelled=bool(old.label),
+        )
+    except TrenchesError:
+        return False
+    agreeing = [
+        was
+        for was, now in zip(old.columns, new.columns, strict=False)
+        if (was.name, was.is_feature) == (now.name, now.is_feature) and now.kind in (None, was.kind)
+    ]
+    is_same_size = len(agreeing) == len(old.columns) == len(new.columns)
+    return (
+        is_same_size
+        and dataclasses.replace(new, columns=old.columns, ignored=old.ignored, is_open=old.is_open)
+        == old
+    )
+
+
+def _spelled(value: Any) -> str:
+    return "nothing" if value in (None, ()) else json.dumps(value, ensure_ascii=False)

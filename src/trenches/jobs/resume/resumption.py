@@ -1,0 +1,75 @@
+"""Keeps a run from learning again what the model has learned."""
+
+from collections.abc import Sequence
+
+from trenches.jobs.resume.row_checkpoints import Trail
+from trenches.notices import Notices
+from trenches.output.terminal import counted
+from trenches.readers.sources.inputs import File, Source
+from trenches.state.history import History, LearnedFile
+
+_MOST_NAMED = 3
+
+
+class Resumption:
+    def __init__(
+        self, history: History, sources: Sequence[Source], relearn: bool, notices: Notices
+    ) -> None:
+        self._history = history
+        self._trails: dict[Source, Trail] = {}
+        self._unrecorded: dict[Source, tuple[LearnedFile, LearnedFile | None]] = {}
+        self.skips: dict[Source, int] = {}
+        """The rows to pass over at the start of each source."""
+        files = [source for source in sources if isinstance(source, File)]
+        known = {file.name for file in history.files}
+        done = []
+        for source, (entry, old) in zip(
+            files, history.recognise([f.path for f in files]), strict=True
+        ):
+            expected: dict[str, str] = {}
+            if relearn:
+                pass
+            elif old is None:
+                if entry.name in known:
+                    notices.note(f"{source.name} has changed since it was learned: taken as new.")
+            elif old.finished and old.size == entry.size:
+                done.append(source)
+            else:
+                self.skips[source] = entry.rows = old.rows
+                has_changed = not old.finished and not old.has_bytes_of(entry)
+                entry.cursor = old.cursor * old.has_bytes_of(entry)
+                expected = old.marks if has_changed else {}
+                notices.warn(
+                    f"{source.name}{' has changed' * has_changed}: skipping the first "
+                    f"{counted(old.rows, 'row')}, already learned. "
+                    "Use --relearn to learn them again."
+                )
+            self._unrecorded[source] = entry, old
+            self._trails[source] = trail = Trail(source.name, entry, expected)
+            source.follower = trail.follow
+        if done:
+            names = ", ".join(source.name for source in done[:_MOST_NAMED])
+            more = f" and {len(done) - _MOST_NAMED:,} more" if len(done) > _MOST_NAMED else ""
+            notices.warn(f"Skipping {names}{more}: already learned. Use --relearn to learn again.")
+        skipped = set(done)
+        self.sources = [source for source in sources if source not in skipped]
+
+    def entry(self, source: Source) -> LearnedFile:
+        """For a caller that keeps it up itself."""
+        entry = self._unrecorded[source][0]
+        if trail := self._trail(source):
+            trail.mark_start()
+        return entry
+
+    def advance(self, source: Source, rows: int) -> None:
+        if trail := self._trail(source):
+            trail.advance(rows)
+
+    def finish(self, source: Source) -> None:
+        if trail := self._trail(source):
+            trail.finish()
+
+    def _trail(self, source: Source) -> Trail | None:
+        if source in self._unrecorded:
+            self._history.record(*self._unrecorded.pop(source))
+        return self._trails.get(source)

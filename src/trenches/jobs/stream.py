@@ -1,0 +1,146 @@
+"""A job's inputs as one stream of batches."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from trenches.errors import DataError
+from trenches.features.batch import Batch
+from trenches.features.encoder import Encoder
+from trenches.features.resolver import Binder
+from trenches.features.subsampling import Bound
+from trenches.notices import Notices
+from trenches.readers.block import Block
+from trenches.readers.read_ahead import run_ahead
+from trenches.readers.sources.inputs import Source
+
+_SMALL_FRAME = 2048
+
+Thin = Callable[[Source, Iterator[Bound]], Iterator[Bound]]
+"""Marks the rows of a source that are to be dropped."""
+
+
+class Fed(NamedTuple):
+    source: Source
+    batch: Batch | None
+    """None once, when the source has been read to its end."""
+    share: float | None
+    """How much of all the input has been read."""
+
+
+@dataclasses.dataclass
+class RowCounts:
+    rows: int = 0
+    """With those that subsampling dropped."""
+    skipped: int = 0
+    dropped: int = 0
+    first_fault: str = ""
+
+    def add(self, read: int, kept: int, dropped: int, fault: str) -> None:
+        self.rows += kept + dropped
+        self.dropped += dropped
+        self.skipped += read - kept - dropped
+        self.first_fault = self.first_fault or fault
+
+    def add_batch(self, batch: Batch) -> None:
+        self.add(len(batch.block), batch.rows, batch.dropped, batch.fault)
+
+    def report(self, notices: Notices) -> None:
+        if self.skipped and not self.rows:
+            raise DataError(f"Every row is bad. The first: {self.first_fault}")
+        if self.skipped:
+            notices.warn(f"Bad rows skipped: {self.skipped:,}. The first: {self.first_fault}")
+
+
+class Feed:
+    def __init__(
+        self, sources: Sequence[Source], binder: Binder, chore: Callable[[], None] = lambda: None
+    ) -> None:
+        """The reading threads do the `chore` before each block, to take it off the consumer."""
+        self._chore = chore
+        self._sources, self._binder = sources, binder
+        self._request = binder.request
+        self.counts = RowCounts()
+        self._empty: set[Source] = set()
+        self._is_small = all(s.is_in_memory and s.size <= _SMALL_FRAME for s in sources)
+        if len(sources) > 1:
+            self._check_headers()
+
+    @contextlib.contextmanager
+    def batches(
+        self,
+        skips: Mapping[Source, int] | None = None,
+        cut_every: int | None = None,
+        rows: int = 0,
+        thin: Thin = lambda _, bound: bound,
+    ) -> Iterator[Iterator[Fed]]:
+        """`skips` are rows to pass over. No batch runs across a multiple of `cut_every` rows,
+        counted on from `rows`.
+        """
+        threads = 1 if self._is_small else self._request.settings.thread_count
+        tasks = self._tasks(skips or {}, cut_every, rows, thin)
+        try:
+            with contextlib.closing(run_ahead(tasks, threads, self._request.stop)) as fed:
+                yield fed
+        finally:
+            # Not at the start, where it would lose a signal that has just come.
+            self._request.stop.clear()
+
+    def check_tables(self) -> None:
+        """Go over the tables in memory first, so that a bad row leaves the model as it was."""
+        tables = [source for source in self._sources if source.is_in_memory]
+        if not self._request.settings.skip_bad_rows:
+            for source in tables:
+                for encoder, block in self._binder.bind(self._blocks(source)):
+                    encoder.check(block)
+
+    def _check_headers(self) -> None:
+        """So that a fault in the last file's header does not wait for all the others."""
+        for source in self._sources:
+            if not source.is_stream and (first := next(self._blocks(source), None)) is not None:
+                self._binder.check(first.header)
+
+    def _blocks(self, source: Source) -> Iterator[Block]:
+        is_empty = True
+        for block in source.blocks(self._request):
+            is_empty = False
+            yield block
+        if is_empty and not self._request.stop.is_set():
+            self._empty.add(source)
+            if source.folder is None:
+                raise DataError(f"{source.name}: there are no rows in it.")
+            if source.folder and self._empty.issuperset(source.folder.parts):
+                raise DataError(f"{source.folder.name}: there are no rows in any of its files.")
+
+    def _tasks(
+        self, skips: Mapping[Source, int], cut_every: int | None, rows: int, thin: Thin
+    ) -> Iterator[Iterator[Fed]]:
+        total, before = sum(source.size for source in self._sources), 0
+        has_end = total and not any(source.is_stream for source in self._sources)
+        for source in self._sources:
+            blocks = after(self._blocks(source), skips.get(source, 0))
+            for encoder, block in thin(source, self._binder.bind(blocks, source.is_stream)):
+                read = block.share_read if has_end else None
+                share = read and (before + read * source.size) / total
+                while cut_every and (room := cut_every - rows % cut_every) < len(block):
+                    yield self._encoded(source, encoder, block.select(slice(room)), share)
+                    block, rows = block.select(slice(room, None)), rows + room
+                yield self._encoded(source, encoder, block, share)
+                rows += len(block)
+            before += source.size
+            yield iter([Fed(source, None, None)])
+
+    def _encoded(
+        self, source: Source, encoder: Encoder, block: Block, share: float | None
+    ) -> Iterator[Fed]:
+        self._chore()
+        for batch in encoder.encode(block):
+            yield Fed(source, batch, share)
+
+
+def after(blocks: Iterator[Block], rows: int) -> Iterator[Block]:
+    for block in blocks:
+        if rows < len(block):
+            yield block.select(slice(rows, None)) if rows else block
+        rows = max(0, rows - len(block))

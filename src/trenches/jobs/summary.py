@@ -1,0 +1,144 @@
+"""The outcome of learning or evaluating, for programs and for people."""
+
+import dataclasses
+import html
+import os
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from trenches.metrics.losses import Metrics
+from trenches.metrics.scoreboard import Scores
+from trenches.metrics.tidy import tidy_table
+from trenches.metrics.verdict import Standing
+from trenches.output.terminal import aligned, counted, figure, printable, size
+from trenches.report import wording
+from trenches.schema.schema import Schema
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class VariantSummary(Standing, Metrics):
+    nonzero: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    """Its fields are those of `--json`."""
+
+    rows: int
+    skipped_rows: int
+    dropped_rows: int
+    """How many of the rows subsampling dropped."""
+    click_rate: float | None
+    baseline_log_loss: float | None
+    """The LogLoss of always predicting the mean."""
+    features: int
+    table_bytes: int
+    variants: dict[str, VariantSummary]
+    """The first is the control."""
+    best: str
+    """The variant with the least progressive LogLoss over the model's life."""
+    columns: dict[str, str]
+    """How each column was taken."""
+    slicings: dict[str, int]
+    """How many slices each has."""
+    inputs: list[str]
+    warnings: list[str]
+    notes: list[str]
+    seconds: float
+    _scores: Scores = dataclasses.field(repr=False, compare=False)
+    is_progressive: bool = False
+    """Whether each row was scored and then learned."""
+    interrupted: bool = False
+    cluster: dict[str, Any] | None = None
+    """With workers: the time and memory of each process, and the bytes moved between them."""
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = dataclasses.asdict(dataclasses.replace(self, _scores=None))  # type: ignore[arg-type]
+        return {name: value for name, value in fields.items() if name != "_scores"}
+
+    def metrics(self) -> pa.Table:
+        """A row for each variant and slice, as `--metrics` writes them."""
+        return tidy_table(self._scores.slicings, list(self.variants))
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the page that `--report` does."""
+        from trenches.report.page import write_report
+
+        write_report(self.to_dict(), self._scores, Path(path))
+
+    def __str__(self) -> str:
+        tables = [aligned(table, right=range(1, len(table[0]))) for table in self._tables()]
+        lines = [
+            textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in self._verdict()
+        ]
+        parts = [columns_text(self.columns), self._sizes(), *tables, "\n".join(lines)]
+        return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        def row(cells: list[str], tag: str) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
+
+        tables = [
+            f"<table><thead>{row(head, 'th')}</thead>{''.join(row(r, 'td') for r in body)}</table>"
+            for head, *body in self._tables()
+        ]
+        lines = [*self._sizes().splitlines(), *self._verdict(), *self.warnings]
+        return "".join([*tables, *(f"<p>{html.escape(line)}</p>" for line in lines)])
+
+    def _sizes(self) -> str:
+        rows = counted(self.rows, "row")
+        if self.click_rate is not None:
+            rows += f", {self.click_rate:.2%} clicked"
+        if self.skipped_rows:
+            rows += f", {self.skipped_rows:,} more skipped"
+        if self.dropped_rows:
+            rows += f", {self.dropped_rows:,} dropped by subsampling"
+        lines = [f"{rows}, in {self.seconds:.1f} s"]
+        lines.append(f"{counted(self.features, 'feature')} in {size(self.table_bytes)}")
+        if self.slicings:
+            slicings = (f"{name} ({count:,})" for name, count in self.slicings.items())
+            lines.append(printable(f"Sliced by {', '.join(slicings)}"))
+        return "\n".join(lines)
+
+    def _tables(self) -> list[list[list[str]]]:
+        ranked = sorted(self.variants.items(), key=lambda named: named[1].log_loss or 0)
+        losses = [["", "LogLoss", "AucLoss", "SquaredError", "Click ratio", "Non-zero"]]
+        for name, each in ranked:
+            own = map(figure, (each.log_loss, each.auc_loss, each.squared_error))
+            losses.append([name, *own, figure(each.click_ratio, ".3f"), f"{each.nonzero:,}"])
+        losses.append(["always the mean", figure(self.baseline_log_loss), *[""] * 4])
+        changes = [wording.change_table(dict(ranked))] if len(ranked) > 1 else []
+        return [losses, *changes] if self.rows else []
+
+    def _verdict(self) -> list[str]:
+        return wording.verdict(self.variants) if self.rows and len(self.variants) > 1 else []
+
+
+def how_taken(schema: Schema | None) -> dict[str, str]:
+    if schema is None:
+        return {}
+    taken = dict.fromkeys(schema.ignored, "ignored")
+    crossed = {place for cross in schema.crosses for place in cross}
+    for place, column in enumerate(schema.columns):
+        kind = column.kind or "empty so far"
+        unused = f"{kind}, only crossed" if place in crossed else "ignored"
+        taken[column.title] = kind if column.is_feature else unused
+    roles = {role: getattr(schema, role) for role in ("label", "weight", "time", "query")}
+    named = {name: role for role, name in roles.items() if name}
+    crosses = schema.signal_names[len(schema.signal_names) - len(schema.crosses) :]
+    return named | taken | named | dict.fromkeys(crosses, "cross")
+
+
+def columns_text(taken: dict[str, str], most: int = 200) -> str:
+    groups: dict[str, list[str]] = {}
+    for name, how in taken.items():
+        groups.setdefault(how, []).append(printable(name))
+    rows = []
+    for how, names in groups.items():
+        more = f" and {len(names) - most:,} more" if len(names) > most else ""
+        lines = textwrap.wrap(", ".join(names[:most]) + more, 66, break_on_hyphens=False)
+        rows += [[how if number == 0 else "", line] for number, line in enumerate(lines)]
+    return aligned(rows)

@@ -1,0 +1,98 @@
+"""The key of each kind of feature. This is permanent: `docs/keys.md` specifies it."""
+
+import functools
+
+import numpy as np
+from numpy import uint64
+
+from trenches.jit import inline, outline
+from trenches.jit.machine import bits_of_float, trailing_zeros
+from trenches.jit.text import MINUS, ZERO
+from trenches.keys.hashing import GOLDEN, as_key, combine, hash_short, hash_text, mix
+from trenches.readers.block import folded
+
+VERSION = 1
+INTERCEPT = uint64(1 << 63)
+MISSING = uint64(0)
+SMALL = uint64(10**8)
+_FRACTION_BITS = uint64(52)
+
+
+@functools.lru_cache(maxsize=2**16)
+def signal_seed(name: str, exact: bool = False) -> uint64:
+    """`hash_text` of a column's name, in Python's integers."""
+    data = (name if exact else folded(name)).encode()
+    with np.errstate(over="ignore"):
+        state = GOLDEN + uint64(len(data)) * GOLDEN
+        for start in range(0, max(1, len(data)), 8):
+            state = mix(state ^ uint64(int.from_bytes(data[start : start + 8], "little")))
+    return as_key(state)
+
+
+@inline
+def seed_of_text(data: np.ndarray, start: int, stop: int) -> uint64:
+    return hash_text(GOLDEN, data, start, stop)
+
+
+@inline
+def numeric_key(seed: uint64) -> uint64:
+    return combine(seed, uint64(1))
+
+
+@inline
+def bucket_key(seed: uint64, number: float, per_octave: int) -> uint64:
+    """The bucket's code is the number's sign and exponent, with its place in the octave below."""
+    bits = bits_of_float(number)
+    fraction = bits & ((uint64(1) << _FRACTION_BITS) - uint64(1))
+    code = bits - fraction + ((fraction * uint64(per_octave)) >> _FRACTION_BITS)
+    is_zero = (bits << uint64(1)) >> uint64(53) == 0
+    return combine(combine(seed, uint64(2)), uint64(0) if is_zero else code)
+
+
+@inline
+def _eight_digits(number: uint64) -> uint64:
+    """The digits of a number below 10^8, one to a byte, the first in the lowest.
+
+    The multiplications and shifts divide by 10,000, 100 and 10.
+    """
+    upper = (number * uint64(109951163)) >> uint64(40)
+    fours = upper | ((number - upper * uint64(10_000)) << uint64(32))
+    upper = ((fours * uint64(10486)) >> uint64(20)) & uint64(0x0000007F0000007F)
+    twos = upper | ((fours - upper * uint64(100)) << uint64(16))
+    upper = ((twos * uint64(103)) >> uint64(10)) & uint64(0x000F000F000F000F)
+    return upper | ((twos - upper * uint64(10)) << uint64(8))
+
+
+@inline
+def decimal_length(size: uint64, negative: bool) -> int:
+    length = 1 + negative
+    while size >= uint64(10):
+        size //= uint64(10)
+        length += 1
+    return length
+
+
+@outline
+def integer_key(seed: uint64, size: uint64, negative: bool) -> uint64:
+    """`hash_text` of an integer's decimal digits, without writing them anywhere."""
+    length = decimal_length(size, negative)
+    first = second = third = uint64(0)
+    for place in range(length):
+        byte = (
+            uint64(MINUS) if negative and place == length - 1 else size % uint64(10) + uint64(ZERO)
+        )
+        size //= uint64(10)
+        third = (third << uint64(8)) | (second >> uint64(56))
+        second = (second << uint64(8)) | (first >> uint64(56))
+        first = (first << uint64(8)) | byte
+    state = mix((seed + uint64(length) * GOLDEN) ^ first)
+    state = mix(state ^ second) if length > 8 else state
+    return as_key(mix(state ^ third) if length > 16 else state)
+
+
+@inline
+def small_integer_key(seed: uint64, number: uint64) -> uint64:
+    """`integer_key` of a number below SMALL, without a branch."""
+    digits = _eight_digits(number)
+    zeros = trailing_zeros(digits | (uint64(1) << uint64(56))) >> 3
+    return hash_short(seed, (digits | uint64(0x3030303030303030)) >> uint64(8 * zeros), 8 - zeros)

@@ -1,0 +1,59 @@
+"""From the bytes of one input to its blocks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from trenches.errors import DataError
+from trenches.readers.block import Block
+from trenches.readers.chunks import Chunks, Fill, first_bytes
+from trenches.readers.formats import compression, detection
+from trenches.readers.formats.delimited import read_delimited
+from trenches.readers.pipes import peeked
+from trenches.readers.request import Request
+from trenches.settings.declared import SPARSE_FORMATS
+
+
+def read_blocks(fill: Fill, name: str, path: Path | None, request: Request) -> Iterator[Block]:
+    """A stream has no `path`: it cannot be opened again."""
+    is_stream = path is None
+    magic, fill = peeked(fill, first_bytes(is_stream))
+    if compression.is_compressed(magic):
+        magic, fill = peeked(
+            compression.decompressed(fill, magic, name, is_stream), first_bytes(is_stream)
+        )
+        path = None
+    form = detection.declared_format(name, magic, request)
+    if not magic:
+        return iter(())
+    if form == "parquet":
+        from trenches.readers.formats.parquet import read_parquet
+
+        return read_parquet(_seekable(path, name, "Parquet"))
+    if form == "arrow":
+        from trenches.readers.formats.ipc import read_ipc_file, read_ipc_stream
+
+        if magic.startswith(detection.ARROW_FILE_MAGIC):
+            return read_ipc_file(
+                _seekable(path, name, "Arrow's file form, unlike its stream form,")
+            )
+        return read_ipc_stream(fill, name, is_stream)
+    chunks = Chunks(fill, name, request.settings.encoding, is_stream)
+    form = form or detection.sniffed_format(chunks, request)
+    if form == "jsonl":
+        from trenches.readers.formats.json_lines import read_json_lines
+
+        return read_json_lines(chunks, name, request)
+    if form in SPARSE_FORMATS:
+        from trenches.readers.formats.sparse import read_lines
+
+        return read_lines(chunks, name, form)
+    return read_delimited(chunks, name, request)
+
+
+def _seekable(path: Path | None, name: str, form: str) -> Path:
+    if path is None:
+        raise DataError(
+            f"{name}: {form} cannot be read from a pipe or through gzip or zstd. "
+            "Save it as a plain file."
+        )
+    return path

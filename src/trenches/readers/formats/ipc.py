@@ -1,0 +1,51 @@
+"""Arrow IPC (Feather), one record batch at a time."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from trenches.errors import DataError
+from trenches.readers.block import Block, Header
+from trenches.readers.chunks import Fill
+from trenches.readers.pipes import Filled
+from trenches.readers.tables import blocks_of, column_names, gathered
+
+
+def read_ipc_file(path: Path) -> Iterator[Block]:
+    with _blaming(str(path)), pa.OSFile(str(path)) as file:
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        count, done = reader.num_record_batches, 0
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            nonlocal done
+            for done in range(1, count + 1):
+                yield reader.get_batch(done - 1)
+
+        header = Header(column_names(reader.schema), str(path))
+        for block in blocks_of(gathered(_checked(batches())), header, None):
+            yield dataclasses.replace(block, share_read=done / count)
+
+
+def read_ipc_stream(fill: Fill, source: str, is_live: bool) -> Iterator[Block]:
+    with _blaming(source):
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        reader = pa.ipc.open_stream(pa.PythonFile(Filled(fill), "r"), options=options)
+        batches = _checked(reader) if is_live else gathered(_checked(reader))
+        yield from blocks_of(batches, Header(column_names(reader.schema), source), None)
+
+
+def _checked(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        batch.validate(full=True)  # The kernels trust offsets, and Arrow does not check them.
+        yield batch
+
+
+@contextlib.contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError, MemoryError) as error:
+        raise DataError(f"{source}: cannot be read as Arrow: {error}") from None

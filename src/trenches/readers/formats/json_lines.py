@@ -1,0 +1,141 @@
+"""JSON Lines: an object on each line, whose keys may come and go."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from trenches import limits
+from trenches.errors import DataError
+from trenches.jit.text import NEWLINE, RETURN, SPACE, TAB
+from trenches.readers.block import Block, Header, folded
+from trenches.readers.chunks import Chunks
+from trenches.readers.formats.json_bulk import BulkParser, Lines
+from trenches.readers.formats.json_exact import parse_exactly
+from trenches.readers.objects import array_of
+from trenches.readers.request import Request
+
+_CELLS_IN_BLOCK = 2**21
+_ROWS_IN_BLOCK = 2**16
+_MOST_BLANKS_TRIMMED = 16
+_NOT_LINES = {
+    rb"\[\s*(\{|$)": "one JSON array, not JSON Lines. Convert it with: jq -c '.[]'",
+    rb'\{[^\n]*(?<![}\s])\s*\n\s*["}]|\{\s*$|\{[^\n]*\[\s*\n': (
+        "JSON with an object over several lines, not JSON Lines. Convert it with: jq -c ."
+    ),
+}
+
+
+def read_json_lines(chunks: Chunks, source: str, request: Request) -> Iterator[Block]:
+    reader, is_first = _Reader(source), True
+    keyless: list[Block] = []
+    while not chunks.ended:
+        data = chunks.read()
+        lines, count = _cut(data, chunks.line)
+        chunks.consume(len(data), count)
+        if is_first and len(lines):
+            _refuse_documents(lines, source)
+            is_first = False
+        for block in reader.blocks(lines):
+            if len(block.header.names) > limits.MANY_KEYS:
+                request.notices.warn(
+                    f"{source} has more than {limits.MANY_KEYS:,} different keys. Each is a column "
+                    "of every row, which is slow. If they are values, such as ids, put them in a "
+                    "list under one key.",
+                    about="many keys",
+                )
+            if block.header.names:
+                yield from (reader.widened(each) for each in keyless)
+                keyless.clear()
+                yield block
+            elif block.faults and not request.settings.skip_bad_rows:
+                raise _first_fault(block)
+            else:  # With no keys yet, a missing label would be blamed instead.
+                keyless.append(block)
+    for block in keyless:
+        if block.faults:
+            raise _first_fault(block)
+        yield block
+
+
+def _first_fault(block: Block) -> DataError:
+    line = min(block.faults)
+    return DataError(f"{block.header.source}, line {line}: {block.faults[line]}")
+
+
+def _refuse_documents(lines: Lines, source: str) -> None:
+    start = lines[:2].text[:4096].tobytes()
+    for pattern, what in _NOT_LINES.items():
+        if re.match(pattern, start.lstrip()):
+            raise DataError(f"{source}, line {lines.numbers[0]}: this is {what}")
+
+
+def _cut(data: np.ndarray, first_line: int) -> tuple[Lines, int]:
+    """The lines that are not blank, and how many there were in all."""
+    stops = np.flatnonzero(data <= RETURN)
+    found, following = data[stops], data[np.minimum(stops + 1, len(data) - 1)]
+    stops = stops[(found == NEWLINE) | ((found == RETURN) & (following != NEWLINE))]
+    count = len(stops)
+    starts, stops = np.append(0, stops + 1), np.append(stops, len(data))
+    for bounds, step in (stops, -1), (starts, 1):
+        rows = np.arange(len(starts))
+        for _ in range(_MOST_BLANKS_TRIMMED):
+            rows = rows[starts[rows] < stops[rows]]
+            rows = rows[np.isin(data[bounds[rows] + min(step, 0)], (SPACE, TAB, RETURN))]
+            bounds[rows] += step
+            if not len(rows):
+                break
+        for row in rows:
+            if not data[starts[row] : stops[row]].tobytes().strip():
+                stops[row] = starts[row]
+    rows = np.flatnonzero(starts < stops)
+    return Lines(data, starts[rows], stops[rows], rows + first_line), count
+
+
+class _Reader:
+    """Keeps the one growing list of columns."""
+
+    def __init__(self, source: str) -> None:
+        self._header = Header([], source, is_open=True)
+        self._bulk = BulkParser()
+
+    def blocks(self, lines: Lines) -> Iterator[Block]:
+        start = 0
+        while start < len(lines):
+            piece = lines[start : start + self._most_rows()]
+            if (block := self._block(piece)) is not None:
+                start += len(piece)
+                yield block
+
+    def widened(self, block: Block) -> Block:
+        return dataclasses.replace(block, header=self._header, arrays=self._placed({}, len(block)))
+
+    def _most_rows(self) -> int:
+        return min(_ROWS_IN_BLOCK, _CELLS_IN_BLOCK // max(1, len(self._header.names)))
+
+    def _block(self, lines: Lines) -> Block | None:
+        """None if the lines bring so many new keys that fewer must be taken at a time."""
+        faults: dict[int, str] = {}
+        columns = self._bulk.parse(lines, 2 * _CELLS_IN_BLOCK)
+        if columns is None:
+            values, faults = parse_exactly(lines)
+            self._add(list(values))
+            if len(lines) > 2 * self._most_rows():
+                return None
+            rows = range(len(lines))
+            columns = {
+                name: array_of(list(map(by_row.get, rows))) for name, by_row in values.items()
+            }
+        self._add(list(columns))
+        arrays = self._placed(columns, len(lines))
+        return Block(self._header, lines.numbers, "line", arrays=arrays, faults=faults)
+
+    def _add(self, names: list[str]) -> None:
+        if new := [name for name in names if name not in self._header]:
+            self._header = Header([*self._header.names, *new], self._header.source, is_open=True)
+
+    def _placed(self, columns: Mapping[str, pa.Array], rows: int) -> dict[int, pa.Array]:
+        found, absent = {folded(k): v for k, v in columns.items()}, pa.nulls(rows, pa.string())
+        return {i: found.get(folded(name), absent) for i, name in enumerate(self._header.names)}

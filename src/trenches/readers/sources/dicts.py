@@ -1,0 +1,89 @@
+"""Rows given as dicts."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.errors import DataError, quoted
+from trenches.readers.block import Block, Header, folded
+from trenches.readers.chunks import Chunks
+from trenches.readers.formats.sparse import read_lines
+from trenches.readers.objects import LISTS, array_of, items_of
+from trenches.readers.request import Request
+from trenches.readers.sources.inputs import Source
+from trenches.readers.tables import rows_in_block
+
+DICTS = "the dicts"
+
+Row = Mapping[Any, Any]
+
+
+class Dicts(Source):
+    name = DICTS
+    is_in_memory = True
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        for number, row in enumerate(rows, 1):
+            if not isinstance(row, Mapping):
+                raise DataError(f"{DICTS}, row {number}: {type(row).__name__} is not a dict.")
+        self._rows, self.size = rows, len(rows)
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        if request.sparse:
+            lines = "\n".join(as_line(row, number) for number, row in enumerate(self._rows, 1))
+            text = io.BytesIO(lines.encode("utf-8", "backslashreplace"))
+            yield from read_lines(Chunks(text.readinto, DICTS, "utf-8"), DICTS, "vw")
+            return
+        spellings: dict[str, list[Any]] = {}
+        for key in dict.fromkeys(key for row in self._rows for key in row):
+            spellings.setdefault(folded(str(key)), []).append(key)
+        header = Header([str(keys[0]) for keys in spellings.values()], DICTS, is_open=True)
+        step = rows_in_block(len(spellings))
+        for start in range(0, self.size, step):
+            rows = self._rows[start : start + step]
+            arrays = {i: _column(rows, keys) for i, keys in enumerate(spellings.values())}
+            yield Block(header, np.arange(len(rows)) + start + 1, arrays=arrays)
+
+
+def _column(rows: Sequence[Row], keys: list[Any]) -> pa.Array:
+    first, *others = keys
+    values = [row.get(first) for row in rows]
+    for key in others:
+        if any(key in row and value is not None for row, value in zip(rows, values, strict=True)):
+            raise DataError(f"{DICTS}: {key!r} and {first!r} are one column, given twice in a row.")
+        values = [row.get(key, value) for row, value in zip(rows, values, strict=True)]
+    if any(issubclass(kind, Mapping) for kind in set(map(type, values))):
+        raise DataError(
+            f"{DICTS}, column {quoted(str(first))}: a dict inside a dict is not a feature."
+        )
+    return array_of(values)
+
+
+def as_line(row: Row, number: int) -> str:
+    """Vowpal Wabbit text, from a dict of namespaces, each with its text, list or dict."""
+
+    def checked(text: Any, forbidden: str) -> str:
+        if any(character in str(text) for character in forbidden):
+            raise DataError(
+                f"{DICTS}, row {number}: {quoted(str(text))} has a blank, colon or bar where a "
+                "model of sparse text allows none."
+            )
+        return str(text)
+
+    line, in_word = "", " \t\r\n|"
+    for space, features in row.items():
+        if isinstance(features, Mapping):
+            words = [
+                f"{checked(name, in_word + ':')}:{checked(+v if isinstance(v, bool) else v, in_word)}"
+                for name, v in features.items()
+                if v is not None
+            ]
+        elif isinstance(features, LISTS):
+            words = [checked(word, in_word) for word in items_of(features)]
+        else:
+            words = [] if features is None else [checked(features, "\r\n|")]
+        line += f"|{checked(space, in_word + ':')} {' '.join(words)} "
+    return line or "|"

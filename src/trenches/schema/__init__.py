@@ -1,0 +1,1 @@
+"""The role and the kind of each column, and the checks on them."""

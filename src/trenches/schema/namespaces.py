@@ -1,0 +1,82 @@
+"""The schema of sparse rows: the namespaces that the settings name, and one signal for the rest."""
+
+import fnmatch
+import unicodedata
+from collections.abc import Collection
+
+import numpy as np
+
+from trenches.errors import SettingsError, listed, quoted, suggestion
+from trenches.features.sparse_kernels import LEFT_OUT, Namespaces
+from trenches.notices import Notices
+from trenches.readers.block import Header
+from trenches.schema import roles, schema
+from trenches.schema.schema import Column, Schema
+from trenches.settings import Settings
+
+
+def plan_schema(header: Header, settings: Settings, seen: Collection[str] = ()) -> Schema:
+    """Patterns are matched against the namespaces that have been `seen`."""
+    for name in "weight", "time", *schema.KINDS:
+        if getattr(settings, name):
+            raise SettingsError(
+                f"{header.source} is {header.sparse}, whose rows list their own features and "
+                f"values, so {name} does not apply."
+            )
+    if settings.query and settings.query not in header:
+        raise roles.missing_column(header, settings.query, "which is given as the query")
+
+    def named(pattern: str) -> list[str]:
+        if not roles.is_pattern(pattern):
+            return [_exact(pattern)]
+        return [name for name in seen if name == pattern or fnmatch.fnmatchcase(name, pattern)]
+
+    ignored = {name for pattern in settings.ignore for name in named(pattern)}
+    names = sorted({name for pattern in settings.signal_patterns for name in named(pattern)})
+    places = {name: place for place, name in enumerate(names)}
+    crosses = roles.crosses_of(settings, lambda part: [places[name] for name in named(part)])
+    columns = [
+        Column(name, schema.NAMESPACE, schema.TEXT, name not in ignored)
+        for name in [*names, schema.OTHER_NAMESPACES]
+    ]
+    return Schema("", None, None, settings.query, tuple(columns), crosses, (), header.sparse)
+
+
+def has_patterns(settings: Settings) -> bool:
+    return any(map(roles.is_pattern, settings.signal_patterns))
+
+
+def check_named(
+    header: Header, settings: Settings, seen: Collection[str], is_all: bool, notices: Notices
+) -> None:
+    """A namespace that the settings name may only be rare, unless `seen` is all of them."""
+    shown = sorted(name or schema.DEFAULT_NAMESPACE for name in seen)
+    for name in settings.signal_patterns:
+        if _exact(name) not in seen and not (roles.is_pattern(name) and fnmatch.filter(seen, name)):
+            is_initial = len(name) == 1 and any(each.startswith(name) for each in seen)
+            text = (
+                f"{header.source}: the first rows have no namespace {quoted(name)}."
+                f"{suggestion(name, shown)} Namespaces go by their full name: {listed(shown)}."
+            )
+            if is_all or is_initial:
+                raise SettingsError(text)
+            notices.warn(text)
+    if any(seen):
+        notices.note(f"Namespaces in the first rows: {listed(shown, 40)}.")
+
+
+def signals_of(planned: Schema) -> Namespaces:
+    crossed = {place for cross in planned.crosses for place in cross}
+    signals = np.array(
+        [
+            place + 1 if column.is_feature or place in crossed else LEFT_OUT
+            for place, column in enumerate(planned.columns)
+        ]
+    )
+    seeds = np.array([column.seed for column in planned.columns[:-1]], np.uint64)
+    order = np.argsort(seeds)
+    return Namespaces(seeds[order], signals[[*order, -1]])
+
+
+def _exact(name: str) -> str:
+    return "" if name == schema.DEFAULT_NAMESPACE else unicodedata.normalize("NFC", name)

@@ -1,0 +1,182 @@
+"""Matches the names and patterns in the settings to the columns of the first header."""
+
+import dataclasses
+import fnmatch
+import itertools
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from trenches import limits
+from trenches.errors import DataError, SettingsError, listed, quoted, suggestion
+from trenches.readers.block import Header, folded
+from trenches.schema.schema import KINDS, Column, Schema
+from trenches.settings import Settings
+
+_USUAL_LABELS = ("label", "click", "clicked")
+# What pandas calls a column that has no name in its file.
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+ROLES = ("label", "weight", "time", "query")
+
+
+def label_names(settings: Settings) -> frozenset[str]:
+    if settings.label:
+        return frozenset([folded(settings.label)])
+    return frozenset(_USUAL_LABELS if settings.header else ["c0"])
+
+
+def missing_column(header: Header, name: str, purpose: str) -> DataError:
+    names = [each for each in header.names if each]
+    return DataError(
+        f"{header.source}: there is no column {quoted(name)}, {purpose}.{suggestion(name, names)} "
+        f"Its columns are {listed(names)}.{_hint_of_no_header(header, name)}"
+    )
+
+
+def _hint_of_no_header(header: Header, name: str) -> str:
+    if header.is_open or header.sparse or "c0" in header:
+        return ""
+    if re.fullmatch(r"c\d+", name):
+        return " If the first row is data, say --no-header."
+    if any(map(_NUMBER.fullmatch, header.names)):
+        return (
+            " The first row looks like data. Add a header: with --no-header, columns are called "
+            "c0, c1, ..."
+        )
+    return ""
+
+
+def is_pattern(name: str) -> bool:
+    return any(character in name for character in "*?[")
+
+
+def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Schema:
+    """The schema, with no kinds yet but those that the settings give."""
+    roles = _roles(header, settings, labelled)
+    if header.is_open:
+        awaited = {folded(name): name for name in absent_names(header, settings)}
+        header = Header([*header.names, *awaited.values()], header.source, is_open=True)
+    others = [name for name in header.names if name and name not in roles.values()]
+    ignored = {
+        name for each in settings.ignore for name in matching(each, header, others, "ignore")
+    }
+    kinds = _given_kinds(header, others, settings)
+    ignored |= {name for name in others if _UNNAMED.fullmatch(name) and name not in kinds}
+    parts = {
+        part: matching(part, header, others, "cross") for cross in settings.cross for part in cross
+    }
+    crossed = {name for names in parts.values() for name in names}
+    for role, name in roles.items():
+        if name in kinds or (role == "label" and name in crossed):
+            raise SettingsError(f"{quoted(name)} is the {role} column, so it is not a feature.")
+
+    features = set(others) - ignored
+    names = sorted(features | crossed, key=folded)
+    places = {name: place for place, name in enumerate(names)}
+    for name in names:
+        header.index(name)  # Refuses a name that two columns have.
+        if len(name.encode(errors="replace")) > limits.NAME_BYTES:
+            raise DataError(
+                f"{header.source}: the name of column {quoted(name)} is longer than the limit of "
+                f"{limits.NAME_BYTES} bytes. Rename it, or leave it out with --ignore."
+            )
+    return Schema(
+        label=roles.get("label", ""),
+        weight=roles.get("weight"),
+        time=roles.get("time"),
+        query=roles.get("query"),
+        columns=tuple(Column(name, kinds.get(name), None, name in features) for name in names),
+        crosses=crosses_of(settings, lambda part: [places[name] for name in parts[part]]),
+        ignored=tuple(name for name in others if name in ignored),
+        is_open=header.is_open,
+    )
+
+
+def absent_names(header: Header, settings: Settings) -> list[str]:
+    return [n for n in settings.signal_patterns if n not in header and not is_pattern(n)]
+
+
+def extended(known: Schema, header: Header, settings: Settings) -> Schema:
+    """An open schema, with the header's new columns."""
+    kept = {column.name: column for column in known.columns}
+    old = dict.fromkeys([*(getattr(known, role) for role in ROLES), *known.ignored, *kept])
+    new = [name for name in header.names if folded(name) not in known.known_names]
+    planned = plan_schema(
+        Header(filter(None, [*old, *new]), header.source, is_open=True),
+        dataclasses.replace(settings, label=known.label or settings.label),
+        labelled=False,
+    )
+    return dataclasses.replace(planned, columns=tuple(kept.get(c.name, c) for c in planned.columns))
+
+
+def crosses_of(
+    settings: Settings, places_of: Callable[[str], list[int]]
+) -> tuple[tuple[int, ...], ...]:
+    crosses: set[tuple[int, ...]] = set()
+    for cross in settings.cross:
+        parts = [places_of(part) for part in cross]
+        if math.prod(map(len, parts)) > math.factorial(len(parts)) * limits.CROSSES:
+            raise _too_many_crosses()
+        crosses.update(tuple(sorted(each)) for each in itertools.product(*parts))
+        if len(crosses) > limits.CROSSES:
+            raise _too_many_crosses()
+    return tuple(sorted(crosses))
+
+
+def _too_many_crosses() -> SettingsError:
+    return SettingsError(f"cross gives more than the limit of {limits.CROSSES:,} crosses.")
+
+
+def _roles(header: Header, settings: Settings, labelled: bool) -> dict[str, str]:
+    given = {role: getattr(settings, role) for role in ROLES}
+    if labelled or any(name in header for name in label_names(settings)):
+        given["label"] = label_in(header, settings)
+    roles: dict[str, str] = {}
+    for role, name in given.items():
+        if name is not None:
+            if name not in header and labelled:
+                raise missing_column(header, name, f"which is given as the {role}")
+            roles[role] = header.names[header.index(name)] if name in header else name
+    for role, name in roles.items():
+        if role != "label" and name == roles.get("label"):
+            raise SettingsError(f"{quoted(name)} cannot be both the label and the {role}.")
+    return roles
+
+
+def label_in(header: Header, settings: Settings) -> str:
+    if settings.label:
+        return settings.label
+    found = sorted(name for name in label_names(settings) if name in header)
+    if len(found) > 1:
+        raise DataError(
+            f"{header.source}: {listed(found)} could each be the label. Choose with --label."
+        )
+    if not found:
+        raise DataError(
+            f"{header.source}: no column is called label, click or clicked. Name the label with "
+            "--label, or say --no-header if the first row is data. "
+            f"Its columns are {listed(header.names)}."
+        )
+    return header.names[header.index(found[0])]
+
+
+def matching(pattern: str, header: Header, candidates: Sequence[str], setting: str) -> list[str]:
+    if pattern in header:
+        return [name for name in header.names if folded(name) == folded(pattern)]
+    found = [name for name in candidates if fnmatch.fnmatchcase(folded(name), folded(pattern))]
+    if not found and not header.is_open:
+        raise missing_column(header, pattern, f"which {setting} names")
+    return found
+
+
+def _given_kinds(header: Header, candidates: Sequence[str], settings: Settings) -> dict[str, str]:
+    by_name: dict[str, str] = {}
+    by_pattern: dict[str, str] = {}
+    given = [(pattern, kind) for kind in KINDS for pattern in getattr(settings, kind)]
+    for pattern, kind in sorted(given, key=lambda each: each[0] not in header):
+        kinds = by_name if pattern in header else by_pattern
+        for name in matching(pattern, header, candidates, kind):
+            if (kinds is by_name or name not in by_name) and kinds.setdefault(name, kind) != kind:
+                raise SettingsError(f"{quoted(name)} is given as both {kinds[name]} and {kind}.")
+    return by_pattern | by_name

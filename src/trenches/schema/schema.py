@@ -1,0 +1,86 @@
+"""What a model takes from each column. It is settled from the first rows, shown and stored."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from trenches.keys import feature_keys
+from trenches.readers.block import folded
+
+CATEGORICAL, BUCKET, NUMERIC, WORDS = KINDS = "categorical", "bucket", "numeric", "text"
+TEXT, INTEGERS, FRACTIONS, LISTS = "text", "integers", "fractions", "lists"
+NAMESPACE = "namespace"
+INTERCEPT_NAME, DEFAULT_NAMESPACE = "(intercept)", "(default)"
+OTHER_NAMESPACES = "|"  # No real one can be called that.
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str | None = None
+    """None until it is given, or the column has had a value."""
+    holds: str | None = None
+    """What its first values were."""
+    is_feature: bool = True
+    """False for a column that is read only to be crossed."""
+
+    @property
+    def in_numbers(self) -> bool:
+        return self.holds in (INTEGERS, FRACTIONS)
+
+    @property
+    def seed(self) -> np.uint64:
+        return feature_keys.signal_seed(self.name, exact=self.kind == NAMESPACE)
+
+    @property
+    def title(self) -> str:
+        if self.kind == NAMESPACE and self.name == OTHER_NAMESPACES:
+            return "(any other)"
+        return self.name or DEFAULT_NAMESPACE
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    label: str
+    """Empty until the model has met a column of labels."""
+    weight: str | None
+    time: str | None
+    query: str | None
+    columns: tuple[Column, ...]
+    """In the order of their folded names, which is the order of a row's features."""
+    crosses: tuple[tuple[int, ...], ...]
+    """The places in `columns` of the parts of each cross."""
+    ignored: tuple[str, ...]
+    sparse: str | None = None
+    """The format, if the rows list their own features. The columns are then namespaces."""
+    is_open: bool = False
+    """Whether it began with dicts, so that a new key is a new column."""
+
+    @functools.cached_property
+    def signal_names(self) -> list[str]:
+        """The intercept, the columns, then the crosses."""
+        names = [column.title for column in self.columns]
+        return [INTERCEPT_NAME, *names, *(":".join(names[i] for i in c) for c in self.crosses)]
+
+    @functools.cached_property
+    def unsettled(self) -> list[int]:
+        return [i for i, column in enumerate(self.columns) if column.holds is None]
+
+    @functools.cached_property
+    def known_names(self) -> frozenset[str]:
+        roles = filter(None, [self.label, self.weight, self.time, self.query])
+        return frozenset(map(folded, [*roles, *self.ignored, *(c.name for c in self.columns)]))
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        restored: dict[str, Any] = {
+            "columns": tuple(Column(**column) for column in stored["columns"]),
+            "crosses": tuple(map(tuple, stored["crosses"])),
+            "ignored": tuple(stored["ignored"]),
+        }
+        return cls(**(stored | restored))

@@ -1,0 +1,61 @@
+"""Which of a schema's signals a variant uses."""
+
+import fnmatch
+import itertools
+
+import numpy as np
+
+from trenches.errors import SettingsError, listed, quoted, suggestion
+from trenches.features.rows import INTERCEPT_SIGNAL
+from trenches.readers.block import folded
+from trenches.schema import roles
+from trenches.schema.schema import Schema
+from trenches.settings import Settings
+
+
+def used_signals(schema: Schema, settings: Settings) -> np.ndarray:
+    """For each signal, whether `without` leaves it. A dropped column takes its crosses along."""
+    used = np.ones(len(schema.signal_names), bool)
+    used[INTERCEPT_SIGNAL] = settings.intercept
+    first_cross = 1 + len(schema.columns)
+    for pattern in settings.without:
+        if columns := places_of(pattern, schema):
+            crosses = [not columns.isdisjoint(cross) for cross in schema.crosses]
+            used[[place + 1 for place in columns]] = False
+        else:
+            parts = [places_of(part, schema) for part in pattern.split(":")]
+            crosses = [_is_made_of(cross, parts) for cross in schema.crosses]
+            if not any(crosses) and not _may_come(pattern, schema):
+                names = schema.signal_names[1:]
+                raise SettingsError(
+                    f"without names {quoted(pattern)}, which is none of the model's columns or "
+                    f"crosses.{suggestion(pattern, names)} They are {listed(names)}."
+                )
+        used[first_cross:] &= ~np.array(crosses, bool)
+    return used
+
+
+def unused_columns(schema: Schema, variants: list[Settings]) -> set[str]:
+    """Those that none of the variants needs."""
+    used = np.any([used_signals(schema, each) for each in variants], axis=0)
+    return {column.name for signal, column in enumerate(schema.columns, 1) if not used[signal]}
+
+
+def places_of(pattern: str, schema: Schema) -> set[int]:
+    """The columns that a name or a pattern stands for."""
+    spelled = str.strip if schema.sparse else folded
+    names, pattern = [spelled(column.title) for column in schema.columns], spelled(pattern)
+    if pattern in names:
+        return {names.index(pattern)}
+    return {place for place, name in enumerate(names) if fnmatch.fnmatchcase(name, pattern)}
+
+
+def _is_made_of(cross: tuple[int, ...], parts: list[set[int]]) -> bool:
+    return len(cross) == len(parts) and any(
+        all(place in part for place, part in zip(order, parts, strict=True))
+        for order in itertools.permutations(cross)
+    )
+
+
+def _may_come(pattern: str, schema: Schema) -> bool:
+    return bool(schema.is_open or schema.sparse) and roles.is_pattern(pattern)

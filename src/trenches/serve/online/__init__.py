@@ -1,0 +1,1 @@
+"""Learning from impressions and clicks while serving."""

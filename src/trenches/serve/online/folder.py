@@ -1,0 +1,65 @@
+"""The state folder: a lock, the log, and the checkpoint of the model that learns from it."""
+
+import dataclasses
+import fcntl
+from pathlib import Path
+
+from trenches.errors import SettingsError, TrenchesError, listed
+from trenches.jobs.calibrating import settled_column
+from trenches.notices import Notices
+from trenches.serve.online.log import Log
+from trenches.state.file import model_file
+from trenches.state.state import State
+
+
+class StateFolder:
+    def __init__(self, path: Path) -> None:
+        path.mkdir(parents=True, exist_ok=True)
+        self.checkpoint, self.log = path / "checkpoint.model", path / "log.sqlite"
+        self._lock = (path / "lock").open("a")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise TrenchesError(f"{path}: another learner is using this state.") from None
+        for draft in path.glob(f".{self.checkpoint.name}.*.part"):
+            draft.unlink()
+
+    def load(self, first: Path, log: Log, notices: Notices) -> tuple[State, str]:
+        """The checkpoint and its digest. A new state begins with the `first` model."""
+        if not self.checkpoint.exists() and not log.totals.trimmed:
+            state, manifest = model_file.load(first)
+            _make_fit_to_learn(state, notices)
+            with log.transaction() as totals:
+                totals.origin = manifest["digest"]
+            return state, model_file.save(state, self.checkpoint)
+        state, manifest = model_file.load(self.checkpoint)
+        if not log.totals.trimmed <= state.history.served[0] <= log.totals.decided:
+            raise TrenchesError(f"{self.checkpoint} and {self.log} are not of the same moment.")
+        notices.note(f"Going on from {self.checkpoint}.")
+        if first.exists() and model_file.digest_of(first) not in (
+            log.totals.origin,
+            manifest["digest"],
+        ):
+            notices.warn(f"{first} is not used: this state began with another model.")
+        return state, manifest["digest"]
+
+
+def _make_fit_to_learn(state: State, notices: Notices) -> None:
+    state.check_can_learn()
+    settings, schema = state.settings, state.trained_schema
+    if settings.negative_rate < 1:
+        raise SettingsError(
+            "This model learns thinned logs (negative_rate), and a server sees every row."
+        )
+    if settings.subsample < 1:
+        notices.note("A server cannot subsample queries, so it learns every impression.")
+        state.settings = dataclasses.replace(settings, subsample=1.0)
+    if settings.calibrate_by and settled_column(state) is None:
+        raise SettingsError(
+            "Train with --calibrate-by on a log first, to settle that column's kind."
+        )
+    if waiting := [schema.columns[place].name for place in schema.unsettled]:
+        notices.warn(
+            f"The model has had no value of {listed(waiting)}, so the server ignores that."
+        )
+    state.history.served = (0, 0)

@@ -1,0 +1,70 @@
+"""The file of labelled rows, which holds each impression once, whenever the server is killed."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from trenches.errors import SettingsError
+from trenches.jobs.dict_rows import weight_of
+from trenches.readers.block import folded
+from trenches.readers.sources.dicts import Row, as_line
+from trenches.schema.schema import Schema
+from trenches.serve.online.log import Log, StorageError
+
+
+class JoinedFile:
+    """Its length is logged after each write, so whatever lies beyond that is written again."""
+
+    def __init__(self, path: Path, log: Log, schema: Schema) -> None:
+        suffixes = [".vw"] if schema.sparse else [".jsonl", ".ndjson", ".json"]
+        if path.suffix.lower() not in suffixes:
+            form = "Vowpal Wabbit text" if schema.sparse else "JSON Lines"
+            raise SettingsError(
+                f"--joined writes {form}, so give it a name that ends in {suffixes[0]}."
+            )
+        self._path, self._log, self._schema = path.resolve(), log, schema
+        if log.totals.joined[0] != str(self._path):
+            self._record(path.stat().st_size if path.exists() else 0, log.totals.joined[2])
+
+    def keep(self, rows: Sequence[Row], labels: Sequence[int], before: int) -> None:
+        """`before` is the number of the impression before these."""
+        _, length, written = self._log.totals.joined
+        new = list(zip(rows, labels, strict=True))[max(0, written - before) :]
+        if new:
+            text = memoryview("".join(self._line(*each) + "\n" for each in new).encode())
+            with self._path.open("a+b", buffering=0) as file:
+                surplus = os.pread(file.fileno(), len(text), length)
+                # If it has been moved away or replaced, what is there now is not ours to cut.
+                if file.tell() < length or surplus != text[: len(surplus)]:
+                    self._record(length := file.tell(), written)
+                file.truncate(length)
+                try:
+                    while text:
+                        text = text[file.write(text) :]
+                    os.fsync(file.fileno())
+                    self._record(os.fstat(file.fileno()).st_size, before + len(rows))
+                except (OSError, StorageError):
+                    file.truncate(length)  # A full disk is just when it will be moved away.
+                    raise
+
+    def _record(self, length: int, last: int) -> None:
+        with self._log.transaction() as totals:
+            totals.joined = str(self._path), length, last
+
+    def _line(self, row: Row, label: int) -> str:
+        """As `train --resume` needs it, to learn just what the server does."""
+        schema = self._schema
+        if schema.sparse:
+            return f"{2 * label - 1} {as_line(row, 1)}"
+        own: dict[str, object] = {schema.label or "click": label}
+        own |= {schema.weight: weight_of(row, schema.weight)} if schema.weight else {}
+        left_out = {*map(folded, own), *(folded(schema.columns[i].name) for i in schema.unsettled)}
+        given = {folded(key): key for key in row if row[key] is not None}
+        own |= {
+            name: None for name in (schema.time, schema.query) if name and folded(name) not in given
+        }
+        for name, key in given.items():
+            if name not in left_out and (name in schema.known_names or not schema.is_open):
+                own[key] = row[key]
+        return json.dumps(own, ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,92 @@
+"""A Redis stream that carries events from the replicas to the one learner. An entry is a request."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from trenches.errors import SettingsError, TrenchesError, missing_extra
+from trenches.serve.online.log import BacklogError, Log, StorageError
+
+VERSION = 1
+_KEY, _OWNER = "trenches:events", "trenches:learner"
+_ENTRIES_AT_ONCE = 100
+_SECONDS_TO_ANSWER = 5
+
+Impressions = Sequence[tuple[str, bytes]]
+
+
+class Stream:
+    def __init__(self, url: str, most_entries: int) -> None:
+        with missing_extra("redis"):
+            import redis
+
+        try:
+            self._redis = redis.Redis.from_url(
+                url, socket_timeout=_SECONDS_TO_ANSWER, socket_connect_timeout=_SECONDS_TO_ANSWER
+            )
+        except ValueError:  # Its message could quote a password.
+            raise SettingsError("--events takes a URL such as redis://host:6379/0.") from None
+        self._most_entries, self._error = most_entries, redis.RedisError
+
+    @contextlib.contextmanager
+    def _reached(self) -> Iterator[Any]:
+        try:
+            yield self._redis
+        except self._error as error:
+            raise StorageError(f"Redis: {error}") from None
+
+    def add_impressions(self, impressions: Impressions) -> int:
+        """Only the learner can tell repeats, so it returns 0."""
+        with self._reached() as redis:
+            if redis.xlen(_KEY) >= self._most_entries:
+                raise BacklogError(f"The limit is {self._most_entries:,} unread requests.")
+        return self._add("impressions", [(name, row.decode()) for name, row in impressions])
+
+    def add_clicks(self, names: Sequence[str]) -> int:
+        return self._add("clicks", names)
+
+    def _add(self, kind: str, events: Sequence[object]) -> int:
+        with self._reached() as redis:
+            redis.xadd(_KEY, {"version": VERSION, kind: to_json(events)})
+        return 0
+
+    def claim(self, log: Log) -> None:
+        """A second learner would drop entries that the first has not read."""
+        if not log.totals.reader:
+            with log.transaction() as totals:
+                totals.reader = secrets.token_hex(8)
+        with self._reached() as redis:
+            redis.set(_OWNER, log.totals.reader, nx=True)
+            if redis.get(_OWNER) != log.totals.reader.encode():
+                raise TrenchesError(
+                    f"A learner with another state reads this stream. To replace it, delete {_OWNER}."
+                )
+
+    def drain(self, log: Log, learnable: Callable[[Impressions], Impressions]) -> None:
+        """Move all that is there into the log.
+
+        An entry is deleted only once it is logged. One that is read twice is only repeats.
+        """
+        with self._reached() as redis:
+            for last, _ in redis.xrevrange(_KEY, count=1):
+                while entries := redis.xrange(_KEY, max=last, count=_ENTRIES_AT_ONCE):
+                    shown = [
+                        each for _, entry in entries for each in _events(entry, b"impressions")
+                    ]
+                    # A click that precedes its impression counts, so clicks can go first.
+                    log.add_clicks(
+                        [name for _, entry in entries for name in _events(entry, b"clicks")]
+                    )
+                    log.add_impressions(
+                        learnable([(name, row.encode()) for name, row in shown]), capped=False
+                    )
+                    redis.xdel(_KEY, *(number for number, _ in entries))
+
+
+def _events(entry: dict[bytes, bytes], kind: bytes) -> list[Any]:
+    if int(entry.get(b"version", 0)) > VERSION:
+        raise StorageError("A replica is newer than this learner. Upgrade Trenches.")
+    return from_json(entry.get(kind, b"[]"))

@@ -1,0 +1,132 @@
+"""The three-line model of a widely copied Java program: n, z and w, one number for each column."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from trenches import limits
+from trenches.engine.variants import Engine
+from trenches.errors import ModelFileError, SettingsError, quoted
+from trenches.keys import feature_keys
+from trenches.notices import Notices
+from trenches.output.files import check_is_no_store, replacing
+from trenches.readers.block import Header, folded
+from trenches.schema import schema
+from trenches.schema.roles import plan_schema
+from trenches.settings import Settings
+from trenches.state.names import Names
+from trenches.state.state import State
+
+_LINES = ("n", "z", "w")
+_PLAIN = ["rule", "rate", "rate_power", "precision", "variants", "bags", "dropout"]
+_PLAIN += ["normalize", "hash_bits", "negative_rate"]
+_LARGEST = 1e100
+_MOST_BYTES = 3 * 64 * limits.COLUMNS
+
+
+def read(path: Path, settings: Settings, notices: Notices) -> State:
+    n, z, w = _numbers(path)
+    _check_is_plain(settings)
+    if settings.signal_patterns:
+        raise SettingsError("A three-line model has only its numeric columns c1, c2, ...")
+    names = [f"c{number}" for number in range(1, len(n) + 1)]
+    settings = dataclasses.replace(settings, intercept=False, numeric=("c*",))
+    planned = plan_schema(Header(names, str(path)), settings, labelled=False)
+    columns = tuple(dataclasses.replace(c, holds=schema.FRACTIONS) for c in planned.columns)
+
+    engine, column_keys = Engine.learning(settings, [len(n)]), _keys(names)
+    seen = (n != 0) | (z != 0)
+    engine.bundles[0].table.insert({"key": column_keys[seen], "z": z[seen], "n": n[seen]})
+    weights = engine.weights_of(column_keys, 0)
+    engine.bundles[0].restore_tallies([int(np.count_nonzero(weights))])
+    _check_weights(path, settings, n, w, weights, notices)
+    named = Names.of_texts(column_keys, names) if settings.names else Names()
+    return State(settings, engine, dataclasses.replace(planned, columns=columns), named)
+
+
+def write(state: State, path: Path, variant: int) -> None:
+    state.check_can_learn()
+    planned, settings = state.trained_schema, state.settings_of(variant)
+    _check_is_plain(settings)
+    names = [f"c{number}" for number in range(1, len(planned.columns) + 1)]
+    numeric = {folded(c.name) for c in planned.columns if c.kind == schema.NUMERIC}
+    if numeric != set(names) or planned.crosses or settings.intercept:
+        raise SettingsError(
+            "Three lines hold only a model whose features are the numeric columns c1, c2, ..., "
+            "with no intercept: one that was imported, or trained with --no-header "
+            "--numeric 'c*' --no-intercept."
+        )
+    with state.lock:
+        (alone,) = state.engine.only(variant).bundles
+    slots = alone.table.find(_keys(names))
+    lines = [*(alone.table.column(name)[slots] for name in "nz"), alone.weights(slots, 0)]
+    check_is_no_store(path)
+    with replacing(path) as file:
+        file.write(
+            "\r\n".join(" ".join(map(repr, (each + 0.0).tolist())) for each in lines).encode()
+        )
+
+
+def _check_is_plain(settings: Settings) -> None:
+    for name in _PLAIN:
+        if getattr(settings, name) != getattr(Settings, name):
+            raise SettingsError(f"Three lines hold plain FTRL, so {name} must be at its default.")
+
+
+def _keys(names: list[str]) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.array(
+            [feature_keys.numeric_key(feature_keys.signal_seed(name)) for name in names], np.uint64
+        )
+
+
+def _numbers(path: Path) -> list[np.ndarray]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(_MOST_BYTES + 1)
+    lines = [(n, line.split()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
+    if len(text) > _MOST_BYTES:
+        raise ModelFileError(f"{path}: too long for the limit of {limits.COLUMNS:,} columns.")
+    if len(lines) != len(_LINES):
+        raise ModelFileError(f"{path}: it has {len(lines)} lines, not the three of n, z and w.")
+    rows = []
+    for name, (number, words) in zip(_LINES, lines, strict=True):
+        if len(words) != len(lines[0][1]):
+            raise ModelFileError(
+                f"{path}, line {number}: {len(words)} numbers, but n has {len(lines[0][1])}."
+            )
+        values = np.array([_float(word) for word in words])
+        bad = ~(np.abs(values) <= _LARGEST) | (values < 0) & (name == "n")
+        if bad.any():
+            column = int(bad.argmax())
+            raise ModelFileError(
+                f"{path}, line {number}, column {column + 1}: {quoted(words[column])} cannot be "
+                f"a value of {name}."
+            )
+        rows.append(values)
+    return rows
+
+
+def _float(word: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        return np.nan
+
+
+def _check_weights(
+    path: Path, settings: Settings, n: np.ndarray, w: np.ndarray, ours: np.ndarray, notices: Notices
+) -> None:
+    """The file's w dates from before the last update, which moved a weight by η |g| at most.
+
+    No gradient is beyond sqrt(n). It is taken as 1 at most too, as it is for values within ±1.
+    """
+    rate = 1 / ((settings.beta + np.sqrt(n)) / settings.alpha + settings.l2)
+    excess = np.abs(ours - w) - rate * np.minimum(1, np.sqrt(n)) * (1 + 1e-6) - 1e-6 * np.abs(w)
+    if (excess > 0).any():
+        worst = int(excess.argmax())
+        notices.warn(
+            f"{path}: with these settings, n and z give c{worst + 1} the weight {ours[worst]:.4g}, "
+            f"but the file has {w[worst]:.4g}: more than one update apart. Give the --alpha, --beta, "
+            "--l1 and --l2 that it was trained with."
+        )

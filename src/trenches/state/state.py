@@ -1,0 +1,146 @@
+"""Everything that a model is, and that its file holds."""
+
+import dataclasses
+import math
+import threading
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.calibration.layer import Layer
+from trenches.calibration.recent import Recent
+from trenches.engine.variants import Engine
+from trenches.errors import ModelFileError, SettingsError, TrenchesError, listed, quoted, suggestion
+from trenches.metrics.losses import probabilities
+from trenches.schema.schema import Schema
+from trenches.schema.signals import unused_columns
+from trenches.settings import Settings
+from trenches.settings.declared import BEST
+from trenches.state.history import History
+from trenches.state.names import Names
+
+THINNING = "(negative_rate)"
+
+
+@dataclasses.dataclass
+class State:
+    settings: Settings
+    engine: Engine
+    schema: Schema | None = None
+    names: Names = dataclasses.field(default_factory=Names)
+    history: History = dataclasses.field(default_factory=History)
+    layer: Layer | None = None
+    recent: Recent | None = None
+    lock: threading.RLock = dataclasses.field(default_factory=threading.RLock)
+    """Held while a batch is learned or scored, and while the table is read out."""
+
+    @classmethod
+    def new(cls, settings: Settings) -> Self:
+        return cls(settings, Engine.learning(settings))
+
+    @property
+    def is_serving(self) -> bool:
+        return not self.engine.bundles
+
+    def check_can_learn(self) -> None:
+        if not self.engine.bundles:
+            raise ModelFileError(
+                "A serving model holds only weights, so it cannot learn. Go on from the model "
+                "that it was exported from."
+            )
+
+    @property
+    def trained_schema(self) -> Schema:
+        if self.schema is None:
+            raise TrenchesError("The model has not learned anything yet.")
+        return self.schema
+
+    @property
+    def best(self) -> int:
+        return int(np.argmin(self.history.losses or [0]))
+
+    def probabilities(self, log_odds: np.ndarray) -> np.ndarray:
+        """In the full log, and before calibration."""
+        rate = self.settings.negative_rate
+        return probabilities(log_odds if rate == 1 else log_odds + math.log(rate))
+
+    def nonzero(self) -> dict[str, int]:
+        with self.lock:
+            return {
+                name: self.engine.nonzero(n) for n, name in enumerate(self.settings.of_variants)
+            }
+
+    @property
+    def best_name(self) -> str:
+        return list(self.settings.of_variants)[self.best]
+
+    def variant(self, name: str | None) -> int:
+        """The number of a variant to predict with."""
+        if self.settings.shared_value:
+            raise SettingsError(
+                "A model with shared_value ranks its variants and serves none: train the best alone."
+            )
+        return self.any_variant(name)
+
+    def any_variant(self, name: str | None) -> int:
+        if name in (None, BEST):
+            return 0 if name is None else self.best
+        if name not in (names := list(self.settings.of_variants)):
+            raise SettingsError(
+                f"There is no variant {quoted(str(name))}.{suggestion(str(name), names)} "
+                f"The model has {listed(names)}."
+            )
+        return names.index(name)
+
+    def settings_of(self, variant: int) -> Settings:
+        return list(self.settings.of_variants.values())[variant]
+
+    def unused(self, variants: Iterable[int]) -> set[str]:
+        """The columns that an input may lack."""
+        return unused_columns(self.trained_schema, list(map(self.settings_of, variants)))
+
+    def only(self, variant: int) -> "State":
+        """An ordinary single model, to take this one's place."""
+        history = dataclasses.replace(
+            self.history, losses=self.history.losses[variant : variant + 1]
+        )
+        engine = self.engine.only(variant)
+        layer, recent = (
+            self.layer and self.layer.only(variant),
+            self.recent and self.recent.only(variant),
+        )
+        return State(
+            self.settings_of(variant), engine, self.schema, self.names, history, layer, recent
+        )
+
+    def for_serving(
+        self, variant: int, uncertain: bool = False, calibrated: bool = True
+    ) -> "State":
+        with self.lock:
+            engine = self.engine.frozen(variant, uncertain)
+            keys = engine.parts[0].table.column("key")
+            names = self.names.only(keys[keys != 0])
+            history = dataclasses.replace(self.history, files=[], losses=[])
+            layer = self.layer.only(variant) if self.layer and calibrated else None
+            return State(
+                self.settings_of(variant), engine, self.trained_schema, names, history, layer
+            )
+
+    def weights(self, variant: int = 0, top: int | None = None) -> pa.Table:
+        """The non-zero weights, strongest first."""
+        with self.lock:
+            part, index = self.engine.place(variant)
+            keys, weights = map(np.concatenate, zip(*part.nonzero_weights(index), strict=True))
+            order = np.argsort(-np.abs(weights), kind="stable")[:top]
+            names = self.names.of(keys[order])
+        digits = keys[order].astype(">u8").tobytes().hex().encode()
+        spelled = pa.Array.from_buffers(pa.binary(16), len(order), [None, pa.py_buffer(digits)])
+        table = pa.table(
+            {"name": names, "weight": weights[order], "key": spelled.cast(pa.string())}
+        )
+        if self.settings.negative_rate == 1 or top is not None:
+            return table
+        shift = {"name": THINNING, "weight": math.log(self.settings.negative_rate), "key": None}
+        return pa.concat_tables([pa.Table.from_pylist([shift], table.schema), table])
