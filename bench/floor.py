@@ -15,8 +15,8 @@ from bench.calls import SETTINGS
 from trenches.engine.table.probing import AHEAD
 from trenches.features.batch import Batch
 from trenches.jit.machine import prefetch
-from trenches.jobs.context import Job
-from trenches.jobs.stream import Feed
+from trenches.jobs.context import JobContext
+from trenches.jobs.stream import BatchStream
 from trenches.metrics.losses import log_losses
 from trenches.readers.sources.inputs import sources_of
 from trenches.settings import Settings
@@ -35,10 +35,10 @@ def touch(records: np.ndarray, slots: np.ndarray) -> None:
 
 def prepared(path: str) -> tuple[State, list[Batch]]:
     state = State.new(Settings.new(SETTINGS))
-    job = Job(state, sources_of(path), state.settings)
-    with Feed(job.sources, job.binder(True, learns=True)).batches() as stream:
+    job = JobContext(state, sources_of(path), state.settings)
+    with BatchStream(job.sources, job.resolver(True, learns=True)).batches() as stream:
         batches = [fed.batch for fed in stream if fed.batch]
-    table = state.engine.bundles[0].table
+    table = state.engine.groups[0].table
     for batch in batches:
         table.admit(batch.features.keys)
     return state, batches
@@ -58,7 +58,7 @@ def time_loop(state: State, batches: list[Batch]) -> tuple[float, float | None]:
 
 
 def time_floor(state: State, batches: list[Batch]) -> tuple[float, float | None]:
-    table = state.engine.bundles[0].table
+    table = state.engine.groups[0].table
     records = table.field("key").records.view(np.float64)
     first, *others = (table.find(batch.features.keys) for batch in batches)
     touch(records, first)

@@ -94,7 +94,7 @@ def test_an_endless_stream_does_not_saturate_the_filters(monkeypatch):
         model.save("m")
         model = trenches.load("m")
     assert summaries[-1].features - summaries[-2].features < 0.04 * 250_000
-    assert model._state.engine.bundles[0].bloom.filters.words.nbytes < 500_000
+    assert model._state.engine.groups[0].bloom.filters.words.nbytes < 500_000
 
 
 def test_subsampling_keeps_clicked_queries_whole_and_weighs_the_rest(cli, ads):

@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 
-class Errands:
+class BackgroundWorker:
     """One at a time, in order. An error is raised by the next `run` or by `finish`."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from trenches.cli.messages import say
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError
 from trenches.features.slices import HOUR
-from trenches.jobs.context import Job
+from trenches.jobs.context import JobContext
 from trenches.jobs.summary import Summary
 from trenches.notices import Notices
 from trenches.output.files import check_is_no_store, check_writable
@@ -86,12 +86,12 @@ def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
     return (read_config(args.config) if args.config else {}) | parsed(given_settings(args))
 
 
-def scoring_job(args: argparse.Namespace, outputs: list[Path | None]) -> Job:
+def scoring_job(args: argparse.Namespace, outputs: list[Path | None]) -> JobContext:
     check_outputs(outputs, [args.model, *getattr(args, "against", [])])
     sources = command_sources(args, outputs)
     state = model_file.load(args.model)[0]
     settings = state.settings.changed(given_settings(args))
-    return Job(state, sources, settings, Notices(say), shows_progress=True)
+    return JobContext(state, sources, settings, Notices(say), shows_progress=True)
 
 
 def remembered(args: argparse.Namespace) -> float:

@@ -24,7 +24,7 @@ def _places(count: int) -> list[NodeAffinitySchedulingStrategy]:
     return [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in dealt]
 
 
-class Crew:
+class Actors:
     """As many shards as workers. Ray restarts none of them, since they would come back empty."""
 
     def __init__(self, state: State, sliced: list[Column], count: int) -> None:

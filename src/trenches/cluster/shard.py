@@ -12,7 +12,7 @@ import ray
 from trenches import draws
 from trenches.cluster.merging import merged
 from trenches.cluster.ranges import Ranges
-from trenches.engine.variant_group import Bundle
+from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
 from trenches.keys.feature_keys import INTERCEPT
 from trenches.settings import Settings
@@ -42,16 +42,16 @@ class Holdings(NamedTuple):
     usage: Usage
 
 
-def read_state(bundle: Bundle, slots: np.ndarray) -> np.ndarray:
+def read_state(group: VariantGroup, slots: np.ndarray) -> np.ndarray:
     """By learner, its coefficient or its n, and slot."""
-    column = bundle.table.column
-    return np.array([[column(name)[slots] for name, _ in each.layout] for each in bundle.learners])
+    column = group.table.column
+    return np.array([[column(name)[slots] for name, _ in each.layout] for each in group.learners])
 
 
-def write_state(bundle: Bundle, slots: np.ndarray, state: np.ndarray) -> None:
-    for learner, pair in zip(bundle.learners, state, strict=True):
+def write_state(group: VariantGroup, slots: np.ndarray, state: np.ndarray) -> None:
+    for learner, pair in zip(group.learners, state, strict=True):
         for (name, _), values in zip(learner.layout, pair, strict=True):
-            bundle.table.column(name)[slots] = values
+            group.table.column(name)[slots] = values
 
 
 class Shard:
@@ -59,11 +59,11 @@ class Shard:
         self._settings, self._number, self._ranges = settings, number, Ranges(count)
         self._engine = Engine.learning(settings)
         self._pulled: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        self._saved: Bundle | None = None
+        self._saved: VariantGroup | None = None
 
     @property
-    def _bundle(self) -> Bundle:
-        return self._engine.bundles[0]
+    def _group(self) -> VariantGroup:
+        return self._engine.groups[0]
 
     def load(self, path: Path) -> None:
         first, last = self._ranges.bounds(self._number)
@@ -80,10 +80,10 @@ class Shard:
             for chunk in reader.chunks(entries):
                 own = self._ranges.owners(chunk["key"]) == self._number
                 keys = self._ranges.stretched(chunk["key"][own], self._number)
-                self._bundle.table.insert(
+                self._group.table.insert(
                     {name: v[own] for name, v in chunk.items()} | {"key": keys}
                 )
-                self._tally(self._have_weights(self._bundle.table.find(keys)))
+                self._tally(self._have_weights(self._group.table.find(keys)))
 
     def pull(
         self, worker: int, keys: np.ndarray, sightings: np.ndarray | None, row: int
@@ -91,19 +91,19 @@ class Shard:
         """Which keys are admitted, if not all, and their state. Inclusion needs the `sightings`."""
         own = self._ranges.stretched(keys, self._number)
         if sightings is None:
-            slots, admitted = self._bundle.table.admit(own), None
+            slots, admitted = self._group.table.admit(own), None
         else:
             self._include(own, keys == INTERCEPT, sightings, row)
-            slots = self._bundle.table.find(own)
+            slots = self._group.table.find(own)
             admitted = slots != 0
             own, slots = own[admitted], slots[admitted]
-        self._pulled[worker] = own, read_state(self._bundle, slots.astype(np.intp))
+        self._pulled[worker] = own, read_state(self._group, slots.astype(np.intp))
         return admitted, self._pulled[worker][1]
 
     def _include(
         self, keys: np.ndarray, always: np.ndarray, sightings: np.ndarray, row: int
     ) -> None:
-        table, bloom = self._bundle.table, self._bundle.bloom
+        table, bloom = self._group.table, self._group.bloom
         amount = float(str(self._settings.inclusion).partition(":")[2])
         if bloom:
             table.admit(keys.repeat(np.minimum(sightings, int(amount) + 1)), None, bloom)
@@ -114,27 +114,27 @@ class Shard:
 
     def push(self, worker: int, pushed: np.ndarray, features_in_row: float) -> np.ndarray:
         """Returns the keys that have gained a weight, for the worker to name."""
-        (keys, pulled), bundle = self._pulled.pop(worker), self._bundle
-        slots = bundle.table.find(keys)
+        (keys, pulled), group = self._pulled.pop(worker), self._group
+        slots = group.table.find(keys)
         had, places = self._have_weights(slots), slots.astype(np.intp)
         state, workers = pushed.copy(), self._ranges.count
         for n, (learner, now) in enumerate(
-            zip(bundle.learners, read_state(bundle, places), strict=True)
+            zip(group.learners, read_state(group, places), strict=True)
         ):
             raced = np.flatnonzero((now != pulled[n]).any(axis=0))
             pairs = now[:, raced], pulled[n][:, raced], pushed[n][:, raced]
             state[n][:, raced] = merged(*pairs, learner.settings, workers, features_in_row)
-        write_state(bundle, places, state)
+        write_state(group, places, state)
         has = self._have_weights(slots)
         self._tally(has.astype(np.int8) - had)
         return self._ranges.restored(keys[(has & ~had).any(axis=0)], self._number)
 
     def _have_weights(self, slots: np.ndarray) -> np.ndarray:
-        bundle = self._bundle
-        return np.array([each.read(bundle.table, slots, None) != 0 for each in bundle.learners])
+        group = self._group
+        return np.array([each.read(group.table, slots, None) != 0 for each in group.learners])
 
     def _tally(self, changes: np.ndarray) -> None:
-        self._bundle.restore_tallies((self._bundle.tallies + changes.sum(axis=1)).tolist())
+        self._group.restore_tallies((self._group.tallies + changes.sum(axis=1)).tolist())
 
     def holdings(self) -> Holdings:
         nonzero = [self._engine.nonzero(v) for v in range(len(self._settings.of_variants))]
@@ -142,11 +142,11 @@ class Shard:
 
     def prepare(self, variant: int | None) -> tuple[int, int, list[int]]:
         """The bytes, features and tallies that `save` will write, of one variant or of all."""
-        self._saved = bundle = (
-            self._bundle if variant is None else self._engine.only(variant).bundles[0]
+        self._saved = group = (
+            self._group if variant is None else self._engine.only(variant).groups[0]
         )
-        width = sum(kind.itemsize for kind in bundle.table.column_types.values())
-        return width * bundle.table.size, bundle.table.size, bundle.tallies
+        width = sum(kind.itemsize for kind in group.table.column_types.values())
+        return width * group.table.size, group.table.size, group.tallies
 
     def save(self, draft: Path, offset: int) -> list[dict[str, Any]]:
         """Write its chunks into their place in the model file, while the other shards write theirs."""

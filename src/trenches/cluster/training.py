@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 import ray
 
-from trenches.cluster.actors import Crew
+from trenches.cluster.actors import Actors
 from trenches.cluster.connection import connected
 from trenches.cluster.merging import obstacles
 from trenches.cluster.parts import WHOLE, Part, parts_of
 from trenches.cluster.worker import Step
 from trenches.errors import DataError, SettingsError, TrenchesError, listed
 from trenches.jobs import calibrating
-from trenches.jobs.context import Job
+from trenches.jobs.context import JobContext
 from trenches.jobs.resume.resumption import Resumption
 from trenches.jobs.stream import RowCounts
 from trenches.jobs.summary import Summary
@@ -54,7 +54,7 @@ class _Position:
 class ClusterTraining:
     def __init__(
         self,
-        job: Job,
+        job: JobContext,
         workers: int,
         address: str | None,
         relearn: bool,
@@ -84,18 +84,18 @@ class ClusterTraining:
         """Each part with its file's name in the history. The first rows settle the schema."""
         job, state = self._job, self._job.state
         resumption = Resumption(state.history, job.sources, relearn, job.notices)
-        binder = job.binder(True, calibrating.settled_column(state), learns=True)
+        resolver = job.resolver(True, calibrating.settled_column(state), learns=True)
         parts: list[tuple[Part, str]] = []
         for source in resumption.sources:
             assert isinstance(source, File)
-            first = next(binder.bind(source.blocks(binder.request)), None)
+            first = next(resolver.bind(source.blocks(resolver.request)), None)
             if first is None and source.folder is None:
                 raise DataError(f"{source.name}: there are no rows in it.")
             if first is not None:
                 entry = resumption.entry(source)
-                own = parts_of(source, binder.request, entry.rows, entry.cursor)
+                own = parts_of(source, resolver.request, entry.rows, entry.cursor)
                 parts += [(part, entry.name) for part in own]
-        state.schema = binder.schema
+        state.schema = resolver.schema
         if state.schema is None:
             raise DataError("There are no rows in the input.")
         job.check_schema(state.schema)
@@ -103,7 +103,7 @@ class ClusterTraining:
             job.notices.warn(
                 f"No file begins with a value of {listed(waiting)}, so workers ignore that."
             )
-        return parts, list(binder.slicings.columns.values())
+        return parts, list(resolver.slicings.columns.values())
 
     def run(self, keeps_best: bool) -> Summary:
         """It also saves the model."""
@@ -111,13 +111,13 @@ class ClusterTraining:
         with connected(self._address), contextlib.closing(self._progress):
             try:
                 while True:
-                    crew = Crew(self._job.state, self._sliced, self._workers)
+                    actors = Actors(self._job.state, self._sliced, self._workers)
                     try:
-                        return self._attempt(crew, keeps_best)
+                        return self._attempt(actors, keeps_best)
                     except ray.exceptions.RayError as error:
                         self._go_back(error)
                     finally:
-                        crew.dismiss()
+                        actors.dismiss()
             finally:
                 self._scratch.unlink(missing_ok=True)
 
@@ -140,25 +140,27 @@ class ClusterTraining:
             about=str(time.time()),
         )
 
-    def _attempt(self, crew: Crew, keeps_best: bool) -> Summary:
+    def _attempt(self, actors: Actors, keeps_best: bool) -> Summary:
         state, settings = self._job.state, self._job.settings
         if self._saved_at:
-            crew.load(self._saved_at)
+            actors.load(self._saved_at)
         total, pause = len(self._parts) * settings.passes, float(_SECONDS_BETWEEN_CHECKPOINTS)
         while True:
-            self._learn_until(crew, total, time.monotonic() + pause)
+            self._learn_until(actors, total, time.monotonic() + pause)
             calibrating.refit(state, self._job.notices)
             if self._at.parts == total or self._interrupted:
                 break
             started = time.monotonic()
             path = self._output if settings.checkpoint_every and self._output else self._scratch
-            crew.save(state, path)
+            actors.save(state, path)
             self._saved_at, self._restore_point, self._failures = path, self._snapshot(), 0
             pause = max(pause, (time.monotonic() - started) / _SHARE_OF_TIME_SAVING)
         self.passes_done = self._at.parts // max(1, len(self._parts))
-        is_cut_short, holdings, usage = self._at.parts < total, crew.holdings(), crew.usage()
+        is_cut_short, holdings, usage = self._at.parts < total, actors.holdings(), actors.usage()
         if self._output:
-            crew.save(state, self._output, state.best if keeps_best and not is_cut_short else None)
+            actors.save(
+                state, self._output, state.best if keeps_best and not is_cut_short else None
+            )
         nonzero = dict(
             zip(
                 settings.of_variants, np.sum([h.nonzero for h in holdings], 0).tolist(), strict=True
@@ -180,10 +182,10 @@ class ClusterTraining:
             },
         )
 
-    def _learn_until(self, crew: Crew, total: int, deadline: float) -> None:
+    def _learn_until(self, actors: Actors, total: int, deadline: float) -> None:
         at, history = self._at, self._job.state.history
         last_row = history.rows_read + (self._job.settings.checkpoint_every or np.inf)
-        idle, busy = list(crew.workers), {}
+        idle, busy = list(actors.workers), {}
 
         def ask(worker: Any, number: int, is_new: bool) -> None:
             part = self._parts[number % len(self._parts)][0]

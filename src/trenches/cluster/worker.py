@@ -16,11 +16,11 @@ from trenches.engine.table.table import Table
 from trenches.engine.variants import Engine
 from trenches.errors import DataError, TrenchesError
 from trenches.features.batch import Batch
-from trenches.features.resolver import Binder
+from trenches.features.resolver import SchemaResolver
 from trenches.features.slices import Slices
 from trenches.features.slicings import Slicings
 from trenches.features.subsampling import Subsampler
-from trenches.jobs.data_checks import Watch
+from trenches.jobs.data_checks import DataChecks
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
 from trenches.schema.schema import Column, Schema
@@ -81,10 +81,12 @@ class Worker:
         return Usage.now()
 
     def _read(self, part: Part) -> Iterator[Batch]:
-        settings, watch = self._settings, Watch(self._notices)
+        settings, checks = self._settings, DataChecks(self._notices)
         slicings = Slicings(settings, (), self._sliced)
-        binder = Binder(self._schema, settings, self._notices, labelled=True, slicings=slicings)
-        bound = binder.bind(part.blocks(binder.request))
+        resolver = SchemaResolver(
+            self._schema, settings, self._notices, labelled=True, slicings=slicings
+        )
+        bound = resolver.bind(part.blocks(resolver.request))
         if settings.subsample < 1:
             # No two parts may share their draws.
             bound = Subsampler(settings, self._rows + (self._number << 48)).decide(bound, None)
@@ -94,16 +96,16 @@ class Worker:
                 rows = min(max(_FEWEST_ROWS, rows), _MOST_ROWS)
                 rows = len(block) if len(block) < 1.25 * rows else rows
                 for batch in encoder.encode(block.select(slice(rows))):
-                    watch.see(batch, learning=True)
+                    checks.see(batch, learning=True)
                     yield batch
                 block = block.select(slice(rows, None))
-        watch.report()
+        checks.report()
 
     def _learn(self, batch: Batch) -> Step:
         assert batch.targets is not None
         features, engine = batch.features, Engine.learning(self._local, [self._distinct])
-        (bundle,), bundle_rows = engine.bundles, self._rows + (self._number << 48)
-        seen = Table([[]], self._distinct) if self._settings.inclusion else bundle.table
+        (group,), bundle_rows = engine.groups, self._rows + (self._number << 48)
+        seen = Table([[]], self._distinct) if self._settings.inclusion else group.table
         of_features = seen.admit(features.keys)
         slots = np.flatnonzero(seen.column("key"))
         keys, self._distinct = seen.column("key")[slots], int(1.1 * len(slots))
@@ -127,14 +129,14 @@ class Worker:
         ]
         order = np.concatenate(shares)
         held, state = keys[order], np.concatenate([state for _, state in pulled], axis=2)
-        write_state(bundle, slots[order] if sightings is None else bundle.table.admit(held), state)
+        write_state(group, slots[order] if sightings is None else group.table.admit(held), state)
 
-        bundle.rows = bundle_rows
+        group.rows = bundle_rows
         learned = engine.learn(
             features, batch.schema, batch.targets.labels, batch.targets.weights, batch.bases
         )
         cuts = np.cumsum(list(map(len, shares)))[:-1]
-        pushed = np.split(read_state(bundle, bundle.table.find(held).astype(np.intp)), cuts, axis=2)
+        pushed = np.split(read_state(group, group.table.find(held).astype(np.intp)), cuts, axis=2)
         length = len(features.keys) / max(1, batch.rows)
         woken = ray.get(
             [

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from trenches.engine.ablations.transform import View
+from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.table.table import Table
 from trenches.engine.uncertainty import CompactRoots
 from trenches.jit import kernel
@@ -15,7 +15,7 @@ from trenches.settings import Settings
 
 class Scorer(abc.ABC):
     table: Table
-    views: Sequence[View]
+    views: Sequence[FeatureTransform]
 
     @abc.abstractmethod
     def weights(self, slots: np.ndarray, variant: int) -> np.ndarray: ...
@@ -46,7 +46,7 @@ class FixedWeights(Scorer):
 
     def __init__(self, settings: Settings, expected: int) -> None:
         self.table = Table([[("weight", "<f8")]], 2 * expected)  # Most look-ups miss: keep it airy.
-        self.views = [View(settings, settings.intercept)]
+        self.views = [FeatureTransform(settings, settings.intercept)]
         self.roots: CompactRoots | None = None
 
     @property

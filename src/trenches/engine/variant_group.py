@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trenches import draws
-from trenches.engine.ablations.transform import View
+from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.linear import counts, loop
 from trenches.engine.families.linear.learner import Learner
 from trenches.engine.scorer import Scorer
@@ -23,7 +23,7 @@ Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """`map`, perhaps over threads."""
 
 
-class Lesson(NamedTuple):
+class TrainingBatch(NamedTuple):
     """A batch, as a table takes it."""
 
     features: Features
@@ -40,8 +40,8 @@ class Lesson(NamedTuple):
         return self.rows_before + np.cumsum(self.weights > 0)
 
 
-class Bundle(Scorer):
-    def __init__(self, views: Sequence[View], expected: int = 0) -> None:
+class VariantGroup(Scorer):
+    def __init__(self, views: Sequence[FeatureTransform], expected: int = 0) -> None:
         self.views, self._settings = views, views[0].settings
         self.learners, self._of_variant = self._learners(views)
         self.rows = 0
@@ -67,7 +67,9 @@ class Bundle(Scorer):
             method or self._skips_signals or self._has_counts or self._has_sightings
         )
 
-    def _learners(self, views: Sequence[View]) -> tuple[list[Learner], list[list[Learner]]]:
+    def _learners(
+        self, views: Sequence[FeatureTransform]
+    ) -> tuple[list[Learner], list[list[Learner]]]:
         learners: list[Learner] = []
         of_variant = []
         for view in views:
@@ -80,7 +82,7 @@ class Bundle(Scorer):
     def nbytes(self) -> int:
         return self.table.nbytes + (self.bloom.filters.words.nbytes if self.bloom else 0)
 
-    def learn(self, lesson: Lesson, log_odds: np.ndarray, spread: Spread) -> np.ndarray:
+    def learn(self, lesson: TrainingBatch, log_odds: np.ndarray, spread: Spread) -> np.ndarray:
         """Adds to each variant's `log_odds`. Returns the places of the features that woke."""
         first = self.views[0].apply(lesson.features, lesson.schema)
         self.table.favour(first.keys)
@@ -96,7 +98,7 @@ class Bundle(Scorer):
 
         return np.concatenate([woken, *spread(learn_other, range(1, len(self.views)))])
 
-    def _admit(self, features: Features, lesson: Lesson) -> np.ndarray:
+    def _admit(self, features: Features, lesson: TrainingBatch) -> np.ndarray:
         wanted = (
             [] if lesson.learns_all else [np.repeat(lesson.weights > 0, np.diff(features.offsets))]
         )
@@ -109,11 +111,11 @@ class Bundle(Scorer):
         mask = functools.reduce(np.logical_and, wanted) if wanted else None
         return self.table.admit(features.keys, mask, self.bloom)
 
-    def _noise(self, purpose: str, features: Features, lesson: Lesson) -> np.ndarray:
+    def _noise(self, purpose: str, features: Features, lesson: TrainingBatch) -> np.ndarray:
         salt = draws.salt_of(self._settings.seed, purpose)
         return draws.for_features(salt, lesson.numbers, features.offsets, features.keys)
 
-    def _shared_rows(self, features: Features, lesson: Lesson, slots: Any) -> loop.Rows:
+    def _shared_rows(self, features: Features, lesson: TrainingBatch, slots: Any) -> loop.Rows:
         """Count the rows, once for all variants."""
         offsets, size = features.offsets, len(features.keys)
         before = after = sightings = None
@@ -144,7 +146,7 @@ class Bundle(Scorer):
         self,
         variant: int,
         features: Features,
-        lesson: Lesson,
+        lesson: TrainingBatch,
         rows: loop.Rows,
         slots: Any,
         log_odds: np.ndarray,
@@ -218,8 +220,8 @@ class Bundle(Scorer):
         for learner, count in zip(self.learners, tallies, strict=True):
             learner.nonzero = count
 
-    def copy_variant(self, variant: int, alone: "Bundle") -> None:
-        """Fill an empty bundle of just that variant."""
+    def copy_variant(self, variant: int, alone: "VariantGroup") -> None:
+        """Fill an empty group of just that variant."""
         names = {name: name for name in alone.table.column_types}
         for ours, theirs in zip(self._of_variant[variant], alone.learners, strict=True):
             names |= {a: b for (a, _), (b, _) in zip(theirs.layout, ours.layout, strict=True)}

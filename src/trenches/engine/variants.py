@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from trenches.engine.ablations.transform import View
+from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.linear import loop
 from trenches.engine.scorer import FixedWeights, Scorer
 from trenches.engine.uncertainty import CompactRoots, check_has_uncertainty, uncertainties
-from trenches.engine.variant_group import Bundle, Lesson, Spread
+from trenches.engine.variant_group import Spread, TrainingBatch, VariantGroup
 from trenches.errors import SettingsError
 from trenches.features.rows import Features
 from trenches.schema.schema import Schema
@@ -57,15 +57,17 @@ class Engine:
             for index, variant in enumerate(variants)
         }
         self._places = [places[variant] for variant in range(len(places))]
-        self.bundles = [part for part in parts if isinstance(part, Bundle)]
+        self.groups = [part for part in parts if isinstance(part, VariantGroup)]
 
     @classmethod
     def learning(cls, settings: Settings, expected: Sequence[int] = ()) -> Self:
         """`expected` are the numbers of features in the tables."""
-        views = [View(each, settings.has_intercept) for each in settings.of_variants.values()]
+        views = [
+            FeatureTransform(each, settings.has_intercept) for each in settings.of_variants.values()
+        ]
         exact = [number for number, view in enumerate(views) if not view.settings.hash_bits]
         members = [exact] * bool(exact) + [[n] for n in range(len(views)) if n not in exact]
-        kind = Bundle
+        kind = VariantGroup
         if settings.shared_value:
             from trenches.engine.families.linear.shared_value import SharedValue as kind
         sizes = itertools.chain(expected, itertools.repeat(0))
@@ -102,18 +104,20 @@ class Engine:
         log_odds = np.zeros((len(self._places), len(labels)))
         if bases is not None:
             log_odds += bases
-        learned, first = np.count_nonzero(weights), self.bundles[0]
-        lesson = Lesson(features, schema, labels, weights, first.rows, learned == len(labels))
-        if len(self.bundles) == 1:
+        learned, first = np.count_nonzero(weights), self.groups[0]
+        lesson = TrainingBatch(
+            features, schema, labels, weights, first.rows, learned == len(labels)
+        )
+        if len(self.groups) == 1:
             first.rows += int(learned)
             return Learned(
                 log_odds, first.learn(lesson, log_odds, spread_over(threads, len(features.keys)))
             )
         woken = []
-        for bundle, variants in zip(self.bundles, self._members, strict=True):
+        for group, variants in zip(self.groups, self._members, strict=True):
             own = log_odds[variants]
-            woken.append(bundle.learn(lesson, own, spread_over(threads, len(features.keys))))
-            log_odds[variants], bundle.rows = own, bundle.rows + int(learned)
+            woken.append(group.learn(lesson, own, spread_over(threads, len(features.keys))))
+            log_odds[variants], group.rows = own, group.rows + int(learned)
         return Learned(log_odds, np.concatenate(woken))
 
     def score(
@@ -177,9 +181,9 @@ class Engine:
     def only(self, variant: int) -> "Engine":
         """A copy of one variant, which can go on learning in this one's stead."""
         part, index = self._places[variant]
-        assert isinstance(part, Bundle)
+        assert isinstance(part, VariantGroup)
         copy = Engine.learning(part.views[index].settings, [part.table.size])
-        part.copy_variant(index, copy.bundles[0])
+        part.copy_variant(index, copy.groups[0])
         return copy
 
 

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from trenches.features.rows import INTERCEPT_SIGNAL, Features
+from trenches.features.rows import Features
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_word, prefetch, unsigned
 from trenches.jit.text import Grid
 from trenches.keys import canonical
 from trenches.keys import feature_keys as key_of
+from trenches.schema.schema import INTERCEPT_SIGNAL
 
 _CELLS_IN_TILE = 1024
 _STAMP = uint64(32)

@@ -12,17 +12,18 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.features.crosses import Crosser
-from trenches.features.rows import INTERCEPT_SIGNAL, Features
+from trenches.features.rows import Features
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_byte, signed
 from trenches.jit.text import Grid, find_any, is_blank, read_only, trimmed
 from trenches.keys import canonical, feature_keys
+from trenches.keys.column_names import normal_name
 from trenches.keys.numbers import parse_number
-from trenches.readers.block import Block, Header, folded
+from trenches.readers.block import Block, Header
 from trenches.readers.objects import array_of
 from trenches.readers.sources.dicts import DICTS, Row
 from trenches.schema import schema
-from trenches.schema.schema import Column, Schema
+from trenches.schema.schema import INTERCEPT_SIGNAL, Column, Schema
 from trenches.settings import Settings
 
 # A row is spelled as its cells, each with an END. Each item of a list starts with an ITEM.
@@ -53,8 +54,8 @@ class DictHasher:
         self._plan = np.array(plan, np.uint64).reshape(-1, 3)
         self._blank = dict.fromkeys((column.name for _, column in used), "")
         self._form = "%s\0" * len(used)
-        self._columns = {folded(name): name for name in self._blank}
-        self._unsettled = {folded(planned.columns[place].name) for place in planned.unsettled}
+        self._columns = {normal_name(name): name for name in self._blank}
+        self._unsettled = {normal_name(planned.columns[place].name) for place in planned.unsettled}
         self._unused: set[Any] = set()
         self._crosser = Crosser.of(planned) if planned.crosses else None
         self._has_values = any(c.kind in (schema.NUMERIC, schema.WORDS) for _, c in used)
@@ -76,7 +77,7 @@ class DictHasher:
         cells = [
             {name: row[name]}
             if name in row
-            else {k: row[k] for k in row if folded(str(k)) == wanted}
+            else {k: row[k] for k in row if normal_name(str(k)) == wanted}
             for row in rows
         ]
         text = self.spelled(cells, learning=False)
@@ -88,7 +89,7 @@ class DictHasher:
     def accept(self, row: Row) -> None:
         """Pass over the row's unknown keys from now on: the encoder has said that they are."""
         for key in row:
-            if folded(str(key)) not in self.schema.known_names:
+            if normal_name(str(key)) not in self.schema.known_names:
                 self._pass_over(key)
 
     def _pass_over(self, key: Any) -> None:
@@ -171,7 +172,7 @@ class DictHasher:
             value = cells.pop(key)
             if key in self._unused and not (learning and self.schema.is_open):
                 continue
-            name = folded(str(key))
+            name = normal_name(str(key))
             if name in self._columns and cells[self._columns[name]] == "":
                 cells[self._columns[name]] = value
             elif name in self._columns or name not in self.schema.known_names:

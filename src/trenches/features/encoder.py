@@ -18,7 +18,7 @@ from trenches.features.naming import TabularNamer
 from trenches.features.rows import Features, Targets
 from trenches.features.slices import Slicer
 from trenches.features.sparse import SparseText
-from trenches.features.tabular import Bound, TabularHasher, bind_columns
+from trenches.features.tabular import InputColumn, TabularHasher, bind_columns
 from trenches.keys.feature_keys import signal_seed
 from trenches.readers.block import Block, Header
 from trenches.readers.sources.matrices import MATRIX
@@ -62,8 +62,8 @@ class Encoder:
     def encode(self, block: Block) -> Iterator[Batch]:
         """One batch, or several where crosses would make it too large."""
         kept, fault, dropped = None, "", 0
-        if block.fates is not None:
-            kept = np.flatnonzero((block.fates["factor"] > 0) | block.fates["is_bad"])
+        if block.sampling is not None:
+            kept = np.flatnonzero((block.sampling["factor"] > 0) | block.sampling["is_bad"])
             dropped = len(block) - len(kept)
         rows = decimals.respelled(block if kept is None else block.select(kept), self._marks)
         while True:
@@ -84,8 +84,8 @@ class Encoder:
             good = np.flatnonzero(~faults.bad)
             kept, fault = good if kept is None else kept[good], fault or faults.message
             rows = rows.select(good)
-        if targets and rows.fates is not None:
-            targets.weights = targets.weights * rows.fates["factor"]
+        if targets and rows.sampling is not None:
+            targets.weights = targets.weights * rows.sampling["factor"]
         if findings.has_numbers and self._learns_by_counts:
             raise SettingsError(
                 f"{block.header.source} has features with values, which rate = counts would ignore."
@@ -178,7 +178,7 @@ class Encoder:
         return features, parents
 
 
-def _may_be_wrong(bound: Bound, block: Block) -> bool:
+def _may_be_wrong(bound: InputColumn, block: Block) -> bool:
     kind = block.arrays[bound.place].type
     kind = kind.value_type if types.is_dictionary(kind) else kind
     is_text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)

@@ -10,13 +10,13 @@ from trenches.cells import arrays, cell_kernels, parsing
 from trenches.cells.faults import Faults
 from trenches.errors import DataError
 from trenches.features import assembly
-from trenches.features.rows import INTERCEPT_SIGNAL, Features, Targets
+from trenches.features.rows import Features, Targets
 from trenches.features.tabular import Findings
 from trenches.jit.text import read_only
 from trenches.keys import feature_keys
 from trenches.readers.block import Block
 from trenches.readers.sources.matrices import INDICES, LABELS, VALUES, WEIGHTS
-from trenches.schema.schema import INTERCEPT_NAME, Schema
+from trenches.schema.schema import INTERCEPT_NAME, INTERCEPT_SIGNAL, Schema
 from trenches.settings import Settings
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from trenches.cells import arrays, parsing
 from trenches.features.rows import Features
-from trenches.features.tabular import Bound
+from trenches.features.tabular import InputColumn
 from trenches.jit.text import Grid
 from trenches.readers.block import Block, take
 from trenches.schema import schema
@@ -16,7 +16,7 @@ from trenches.schema.schema import Schema
 
 
 class TabularNamer:
-    def __init__(self, planned: Schema, columns: list[Bound], per_octave: int) -> None:
+    def __init__(self, planned: Schema, columns: list[InputColumn], per_octave: int) -> None:
         self._columns, self._per_octave = {each.signal: each for each in columns}, per_octave
         prefixes = [c.name + "=" * (c.kind != schema.NUMERIC) for c in planned.columns]
         self._prefixes = Grid.of(pa.array([schema.INTERCEPT_NAME, *prefixes]))

@@ -10,13 +10,14 @@ from trenches.features.encoder import Encoder
 from trenches.features.matrices import refuse_unlabelled
 from trenches.features.slicings import Slicings
 from trenches.features.sparse_names import namespaces_in
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
-from trenches.readers.block import Block, Header, folded
+from trenches.readers.block import Block, Header
 from trenches.readers.request import Request
 from trenches.readers.sources.dicts import DICTS
 from trenches.readers.sources.matrices import MATRIX
 from trenches.schema import kinds, namespaces, roles, schema
-from trenches.schema.checks import warn_of_suspects
+from trenches.schema.checks import check_columns
 from trenches.schema.sample import take_sample
 from trenches.schema.schema import Schema
 from trenches.schema.signals import used_signals
@@ -24,7 +25,7 @@ from trenches.settings import Settings
 from trenches.settings.declared import SPARSE_FORMATS
 
 
-class Binder:
+class SchemaResolver:
     """Works through the inputs of one job, in order. Only a job that `learns` changes the schema."""
 
     def __init__(
@@ -47,8 +48,8 @@ class Binder:
         self._is_new, self._unused = known is None, unused
         self.slicings = slicings or Slicings(settings, ())
         self._namespaces = {c.name for c in known.columns[:-1]} if known and known.sparse else set()
-        labels = frozenset([folded(known.label)]) if known and known.label else None
-        expected = known.known_names if known else frozenset(map(folded, settings.ignore))
+        labels = frozenset([normal_name(known.label)]) if known and known.label else None
+        expected = known.known_names if known else frozenset(map(normal_name, settings.ignore))
         sparse = known.sparse if known and known.sparse in SPARSE_FORMATS else None
         self.request = Request(
             settings, notices, labels or roles.label_names(settings), expected, sparse
@@ -77,8 +78,12 @@ class Binder:
         used = {
             n for each in self._also for n in roles.matching(each, header, header.names, "keep")
         }
-        expected = known.known_names | self.request.labels | set(map(folded, self.slicings.columns))
-        if extra := [n for n in header.names if n and folded(n) not in expected and n not in used]:
+        expected = (
+            known.known_names | self.request.labels | set(map(normal_name, self.slicings.columns))
+        )
+        if extra := [
+            n for n in header.names if n and normal_name(n) not in expected and n not in used
+        ]:
             said = f"not in the model, so not used: {listed(extra)}."
             self._notices.note(f"{header.source}: {said}", about=said)
         return known
@@ -114,7 +119,9 @@ class Binder:
                 "If it is misread, say --format."
             )
         is_growing = self._learns and known.is_open and header.is_open
-        if is_growing and not known.known_names.issuperset(map(folded, filter(None, header.names))):
+        if is_growing and not known.known_names.issuperset(
+            map(normal_name, filter(None, header.names))
+        ):
             known = roles.extended(known, header, settings)
         if self._labelled and not known.label and not known.sparse:
             known = dataclasses.replace(known, label=roles.label_in(header, settings))
@@ -155,7 +162,7 @@ class Binder:
             self.schema = known if settled == known else settled
             fresh = [self.schema.columns[place] for place in known.unsettled]
             if self._labelled:
-                warn_of_suspects(fresh, sample, known.label, self._notices)
+                check_columns(fresh, sample, known.label, self._notices)
             known = self.schema
         if header.is_open and header.source != DICTS:
             self._warn_of_absent_keys(known, header)

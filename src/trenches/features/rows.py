@@ -7,8 +7,6 @@ import numpy as np
 
 from trenches.jit.memory import pooled
 
-INTERCEPT_SIGNAL = 0
-
 
 class Features(NamedTuple):
     """Row r holds the features from `offsets[r]` up to `offsets[r + 1]`, each key once."""

@@ -13,13 +13,12 @@ from trenches.cells import arrays, cell_kernels, parsing
 from trenches.cells.faults import Faults
 from trenches.errors import DataError, quoted
 from trenches.features.naming import bucket_range
-from trenches.features.rows import INTERCEPT_SIGNAL
 from trenches.features.sparse import SparseText
 from trenches.jit import kernel
 from trenches.keys import feature_keys
 from trenches.readers.block import Block, Header
 from trenches.schema import schema
-from trenches.schema.schema import Column, Schema
+from trenches.schema.schema import INTERCEPT_SIGNAL, Column, Schema
 from trenches.settings import Settings
 
 HOUR, NO_VALUE, OTHERS = "hour", "(missing)", "(all others)"

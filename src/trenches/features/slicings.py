@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from trenches import limits
 from trenches.errors import SettingsError, quoted
 from trenches.features.slices import HOUR, Slicer
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
-from trenches.readers.block import Block, Header, folded
+from trenches.readers.block import Block, Header
 from trenches.schema import kinds, roles, schema
 from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
@@ -28,8 +29,8 @@ class Slicings:
         """Refuse an input that lacks one of the columns."""
         for pattern in self._patterns:
             for name in _matching(pattern, header):
-                is_time = known.time is not None and folded(name) == folded(known.time)
-                if not is_time and folded(name) not in map(folded, self.columns):
+                is_time = known.time is not None and normal_name(name) == normal_name(known.time)
+                if not is_time and normal_name(name) not in map(normal_name, self.columns):
                     self.columns[name] = Column(name)
         self._patterns = ()
         if len(self.columns) > limits.SLICINGS:
@@ -44,18 +45,18 @@ class Slicings:
 
     def may_be_numbers(self, known: Schema) -> list[str]:
         """The columns that the model does not have, and that may be sliced by bucket."""
-        features = {folded(column.name) for column in known.columns}
+        features = {normal_name(column.name) for column in known.columns}
         return [
             name
             for name, column in self.columns.items()
-            if folded(name) not in features and column.holds != schema.TEXT
+            if normal_name(name) not in features and column.holds != schema.TEXT
         ]
 
     def slicer(self, known: Schema, sample: Block) -> Slicer:
         for name, column in self.columns.items():
             if column.holds is None:
                 self.columns[name] = self._settled(name, known, sample)
-        is_taken = HOUR in map(folded, self.columns)
+        is_taken = HOUR in map(normal_name, self.columns)
         hours = known.time and (f"{HOUR} of {known.time}" if is_taken else HOUR)
         return Slicer(list(self.columns.values()), sample.header, self._settings, hours)
 
@@ -63,7 +64,7 @@ class Slicings:
         if sample.header.sparse:
             kind = schema.CATEGORICAL if name in sample.header else schema.NAMESPACE
             return Column(name, kind, schema.TEXT)
-        column = next((c for c in known.columns if folded(c.name) == folded(name)), None)
+        column = next((c for c in known.columns if normal_name(c.name) == normal_name(name)), None)
         if column is None:
             alone = dataclasses.replace(known, columns=(Column(name, self._given_kind(name)),))
             (column,) = kinds.settled(alone, sample, Notices()).columns
@@ -73,8 +74,10 @@ class Slicings:
 
     def _given_kind(self, name: str) -> str | None:
         given = [(p, kind) for kind in schema.KINDS for p in getattr(self._settings, kind)]
-        exact = [kind for pattern, kind in given if folded(pattern) == folded(name)]
-        loose = [kind for p, kind in given if fnmatch.fnmatchcase(folded(name), folded(p))]
+        exact = [kind for pattern, kind in given if normal_name(pattern) == normal_name(name)]
+        loose = [
+            kind for p, kind in given if fnmatch.fnmatchcase(normal_name(name), normal_name(p))
+        ]
         return next(iter(exact + loose), None)
 
 

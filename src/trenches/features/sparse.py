@@ -11,12 +11,11 @@ from trenches.cells.faults import Faults
 from trenches.errors import quoted
 from trenches.features import assembly, sparse_kernels, sparse_names
 from trenches.features.rows import Features, Targets
-from trenches.features.sparse_kernels import LIBFFM, LIBSVM, VW
+from trenches.features.sparse_kernels import LEFT_OUT, LIBFFM, LIBSVM, VW, Namespaces
 from trenches.features.tabular import Findings
 from trenches.jit.memory import pooled
 from trenches.readers.block import Block
 from trenches.readers.formats.sparse import BODY, HEAD
-from trenches.schema.namespaces import signals_of
 from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
@@ -30,6 +29,19 @@ _PROBLEMS = {
     "touch the bar or start with ', and features must follow a bar.",
     sparse_kernels.SURPLUS: "follows the label, importance and base. Features must follow a bar.",
 }
+
+
+def signals_of(planned: Schema) -> Namespaces:
+    crossed = {place for cross in planned.crosses for place in cross}
+    signals = np.array(
+        [
+            place + 1 if column.is_feature or place in crossed else LEFT_OUT
+            for place, column in enumerate(planned.columns)
+        ]
+    )
+    seeds = np.array([column.seed for column in planned.columns[:-1]], np.uint64)
+    order = np.argsort(seeds)
+    return Namespaces(seeds[order], signals[[*order, -1]])
 
 
 class SparseText:

@@ -8,7 +8,7 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.cells.cell_kernels import parse_label
-from trenches.features.rows import INTERCEPT_SIGNAL, Features
+from trenches.features.rows import Features
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import (
     count_ones,
@@ -23,6 +23,7 @@ from trenches.keys import feature_keys as key_of
 from trenches.keys.hashing import hash_text, hash_two_words
 from trenches.keys.numbers import parse_number
 from trenches.readers.formats.sparse import BAR, BODY, COLON, HEAD, word_end
+from trenches.schema.schema import INTERCEPT_SIGNAL
 
 # A format's number is how many colons each of its features has.
 VW, LIBSVM, LIBFFM = range(3)

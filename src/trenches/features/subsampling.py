@@ -9,10 +9,10 @@ from trenches import draws, limits
 from trenches.errors import DataError
 from trenches.features.encoder import Encoder
 from trenches.keys.feature_keys import MISSING
-from trenches.readers.block import FATE, Block
+from trenches.readers.block import SAMPLING, Block
 from trenches.settings import Settings
 
-Bound = tuple[Encoder, Block]
+ResolvedBlock = tuple[Encoder, Block]
 
 
 class Subsampler:
@@ -22,9 +22,11 @@ class Subsampler:
         self._share, self._salt = settings.subsample, draws.salt_of(settings.seed, "subsample")
         self._rows = rows_before
 
-    def decide(self, bound: Iterator[Bound], going_on: tuple[int, float] | None) -> Iterator[Bound]:
+    def decide(
+        self, bound: Iterator[ResolvedBlock], going_on: tuple[int, float] | None
+    ) -> Iterator[ResolvedBlock]:
         """One input's blocks. `going_on` is the fate of a query that an earlier run stopped in."""
-        waiting: list[Bound] = []  # The last query so far, which a click may yet save.
+        waiting: list[ResolvedBlock] = []  # The last query so far, which a click may yet save.
         query, factor = going_on or (MISSING, 0.0)
         is_settled = going_on is not None
         for encoder, block in bound:
@@ -39,9 +41,12 @@ class Subsampler:
             saved = np.bincount(runs, clicked) > 0
             saved[0] &= not is_settled
             factors[saved] = 1
-            fates = np.empty(len(block), FATE)
-            fates["query"], fates["factor"], fates["is_bad"] = queries, factors[runs], bad
-            block, self._rows = dataclasses.replace(block, fates=fates), self._rows + len(block)
+            sampling = np.empty(len(block), SAMPLING)
+            sampling["query"], sampling["factor"], sampling["is_bad"] = queries, factors[runs], bad
+            block, self._rows = (
+                dataclasses.replace(block, sampling=sampling),
+                self._rows + len(block),
+            )
 
             is_settled = (is_settled and not len(firsts)) or saved[-1] or queries[-1] == MISSING
             if len(firsts) or is_settled:
@@ -57,14 +62,14 @@ class Subsampler:
         yield from waiting
 
 
-def _with_factor(waiting: list[Bound], factor: float) -> Iterator[Bound]:
+def _with_factor(waiting: list[ResolvedBlock], factor: float) -> Iterator[ResolvedBlock]:
     for encoder, block in waiting:
-        assert block.fates is not None
-        block.fates["factor"] = factor
+        assert block.sampling is not None
+        block.sampling["factor"] = factor
         yield encoder, block
 
 
-def _check_length(waiting: list[Bound]) -> None:
+def _check_length(waiting: list[ResolvedBlock]) -> None:
     if sum(len(block) for _, block in waiting) > limits.ROWS_IN_QUERY:
         raise DataError(
             f"{waiting[0][1].where(0)}: a query goes on for more than the limit of "

@@ -36,23 +36,23 @@ class Findings:
     """What to add to each row's log-odds."""
 
 
-class Bound(NamedTuple):
+class InputColumn(NamedTuple):
     column: Column
     signal: int
     place: int
     """In the input."""
 
 
-def bind_columns(planned: Schema, header: Header) -> list[Bound]:
+def bind_columns(planned: Schema, header: Header) -> list[InputColumn]:
     return [
-        Bound(column, signal, header.index(column.name))
+        InputColumn(column, signal, header.index(column.name))
         for signal, column in enumerate(planned.columns, 1)
         if column.holds is not None and column.name in header
     ]
 
 
 class TabularHasher:
-    def __init__(self, columns: list[Bound], settings: Settings) -> None:
+    def __init__(self, columns: list[InputColumn], settings: Settings) -> None:
         self._columns, self._per_octave = columns, settings.buckets_per_octave
         self._singles = singles = [each for each in columns if each.column.kind != schema.WORDS]
         self._is_category = np.array([s.column.kind == schema.CATEGORICAL for s in singles], bool)
@@ -104,7 +104,7 @@ class TabularHasher:
         return features.trimmed()
 
     def _hash_column(
-        self, bound: Bound, block: Block, out: np.ndarray, faults: Faults, findings: Findings
+        self, bound: InputColumn, block: Block, out: np.ndarray, faults: Faults, findings: Findings
     ) -> np.ndarray | None:
         """Fill `out` with keys. Returns the values, if the column is numeric."""
         column, _, index = bound
@@ -126,7 +126,11 @@ def _numbered(chosen: np.ndarray) -> np.ndarray:
 
 
 def _record(
-    bound: Bound, fractions: int, inexact: np.ndarray | None, faults: Faults, findings: Findings
+    bound: InputColumn,
+    fractions: int,
+    inexact: np.ndarray | None,
+    faults: Faults,
+    findings: Findings,
 ) -> None:
     if fractions and bound.column.holds == schema.INTEGERS:
         findings.fractions[bound.column.name] = fractions

@@ -13,14 +13,14 @@ from trenches.calibration.layer import Layer
 from trenches.calibration.recent import Recent
 from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.slices import Slices
-from trenches.jobs.context import Job
+from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predictor
-from trenches.jobs.scoring import feed_for, scored
+from trenches.jobs.scoring import scored, stream_for
+from trenches.keys.column_names import normal_name
 from trenches.metrics.losses import ratio
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
 from trenches.output.terminal import aligned, counted, figure
-from trenches.readers.block import folded
 from trenches.schema.schema import Column
 from trenches.state.state import State
 
@@ -69,7 +69,7 @@ class Calibrated:
         )
 
 
-def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
+def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
     state = job.state
     state.variant(None)  # Refuses one that serves none.
     job.check_can_calibrate_by(by)
@@ -77,23 +77,23 @@ def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
     job.settings = dataclasses.replace(job.settings, slice=(by,) if by else ())
     job.note_thinning()
     predictor = Predictor(state, range(len(job.settings.of_variants)), calibrated=False)
-    feed, salt = (
-        feed_for(job, predictor, labelled=True),
+    stream, salt = (
+        stream_for(job, predictor, labelled=True),
         draws.salt_of(job.settings.seed, "held out"),
     )
     fitting, held_out = Aggregates(len(predictor.variants)), Aggregates(len(predictor.variants))
     with contextlib.closing(job.progress()) as progress:
-        for batch, predicted, share in scored(job, feed, predictor):
+        for batch, predicted, share in scored(job, stream, predictor):
             outcomes = Outcomes.of(batch, False, job.settings.negative_rate)
             is_held = (
-                draws.for_rows(salt, np.arange(feed.counts.rows - batch.rows, feed.counts.rows))
+                draws.for_rows(salt, np.arange(stream.counts.rows - batch.rows, stream.counts.rows))
                 < _HELD_OUT
             )
             for aggregates, chosen in (fitting, ~is_held), (held_out, is_held):
                 labels, weights, slices, _ = outcomes.select(chosen)
                 aggregates.add(predicted.uncalibrated[:, chosen], labels, weights, _by(by, slices))
             progress.advance(batch.rows, share)
-    feed.counts.report(job.notices)
+    stream.counts.report(job.notices)
     if (layer := _fit(method, fitting + held_out, job.notices)) is None:
         raise DataError("Calibration needs both clicked and unclicked rows.")
     if (clicks := (fitting + held_out).overall(0).clicks.sum()) < _ENOUGH_CLICKS:
@@ -105,7 +105,7 @@ def calibrate(job: Job, method: str, by: str | None) -> Calibrated:
     found.sort(key=lambda each: -each.points.weights.sum())
     of_slices = {each.name: ClickRatios.of([each]) for each in found if by}
     return Calibrated(
-        feed.counts.rows, feed.counts.skipped, method, by, ClickRatios.of(found), of_slices
+        stream.counts.rows, stream.counts.skipped, method, by, ClickRatios.of(found), of_slices
     )
 
 
@@ -113,7 +113,7 @@ def settled_column(state: State) -> Column | None:
     """The one that training has calibrated by so far, if it still does."""
     column = state.recent.column if state.recent else None
     by = state.settings.calibrate_by
-    return column if column and by and folded(column.name) == folded(by) else None
+    return column if column and by and normal_name(column.name) == normal_name(by) else None
 
 
 def follow(state: State, predicted: np.ndarray, outcomes: Outcomes, notices: Notices) -> None:
@@ -165,7 +165,7 @@ def _by(name: str | None, slices: Mapping[str, Slices]) -> Slices | None:
     if name is None:
         return None
     for each in slices.values():
-        if each.column and folded(each.column.name) == folded(name):
+        if each.column and normal_name(each.column.name) == normal_name(name):
             return each
     raise SettingsError(
         f"Calibration is by one column, other than the time: not by {quoted(name)}."

@@ -5,7 +5,7 @@ import numpy as np
 from trenches.errors import DataError
 from trenches.features.batch import Batch
 from trenches.features.encoder import Encoder
-from trenches.jobs.context import Job
+from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predictor
 from trenches.notices import Notices
 from trenches.readers.block import Header
@@ -13,13 +13,13 @@ from trenches.settings import Settings
 from trenches.state.state import State
 
 
-class Rival:
+class ComparedModel:
     def __init__(self, name: str, state: State, run: Settings, calibrated: bool = True) -> None:
         """It takes the settings of the `run` that are no part of a model."""
         self._predictor = predictor = Predictor(state, [state.variant(None)], calibrated)
         self.name, self.nonzero, self.fault = name, state.engine.nonzero(0), ""
-        job = Job(state, (), state.settings.changed(run.options()), Notices())
-        self._binder = job.binder(False, predictor.column, unused=state.unused([0]))
+        job = JobContext(state, (), state.settings.changed(run.options()), Notices())
+        self._resolver = job.resolver(False, predictor.column, unused=state.unused([0]))
         self._bound: tuple[Header, Encoder] | None = None
 
     def predict(self, batch: Batch) -> np.ndarray:
@@ -27,7 +27,7 @@ class Rival:
         block, predicted = batch.block, []
         try:
             if self._bound is None or self._bound[0] is not block.header:
-                self._bound = block.header, next(self._binder.bind(iter([block])))[0]
+                self._bound = block.header, next(self._resolver.bind(iter([block])))[0]
             for own in self._bound[1].encode(block):
                 self.fault = self.fault or own.fault
                 predicted.append(own.for_every_row(self._predictor.of_batch(own).probabilities[0]))

@@ -7,17 +7,17 @@ from typing import Any
 
 from trenches.calibration.check import Checked, curves
 from trenches.errors import SettingsError, quoted
-from trenches.features.resolver import Binder
+from trenches.features.resolver import SchemaResolver
 from trenches.features.slices import NO_VALUE
 from trenches.features.slicings import Slicings
 from trenches.jobs.stream import RowCounts
 from trenches.jobs.summary import Summary, VariantSummary, how_taken
+from trenches.keys.column_names import normal_name
 from trenches.metrics.losses import Losses, ratio
 from trenches.metrics.scoreboard import Scoreboard, Scores
 from trenches.metrics.verdict import standings
 from trenches.notices import Notices
 from trenches.output.progress import Progress
-from trenches.readers.block import folded
 from trenches.readers.sources.inputs import File, Source
 from trenches.schema.roles import label_names
 from trenches.schema.schema import Column, Schema
@@ -26,7 +26,7 @@ from trenches.state.state import State
 
 
 @dataclasses.dataclass
-class Job:
+class JobContext:
     state: State
     sources: Sequence[Source]
     settings: Settings
@@ -40,21 +40,23 @@ class Job:
     def progress(self) -> Progress:
         return Progress(self.settings.window, self.settings.progress_every, self.shows_progress)
 
-    def binder(self, labelled: bool, by: Column | None = None, **options: Any) -> Binder:
+    def resolver(self, labelled: bool, by: Column | None = None, **options: Any) -> SchemaResolver:
         """`by` is a further column to slice by, whose kind is settled."""
         settings, patterns = self.settings, list(self.settings.slice) if labelled else []
         if options.get("learns") and settings.calibrate_by and not by:
             self.check_can_calibrate_by(settings.calibrate_by)
             patterns.append(settings.calibrate_by)
         slicings = Slicings(settings, patterns, [by] if by else [])
-        return Binder(
+        return SchemaResolver(
             self.state.schema, settings, self.notices, labelled, slicings=slicings, **options
         )
 
     def check_can_calibrate_by(self, name: str | None) -> None:
         schema = self.state.schema
-        labels = [folded(schema.label)] if schema and schema.label else label_names(self.settings)
-        if name and folded(name) in labels:
+        labels = (
+            [normal_name(schema.label)] if schema and schema.label else label_names(self.settings)
+        )
+        if name and normal_name(name) in labels:
             raise SettingsError(f"{quoted(name)} is the label, which is not known when predicting.")
 
     def warn_of_learned(self, advice: str) -> None:

@@ -19,7 +19,7 @@ _NEARLY_ALL = 0.95
 _SHORTEST_RUN, _NO_CHANCE = 30, 1e-9
 
 
-class Watch:
+class DataChecks:
     """Looks at every batch of a job for odd values, heavy rows, and times or labels out of order."""
 
     def __init__(self, notices: Notices, latest_time: float | None = None) -> None:
@@ -92,12 +92,12 @@ class Watch:
 
 def _given_weights(batch: Batch, targets: Targets) -> np.ndarray:
     """As they were before subsampling."""
-    if batch.block.fates is None:
+    if batch.block.sampling is None:
         return targets.weights
-    return targets.weights / np.maximum(1, batch.block.fates["factor"][batch.kept])
+    return targets.weights / np.maximum(1, batch.block.sampling["factor"][batch.kept])
 
 
-class UnseenWatch:
+class UnseenValueCheck:
     """Looks at the first rows that are predicted for columns that the model does not recognise."""
 
     def __init__(self, state: State, variant: int) -> None:

@@ -11,10 +11,10 @@ from trenches.errors import DataError, quoted
 from trenches.features.batch import Batch
 from trenches.features.dicts import DictHasher
 from trenches.features.rows import Features
-from trenches.jobs.context import Job
+from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predicted, Predictor
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
-from trenches.readers.block import folded
 from trenches.readers.sources.dicts import Dicts, Row
 from trenches.schema.schema import Column
 from trenches.state.state import State
@@ -55,10 +55,12 @@ class DictRows:
         return self._slicer.column_keys(rows)
 
     def batches(self, rows: Sequence[Row], by: Column | None, **options: bool) -> Iterator[Batch]:
-        """`by` is a column to slice by, and the `options` are those of `Job.binder`."""
+        """`by` is a column to slice by, and the `options` are those of `JobContext.resolver`."""
         settings = self._state.settings.changed({"skip_bad_rows": False})
-        binder = Job(self._state, (), settings, self._notices).binder(False, by, **options)
-        for encoder, block in binder.bind(Dicts(rows).blocks(binder.request)):
+        resolver = JobContext(self._state, (), settings, self._notices).resolver(
+            False, by, **options
+        )
+        for encoder, block in resolver.bind(Dicts(rows).blocks(resolver.request)):
             yield from encoder.encode(block)
         for row in rows if self._hasher else ():
             self._hasher.accept(row)  # type: ignore[union-attr]
@@ -68,7 +70,8 @@ def weight_of(row: Row, column: str | None, given: Any = None) -> float:
     """The `given` one, else that in the row's `column`, else 1."""
     if given is None and column:
         given = next(
-            (value for key, value in row.items() if folded(str(key)) == folded(column)), None
+            (value for key, value in row.items() if normal_name(str(key)) == normal_name(column)),
+            None,
         )
     try:
         weight = 1.0 if given is None else float(given)

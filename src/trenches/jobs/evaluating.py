@@ -7,61 +7,65 @@ import numpy as np
 
 from trenches.calibration.aggregates import Aggregates
 from trenches.calibration.check import checked
-from trenches.jobs.compared_model import Rival
-from trenches.jobs.context import Job
+from trenches.jobs.compared_model import ComparedModel
+from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predictor
-from trenches.jobs.scoring import feed_for, scored
-from trenches.jobs.stream import Feed
+from trenches.jobs.scoring import scored, stream_for
+from trenches.jobs.stream import BatchStream
 from trenches.jobs.summary import Summary
 from trenches.metrics.scoreboard import Outcomes, Scoreboard
 
 
-def evaluate(job: Job, variant: str | None = None, calibrated: bool = True) -> Summary:
+def evaluate(job: JobContext, variant: str | None = None, calibrated: bool = True) -> Summary:
     """Of all the variants, unless one is named."""
     nonzero = job.state.nonzero()
     variants = range(len(nonzero)) if variant is None else [job.state.any_variant(variant)]
     nonzero = {name: count for n, (name, count) in enumerate(nonzero.items()) if n in variants}
     predictor = Predictor(job.state, variants, calibrated)
-    feed, board, plain = _measure(job, predictor, ())
+    stream, board, plain = _measure(job, predictor, ())
     checks = [checked(predictor.layer, v, plain, place) for place, v in enumerate(variants)]
     best = job.state.best_name if variant is None else next(iter(nonzero))
-    return job.summary(feed.counts, board, nonzero, best, checks)
+    return job.summary(stream.counts, board, nonzero, best, checks)
 
 
 def compare(
-    job: Job, name: str, variant: str | None, rivals: Sequence[Rival], calibrated: bool = True
+    job: JobContext,
+    name: str,
+    variant: str | None,
+    compared: Sequence[ComparedModel],
+    calibrated: bool = True,
 ) -> Summary:
-    """The job's model, called `name`, after the rivals. The first of those is the control."""
+    """The job's model, called `name`, after the compared. The first of those is the control."""
     number = job.state.variant(variant)
-    feed, board, _ = _measure(job, Predictor(job.state, [number], calibrated), rivals)
+    stream, board, _ = _measure(job, Predictor(job.state, [number], calibrated), compared)
     nonzero: dict[str, int] = {}
     named = [
-        *((each.name, each.nonzero) for each in rivals),
+        *((each.name, each.nonzero) for each in compared),
         (name, job.state.engine.nonzero(number)),
     ]
     for place, (called, count) in enumerate(named, 1):
         nonzero[f"{called} ({place})" if called in nonzero else called] = count
     best = list(nonzero)[int(np.argmin([each.log_loss for each in board.losses]))]
-    return job.summary(feed.counts, board, nonzero, best)
+    return job.summary(stream.counts, board, nonzero, best)
 
 
 def _measure(
-    job: Job, predictor: Predictor, rivals: Sequence[Rival]
-) -> tuple[Feed, Scoreboard, Aggregates]:
+    job: JobContext, predictor: Predictor, compared: Sequence[ComparedModel]
+) -> tuple[BatchStream, Scoreboard, Aggregates]:
     """The aggregates are of the predictions before calibration, if there is one."""
-    feed, plain = feed_for(job, predictor, labelled=True), Aggregates(len(predictor.variants))
-    board, rate = Scoreboard(len(rivals) + len(predictor.variants)), job.settings.negative_rate
+    stream, plain = stream_for(job, predictor, labelled=True), Aggregates(len(predictor.variants))
+    board, rate = Scoreboard(len(compared) + len(predictor.variants)), job.settings.negative_rate
     job.note_thinning()
     job.warn_of_learned("Evaluate on held-out rows.")
     with contextlib.closing(job.progress()) as progress:
-        for batch, (predicted, uncalibrated, _), share in scored(job, feed, predictor):
+        for batch, (predicted, uncalibrated, _), share in scored(job, stream, predictor):
             outcomes = Outcomes.of(batch, len(board.losses) > 1, rate)
-            if rivals:
-                predicted = np.array([*(each.predict(batch) for each in rivals), *predicted])
+            if compared:
+                predicted = np.array([*(each.predict(batch) for each in compared), *predicted])
                 common = np.flatnonzero(~np.isnan(predicted).any(axis=0))
                 if len(common) < batch.rows:
-                    feed.counts.add(
-                        0, len(common) - batch.rows, 0, max(each.fault for each in rivals)
+                    stream.counts.add(
+                        0, len(common) - batch.rows, 0, max(each.fault for each in compared)
                     )
                     predicted, outcomes = predicted[:, common], outcomes.select(common)
             elif predictor.layer:
@@ -69,4 +73,4 @@ def _measure(
                 plain.add(uncalibrated, outcomes.labels, outcomes.weights, slices)
             losses = board.add(predicted, outcomes, job.settings.thread_count)
             progress.advance(len(outcomes.labels), share, losses[0], outcomes.weights)
-    return feed, board, plain
+    return stream, board, plain

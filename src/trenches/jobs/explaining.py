@@ -10,13 +10,13 @@ from trenches.cells.arrays import as_valid_text
 from trenches.engine.families.linear import loop
 from trenches.features.batch import Batch
 from trenches.jobs import scoring
-from trenches.jobs.context import Job
+from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.metrics.losses import logit
 from trenches.state.state import THINNING
 
 
-def explain(job: Job, predictor: Predictor) -> Iterator[pa.RecordBatch]:
+def explain(job: JobContext, predictor: Predictor) -> Iterator[pa.RecordBatch]:
     """Rows are numbered from 1, over all inputs. Within one, the largest share comes first."""
     before = 0
     for batch, predicted in scoring.predict(job, predictor):

@@ -4,47 +4,51 @@ import contextlib
 from collections.abc import Collection, Iterator
 
 from trenches.features.batch import Batch
-from trenches.jobs.context import Job
-from trenches.jobs.data_checks import UnseenWatch, Watch
+from trenches.jobs.context import JobContext
+from trenches.jobs.data_checks import DataChecks, UnseenValueCheck
 from trenches.jobs.predictor import Predicted, Predictor
-from trenches.jobs.stream import Feed
+from trenches.jobs.stream import BatchStream
 
 # Condensing a table costs about as much as several look-ups for each of its features.
 _LOOK_UPS_FOR_FEATURE = 4
 
 
 def predict(
-    job: Job, predictor: Predictor, keep: Collection[str] = ()
+    job: JobContext, predictor: Predictor, keep: Collection[str] = ()
 ) -> Iterator[tuple[Batch, Predicted]]:
-    feed = feed_for(job, predictor, labelled=False, also=keep)
+    stream = stream_for(job, predictor, labelled=False, also=keep)
     with contextlib.closing(job.progress()) as progress:
-        for batch, predicted, share in scored(job, feed, predictor):
+        for batch, predicted, share in scored(job, stream, predictor):
             yield batch, predicted
             progress.advance(batch.rows, share)
-    feed.counts.report(job.notices)
+    stream.counts.report(job.notices)
 
 
-def feed_for(job: Job, predictor: Predictor, labelled: bool, also: Collection[str] = ()) -> Feed:
+def stream_for(
+    job: JobContext, predictor: Predictor, labelled: bool, also: Collection[str] = ()
+) -> BatchStream:
     unused = job.state.unused(predictor.variants)
-    return Feed(job.sources, job.binder(labelled, predictor.column, also=also, unused=unused))
+    return BatchStream(
+        job.sources, job.resolver(labelled, predictor.column, also=also, unused=unused)
+    )
 
 
 def scored(
-    job: Job, feed: Feed, predictor: Predictor
+    job: JobContext, stream: BatchStream, predictor: Predictor
 ) -> Iterator[tuple[Batch, Predicted, float | None]]:
     """With the share of the input that has been read."""
-    watch, unseen = Watch(job.notices), UnseenWatch(job.state, predictor.variants[0])
+    checks, unseen = DataChecks(job.notices), UnseenValueCheck(job.state, predictor.variants[0])
     look_ups = 0
-    with feed.batches() as stream:
-        for _, batch, share in stream:
+    with stream.batches() as items:
+        for _, batch, share in items:
             if batch is not None:
                 predicted = predictor.of_batch(batch)
-                feed.counts.add_batch(batch)
-                watch.see(batch, learning=False)
+                stream.counts.add_batch(batch)
+                checks.see(batch, learning=False)
                 unseen.see(predicted.scored[0].features, predicted.scored[0].slots)
                 yield batch, predicted, share
                 look_ups += len(batch.features.keys)
                 if unseen.has_enough and look_ups > _LOOK_UPS_FOR_FEATURE * job.state.engine.size:
                     predictor.prepare_for_many()
-    watch.report()
+    checks.report()
     unseen.report(job.notices)

@@ -12,7 +12,7 @@ from trenches.features.dicts import DictHasher
 from trenches.features.encoder import Encoder
 from trenches.features.rows import Targets
 from trenches.jobs import calibrating
-from trenches.jobs.data_checks import Watch
+from trenches.jobs.data_checks import DataChecks
 from trenches.jobs.dict_rows import DictRows, weight_of
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.jobs.training import learn_and_follow, tally_losses
@@ -99,9 +99,9 @@ class SingleRows:
         (batch,) = self._rows.batches([row], calibrating.settled_column(self._state), learns=True)
         batch.targets = targets
         learn_and_follow(self._state, batch, self.notices)
-        watch = Watch(self.notices)
-        watch.see(batch, learning=True)
-        watch.report()
+        checks = DataChecks(self.notices)
+        checks.see(batch, learning=True)
+        checks.report()
         if (hasher := self._rows.hasher) and max(
             batch.largest.values(), default=0
         ) >= hasher.largest:

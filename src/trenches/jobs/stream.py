@@ -8,8 +8,8 @@ from typing import NamedTuple
 from trenches.errors import DataError
 from trenches.features.batch import Batch
 from trenches.features.encoder import Encoder
-from trenches.features.resolver import Binder
-from trenches.features.subsampling import Bound
+from trenches.features.resolver import SchemaResolver
+from trenches.features.subsampling import ResolvedBlock
 from trenches.notices import Notices
 from trenches.readers.block import Block
 from trenches.readers.read_ahead import run_ahead
@@ -17,11 +17,11 @@ from trenches.readers.sources.inputs import Source
 
 _SMALL_FRAME = 2048
 
-Thin = Callable[[Source, Iterator[Bound]], Iterator[Bound]]
+Thin = Callable[[Source, Iterator[ResolvedBlock]], Iterator[ResolvedBlock]]
 """Marks the rows of a source that are to be dropped."""
 
 
-class Fed(NamedTuple):
+class StreamItem(NamedTuple):
     source: Source
     batch: Batch | None
     """None once, when the source has been read to its end."""
@@ -53,14 +53,17 @@ class RowCounts:
             notices.warn(f"Bad rows skipped: {self.skipped:,}. The first: {self.first_fault}")
 
 
-class Feed:
+class BatchStream:
     def __init__(
-        self, sources: Sequence[Source], binder: Binder, chore: Callable[[], None] = lambda: None
+        self,
+        sources: Sequence[Source],
+        resolver: SchemaResolver,
+        chore: Callable[[], None] = lambda: None,
     ) -> None:
         """The reading threads do the `chore` before each block, to take it off the consumer."""
         self._chore = chore
-        self._sources, self._binder = sources, binder
-        self._request = binder.request
+        self._sources, self._resolver = sources, resolver
+        self._request = resolver.request
         self.counts = RowCounts()
         self._empty: set[Source] = set()
         self._is_small = all(s.is_in_memory and s.size <= _SMALL_FRAME for s in sources)
@@ -74,15 +77,15 @@ class Feed:
         cut_every: int | None = None,
         rows: int = 0,
         thin: Thin = lambda _, bound: bound,
-    ) -> Iterator[Iterator[Fed]]:
+    ) -> Iterator[Iterator[StreamItem]]:
         """`skips` are rows to pass over. No batch runs across a multiple of `cut_every` rows,
         counted on from `rows`.
         """
         threads = 1 if self._is_small else self._request.settings.thread_count
         tasks = self._tasks(skips or {}, cut_every, rows, thin)
         try:
-            with contextlib.closing(run_ahead(tasks, threads, self._request.stop)) as fed:
-                yield fed
+            with contextlib.closing(run_ahead(tasks, threads, self._request.stop)) as item:
+                yield item
         finally:
             # Not at the start, where it would lose a signal that has just come.
             self._request.stop.clear()
@@ -92,14 +95,14 @@ class Feed:
         tables = [source for source in self._sources if source.is_in_memory]
         if not self._request.settings.skip_bad_rows:
             for source in tables:
-                for encoder, block in self._binder.bind(self._blocks(source)):
+                for encoder, block in self._resolver.bind(self._blocks(source)):
                     encoder.check(block)
 
     def _check_headers(self) -> None:
         """So that a fault in the last file's header does not wait for all the others."""
         for source in self._sources:
             if not source.is_stream and (first := next(self._blocks(source), None)) is not None:
-                self._binder.check(first.header)
+                self._resolver.check(first.header)
 
     def _blocks(self, source: Source) -> Iterator[Block]:
         is_empty = True
@@ -115,12 +118,12 @@ class Feed:
 
     def _tasks(
         self, skips: Mapping[Source, int], cut_every: int | None, rows: int, thin: Thin
-    ) -> Iterator[Iterator[Fed]]:
+    ) -> Iterator[Iterator[StreamItem]]:
         total, before = sum(source.size for source in self._sources), 0
         has_end = total and not any(source.is_stream for source in self._sources)
         for source in self._sources:
             blocks = after(self._blocks(source), skips.get(source, 0))
-            for encoder, block in thin(source, self._binder.bind(blocks, source.is_stream)):
+            for encoder, block in thin(source, self._resolver.bind(blocks, source.is_stream)):
                 read = block.share_read if has_end else None
                 share = read and (before + read * source.size) / total
                 while cut_every and (room := cut_every - rows % cut_every) < len(block):
@@ -129,14 +132,14 @@ class Feed:
                 yield self._encoded(source, encoder, block, share)
                 rows += len(block)
             before += source.size
-            yield iter([Fed(source, None, None)])
+            yield iter([StreamItem(source, None, None)])
 
     def _encoded(
         self, source: Source, encoder: Encoder, block: Block, share: float | None
-    ) -> Iterator[Fed]:
+    ) -> Iterator[StreamItem]:
         self._chore()
         for batch in encoder.encode(block):
-            yield Fed(source, batch, share)
+            yield StreamItem(source, batch, share)
 
 
 def after(blocks: Iterator[Block], rows: int) -> Iterator[Block]:

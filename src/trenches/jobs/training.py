@@ -10,10 +10,10 @@ from trenches.errors import SettingsError
 from trenches.features.batch import Batch
 from trenches.features.subsampling import Subsampler
 from trenches.jobs import calibrating
-from trenches.jobs.context import Job
-from trenches.jobs.data_checks import Watch, weighted_shares
+from trenches.jobs.context import JobContext
+from trenches.jobs.data_checks import DataChecks, weighted_shares
 from trenches.jobs.resume.resumption import Resumption
-from trenches.jobs.stream import Fed, Feed, Thin
+from trenches.jobs.stream import BatchStream, StreamItem, Thin
 from trenches.jobs.summary import Summary
 from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Outcomes, Scoreboard
@@ -26,7 +26,7 @@ from trenches.state.state import State
 def learn_batch(state: State, batch: Batch, threads: int = 1) -> np.ndarray:
     """Returns the probabilities that each variant gave each row before learning it."""
     assert batch.targets is not None
-    labels, weights, fates = batch.targets.labels, batch.targets.weights, batch.block.fates
+    labels, weights, sampling = batch.targets.labels, batch.targets.weights, batch.block.sampling
     with state.lock:
         learned = state.engine.learn(
             batch.features, batch.schema, labels, weights, batch.bases, threads
@@ -34,7 +34,7 @@ def learn_batch(state: State, batch: Batch, threads: int = 1) -> np.ndarray:
         state.schema = batch.schema
         state.history.rows += batch.rows
         state.history.rows_read += len(batch.block)
-        state.history.last_query = None if fates is None else fates[-1].item()[:2]
+        state.history.last_query = None if sampling is None else sampling[-1].item()[:2]
         if state.settings.names:
             state.names.add(batch, learned.woken)
     return state.probabilities(learned.log_odds)
@@ -58,7 +58,7 @@ def tally_losses(state: State, losses: np.ndarray, weights: np.ndarray) -> None:
 class Training:
     def __init__(
         self,
-        job: Job,
+        job: JobContext,
         relearn: bool = False,
         checkpoint: Path | None = None,
         on_predictions: Callable[[np.ndarray], None] | None = None,
@@ -77,10 +77,10 @@ class Training:
             )
         self._job, self._checkpoint, self._on_predictions = job, checkpoint, on_predictions
         self._resumption = Resumption(state.history, job.sources, relearn, job.notices)
-        self._binder = job.binder(True, calibrating.settled_column(state), learns=True)
-        self._feed = Feed(self._resumption.sources, self._binder, state.names.catch_up)
+        self._resolver = job.resolver(True, calibrating.settled_column(state), learns=True)
+        self._stream = BatchStream(self._resumption.sources, self._resolver, state.names.catch_up)
         self._board = Scoreboard(len(settings.of_variants))
-        self._watch = Watch(job.notices, state.history.latest_time)
+        self._checks = DataChecks(job.notices, state.history.latest_time)
         self._progress = job.progress()
         self._last: Batch | None = None
         self._unsaved_rows = self.passes_done = 0
@@ -89,10 +89,10 @@ class Training:
     def interrupt(self) -> None:
         """Stop after the batch in hand. Safe to call from a signal handler."""
         self._interrupted = True
-        self._binder.request.stop.set()
+        self._resolver.request.stop.set()
 
     def run(self) -> Summary:
-        self._feed.check_tables()
+        self._stream.check_tables()
         with contextlib.closing(self._progress):
             for number in range(self._job.settings.passes):
                 if not self._interrupted:
@@ -100,7 +100,7 @@ class Training:
                     self.passes_done += not self._interrupted
         self._job.state.names.catch_up()
         self._update_history()
-        self._watch.report()
+        self._checks.report()
         state, facts = self._job.state, {"is_progressive": True, "interrupted": self._interrupted}
         if state.layer and state.settings.calibrate:
             self._job.notices.note(
@@ -109,20 +109,20 @@ class Training:
             )
         checks = calibrating.recent_checks(state)
         return self._job.summary(
-            self._feed.counts, self._board, state.nonzero(), state.best_name, checks, **facts
+            self._stream.counts, self._board, state.nonzero(), state.best_name, checks, **facts
         )
 
     def _pass(self, number: int) -> None:
         every = self._job.settings.checkpoint_every
         skips, thin = self._resumption.skips, self._thinning(number)
-        with self._feed.batches(skips, every, self._unsaved_rows, thin) as stream:
-            for fed in stream:
+        with self._stream.batches(skips, every, self._unsaved_rows, thin) as items:
+            for item in items:
                 if self._interrupted:
                     return
-                if fed.batch is not None:
-                    self._learn(fed, fed.batch, number)
+                if item.batch is not None:
+                    self._learn(item, item.batch, number)
                 elif number == 0:
-                    self._resumption.finish(fed.source)
+                    self._resumption.finish(item.source)
                 if every and self._checkpoint and self._unsaved_rows >= every:
                     self._update_history()
                     model_file.save(self._job.state, self._checkpoint)
@@ -138,7 +138,7 @@ class Training:
         )
         return lambda source, bound: subsampler.decide(bound, stopped_in.get(source))
 
-    def _learn(self, fed: Fed, batch: Batch, number: int) -> None:
+    def _learn(self, item: StreamItem, batch: Batch, number: int) -> None:
         settings = self._job.settings
         if batch.schema is not self._job.state.schema:
             self._job.check_schema(batch.schema)
@@ -148,26 +148,26 @@ class Training:
             predicted = learn_batch(self._job.state, batch, self._job.settings.thread_count)
             calibrating.follow(self._job.state, predicted, outcomes, self._job.notices)
             if number == 0:
-                self._resumption.advance(fed.source, len(batch.block))
+                self._resumption.advance(item.source, len(batch.block))
         self._unsaved_rows += len(batch.block)
         if self._last is None or 2 * batch.rows >= self._last.rows:
             self._last = batch
         if number == 0:
-            self._feed.counts.add_batch(batch)
-            self._watch.see(batch, learning=True)
+            self._stream.counts.add_batch(batch)
+            self._checks.see(batch, learning=True)
             losses = self._board.add(predicted, outcomes, self._job.settings.thread_count)
             tally_losses(self._job.state, losses, weights)
             if self._on_predictions:
                 self._on_predictions(batch.for_every_row(predicted))
         else:
             losses = log_losses(predicted[:1], labels)
-        share = fed.share and (number + fed.share) / self._job.settings.passes
+        share = item.share and (number + item.share) / self._job.settings.passes
         self._progress.advance(batch.rows, share, losses[0], weights)
 
     def _update_history(self) -> None:
         state = self._job.state
         with state.lock:
             calibrating.refit(state, self._job.notices)
-            state.history.latest_time = self._watch.latest_time
+            state.history.latest_time = self._checks.latest_time
             if self._last is not None:
                 state.history.weighted_shares |= weighted_shares(state, self._last)

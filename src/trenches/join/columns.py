@@ -14,7 +14,8 @@ from pyarrow import types
 
 from trenches.cells import arrays
 from trenches.errors import DataError, quoted
-from trenches.readers.block import Block, folded
+from trenches.keys.column_names import normal_name
+from trenches.readers.block import Block
 
 LABEL = "click"
 
@@ -40,7 +41,7 @@ class Columns:
             )
         seen: collections.Counter[str] = collections.Counter()
         for index, name in enumerate(header.names):
-            seen[key := folded(name)] += 1
+            seen[key := normal_name(name)] += 1
             column = self._columns.setdefault((key, seen[key]), _Column(name))
             array = arrays.plain(block.array(index))
             if array.null_count == len(array):

@@ -11,8 +11,9 @@ from trenches.cells import arrays, decimals, parsing, times
 from trenches.cells.faults import Faults
 from trenches.errors import DataError, quoted
 from trenches.join.rules import NEVER, TICKS_IN_SECOND
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
-from trenches.readers.block import Block, Header, folded, take
+from trenches.readers.block import Block, Header, take
 from trenches.readers.request import Request
 from trenches.readers.sources.inputs import Source
 from trenches.schema.roles import missing_column
@@ -41,7 +42,7 @@ class Log:
         self._settings, self._notices = settings, notices
         # The id stands in for the label: with it, a row of bare separators is a blank line.
         self._request = Request(
-            settings, notices, frozenset([folded(on)]), frozenset([folded(time)])
+            settings, notices, frozenset([normal_name(on)]), frozenset([normal_name(time)])
         )
         self._first_fault = ""
 

@@ -8,8 +8,8 @@ from numpy import uint64
 from trenches.jit import inline, outline
 from trenches.jit.machine import bits_of_float, trailing_zeros
 from trenches.jit.text import MINUS, ZERO
+from trenches.keys.column_names import normal_name
 from trenches.keys.hashing import GOLDEN, as_key, combine, hash_short, hash_text, mix
-from trenches.readers.block import folded
 
 VERSION = 1
 INTERCEPT = uint64(1 << 63)
@@ -21,7 +21,7 @@ _FRACTION_BITS = uint64(52)
 @functools.lru_cache(maxsize=2**16)
 def signal_seed(name: str, exact: bool = False) -> uint64:
     """`hash_text` of a column's name, in Python's integers."""
-    data = (name if exact else folded(name)).encode()
+    data = (name if exact else normal_name(name)).encode()
     with np.errstate(over="ignore"):
         state = GOLDEN + uint64(len(data)) * GOLDEN
         for start in range(0, max(1, len(data)), 8):

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from trenches.background import Errands
+from trenches.background import BackgroundWorker
 from trenches.engine.variants import spread_over
 from trenches.features.batch import Batch
 from trenches.features.slices import Slices
@@ -14,7 +14,7 @@ from trenches.keys.feature_keys import MISSING
 from trenches.metrics.figures import ALL, METRICS, OVERALL, Figures
 from trenches.metrics.losses import Losses, logit
 from trenches.metrics.slice_sums import SliceSums, terms_of
-from trenches.metrics.slicing import Rows, Slicing
+from trenches.metrics.slicing import SlicedRows, Slicing
 from trenches.metrics.timeline import Timeline
 
 _COST_IN_FEATURES = 16
@@ -61,7 +61,7 @@ class Scoreboard:
         self._timeline, self._overall = Timeline(variants), SliceSums(variants)
         self._slicings: dict[str, Slicing] = {}
         self._last_query, self._queries = MISSING, 0
-        self._errands = Errands()
+        self._background = BackgroundWorker()
 
     def add(self, predicted: np.ndarray, outcomes: Outcomes, threads: int = 1) -> np.ndarray:
         """Returns each variant's LogLoss on each row."""
@@ -77,7 +77,7 @@ class Scoreboard:
         self._timeline.add(losses, weights)
         if variants > 1 or outcomes.slices:
             is_aside = threads > 1 and len(labels) >= _ROWS_FOR_THREAD
-            self._errands.run(is_aside, self._add_slices, predicted, losses, outcomes)
+            self._background.run(is_aside, self._add_slices, predicted, losses, outcomes)
         return losses
 
     def _add_slices(self, predicted: np.ndarray, losses: np.ndarray, outcomes: Outcomes) -> None:
@@ -88,7 +88,7 @@ class Scoreboard:
             self._overall.add(np.zeros(len(labels), np.int64), terms, queries)
         if outcomes.slices:
             log_odds = np.ascontiguousarray(logit(predicted).T)
-            rows = Rows(terms, queries, weights, weights * (2 * labels - 1), log_odds)
+            rows = SlicedRows(terms, queries, weights, weights * (2 * labels - 1), log_odds)
             for name, slices in outcomes.slices.items():
                 if name not in self._slicings:
                     self._slicings[name] = Slicing(name, variants, is_hours=slices.column is None)
@@ -105,7 +105,7 @@ class Scoreboard:
         return numbers
 
     def finish(self) -> Scores:
-        self._errands.finish()
+        self._background.finish()
         return Scores(
             [self._whole(), *(each.finish() for each in self._slicings.values())],
             self._timeline.points(),

@@ -13,7 +13,7 @@ from trenches.metrics.slice_ranking import SliceRanking
 from trenches.metrics.slice_sums import CLICK_WEIGHT, ROWS, WEIGHT, SliceSums
 
 
-class Rows(NamedTuple):
+class SlicedRows(NamedTuple):
     """What all slicings need of a batch."""
 
     terms: np.ndarray
@@ -32,7 +32,7 @@ class Slicing:
         self._heaviest = Heaviest(2 * self._most)
         self._sums, self._ranking = SliceSums(variants), SliceRanking(variants, 2 * self._most + 1)
 
-    def add(self, slices: Slices, rows: Rows) -> None:
+    def add(self, slices: Slices, rows: SlicedRows) -> None:
         slots, lost = self._heaviest.assign(slices, rows.weights, self._sums.sums[:, WEIGHT])
         self._sums.reserve(len(self._heaviest.keys))
         self._fold(lost)

@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from trenches.errors import DataError, SettingsError, TrenchesWarning
 from trenches.jobs import calibrating, evaluating, explaining, exporting, scoring
-from trenches.jobs.compared_model import Rival
-from trenches.jobs.context import Job
+from trenches.jobs.compared_model import ComparedModel
+from trenches.jobs.context import JobContext
 from trenches.jobs.interrupts import on_signals
 from trenches.jobs.predictor import Predictor
 from trenches.jobs.resume.resumed_settings import resumed_settings
@@ -192,11 +192,11 @@ class Model:
                 'against is a dict of models by name, as in {"old": trenches.load(path)}.'
             )
         if against:
-            rivals = [
-                Rival(name, other._state, job.settings, not uncalibrated)
+            compared = [
+                ComparedModel(name, other._state, job.settings, not uncalibrated)
                 for name, other in against.items()
             ]
-            summary = evaluating.compare(job, "model", variant, rivals, not uncalibrated)
+            summary = evaluating.compare(job, "model", variant, compared, not uncalibrated)
         else:
             summary = evaluating.evaluate(job, variant, not uncalibrated)
         _warn(job.notices)
@@ -232,10 +232,12 @@ class Model:
         state = self._state
         return Predictor(state, [state.variant(variant)], not uncalibrated, uncertain)
 
-    def _job(self, data: Any, options: dict[str, Any], **of_data: Any) -> Job:
+    def _job(self, data: Any, options: dict[str, Any], **of_data: Any) -> JobContext:
         """`of_data` are stored settings that these rows may differ in; None leaves one as it is."""
         state, given = self._state, {name: v for name, v in of_data.items() if v is not None}
-        return Job(state, _sources(data, state), state.settings.for_call(options).changed(given))
+        return JobContext(
+            state, _sources(data, state), state.settings.for_call(options).changed(given)
+        )
 
 
 def load(path: FilePath, **settings: Any) -> Model:

@@ -1,7 +1,6 @@
 """What every reader gives: blocks of rows that know where they came from."""
 
 import dataclasses
-import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Self
 
@@ -12,14 +11,10 @@ from trenches import limits
 from trenches.errors import DataError, quoted
 from trenches.jit import kernel
 from trenches.jit.text import Grid, as_arrow, copy_bytes, trimmed
+from trenches.keys.column_names import normal_name
 
-FATE = np.dtype([("query", "u8"), ("factor", "f8"), ("is_bad", "?")])
+SAMPLING = np.dtype([("query", "u8"), ("factor", "f8"), ("is_bad", "?")])
 """A row's query, and what its weight is multiplied by: 0 if it is dropped."""
-
-
-def folded(name: str) -> str:
-    """Columns are found by name, ignoring case and surrounding spaces."""
-    return unicodedata.normalize("NFC", name).strip().lower()
 
 
 class Header:
@@ -36,13 +31,13 @@ class Header:
             raise DataError(f"{source}: more than the limit of {limits.COLUMNS:,} columns.")
         self._indices: dict[str, list[int]] = {}
         for index, name in enumerate(self.names):
-            self._indices.setdefault(folded(name), []).append(index)
+            self._indices.setdefault(normal_name(name), []).append(index)
 
     def __contains__(self, name: str) -> bool:
-        return folded(name) in self._indices
+        return normal_name(name) in self._indices
 
     def index(self, name: str) -> int:
-        first, *others = self._indices[folded(name)]
+        first, *others = self._indices[normal_name(name)]
         if others:
             raise DataError(
                 f"{self.source}: columns {first + 1} and {others[0] + 1} are both called "
@@ -66,7 +61,7 @@ class Block:
     delimiter: str | None = None
     share_read: float | None = None
     """How much of its file has been read, where that is known."""
-    fates: np.ndarray | None = None
+    sampling: np.ndarray | None = None
     """What subsampling has decided for each row."""
 
     def __len__(self) -> int:
@@ -98,9 +93,9 @@ class Block:
             for identity, array in {id(array): array for array in self.arrays.values()}.items()
         }
         arrays = {column: selected[id(array)] for column, array in self.arrays.items()}
-        fates = None if self.fates is None else self.fates[rows]
+        sampling = None if self.sampling is None else self.sampling[rows]
         return dataclasses.replace(
-            self, places=self.places[rows], grid=grid, arrays=arrays, fates=fates
+            self, places=self.places[rows], grid=grid, arrays=arrays, sampling=sampling
         )
 
     def with_arrays(self, arrays: Mapping[int, pa.Array]) -> Self:

@@ -18,9 +18,7 @@ _FEWEST_OF_A_CLASS = 10
 _TELLING = 0.98
 
 
-def warn_of_suspects(
-    columns: Iterable[Column], sample: Block, label: str, notices: Notices
-) -> None:
+def check_columns(columns: Iterable[Column], sample: Block, label: str, notices: Notices) -> None:
     clicked = parsing.labels(sample, sample.header.index(label), Faults(sample)) > 0
     for column in columns:
         if not column.is_feature or column.holds in (None, schema.LISTS):

@@ -4,10 +4,7 @@ import fnmatch
 import unicodedata
 from collections.abc import Collection
 
-import numpy as np
-
 from trenches.errors import SettingsError, listed, quoted, suggestion
-from trenches.features.sparse_kernels import LEFT_OUT, Namespaces
 from trenches.notices import Notices
 from trenches.readers.block import Header
 from trenches.schema import roles, schema
@@ -63,19 +60,6 @@ def check_named(
             notices.warn(text)
     if any(seen):
         notices.note(f"Namespaces in the first rows: {listed(shown, 40)}.")
-
-
-def signals_of(planned: Schema) -> Namespaces:
-    crossed = {place for cross in planned.crosses for place in cross}
-    signals = np.array(
-        [
-            place + 1 if column.is_feature or place in crossed else LEFT_OUT
-            for place, column in enumerate(planned.columns)
-        ]
-    )
-    seeds = np.array([column.seed for column in planned.columns[:-1]], np.uint64)
-    order = np.argsort(seeds)
-    return Namespaces(seeds[order], signals[[*order, -1]])
 
 
 def _exact(name: str) -> str:

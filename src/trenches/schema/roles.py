@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 
 from trenches import limits
 from trenches.errors import DataError, SettingsError, listed, quoted, suggestion
-from trenches.readers.block import Header, folded
+from trenches.keys.column_names import normal_name
+from trenches.readers.block import Header
 from trenches.schema.schema import KINDS, Column, Schema
 from trenches.settings import Settings
 
@@ -22,7 +23,7 @@ ROLES = ("label", "weight", "time", "query")
 
 def label_names(settings: Settings) -> frozenset[str]:
     if settings.label:
-        return frozenset([folded(settings.label)])
+        return frozenset([normal_name(settings.label)])
     return frozenset(_USUAL_LABELS if settings.header else ["c0"])
 
 
@@ -55,7 +56,7 @@ def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Sc
     """The schema, with no kinds yet but those that the settings give."""
     roles = _roles(header, settings, labelled)
     if header.is_open:
-        awaited = {folded(name): name for name in absent_names(header, settings)}
+        awaited = {normal_name(name): name for name in absent_names(header, settings)}
         header = Header([*header.names, *awaited.values()], header.source, is_open=True)
     others = [name for name in header.names if name and name not in roles.values()]
     ignored = {
@@ -72,7 +73,7 @@ def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Sc
             raise SettingsError(f"{quoted(name)} is the {role} column, so it is not a feature.")
 
     features = set(others) - ignored
-    names = sorted(features | crossed, key=folded)
+    names = sorted(features | crossed, key=normal_name)
     places = {name: place for place, name in enumerate(names)}
     for name in names:
         header.index(name)  # Refuses a name that two columns have.
@@ -101,7 +102,7 @@ def extended(known: Schema, header: Header, settings: Settings) -> Schema:
     """An open schema, with the header's new columns."""
     kept = {column.name: column for column in known.columns}
     old = dict.fromkeys([*(getattr(known, role) for role in ROLES), *known.ignored, *kept])
-    new = [name for name in header.names if folded(name) not in known.known_names]
+    new = [name for name in header.names if normal_name(name) not in known.known_names]
     planned = plan_schema(
         Header(filter(None, [*old, *new]), header.source, is_open=True),
         dataclasses.replace(settings, label=known.label or settings.label),
@@ -163,8 +164,10 @@ def label_in(header: Header, settings: Settings) -> str:
 
 def matching(pattern: str, header: Header, candidates: Sequence[str], setting: str) -> list[str]:
     if pattern in header:
-        return [name for name in header.names if folded(name) == folded(pattern)]
-    found = [name for name in candidates if fnmatch.fnmatchcase(folded(name), folded(pattern))]
+        return [name for name in header.names if normal_name(name) == normal_name(pattern)]
+    found = [
+        name for name in candidates if fnmatch.fnmatchcase(normal_name(name), normal_name(pattern))
+    ]
     if not found and not header.is_open:
         raise missing_column(header, pattern, f"which {setting} names")
     return found

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from trenches.keys import feature_keys
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 
 CATEGORICAL, BUCKET, NUMERIC, WORDS = KINDS = "categorical", "bucket", "numeric", "text"
 TEXT, INTEGERS, FRACTIONS, LISTS = "text", "integers", "fractions", "lists"
 NAMESPACE = "namespace"
+INTERCEPT_SIGNAL = 0
 INTERCEPT_NAME, DEFAULT_NAMESPACE = "(intercept)", "(default)"
 OTHER_NAMESPACES = "|"  # No real one can be called that.
 
@@ -71,7 +72,7 @@ class Schema:
     @functools.cached_property
     def known_names(self) -> frozenset[str]:
         roles = filter(None, [self.label, self.weight, self.time, self.query])
-        return frozenset(map(folded, [*roles, *self.ignored, *(c.name for c in self.columns)]))
+        return frozenset(map(normal_name, [*roles, *self.ignored, *(c.name for c in self.columns)]))
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -6,10 +6,9 @@ import itertools
 import numpy as np
 
 from trenches.errors import SettingsError, listed, quoted, suggestion
-from trenches.features.rows import INTERCEPT_SIGNAL
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 from trenches.schema import roles
-from trenches.schema.schema import Schema
+from trenches.schema.schema import INTERCEPT_SIGNAL, Schema
 from trenches.settings import Settings
 
 
@@ -43,7 +42,7 @@ def unused_columns(schema: Schema, variants: list[Settings]) -> set[str]:
 
 def places_of(pattern: str, schema: Schema) -> set[int]:
     """The columns that a name or a pattern stands for."""
-    spelled = str.strip if schema.sparse else folded
+    spelled = str.strip if schema.sparse else normal_name
     names, pattern = [spelled(column.title) for column in schema.columns], spelled(pattern)
     if pattern in names:
         return {names.index(pattern)}

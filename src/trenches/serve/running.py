@@ -19,9 +19,9 @@ from trenches.errors import SettingsError, TrenchesError
 from trenches.jobs.interrupts import on_signals
 from trenches.notices import Notices
 from trenches.serve import image
-from trenches.serve.http.app import Source, build_app
-from trenches.serve.online.learner import Learner
-from trenches.serve.online.stream import Stream
+from trenches.serve.http.app import ModelProvider, build_app
+from trenches.serve.online.learner import OnlineLearner
+from trenches.serve.online.stream import EventStream
 from trenches.serve.options import Options
 from trenches.serve.reloading import Reloader, repeating
 from trenches.serve.served import Served
@@ -41,7 +41,7 @@ def serve(options: Options, token: str | None, say: Say) -> bool:
         if options.processes > 1:
             return _supervise(options, listener, token, say)
         if options.state:
-            with Learner(options, say) as learner:
+            with OnlineLearner(options, say) as learner:
                 _run(options, learner, listener, token, say)
             return not learner.status().problems
         reloader = Reloader(options.model, lambda: _loaded(options, say), say)
@@ -82,11 +82,11 @@ def _announce(listener: socket.socket, say: Say) -> None:
 
 
 def _run(
-    options: Options, source: Source, listener: socket.socket, token: str | None, say: Say
+    options: Options, source: ModelProvider, listener: socket.socket, token: str | None, say: Say
 ) -> None:
-    stream = Stream(options.events, options.max_pending) if options.events else None
+    stream = EventStream(options.events, options.max_pending) if options.events else None
     config = uvicorn.Config(
-        build_app(source, token, source.log if isinstance(source, Learner) else stream),
+        build_app(source, token, source.log if isinstance(source, OnlineLearner) else stream),
         log_level="warning",
         access_log=False,
         lifespan="off",

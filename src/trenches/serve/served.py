@@ -11,8 +11,8 @@ from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.batch import Batch
 from trenches.jobs.dict_rows import DictRows, weight_of
 from trenches.jobs.predictor import Predicted, Predictor
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
-from trenches.readers.block import folded
 from trenches.readers.sources.dicts import DICTS, Row
 from trenches.schema.schema import BUCKET, CATEGORICAL, NUMERIC, Column
 from trenches.serve.http.plain_json import JsonSpeller
@@ -38,7 +38,7 @@ class Served:
         self._rows = DictRows(state, notices)
         columns = state.trained_schema.columns
         self._single_valued = {
-            folded(c.name) for c in columns if c.kind in (CATEGORICAL, BUCKET, NUMERIC)
+            normal_name(c.name) for c in columns if c.kind in (CATEGORICAL, BUCKET, NUMERIC)
         }
         hasher = self._rows.hasher
         self._speller = JsonSpeller(hasher.names if hasher else [])
@@ -93,8 +93,8 @@ class Served:
         column, spelling = self.state.trained_schema.time, self.state.settings.time_format
         if not (column and spelling):
             return
-        wanted = folded(column)
-        keys = {key for key in set().union(*rows) if folded(key) == wanted}
+        wanted = normal_name(column)
+        keys = {key for key in set().union(*rows) if normal_name(key) == wanted}
         for number, row in enumerate(rows):
             for key, value in row.items():
                 if key in keys and value is not None and not times.is_spelled(str(value), spelling):
@@ -108,7 +108,7 @@ class Served:
                         self._check_items(number, column, value)
 
     def _check_items(self, number: int, column: str, value: Any) -> None:
-        if folded(column) in self._single_valued:
+        if normal_name(column) in self._single_valued:
             raise BadRowError(
                 number, column, "This column takes one value, not a list or an object."
             )
@@ -137,11 +137,11 @@ class Served:
 def _check_spellings(rows: Sequence[Row]) -> None:
     """Where one of two spellings is empty, the encoder's verdict depends on the rows around."""
     keys = set().union(*rows)
-    if len(set(map(folded, keys))) < len(keys):
+    if len(set(map(normal_name, keys))) < len(keys):
         for number, row in enumerate(rows):
             firsts: dict[str, str] = {}
             for key in row:
-                if (first := firsts.setdefault(folded(key), key)) != key:
+                if (first := firsts.setdefault(normal_name(key), key)) != key:
                     raise BadRowError(number, key, f"It is {quoted(first)}, given twice in a row.")
 
 

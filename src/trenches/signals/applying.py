@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trenches.errors import SettingsError, TrenchesError, quoted, suggestion
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 from trenches.schema.schema import KINDS
 from trenches.settings import values
 from trenches.signals.index import PROPOSED, STATUSES
@@ -44,7 +44,7 @@ def apply(registry: Registry, document: Mapping[str, Any], why: str) -> list[str
 def _checked(name: str, entry: Mapping[str, Any]) -> dict[str, Any]:
     found = {}
     for key, value in entry.items():
-        if (field := folded(key)) not in _FIELDS:
+        if (field := normal_name(key)) not in _FIELDS:
             raise SettingsError(
                 f"Signal {quoted(name)}: there is no field {quoted(key)}.{suggestion(field, _FIELDS)}"
             )
@@ -61,7 +61,9 @@ def _apply_version(registry: Registry, name: str, wanted: dict[str, Any]) -> lis
         wanted.pop("status", None),
         wanted.pop("reason", ""),
     )
-    known = [v for v in registry.index.signals.get(folded(name), []) if number in (None, v.version)]
+    known = [
+        v for v in registry.index.signals.get(normal_name(name), []) if number in (None, v.version)
+    ]
     version = known[-1] if known else registry.add(f"{name}@{number or 1}", why, **wanted)
     changes = [] if known else [f"{version.title} is added."]
     if news := {

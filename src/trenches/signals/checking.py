@@ -5,8 +5,8 @@ import fnmatch
 from collections.abc import Mapping
 
 from trenches.errors import TrenchesError, quoted, suggestion
-from trenches.jobs.context import Job
-from trenches.readers.block import folded
+from trenches.jobs.context import JobContext
+from trenches.keys.column_names import normal_name
 from trenches.schema import roles
 from trenches.schema.schema import KINDS, NAMESPACE, OTHER_NAMESPACES, Schema
 from trenches.schema.signals import unused_columns
@@ -77,11 +77,11 @@ def columns_named(settings: Settings, index: Index) -> Columns:
     """All that a configuration alone tells. Its patterns are matched against the registry."""
 
     def named(pattern: str) -> list[str]:
-        if not roles.is_pattern(pattern) or folded(pattern) in index.by_column:
-            return [folded(pattern)]
+        if not roles.is_pattern(pattern) or normal_name(pattern) in index.by_column:
+            return [normal_name(pattern)]
         return [
             name
-            for name in fnmatch.filter(index.by_column, folded(pattern))
+            for name in fnmatch.filter(index.by_column, normal_name(pattern))
             if _is_live(index, name)
         ]
 
@@ -102,7 +102,7 @@ def _is_live(index: Index, column: str) -> bool:
 class Gate:
     """Checks a training run before it learns from a schema, and records it when it has succeeded."""
 
-    def __init__(self, database: Database, user: Consumer, job: Job) -> None:
+    def __init__(self, database: Database, user: Consumer, job: JobContext) -> None:
         self._database, self._user, self._job = database, user, job
         with opened(database) as registry:
             self._index = registry.index

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from trenches.errors import TrenchesError, quoted, suggestion
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 
 PROPOSED, APPROVED, DEPRECATED, RETIRED = STATUSES = "proposed", "approved", "deprecated", "retired"
 
@@ -36,7 +36,7 @@ class Version:
             ("platform", platform, self.platforms),
             ("domain", domain, self.domains),
         ):
-            if wanted and known and folded(wanted) not in map(folded, known):
+            if wanted and known and normal_name(wanted) not in map(normal_name, known):
                 return f"{what} {quoted(wanted)}"
         return ""
 
@@ -70,7 +70,7 @@ class Index:
     def find(self, title: str) -> Version:
         """A bare name is its newest version."""
         name, number = split_title(title)
-        if not (versions := self.signals.get(folded(name))):
+        if not (versions := self.signals.get(normal_name(name))):
             raise TrenchesError(
                 f"There is no signal {quoted(name)}.{suggestion(name, self.signals)}"
             )
@@ -85,7 +85,7 @@ class Index:
     def by_column(self) -> dict[str, list[Version]]:
         found: dict[str, list[Version]] = {}
         for each in self.versions():
-            found.setdefault(folded(each.column), []).append(each)
+            found.setdefault(normal_name(each.column), []).append(each)
         return found
 
     def in_column(
@@ -94,7 +94,7 @@ class Index:
         """Of several that arrive in it, the newest that is fit for use."""
         order = [RETIRED, PROPOSED, DEPRECATED, APPROVED]
         return max(
-            self.by_column.get(folded(column), []),
+            self.by_column.get(normal_name(column), []),
             key=lambda v: (
                 v.status != RETIRED,
                 not v.lacking(platform, domain),
@@ -106,7 +106,9 @@ class Index:
 
     def successor(self, version: Version, user: Consumer) -> Version | None:
         newer = (
-            v for v in reversed(self.signals[folded(version.name)]) if v.version > version.version
+            v
+            for v in reversed(self.signals[normal_name(version.name)])
+            if v.version > version.version
         )
         return next(
             (

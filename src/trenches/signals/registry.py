@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from trenches import limits
 from trenches.errors import SettingsError, TrenchesError, listed, quoted
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 from trenches.schema.schema import KINDS
 from trenches.signals.database import CHANGES, CONSUMERS, VERSIONS, Database
 from trenches.signals.index import RETIRED, Consumer, Index, Version, split_title
@@ -30,7 +30,7 @@ class Registry:
         self._connection, self._who = connection, who
         self.index = Index({}, {})
         for row in connection.execute(sa.select(VERSIONS).order_by(VERSIONS.c.version)).mappings():
-            self.index.signals.setdefault(folded(row["name"]), []).append(Version(**row))
+            self.index.signals.setdefault(normal_name(row["name"]), []).append(Version(**row))
         for row in connection.execute(sa.select(CONSUMERS).order_by(CONSUMERS.c.name)).mappings():
             self.index.consumers[row["name"]] = Consumer(**row)
 
@@ -45,7 +45,7 @@ class Registry:
             or split_title(name)[1]
         ):
             raise SettingsError(f"A signal cannot be called {quoted(title)}.")
-        earlier = self.index.signals.setdefault(folded(name), [])
+        earlier = self.index.signals.setdefault(normal_name(name), [])
         last = earlier[-1] if earlier else Version(name, 0, name, KINDS[0])
         if number is not None and number <= last.version:
             raise TrenchesError(f"{quoted(name)} has reached version {last.version}.")
@@ -71,7 +71,7 @@ class Registry:
     def _claim_column(self, version: Version) -> None:
         if not version.column.strip():
             raise SettingsError(f"{version.title} needs a column to arrive in.")
-        others = self.index.by_column.setdefault(folded(version.column), [])
+        others = self.index.by_column.setdefault(normal_name(version.column), [])
         for other in others:
             if other.name != version.name and other.status != RETIRED:
                 raise TrenchesError(

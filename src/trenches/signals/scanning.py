@@ -7,8 +7,8 @@ import numpy as np
 
 from trenches.errors import DataError
 from trenches.features.batch import Batch
-from trenches.jobs.context import Job
-from trenches.jobs.stream import Feed
+from trenches.jobs.context import JobContext
+from trenches.jobs.stream import BatchStream
 from trenches.signals.index import RETIRED, Version
 from trenches.signals.registry import Registry
 
@@ -34,19 +34,19 @@ class _Tally:
         return len(self.smallest) if is_exact else round((_SMALLEST_KEYS - 1) * 2**64 / self.bound)
 
 
-def scan(job: Job) -> dict[str, Scan]:
-    binder, tallies = job.binder(labelled=False, learns=True), {}  # type: ignore[var-annotated]
-    feed = Feed(job.sources, binder)
-    with feed.batches() as stream:
-        for _, batch, _ in stream:
+def scan(job: JobContext) -> dict[str, Scan]:
+    resolver, tallies = job.resolver(labelled=False, learns=True), {}  # type: ignore[var-annotated]
+    stream = BatchStream(job.sources, resolver)
+    with stream.batches() as items:
+        for _, batch, _ in items:
             if batch is not None:
-                feed.counts.add_batch(batch)
+                stream.counts.add_batch(batch)
                 _add(
                     batch,
                     [tallies.setdefault(name, _Tally()) for name in batch.schema.signal_names],
                 )
-    feed.counts.report(job.notices)
-    rows, columns = feed.counts.rows, binder.schema.columns if binder.schema else ()
+    stream.counts.report(job.notices)
+    rows, columns = stream.counts.rows, resolver.schema.columns if resolver.schema else ()
     return {
         c.name: {
             "kind": c.kind,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trenches.errors import DataError, SettingsError, TrenchesError, quoted
-from trenches.jobs.context import Job
+from trenches.jobs.context import JobContext
 from trenches.jobs.training import Training
 from trenches.metrics.figures import AUC_LOSS, LOG_LOSS, defined
 from trenches.notices import Notices
@@ -49,9 +49,11 @@ class Trials:
         self.given = {
             name: value for name, value in given.items() if name not in ("variants", "without")
         }
-        job = Job(State.new(Settings.new(self.given)), sources, Settings.new(self.given))
-        binder = job.binder(labelled=True, learns=True)
-        firsts = (first for each in sources for first in binder.bind(each.blocks(binder.request)))
+        job = JobContext(State.new(Settings.new(self.given)), sources, Settings.new(self.given))
+        resolver = job.resolver(labelled=True, learns=True)
+        firsts = (
+            first for each in sources for first in resolver.bind(each.blocks(resolver.request))
+        )
         if (first := next(firsts, None)) is None:
             raise DataError("There are no rows in the input.")
         self.schema: Schema = first[0].schema
@@ -86,7 +88,7 @@ class Trials:
             }
             settings = Settings.new(self.given | {"variants": variants, "names": False})
             summary = Training(
-                Job(State.new(settings), self._sources, settings, self._notices, True)
+                JobContext(State.new(settings), self._sources, settings, self._notices, True)
             ).run()
             self.passes += 1
             changes = summary._scores.slicings[0].against(0, 0.05 / len(others))

@@ -42,10 +42,10 @@ class State:
 
     @property
     def is_serving(self) -> bool:
-        return not self.engine.bundles
+        return not self.engine.groups
 
     def check_can_learn(self) -> None:
-        if not self.engine.bundles:
+        if not self.engine.groups:
             raise ModelFileError(
                 "A serving model holds only weights, so it cannot learn. Go on from the model "
                 "that it was exported from."

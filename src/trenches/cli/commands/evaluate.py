@@ -8,7 +8,7 @@ from trenches.cli.common import check_findings, refuse_standard_output, scoring_
 from trenches.cli.messages import say
 from trenches.errors import SettingsError
 from trenches.jobs import evaluating
-from trenches.jobs.compared_model import Rival
+from trenches.jobs.compared_model import ComparedModel
 from trenches.jobs.summary import Summary
 from trenches.metrics.verdict import UNKNOWN, WORSE, standings
 from trenches.report.wording import percent
@@ -24,11 +24,11 @@ def run(args: argparse.Namespace) -> int:
     check_findings(args)
     job = scoring_job(args, [args.metrics, args.report])
     if args.against:
-        rivals = [
-            Rival(str(path), model_file.load(path)[0], job.settings, args.calibrated)
+        compared = [
+            ComparedModel(str(path), model_file.load(path)[0], job.settings, args.calibrated)
             for path in args.against
         ]
-        summary = evaluating.compare(job, str(args.model), args.variant, rivals, args.calibrated)
+        summary = evaluating.compare(job, str(args.model), args.variant, compared, args.calibrated)
     else:
         summary = evaluating.evaluate(job, args.variant, args.calibrated)
     show_summary(summary, args)
@@ -36,14 +36,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _is_worse(summary: Summary) -> bool:
-    *rivals, name = summary.variants
-    found = [standings(summary._scores.slicings[:1], n)[-1] for n in range(len(rivals))]
-    for rival, standing in zip(rivals, found, strict=True):
+    *compared, name = summary.variants
+    found = [standings(summary._scores.slicings[:1], n)[-1] for n in range(len(compared))]
+    for other, standing in zip(compared, found, strict=True):
         if standing.verdict == WORSE:
             change = percent(standing.log_loss_change)
-            say("error", f"{name} is worse than {rival}, beyond noise: LogLoss {change}.")
+            say("error", f"{name} is worse than {other}, beyond noise: LogLoss {change}.")
         elif standing.verdict == UNKNOWN:
             say(
-                "warning", f"There are too few clicks to tell whether {name} is worse than {rival}."
+                "warning", f"There are too few clicks to tell whether {name} is worse than {other}."
             )
     return any(standing.verdict == WORSE for standing in found)

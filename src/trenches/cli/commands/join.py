@@ -15,8 +15,8 @@ from trenches.errors import SettingsError, missing_extra
 from trenches.jobs.interrupts import on_signals
 from trenches.join.logs import Log
 from trenches.join.rules import Windows
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
-from trenches.readers.block import folded
 from trenches.readers.sources.inputs import sources_of
 from trenches.settings import Settings
 
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     settings = Settings().changed(given_settings(args))
     windows = Windows.of_seconds(args.wait, remembered(args))
     ids, times = _in_each_log(args.on, "--on"), _in_each_log(args.time, "--time")
-    if any(folded(on) == folded(time) for on, time in zip(ids, times, strict=True)):
+    if any(normal_name(on) == normal_name(time) for on, time in zip(ids, times, strict=True)):
         raise SettingsError("--on and --time must name different columns.")
     refuse_standard_output([args.output])
     args.data = [args.impressions, args.clicks]

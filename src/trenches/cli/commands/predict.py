@@ -5,7 +5,7 @@ import contextlib
 
 import pyarrow as pa
 
-from trenches.background import Errands
+from trenches.background import BackgroundWorker
 from trenches.cells.arrays import plain
 from trenches.cli.common import scoring_job
 from trenches.errors import SettingsError
@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     predictor = Predictor(job.state, [variant], args.calibrated, args.uncertainty)
     kept: list[str] | None = None
     with table_writer(args.output) as write, contextlib.ExitStack() as stack:
-        stack.callback((errands := Errands()).finish)
+        stack.callback((background := BackgroundWorker()).finish)
         for batch, predicted in scoring.predict(job, predictor, args.keep):
             block = batch.block
             kept = _kept_names(args.keep, block.header) if kept is None else kept
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
                     )
                 columns[name] = nullable(batch.for_every_row(values))
             is_aside = job.settings.thread_count > 1 and len(block) >= _ROWS_FOR_THREAD
-            errands.run(is_aside, write, pa.record_batch(columns))
+            background.run(is_aside, write, pa.record_batch(columns))
 
 
 def _kept(block: Block, name: str) -> pa.Array:

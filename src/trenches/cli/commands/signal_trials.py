@@ -8,7 +8,7 @@ from trenches.cli.commands.signals import Answer, as_table
 from trenches.cli.common import check_outputs, chosen_settings, command_sources
 from trenches.cli.messages import say
 from trenches.errors import TrenchesError, listed
-from trenches.jobs.context import Job
+from trenches.jobs.context import JobContext
 from trenches.notices import Notices
 from trenches.output.files import check_is_no_store, replacing
 from trenches.output.terminal import printable
@@ -31,7 +31,7 @@ def _index(database: Database) -> Index:
 def scan(database: Database, args: Args) -> Answer:
     settings = Settings.new(chosen_settings(args))
     scans = scanning.scan(
-        Job(State.new(settings), command_sources(args, []), settings, Notices(say))
+        JobContext(State.new(settings), command_sources(args, []), settings, Notices(say))
     )
     with opened(database, True, args.who) as registry:
         lines = scanning.annotate(registry, scans)

@@ -21,7 +21,7 @@ from trenches.cli.common import (
 from trenches.cli.messages import say
 from trenches.cluster.connection import import_ray
 from trenches.errors import SettingsError, missing_extra
-from trenches.jobs.context import Job
+from trenches.jobs.context import JobContext
 from trenches.jobs.interrupts import on_signals
 from trenches.jobs.resume.resumed_settings import resumed_settings
 from trenches.jobs.training import Training
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     if output:
         model_file.check_replaceable(output)
     state = _starting_state(args, given, notices)
-    job = Job(state, sources, state.settings, notices, shows_progress=True)
+    job = JobContext(state, sources, state.settings, notices, shows_progress=True)
     gate = _gate(args, job) if args.name else None
     with contextlib.ExitStack() as stack:
         if args.workers:
@@ -99,7 +99,7 @@ def _starting_state(args: argparse.Namespace, given: dict[str, Any], notices: No
     return state
 
 
-def _gate(args: argparse.Namespace, job: Job) -> Any:
+def _gate(args: argparse.Namespace, job: JobContext) -> Any:
     with missing_extra("signals"):
         from trenches.signals.checking import Gate
         from trenches.signals.database import Database

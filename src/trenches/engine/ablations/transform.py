@@ -6,17 +6,17 @@ import numpy as np
 from numpy import uint64
 
 from trenches.features import assembly
-from trenches.features.rows import INTERCEPT_SIGNAL, Features
+from trenches.features.rows import Features
 from trenches.jit import kernel
 from trenches.jit.memory import pooled
-from trenches.schema.schema import Schema
+from trenches.schema.schema import INTERCEPT_SIGNAL, Schema
 from trenches.schema.signals import used_signals
 from trenches.settings import Settings
 
 _NORMS = {None: 0, "l1": 1, "l2": 2}
 
 
-class View:
+class FeatureTransform:
     def __init__(self, settings: Settings, rows_have_intercept: bool) -> None:
         self.settings = settings
         self.drops_signals = bool(settings.without) or rows_have_intercept > settings.intercept

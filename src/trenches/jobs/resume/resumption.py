@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trenches.jobs.resume.row_checkpoints import Trail
+from trenches.jobs.resume.row_checkpoints import RowCheckpoints
 from trenches.notices import Notices
 from trenches.output.terminal import counted
 from trenches.readers.sources.inputs import File, Source
@@ -16,7 +16,7 @@ class Resumption:
         self, history: History, sources: Sequence[Source], relearn: bool, notices: Notices
     ) -> None:
         self._history = history
-        self._trails: dict[Source, Trail] = {}
+        self._checkpoints: dict[Source, RowCheckpoints] = {}
         self._unrecorded: dict[Source, tuple[LearnedFile, LearnedFile | None]] = {}
         self.skips: dict[Source, int] = {}
         """The rows to pass over at the start of each source."""
@@ -45,8 +45,8 @@ class Resumption:
                     "Use --relearn to learn them again."
                 )
             self._unrecorded[source] = entry, old
-            self._trails[source] = trail = Trail(source.name, entry, expected)
-            source.follower = trail.follow
+            self._checkpoints[source] = checkpoints = RowCheckpoints(source.name, entry, expected)
+            source.follower = checkpoints.follow
         if done:
             names = ", ".join(source.name for source in done[:_MOST_NAMED])
             more = f" and {len(done) - _MOST_NAMED:,} more" if len(done) > _MOST_NAMED else ""
@@ -57,19 +57,19 @@ class Resumption:
     def entry(self, source: Source) -> LearnedFile:
         """For a caller that keeps it up itself."""
         entry = self._unrecorded[source][0]
-        if trail := self._trail(source):
-            trail.mark_start()
+        if checkpoints := self._checkpoints_of(source):
+            checkpoints.mark_start()
         return entry
 
     def advance(self, source: Source, rows: int) -> None:
-        if trail := self._trail(source):
-            trail.advance(rows)
+        if checkpoints := self._checkpoints_of(source):
+            checkpoints.advance(rows)
 
     def finish(self, source: Source) -> None:
-        if trail := self._trail(source):
-            trail.finish()
+        if checkpoints := self._checkpoints_of(source):
+            checkpoints.finish()
 
-    def _trail(self, source: Source) -> Trail | None:
+    def _checkpoints_of(self, source: Source) -> RowCheckpoints | None:
         if source in self._unrecorded:
             self._history.record(*self._unrecorded.pop(source))
-        return self._trails.get(source)
+        return self._checkpoints.get(source)

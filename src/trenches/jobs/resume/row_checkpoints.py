@@ -12,12 +12,13 @@ import pyarrow as pa
 from pyarrow import types
 
 from trenches.errors import DataError
+from trenches.keys.column_names import normal_name
 from trenches.output.terminal import counted
-from trenches.readers.block import Block, folded
+from trenches.readers.block import Block
 from trenches.state.history import LearnedFile
 
 
-class Trail:
+class RowCheckpoints:
     """The reading thread `follow`s the file, and the learning thread `advance`s behind it."""
 
     def __init__(self, name: str, entry: LearnedFile, expected: dict[str, str]) -> None:
@@ -81,7 +82,7 @@ def _digest(block: Block, number: int) -> str:
         text = grid.data[grid.span(row, 0)[0] : grid.span(row, last)[1]].tobytes()
     else:
         cells = [(names[column], _cell(array[row])) for column, array in block.arrays.items()]
-        text = ascii(sorted((folded(name), cell) for name, cell in cells if cell)).encode()
+        text = ascii(sorted((normal_name(name), cell) for name, cell in cells if cell)).encode()
     return hashlib.sha256(b"".join(text.split())).hexdigest()[:8]
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from trenches.errors import DataError
 from trenches.jit.memory import pooled
 from trenches.jit.text import Grid, read_only
-from trenches.readers.block import Block, Header, folded
+from trenches.keys.column_names import normal_name
+from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunks
 from trenches.readers.formats import tokenizer
 from trenches.readers.formats.header import FirstRow, find_header
@@ -61,7 +62,7 @@ def _first_row(chunks: Chunks, source: str, request: Request) -> tuple[FirstRow,
                     f"{source}, line {found.lines_before + 1}: this is not UTF-8 text. Name its "
                     "encoding with --encoding, such as utf-16-le, or its format with --format."
                 )
-            is_named = not landmarks or any(folded(cell) in landmarks for cell in found.cells)
+            is_named = not landmarks or any(normal_name(cell) in landmarks for cell in found.cells)
             # On a stream, a title may arrive before the header does.
             if is_named or chunks.ended or text.count("\n") > _TITLE_LINES_AWAITED:
                 return found, data

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 
 from trenches.errors import DataError
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 from trenches.readers.chunks import Chunks
 from trenches.readers.request import Request
 
@@ -87,7 +87,7 @@ def _is_vw(line: str, request: Request) -> bool:
     head, *sections = line.split("|")
     if not sections or not re.fullmatch(_VW_HEAD, head):
         return False
-    if {folded(cell) for cell in sections} & (request.labels | request.columns):
+    if {normal_name(cell) for cell in sections} & (request.labels | request.columns):
         return False
     if len(sections) == 1:
         return len(sections[0].split()) > 1 or ":" in sections[0]

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 
 _DELIMITERS = ",\t;|"
 _MOST_TITLE_ROWS = 50
@@ -33,7 +33,7 @@ def find_header(
     ]
 
     def merit(row: FirstRow) -> tuple[int, int, int]:
-        named = len({folded(cell) for cell in row.cells} & set(landmarks))
+        named = len({normal_name(cell) for cell in row.cells} & set(landmarks))
         return named, 0 if named else -row.lines_before, len(row.cells)
 
     return max(candidates, key=merit, default=None)

@@ -10,7 +10,7 @@ import pyarrow.json
 from pyarrow import types
 
 from trenches import limits
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 from trenches.readers.objects import EXACT_IN_FLOAT
 
 _OPEN, _CLOSE = b"{}"
@@ -73,7 +73,7 @@ class BulkParser:
         table = _read(lines, pa.schema(_as_text(pa.struct(self._schema), types.is_null)))
         arrays = [column.combine_chunks() for column in table.columns]
         columns = list(_flattened(table.column_names, arrays))
-        if table.num_rows != len(lines) or len({folded(n) for n, _ in columns}) < len(columns):
+        if table.num_rows != len(lines) or len({normal_name(n) for n, _ in columns}) < len(columns):
             raise _Inexact
         return dict(columns)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from trenches import limits
 from trenches.errors import quoted
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 from trenches.readers.formats.json_bulk import Lines
 from trenches.readers.objects import valid_text
 
@@ -24,7 +24,7 @@ def parse_exactly(lines: Lines) -> tuple[dict[str, dict[int, Any]], dict[int, st
     columns: dict[str, tuple[str, dict[int, Any]]] = {}
     faults: dict[int, str] = {}
     parents: set[str] = set()
-    fold, data = functools.cache(folded), lines.data.data
+    fold, data = functools.cache(normal_name), lines.data.data
     for row, (start, stop) in enumerate(
         zip(lines.starts.tolist(), lines.stops.tolist(), strict=True)
     ):

@@ -10,7 +10,8 @@ import pyarrow as pa
 from trenches import limits
 from trenches.errors import DataError
 from trenches.jit.text import NEWLINE, RETURN, SPACE, TAB
-from trenches.readers.block import Block, Header, folded
+from trenches.keys.column_names import normal_name
+from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunks
 from trenches.readers.formats.json_bulk import BulkParser, Lines
 from trenches.readers.formats.json_exact import parse_exactly
@@ -137,5 +138,7 @@ class _Reader:
             self._header = Header([*self._header.names, *new], self._header.source, is_open=True)
 
     def _placed(self, columns: Mapping[str, pa.Array], rows: int) -> dict[int, pa.Array]:
-        found, absent = {folded(k): v for k, v in columns.items()}, pa.nulls(rows, pa.string())
-        return {i: found.get(folded(name), absent) for i, name in enumerate(self._header.names)}
+        found, absent = {normal_name(k): v for k, v in columns.items()}, pa.nulls(rows, pa.string())
+        return {
+            i: found.get(normal_name(name), absent) for i, name in enumerate(self._header.names)
+        }

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.errors import DataError, quoted
-from trenches.readers.block import Block, Header, folded
+from trenches.keys.column_names import normal_name
+from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunks
 from trenches.readers.formats.sparse import read_lines
 from trenches.readers.objects import LISTS, array_of, items_of
@@ -39,7 +40,7 @@ class Dicts(Source):
             return
         spellings: dict[str, list[Any]] = {}
         for key in dict.fromkeys(key for row in self._rows for key in row):
-            spellings.setdefault(folded(str(key)), []).append(key)
+            spellings.setdefault(normal_name(str(key)), []).append(key)
         header = Header([str(keys[0]) for keys in spellings.values()], DICTS, is_open=True)
         step = rows_in_block(len(spellings))
         for start in range(0, self.size, step):

@@ -68,7 +68,7 @@ class Folder:
             raise DataError(f"{path}: there are no data files in this folder.")
 
 
-class Stream(Source):
+class Pipe(Source):
     """A named pipe, or standard input if there is no path."""
 
     is_stream = True
@@ -132,10 +132,10 @@ def _sources(item: Any) -> list[Source]:
     if not isinstance(item, str | os.PathLike):
         return [Frame(item)]
     if item == "-":
-        return [Stream(None)]
+        return [Pipe(None)]
     if not os.fspath(item):
         raise DataError("An input's name is empty.")
     path = Path(item)
     if path.is_dir():
         return list(Folder(path).parts)
-    return [Stream(path) if path.is_fifo() or path.is_char_device() else File(path)]
+    return [Pipe(path) if path.is_fifo() or path.is_char_device() else File(path)]

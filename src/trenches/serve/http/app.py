@@ -16,9 +16,9 @@ from trenches.serve.http.bodies import Clicks, Impressions, Predictions, Receipt
 from trenches.serve.http.guard import Guard
 from trenches.serve.http.monitoring import Monitor
 from trenches.serve.http.short_cut import ShortCut
-from trenches.serve.online.learner import Learner
+from trenches.serve.online.learner import OnlineLearner
 from trenches.serve.online.log import BacklogError, Log, StorageError
-from trenches.serve.online.stream import Stream
+from trenches.serve.online.stream import EventStream
 from trenches.serve.served import BadRowError, Served
 
 _REFUSALS = {
@@ -35,7 +35,7 @@ _REFUSALS_OF_EVENTS = _REFUSALS | {
 }
 
 
-class Source(Protocol):
+class ModelProvider(Protocol):
     """Where the model comes from."""
 
     served: Served
@@ -43,7 +43,7 @@ class Source(Protocol):
     def status(self) -> Status: ...
 
 
-def build_app(source: Source, token: str | None, sink: Log | Stream | None) -> ASGIApp:
+def build_app(source: ModelProvider, token: str | None, sink: Log | EventStream | None) -> ASGIApp:
     # The pages of docs would load their scripts from another site.
     app = FastAPI(title="Trenches", version=__version__, docs_url=None, redoc_url=None)
     app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
@@ -57,7 +57,7 @@ def build_app(source: Source, token: str | None, sink: Log | Stream | None) -> A
 
     @app.get("/healthz", responses=_described({503: "The learner has stopped."}))
     async def health() -> dict[str, str]:
-        if isinstance(source, Learner) and source.has_failed:
+        if isinstance(source, OnlineLearner) and source.has_failed:
             raise HTTPException(503, "The learner has stopped.")
         return {"status": "ok"}
 
@@ -81,7 +81,7 @@ def _described(refusals: dict[int, str]) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": text} for status, text in refusals.items()}
 
 
-def _add_predictions(app: FastAPI, source: Source, monitor: Monitor) -> None:
+def _add_predictions(app: FastAPI, source: ModelProvider, monitor: Monitor) -> None:
     @app.post(
         "/v1/predict",
         response_model=Predictions,
@@ -105,10 +105,10 @@ def _add_predictions(app: FastAPI, source: Source, monitor: Monitor) -> None:
         return Response(to_json(answer), media_type="application/json")
 
 
-def _add_events(app: FastAPI, source: Source, sink: Log | Stream | None) -> None:
+def _add_events(app: FastAPI, source: ModelProvider, sink: Log | EventStream | None) -> None:
     options: dict[str, Any] = {"status_code": 202, "responses": _described(_REFUSALS_OF_EVENTS)}
 
-    def where() -> Log | Stream:
+    def where() -> Log | EventStream:
         if sink is None:
             raise HTTPException(
                 409, "This server takes no events: start it with --learn or --events."
@@ -122,7 +122,7 @@ def _add_events(app: FastAPI, source: Source, sink: Log | Stream | None) -> None
         events = [(str(each.id), to_json(each.row, inf_nan_mode="strings")) for each in shown]
         try:
             # As the learner will read them, with NaN and infinity as texts.
-            check = source.check if isinstance(source, Learner) else source.served.check
+            check = source.check if isinstance(source, OnlineLearner) else source.served.check
             check([from_json(row) for _, row in events])
         except BadRowError as bad:
             raise _refusal(bad, "impressions", "row") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trenches.errors import SettingsError
 from trenches.jobs.dict_rows import weight_of
-from trenches.readers.block import folded
+from trenches.keys.column_names import normal_name
 from trenches.readers.sources.dicts import Row, as_line
 from trenches.schema.schema import Schema
 from trenches.serve.online.log import Log, StorageError
@@ -59,10 +59,15 @@ class JoinedFile:
             return f"{2 * label - 1} {as_line(row, 1)}"
         own: dict[str, object] = {schema.label or "click": label}
         own |= {schema.weight: weight_of(row, schema.weight)} if schema.weight else {}
-        left_out = {*map(folded, own), *(folded(schema.columns[i].name) for i in schema.unsettled)}
-        given = {folded(key): key for key in row if row[key] is not None}
+        left_out = {
+            *map(normal_name, own),
+            *(normal_name(schema.columns[i].name) for i in schema.unsettled),
+        }
+        given = {normal_name(key): key for key in row if row[key] is not None}
         own |= {
-            name: None for name in (schema.time, schema.query) if name and folded(name) not in given
+            name: None
+            for name in (schema.time, schema.query)
+            if name and normal_name(name) not in given
         }
         for name, key in given.items():
             if name not in left_out and (name in schema.known_names or not schema.is_open):

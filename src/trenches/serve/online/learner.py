@@ -23,7 +23,7 @@ from trenches.serve.http.bodies import Status
 from trenches.serve.online.folder import StateFolder
 from trenches.serve.online.joined import JoinedFile
 from trenches.serve.online.log import Log, StorageError
-from trenches.serve.online.stream import Impressions, Stream
+from trenches.serve.online.stream import EventStream, Impressions
 from trenches.serve.options import Options
 from trenches.serve.served import BadRowError, Served, as_texts, sample_rows
 from trenches.state.file import model_file
@@ -34,7 +34,7 @@ _ROWS_IN_STEP = 250
 _SHARE_OF_TIME_SAVING = 0.2
 
 
-class Learner:
+class OnlineLearner:
     """Its thread alone changes the model, so it can save it without keeping predictions waiting."""
 
     def __init__(self, options: Options, say: Callable[[str, str], None]) -> None:
@@ -47,7 +47,7 @@ class Learner:
         )
         self.served = Served(state, digest, options.variant, options.calibrated, self._notices)
         self._by = calibrating.settled_column(state)
-        self._stream = Stream(options.events, options.max_pending) if options.events else None
+        self._stream = EventStream(options.events, options.max_pending) if options.events else None
         if self._stream:
             self._stream.claim(self.log)
         # The routes have their own, since each is for one thread.
@@ -64,7 +64,7 @@ class Learner:
         self._publish(state)
         self._next_save = time.monotonic() + options.save_every
 
-    def __enter__(self) -> "Learner":
+    def __enter__(self) -> "OnlineLearner":
         self.log.start_clock()
         self._thread.start()
         return self

@@ -18,7 +18,7 @@ _SECONDS_TO_ANSWER = 5
 Impressions = Sequence[tuple[str, bytes]]
 
 
-class Stream:
+class EventStream:
     def __init__(self, url: str, most_entries: int) -> None:
         with missing_extra("redis"):
             import redis

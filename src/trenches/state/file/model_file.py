@@ -15,12 +15,12 @@ from trenches.calibration.recent import Recent
 from trenches.engine.scorer import FixedWeights, Scorer
 from trenches.engine.table.table import Table
 from trenches.engine.uncertainty import CompactRoots
-from trenches.engine.variant_group import Bundle
+from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError
 from trenches.keys import feature_keys
+from trenches.keys.column_names import normal_name
 from trenches.output.files import check_writable, replacing
-from trenches.readers.block import folded
 from trenches.schema.schema import CATEGORICAL, NAMESPACE, Column, Schema
 from trenches.settings import Settings
 from trenches.settings.declared import FORMATS, names_columns
@@ -123,7 +123,7 @@ def _write_table(part: Scorer, writer: container.Writer, written: Manifest) -> M
     stored = dict(written) or _write_slots(part.table, writer)
     if isinstance(part, FixedWeights) and part.roots:
         stored["uncertainty"] = _write_slots(part.roots.table, writer)
-    if isinstance(part, Bundle):
+    if isinstance(part, VariantGroup):
         stored = {"rows": part.rows, "nonzero": part.tallies} | stored
         if part.bloom:
             words = part.bloom.filters.words
@@ -140,7 +140,7 @@ def _read_table(part: Scorer, stored: Manifest, reader: container.Reader) -> Non
         part.roots = CompactRoots(part.views[0].settings.beta, stored["uncertainty"]["features"])
         for chunk in reader.chunks(stored["uncertainty"]["state"]):
             part.roots.table.insert(chunk)
-    if isinstance(part, Bundle):
+    if isinstance(part, VariantGroup):
         part.rows = stored["rows"]
         part.restore_tallies(stored["nonzero"])
         if part.bloom:
@@ -153,7 +153,7 @@ def _digest(manifest: Manifest) -> str:
     schema = manifest["schema"] or {"columns": [], "crosses": []}
     columns = [Column(**column) for column in schema["columns"]]
     taken = [
-        [c.name if c.kind == NAMESPACE else folded(c.name), c.kind, c.is_feature]
+        [c.name if c.kind == NAMESPACE else normal_name(c.name), c.kind, c.is_feature]
         + [c.in_numbers] * (c.kind == CATEGORICAL)
         for c in columns
     ]

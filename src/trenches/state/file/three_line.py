@@ -9,9 +9,10 @@ from trenches import limits
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError, quoted
 from trenches.keys import feature_keys
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.output.files import check_is_no_store, replacing
-from trenches.readers.block import Header, folded
+from trenches.readers.block import Header
 from trenches.schema import schema
 from trenches.schema.roles import plan_schema
 from trenches.settings import Settings
@@ -37,9 +38,9 @@ def read(path: Path, settings: Settings, notices: Notices) -> State:
 
     engine, column_keys = Engine.learning(settings, [len(n)]), _keys(names)
     seen = (n != 0) | (z != 0)
-    engine.bundles[0].table.insert({"key": column_keys[seen], "z": z[seen], "n": n[seen]})
+    engine.groups[0].table.insert({"key": column_keys[seen], "z": z[seen], "n": n[seen]})
     weights = engine.weights_of(column_keys, 0)
-    engine.bundles[0].restore_tallies([int(np.count_nonzero(weights))])
+    engine.groups[0].restore_tallies([int(np.count_nonzero(weights))])
     _check_weights(path, settings, n, w, weights, notices)
     named = Names.of_texts(column_keys, names) if settings.names else Names()
     return State(settings, engine, dataclasses.replace(planned, columns=columns), named)
@@ -50,7 +51,7 @@ def write(state: State, path: Path, variant: int) -> None:
     planned, settings = state.trained_schema, state.settings_of(variant)
     _check_is_plain(settings)
     names = [f"c{number}" for number in range(1, len(planned.columns) + 1)]
-    numeric = {folded(c.name) for c in planned.columns if c.kind == schema.NUMERIC}
+    numeric = {normal_name(c.name) for c in planned.columns if c.kind == schema.NUMERIC}
     if numeric != set(names) or planned.crosses or settings.intercept:
         raise SettingsError(
             "Three lines hold only a model whose features are the numeric columns c1, c2, ..., "
@@ -58,7 +59,7 @@ def write(state: State, path: Path, variant: int) -> None:
             "--numeric 'c*' --no-intercept."
         )
     with state.lock:
-        (alone,) = state.engine.only(variant).bundles
+        (alone,) = state.engine.only(variant).groups
     slots = alone.table.find(_keys(names))
     lines = [*(alone.table.column(name)[slots] for name in "nz"), alone.weights(slots, 0)]
     check_is_no_store(path)

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trenches.engine.ablations.transform import View
+from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.linear import loop
 from trenches.engine.families.linear.learner import Learner
 from trenches.engine.table.probing import ABSENT, fetch_ahead
 from trenches.engine.table.table import Field
-from trenches.engine.variant_group import Bundle, Lesson, Spread
+from trenches.engine.variant_group import Spread, TrainingBatch, VariantGroup
 from trenches.features.rows import Features
 from trenches.jit import kernel
 from trenches.jit.lanes import WIDTH, peek, poke, spread, total
@@ -21,13 +21,15 @@ from trenches.jit.machine import bits_of_float, float_of_bits, load_word, signed
 from trenches.jit.memory import pooled
 
 
-class SharedValue(Bundle):
-    def _learners(self, views: Sequence[View]) -> tuple[list[Learner], list[list[Learner]]]:
+class SharedValue(VariantGroup):
+    def _learners(
+        self, views: Sequence[FeatureTransform]
+    ) -> tuple[list[Learner], list[list[Learner]]]:
         self._nonzero = np.zeros(len(views), np.int64)
         learners = [Learner(views[0].settings, 0)]
         return learners, [learners] * len(views)
 
-    def learn(self, lesson: Lesson, log_odds: np.ndarray, spread: Spread) -> np.ndarray:
+    def learn(self, lesson: TrainingBatch, log_odds: np.ndarray, spread: Spread) -> np.ndarray:
         features, variants = lesson.features, len(self.views)
         self.table.favour(features.keys)
         slots = self._admit(features, lesson)
