@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ Class = TypeVar("Class", bound=type)
 
 # Callers hand kernels their buffers, so kernels run without reference counting.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_IMPORT = re.compile(r"^from (trenches[\w.]*) import (.*)", re.MULTILINE)
 _PROCESS = os.urandom(6).hex()
 
 
@@ -68,16 +70,23 @@ def _register_method(name: str, parameters: tuple[str, ...]) -> None:
     overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=options)(choose)
 
 
-def _digest_of_sources(module: str) -> str:
-    """Numba's cache misses edits to a callee in another file, so its key has to cover them.
-
-    A kernel calls only code from its own package and from this one.
-    """
-    return _digest_of_package("jit")[:6] + _digest_of_package(module.split(".")[1])[:6]
-
-
 @functools.cache
-def _digest_of_package(package: str) -> str:
-    sources = [p.read_bytes() for p in sorted((Path(__file__).parents[1] / package).rglob("*.py"))]
-    compiled = [text for text in sources if package == "jit" or b"from trenches.jit" in text]
-    return hashlib.sha256(b"".join(compiled)).hexdigest()
+def _digest_of_sources(module: str) -> str:
+    """Return a hash of a module's source and of all the project's modules that it imports.
+
+    Numba's cache misses edits to a function or a constant in another file, so its key must cover them.
+    """
+    path = Path(__file__).parents[2].joinpath(*module.split("."))
+    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    if not path.is_file():
+        return ""
+    source = path.read_text(encoding="utf-8")
+    imported = [
+        each
+        for parent, names in _IMPORT.findall(source)
+        for each in (parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names)))
+        if each != "trenches"
+    ]
+    return hashlib.sha256(
+        "".join([source, *map(_digest_of_sources, imported)]).encode()
+    ).hexdigest()[:12]
