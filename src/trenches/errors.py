@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 
 class TrenchesError(ValueError):
@@ -13,8 +14,35 @@ class SettingsError(TrenchesError):
     """A setting is unknown, out of range, or contradicts another one."""
 
 
+class Place(NamedTuple):
+    """A place in an input, as a message gives it."""
+
+    file: str
+    line: int | None = None
+    column: str | None = None
+    unit: str = "line"
+    """What `line` counts: "line" in a text file, and "row" elsewhere."""
+
+    def __str__(self) -> str:
+        line = "" if self.line is None else f", {self.unit} {self.line}"
+        return self.file + line + ("" if self.column is None else f", column {quoted(self.column)}")
+
+
 class DataError(TrenchesError):
-    """The input cannot be read as it stands. The message says where."""
+    """The input cannot be read as it stands.
+
+    The message says where and why. So do `file`, `line`, `column` and `reason`. The first three are
+    None where they do not apply.
+    """
+
+    file: str | None
+    line: int | None
+    column: str | None
+
+    def __init__(self, *reason: object, place: Place | None = None) -> None:
+        self.reason, self.place = " ".join(map(str, reason)), place
+        self.file, self.line, self.column = place[:3] if place else (None, None, None)
+        super().__init__(*([f"{place}: {self.reason}"] if place else reason))
 
 
 class ModelFileError(TrenchesError):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from trenches.cells.arrays import cell_text
-from trenches.errors import quoted
+from trenches.errors import DataError, quoted
 from trenches.readers.block import Block
 
 
@@ -16,13 +16,17 @@ class Faults:
         self._block = block
         self.bad = np.zeros(len(block), bool)
         self.first_row = len(block)
-        self.message = ""
+        self.error: DataError | None = None
         if block.faults:
             unsplit = np.isin(block.places, list(block.faults))
             self.add(unsplit, lambda row: block.faults[block.places[row]])
 
     def __bool__(self) -> bool:
-        return bool(self.message)
+        return self.error is not None
+
+    @property
+    def message(self) -> str:
+        return str(self.error or "")
 
     def add(
         self, bad: np.ndarray, describe: Callable[[int], str], column: int | None = None
@@ -31,7 +35,7 @@ class Faults:
             self.bad |= bad
             if (row := int(bad.argmax())) < self.first_row:
                 self.first_row = row
-                self.message = f"{self._block.where(row, column)}: {describe(row)}"
+                self.error = DataError(describe(row), place=self._block.where(row, column))
 
     def add_cells(self, bad: np.ndarray, column: int, problem: str) -> None:
         """The message shows the cell, followed by the problem."""

@@ -10,7 +10,7 @@ from pyarrow import types
 from trenches import limits
 from trenches.cells import decimals, parsing, times
 from trenches.cells.faults import Faults
-from trenches.errors import DataError, SettingsError, quoted
+from trenches.errors import SettingsError, quoted
 from trenches.features.batch import Batch
 from trenches.features.crosses import Crosser
 from trenches.features.matrices import MatrixHasher
@@ -77,10 +77,10 @@ class Encoder:
                 yield from self._in_pieces(block, size)
                 return
             features, parents = self._crossed(base, size, faults)
-            if not faults:
+            if not faults.error:
                 break
             if not self._settings.skip_bad_rows:
-                raise DataError(faults.message)
+                raise faults.error
             good = np.flatnonzero(~faults.bad)
             kept, fault = good if kept is None else kept[good], fault or faults.message
             rows = rows.select(good)
@@ -129,8 +129,8 @@ class Encoder:
             self._targets(block, faults)
         if doubtful := [each for each in self._columns if _may_be_wrong(each, block)]:
             TabularHasher(doubtful, self._settings).hash(block, faults)
-        if faults:
-            raise DataError(faults.message)
+        if faults.error:
+            raise faults.error
 
     def _in_pieces(self, block: Block, size: int) -> Iterator[Batch]:
         step = max(1, len(block) * _FEATURES_IN_BATCH // (2 * size))

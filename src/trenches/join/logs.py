@@ -124,9 +124,9 @@ class Log:
         faults.add_cells(parsing.inexact_cells(*id_cells), on, _INEXACT_ID)
         seconds = times.seconds(block, time, spelling, faults)
         faults.add(np.isnan(seconds), lambda _: "the time is missing.", time)
-        if faults:
+        if faults.error:
             if not self._settings.skip_bad_rows:
-                raise DataError(faults.message)
+                raise faults.error
             good = np.flatnonzero(~faults.bad)
             self.skipped_rows += len(block) - len(good)
             self._first_fault = self._first_fault or faults.message

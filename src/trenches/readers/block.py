@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.errors import DataError, quoted
+from trenches.errors import DataError, Place, quoted
 from trenches.jit import kernel
 from trenches.jit.text import Grid, as_arrow, copy_bytes, trimmed
 from trenches.keys.column_names import normal_name
@@ -67,9 +67,9 @@ class Block:
     def __len__(self) -> int:
         return len(self.places)
 
-    def where(self, row: int, column: int | None = None) -> str:
-        place = f"{self.header.source}, {self.unit} {self.places[row]}"
-        return place if column is None else f"{place}, column {quoted(self.header.names[column])}"
+    def where(self, row: int, column: int | None = None) -> Place:
+        name = None if column is None else self.header.names[column]
+        return Place(self.header.source, int(self.places[row]), name, self.unit)
 
     def array(self, column: int) -> pa.Array:
         if self.grid is None or column in self.arrays:
