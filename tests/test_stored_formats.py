@@ -4,12 +4,15 @@ They hold a few simulated rows. `expected.json` has what they gave then.
 """
 
 import json
+import pickle
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 import trenches
+from trenches.state.file import model_file
 
 STORED = Path(__file__).with_name("stored")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -26,6 +29,20 @@ def test_a_model_predicts_and_learns_as_it_did(name):
     if "after_learning" in expected:
         model.learn(ROWS)
         assert model.predict(ROWS) == pytest.approx(expected["after_learning"], rel=1e-9)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.rglob("*.model")), ids=lambda path: path.name)
+def test_saving_a_model_again_gives_the_same_file(path):
+    trenches.load(path).save("again")
+    assert model_file.digest_of(Path("again")) == model_file.digest_of(path)
+    assert Path("again").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("path", sorted(STORED.rglob("*.pickle")), ids=lambda path: path.name)
+def test_pickling_a_model_again_keeps_its_digest(path):
+    pickled = path.read_bytes()
+    (digest,) = re.findall(rb'"digest": "\w+"', pickled)
+    assert digest in pickle.dumps(pickle.loads(pickled))
 
 
 def test_a_servers_state_goes_on(serve):

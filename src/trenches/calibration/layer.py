@@ -63,14 +63,6 @@ class Layer:
     def only(self, variant: int) -> Self:
         return dataclasses.replace(self, variants=[self.variants[variant]])
 
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"variants": [each._asdict() for each in self.variants]}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        column = stored["column"] and Column(**stored["column"])
-        return cls(stored["method"], column, [Fitted(**each) for each in stored["variants"]])
-
 
 def _fitted(method: Any, aggregates: Aggregates, variant: int) -> Fitted:
     whole = aggregates.overall(variant)

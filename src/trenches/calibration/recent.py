@@ -6,8 +6,7 @@ all rows before it, up to a limit, so the two cover the last third to half of a 
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from trenches.features.slices import Slices
 from trenches.schema.schema import Column
 
 _SHORTEST, _LONGEST = 1000, 5_000_000
-
-Chunk = Mapping[str, np.ndarray]
 
 
 @dataclasses.dataclass
@@ -57,28 +54,6 @@ class Recent:
         for each in older, newer:
             each.sums = each.sums[:, variant : variant + 1].copy()
         return dataclasses.replace(self, older=older, newer=newer)
-
-    def to_json(self, write: Callable[[Chunk], Any]) -> dict[str, Any]:
-        stretches = []
-        for each in self.older, self.newer:
-            cells = np.flatnonzero(each.sums)
-            keys = np.array(list(each.slots), np.uint64)
-            chunk = write({"key": keys, "cell": cells, "sum": each.sums.reshape(-1)[cells]})
-            stretches.append(chunk | {"names": each.names[1:]})
-        column = self.column and dataclasses.asdict(self.column)
-        return {"rows": self.rows, "end": self.end, "column": column, "stretches": stretches}
-
-    @classmethod
-    def from_json(
-        cls, stored: dict[str, Any], variants: int, read: Callable[[Any], Iterator[Chunk]]
-    ) -> Self:
-        both, entries = (Aggregates(variants), Aggregates(variants)), stored["stretches"]
-        for each, entry, chunk in zip(both, entries, read(entries), strict=True):
-            each.column = stored["column"] and Column(**stored["column"])
-            for key, name in zip(chunk["key"].tolist(), entry["names"], strict=True):
-                each.slot_of(key, name)
-            each.sums.reshape(-1)[chunk["cell"]] = chunk["sum"]
-        return cls(*both, stored["rows"], stored["end"])
 
 
 def _end_after(rows: int) -> int:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from typing import Any, Self
 
 import numpy as np
 
@@ -73,15 +72,3 @@ class Schema:
     def known_names(self) -> frozenset[str]:
         roles = filter(None, [self.label, self.weight, self.time, self.query])
         return frozenset(map(normal_name, [*roles, *self.ignored, *(c.name for c in self.columns)]))
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        restored: dict[str, Any] = {
-            "columns": tuple(Column(**column) for column in stored["columns"]),
-            "crosses": tuple(map(tuple, stored["crosses"])),
-            "ignored": tuple(stored["ignored"]),
-        }
-        return cls(**(stored | restored))

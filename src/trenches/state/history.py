@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 _WHOLE_BYTES = 2**24
 _PIECES, _PIECE_BYTES = 256, 2**14
@@ -79,10 +79,6 @@ class History:
         if replaced is not None and (replaced.size == entry.size or not replaced.finished):
             self.files = [file for file in self.files if file is not replaced]
         self.files.append(entry)
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        return dataclasses.replace(cls(**stored), files=[LearnedFile(**f) for f in stored["files"]])
 
 
 def fingerprint(path: Path, size: int) -> str:

@@ -1,14 +1,13 @@
 """trenches inspect"""
 
 import argparse
-import dataclasses
 import json
 from typing import Any
 
 import trenches.cli.common  # noqa: F401  For its notice of compiling.
 from trenches.jobs.summary import columns_text, how_taken
 from trenches.output.terminal import aligned, size
-from trenches.state.file import model_file
+from trenches.state.file import container, model_file
 
 _MOST_FILES = 10
 
@@ -18,7 +17,7 @@ def run(args: argparse.Namespace) -> None:
     names = list(state.settings.of_variants)
     facts = {
         "kind": manifest["kind"],
-        "format_version": manifest["version"],
+        "format_version": container.VERSION,
         "digest": manifest["digest"],
         "rows": state.history.rows,
         "features": state.engine.size,
@@ -30,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
         "signals": state.history.signals,
         "settings": state.settings.stored(),
         "columns": how_taken(state.schema),
-        "files": [dataclasses.asdict(each) for each in state.history.files],
+        "files": manifest["history"]["files"],
         "top": state.weights(state.any_variant(args.variant), args.top).to_pylist(),
     }
     print(json.dumps(facts, allow_nan=False) if args.json else _for_people(facts))

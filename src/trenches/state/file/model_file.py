@@ -1,35 +1,26 @@
-"""A model's state in its file: logical, in chunks by key range, never the table's memory image."""
+"""Saves and loads a model. Features are stored sorted by key, whatever the table's layout."""
 
-import dataclasses
-import hashlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from trenches.calibration.layer import Layer
-from trenches.calibration.recent import Recent
 from trenches.engine.scorer import FixedWeights, Scorer
 from trenches.engine.table.table import Table
 from trenches.engine.uncertainty import CompactRoots
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError
-from trenches.keys import feature_keys
-from trenches.keys.column_names import normal_name
 from trenches.output.files import check_writable, replacing
-from trenches.schema.schema import CATEGORICAL, NAMESPACE, Column, Schema
 from trenches.settings import Settings
-from trenches.settings.declared import FORMATS, names_columns
-from trenches.state.file import container
-from trenches.state.history import History
+from trenches.settings.declared import FORMATS
+from trenches.state.file import container, manifest
+from trenches.state.file.manifest import Json
 from trenches.state.names import Names
 from trenches.state.state import State
 
-Manifest = dict[str, Any]
 _NAMES_IN_CHUNK = 2**18
 _WORDS_IN_CHUNK = 2**21
 _DATA_SUFFIXES = {
@@ -39,12 +30,12 @@ _DATA_SUFFIXES = {
 
 
 def save(state: State, path: Path) -> str:
-    """Returns its digest."""
+    """Replace the file atomically, and return the model's digest."""
     with replacing(path) as file:
         return write(state, file)
 
 
-def load(path: Path, with_tables: bool = True) -> tuple[State, Manifest]:
+def load(path: Path, with_tables: bool = True) -> tuple[State, Json]:
     try:
         with path.open("rb") as file:
             return read(file, str(path), with_tables)
@@ -58,7 +49,7 @@ def digest_of(path: Path) -> str:
 
 
 def check_replaceable(path: Path) -> None:
-    """`train -o *.csv` must not cost the user a log."""
+    """Refuse to overwrite a data file with a model, as `train -o *.csv` would."""
     check_writable(path)
     if path.is_file() and path.stat().st_size and path.suffix.lower() in _DATA_SUFFIXES:
         with path.open("rb") as file:
@@ -66,49 +57,49 @@ def check_replaceable(path: Path) -> None:
                 raise SettingsError(f"{path} is not a model, so it is not replaced by one.")
 
 
-def write(state: State, file: BinaryIO, written: tuple[int, Manifest] | None = None) -> str:
-    """If others have `written` the table's chunks, that is where they end and what they are."""
+def write(state: State, file: BinaryIO, written: tuple[int, Json] | None = None) -> str:
+    """Write the model and return its digest.
+
+    In a cluster the shards write the table. `written` is then its end offset and manifest entry.
+    """
     writer, table = container.Writer(file), written[1] if written else {}
     if written:
         writer = container.Writer(file, written[0])
     with state.lock:
-        manifest: Manifest = {
-            "kind": "serving" if state.is_serving else "training",
-            "keys": feature_keys.VERSION,
-            "settings": state.settings.stored(),
-            "schema": state.schema and state.schema.to_json(),
-            "history": dataclasses.asdict(state.history),
-            "tables": [_write_table(part, writer, table) for part in state.engine.parts],
-            "names": [writer.chunk(chunk) for chunk in _name_chunks(state.names)],
-            "calibration": state.layer and state.layer.to_json(),
-            "recent": state.recent and state.recent.to_json(writer.chunk),
-        }
-    writer.finish(manifest | {"digest": (digest := _digest(manifest))})
-    return digest
+        tables = [_write_table(part, writer, table) for part in state.engine.parts]
+        names = [writer.chunk(chunk) for chunk in _name_chunks(state.names)]
+        stored = manifest.describe(state, tables, names, writer)
+        writer.finish(stored)
+    return stored["digest"]
 
 
-def read(file: BinaryIO, name: str, with_tables: bool = True) -> tuple[State, Manifest]:
+def read(file: BinaryIO, name: str, with_tables: bool = True) -> tuple[State, Json]:
+    """Return the model and its manifest. `name` stands for the file in error messages."""
     reader = container.Reader(file, name)
-    manifest: Manifest = reader.manifest | {"version": container.VERSION}
-    settings = Settings().changed(manifest["settings"])
-    sizes = [table["features"] * with_tables for table in manifest["tables"]]
-    is_serving = manifest["kind"] == "serving"
-    engine = Engine.serving(settings, sizes[0]) if is_serving else Engine.learning(settings, sizes)
-    for part, stored in zip(engine.parts, manifest["tables"], strict=True):
-        if with_tables:
-            _read_table(part, stored, reader)
-    names = _names_from(reader.chunks(manifest["names"]))
-    layer = manifest["calibration"] and Layer.from_json(manifest["calibration"])
-    variants = len(settings.of_variants)
-    recent = manifest["recent"] and Recent.from_json(manifest["recent"], variants, reader.chunks)
+    try:
+        attributes = manifest.restore(reader)
+    except manifest.NewerFormatError as unknown:
+        raise ModelFileError(
+            f"{name}: it has {unknown}, which this Trenches does not know. Upgrade Trenches."
+        ) from None
+    engine = _read_engine(attributes["settings"], reader, with_tables)
+    names = _names_from(reader.chunks(reader.manifest["names"]))
     if with_tables:
         reader.finish()
-    schema = manifest["schema"] and Schema.from_json(manifest["schema"])
-    history = History.from_json(manifest["history"])
-    return State(settings, engine, schema, names, history, layer, recent), manifest
+    return State(engine=engine, names=names, **attributes), reader.manifest
 
 
-def _write_slots(table: Table, writer: container.Writer) -> Manifest:
+def _read_engine(settings: Settings, reader: container.Reader, with_tables: bool) -> Engine:
+    tables, is_serving = reader.manifest["tables"], reader.manifest["kind"] == "serving"
+    sizes = [table["features"] if with_tables else 0 for table in tables]
+    engine = Engine.serving(settings, sizes[0]) if is_serving else Engine.learning(settings, sizes)
+    if with_tables:
+        for part, stored in zip(engine.parts, tables, strict=True):
+            _read_table(part, stored, reader)
+    return engine
+
+
+def _write_slots(table: Table, writer: container.Writer) -> Json:
     return {
         "features": table.size,
         "state": [
@@ -119,7 +110,7 @@ def _write_slots(table: Table, writer: container.Writer) -> Manifest:
     }
 
 
-def _write_table(part: Scorer, writer: container.Writer, written: Manifest) -> Manifest:
+def _write_table(part: Scorer, writer: container.Writer, written: Json) -> Json:
     stored = dict(written) or _write_slots(part.table, writer)
     if isinstance(part, FixedWeights) and part.roots:
         stored["uncertainty"] = _write_slots(part.roots.table, writer)
@@ -133,7 +124,7 @@ def _write_table(part: Scorer, writer: container.Writer, written: Manifest) -> M
     return stored
 
 
-def _read_table(part: Scorer, stored: Manifest, reader: container.Reader) -> None:
+def _read_table(part: Scorer, stored: Json, reader: container.Reader) -> None:
     for chunk in reader.chunks(stored["state"]):
         part.table.insert(chunk)
     if isinstance(part, FixedWeights) and "uncertainty" in stored:
@@ -146,28 +137,6 @@ def _read_table(part: Scorer, stored: Manifest, reader: container.Reader) -> Non
         if part.bloom:
             words = [chunk["word"] for chunk in reader.chunks(stored["filters"]["words"])]
             part.bloom.restore(stored["filters"], np.concatenate(words))
-
-
-def _digest(manifest: Manifest) -> str:
-    """Of what decides predictions: not of names, nor of where the rows came from."""
-    schema = manifest["schema"] or {"columns": [], "crosses": []}
-    columns = [Column(**column) for column in schema["columns"]]
-    taken = [
-        [c.name if c.kind == NAMESPACE else normal_name(c.name), c.kind, c.is_feature]
-        + [c.in_numbers] * (c.kind == CATEGORICAL)
-        for c in columns
-    ]
-    settings = {
-        name: value for name, value in manifest["settings"].items() if not names_columns(name)
-    }
-    parts = [
-        settings,
-        taken,
-        schema["crosses"],
-        manifest["calibration"],
-        [chunk["sha256"] for table in manifest["tables"] for chunk in table["state"]],
-    ]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _name_chunks(names: Names) -> Iterator[container.Columns]:

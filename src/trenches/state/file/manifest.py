@@ -1,0 +1,219 @@
+"""The names under which a model is stored. `docs/model-file.md` describes them.
+
+Stored names never change. To rename an attribute, change only its side of the tables below.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trenches.calibration.aggregates import Aggregates
+from trenches.calibration.layer import Fitted, Layer
+from trenches.calibration.recent import Recent
+from trenches.errors import SettingsError, quoted
+from trenches.keys import feature_keys
+from trenches.keys.column_names import normal_name
+from trenches.schema.schema import Column, Schema
+from trenches.settings import Settings
+from trenches.state.file import container
+from trenches.state.history import History, LearnedFile
+from trenches.state.state import State
+
+Json = dict[str, Any]
+
+# The settings of format 1 are always written. The schema records the effect of the first group,
+# so those stay out of the digest. Do not add to either: later settings need no entry.
+_COLUMN_SETTINGS: Json = {
+    **dict.fromkeys(["label", "weight", "time", "time_format", "query"]),
+    **dict.fromkeys(["slice", "ignore", "categorical", "bucket", "numeric", "text", "cross"], ()),
+}
+FORMAT_1_SETTINGS: Json = _COLUMN_SETTINGS | {
+    "buckets_per_octave": 2,
+    **{"rule": "ftrl", "rate": "gradients", "rate_power": 0.5, "min_count": 10},
+    **{"alpha": 0.1, "beta": 0.1, "l1": 1.0, "l2": 1.0, "intercept": True, "variants": None},
+    **{"without": (), "dropout": 0.0, "bags": 1, "normalize": None, "hash_bits": None},
+    **{"inclusion": None, "precision": "float64", "shared_value": False, "names": True},
+    **{"subsample": 1.0, "negative_rate": 1.0, "calibrate": None, "calibrate_by": None, "seed": 0},
+}
+
+
+class NewerFormatError(Exception):
+    """The file holds something that this release does not know. The message says what."""
+
+
+class _Field(NamedTuple):
+    attribute: str
+    write: Callable[[Any], Any] = lambda value: value
+    read: Callable[[Any], Any] = lambda value: value
+
+
+class _Record:
+    """Converts a class to and from a JSON object. Each keyword is `stored_name=attribute`."""
+
+    def __init__(self, cls: type, /, **fields: str | _Field) -> None:
+        self.cls = cls
+        self.fields = {k: _Field(v) if isinstance(v, str) else v for k, v in fields.items()}
+
+    def write(self, value: Any) -> Json | None:
+        if value is None:
+            return None
+        return {name: f.write(getattr(value, f.attribute)) for name, f in self.fields.items()}
+
+    def read(self, stored: Json | None) -> Any:
+        if stored is None:
+            return None
+        if unknown := stored.keys() - self.fields.keys():
+            raise NewerFormatError(f"the field {quoted(min(unknown))}")
+        fields = self.fields.items()
+        return self.cls(**{f.attribute: f.read(stored[n]) for n, f in fields if n in stored})
+
+    def many(self, attribute: str, sequence: type = list) -> _Field:
+        """Return the field for an attribute that holds a sequence of these records."""
+        return _Field(
+            attribute,
+            lambda values: list(map(self.write, values)),
+            lambda stored: sequence(map(self.read, stored)),
+        )
+
+
+_COLUMN = _Record(Column, name="name", kind="kind", holds="holds", is_feature="is_feature")
+_SCHEMA = _Record(
+    Schema,
+    label="label",
+    weight="weight",
+    time="time",
+    query="query",
+    columns=_COLUMN.many("columns", tuple),
+    crosses=_Field("crosses", read=lambda crosses: tuple(map(tuple, crosses))),
+    ignored=_Field("ignored", read=tuple),
+    sparse="sparse",
+    is_open="is_open",
+)
+_LEARNED_FILE = _Record(
+    LearnedFile,
+    name="name",
+    size="size",
+    fingerprint="fingerprint",
+    rows="rows",
+    finished="finished",
+    marks="marks",
+    cursor="cursor",
+)
+_HISTORY = _Record(
+    History,
+    rows="rows",
+    rows_read="rows_read",
+    last_query="last_query",
+    losses="losses",
+    files=_LEARNED_FILE.many("files"),
+    served="served",
+    signals="signals",
+    latest_time="latest_time",
+    weighted_shares="weighted_shares",
+)
+_LAYER = _Record(
+    Layer,
+    method="method",
+    column=_Field("column", _COLUMN.write, _COLUMN.read),
+    variants=_Record(Fitted, keys="keys", curves="curves").many("variants"),
+)
+
+
+def describe(state: State, tables: list[Json], names: list[Json], writer: container.Writer) -> Json:
+    """Return the manifest of a model whose tables and names have been written."""
+    manifest = {
+        "kind": "serving" if state.is_serving else "training",
+        "keys": feature_keys.VERSION,
+        "settings": _write_settings(state.settings),
+        "schema": _SCHEMA.write(state.schema),
+        "history": _HISTORY.write(state.history),
+        "tables": tables,
+        "names": names,
+        "calibration": _LAYER.write(state.layer),
+        "recent": state.recent and _write_recent(state.recent, writer),
+    }
+    return manifest | {"digest": _digest(manifest)}
+
+
+def restore(reader: container.Reader) -> Json:
+    """Return the attributes of the stored `State`, except its engine and names."""
+    manifest = reader.manifest
+    if manifest["keys"] != feature_keys.VERSION:
+        raise NewerFormatError(f"keys of version {manifest['keys']}")
+    settings = _read_settings(manifest["settings"])
+    recent = manifest["recent"]
+    return {
+        "settings": settings,
+        "schema": _SCHEMA.read(manifest["schema"]),
+        "history": _HISTORY.read(manifest["history"]),
+        "layer": _LAYER.read(manifest["calibration"]),
+        "recent": recent and _read_recent(recent, len(settings.of_variants), reader),
+    }
+
+
+def _write_settings(settings: Settings) -> Json:
+    """Return the settings to store. Later ones are left out at their default, to keep digests."""
+    defaults = type(settings)().stored()
+
+    def is_needed(name: str, value: Any) -> bool:
+        # A variant that turns off a setting which is on above it must still say so.
+        return name in FORMAT_1_SETTINGS or not value == getattr(settings, name) == defaults[name]
+
+    def needed(values: Json) -> Json:
+        return {name: value for name, value in values.items() if is_needed(name, value)}
+
+    variants = {name: needed(own) for name, own in (settings.variants or {}).items()}
+    return needed(settings.stored()) | {"variants": variants or None}
+
+
+def _read_settings(stored: Json) -> Settings:
+    names = set(stored).union(*(stored["variants"] or {}).values())
+    if unknown := names - Settings().stored().keys():
+        raise NewerFormatError(f"the setting {quoted(min(unknown))}")
+    try:
+        return Settings().changed(FORMAT_1_SETTINGS | stored)
+    except SettingsError as error:
+        raise NewerFormatError(f"settings ({str(error).rstrip('.')})") from None
+
+
+def _write_recent(recent: Recent, writer: container.Writer) -> Json:
+    stretches = []
+    for each in recent.older, recent.newer:
+        keys, cells = np.array(list(each.slots), np.uint64), np.flatnonzero(each.sums)
+        chunk = writer.chunk({"key": keys, "cell": cells, "sum": each.sums.reshape(-1)[cells]})
+        stretches.append(chunk | {"names": each.names[1:]})
+    column = _COLUMN.write(recent.column)
+    return {"rows": recent.rows, "end": recent.end, "column": column, "stretches": stretches}
+
+
+def _read_recent(stored: Json, variants: int, reader: container.Reader) -> Recent:
+    both, entries = (Aggregates(variants), Aggregates(variants)), stored["stretches"]
+    for each, entry, chunk in zip(both, entries, reader.chunks(entries), strict=True):
+        each.column = _COLUMN.read(stored["column"])
+        for key, name in zip(chunk["key"].tolist(), entry["names"], strict=True):
+            each.slot_of(key, name)
+        each.sums.reshape(-1)[chunk["cell"]] = chunk["sum"]
+    return Recent(*both, stored["rows"], stored["end"])
+
+
+def _digest(manifest: Json) -> str:
+    """Return a hash of what decides predictions. Feature names and the history are left out."""
+    schema = manifest["schema"] or {"columns": [], "crosses": []}
+    parts = [
+        {k: value for k, value in manifest["settings"].items() if k not in _COLUMN_SETTINGS},
+        [list(_digested(column)) for column in schema["columns"]],
+        schema["crosses"],
+        manifest["calibration"],
+        [chunk["sha256"] for table in manifest["tables"] for chunk in table["state"]],
+    ]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _digested(column: Json) -> Iterator[Any]:
+    yield column["name"] if column["kind"] == "namespace" else normal_name(column["name"])
+    yield from (column["kind"], column["is_feature"])
+    if column["kind"] == "categorical":
+        yield column["holds"] in ("integers", "fractions")

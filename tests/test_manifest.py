@@ -1,0 +1,94 @@
+"""What happens to model files when a later release adds a setting or a field."""
+
+import contextlib
+import dataclasses
+import inspect
+from pathlib import Path
+
+import pytest
+
+import trenches
+from trenches.keys import feature_keys
+from trenches.settings import Settings, declared, values
+from trenches.state.file import manifest, model_file
+from trenches.state.state import State
+
+STORED = sorted(Path(__file__).with_name("stored").rglob("*.model"))
+
+
+@dataclasses.dataclass(frozen=True)
+class LaterSettings(Settings):
+    later: bool = declared._setting(declared.LEARNER, False, values.switch, "a new setting")
+
+
+@contextlib.contextmanager
+def later_release():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(declared.DECLARED, "later", dataclasses.fields(LaterSettings)[-1])
+        patch.setattr(manifest, "Settings", LaterSettings)
+        yield
+
+
+def saved(settings_class, **given):
+    return model_file.save(State.new(settings_class.new(given)), Path("m"))
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.name)
+def test_a_new_setting_changes_no_old_models_digest(path):
+    with later_release():
+        state = model_file.load(path)[0]
+        assert state.settings.later is False
+        assert model_file.save(state, Path("m")) == model_file.digest_of(path)
+
+
+def test_a_new_setting_at_its_default_is_not_written():
+    digest = saved(Settings, variants={"a": {}, "b": {"l1": 1}})
+    with later_release():
+        variants = {"a": {"later": False}, "b": {"l1": 1}}
+        assert saved(LaterSettings, later=False, variants=variants) == digest
+    assert b"later" not in Path("m").read_bytes()
+
+
+@pytest.mark.parametrize(("shared", "own"), [(True, True), (False, True), (True, False)])
+def test_a_new_setting_in_use_is_kept_and_asks_older_releases_to_upgrade(shared, own):
+    digest = saved(Settings, variants={"a": {}, "b": {}})
+    with later_release():
+        assert saved(LaterSettings, later=shared, variants={"a": {}, "b": {"later": own}}) != digest
+        variants = model_file.load(Path("m"))[0].settings.of_variants
+    assert [each.later for each in variants.values()] == [shared, own]
+    with pytest.raises(trenches.ModelFileError, match=r"m: .*setting 'later'.*Upgrade Trenches"):
+        trenches.load("m")
+
+
+def test_a_new_value_of_a_setting_asks_for_an_upgrade():
+    model_file.save(State.new(Settings(calibrate="later")), Path("m"))
+    with pytest.raises(trenches.ModelFileError, match=r"calibrate .*'later'.*Upgrade Trenches"):
+        trenches.load("m")
+
+
+def test_a_new_field_asks_for_an_upgrade():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(manifest._HISTORY.fields, "later", manifest._Field("rows"))
+        saved(Settings)
+    with pytest.raises(trenches.ModelFileError, match=r"field 'later'.*Upgrade Trenches"):
+        trenches.load("m")
+
+
+def test_other_keys_ask_for_an_upgrade():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(feature_keys, "VERSION", 2)
+        saved(Settings)
+    with pytest.raises(trenches.ModelFileError, match=r"keys of version 2.*Upgrade Trenches"):
+        trenches.load("m")
+
+
+def test_the_defaults_are_those_of_format_1():
+    assert Settings().stored().items() >= manifest.FORMAT_1_SETTINGS.items()
+
+
+def test_every_attribute_of_a_stored_class_has_a_stored_name():
+    records = [each for each in vars(manifest).values() if isinstance(each, manifest._Record)]
+    assert records
+    for record in records:
+        stored = {field.attribute for field in record.fields.values()}
+        assert stored == set(inspect.signature(record.cls).parameters)
