@@ -10,7 +10,8 @@ import trenches.sklearn
 from trenches.cli.parser import build_parser
 from trenches.jobs.calibrating import Calibrated, ClickRatios
 from trenches.jobs.summary import VariantSummary
-from trenches.settings.declared import DECLARED, Settings
+from trenches.settings import Settings
+from trenches.settings.declared import DECLARED
 
 PROMISED = Path(__file__).parent / "stored" / "surface.txt"
 RESULTS = [trenches.Summary, VariantSummary, Calibrated, ClickRatios]

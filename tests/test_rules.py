@@ -1,6 +1,7 @@
 """Each rule, rate and option against a slow version."""
 
 import math
+import pkgutil
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,9 @@ import reference
 from helpers import flags, learned, read_probabilities, weights_of, write
 
 import trenches
+from trenches.engine import rules
+from trenches.settings import Settings
+from trenches.settings.rules import RULES
 
 KINDS = {"country": "categorical", "ad": "categorical", "query": "text"}
 COLUMNS = {"text": "query", "weight": "w"}
@@ -133,3 +137,12 @@ def test_shared_value(cli, log):
         n: v["nonzero"] for n, v in cli("inspect", "m", "--json").json["variants"].items()
     } == nonzero
     assert "serves none" in cli("predict", "m", "a.csv", status=2).err
+
+
+def test_the_declared_rules_are_those_of_the_engine():
+    files = {module.name for module in pkgutil.iter_modules(rules.__path__)}
+    assert {name.replace("-", "_") for name in RULES} == files
+    for name, declared in RULES.items():
+        rule = rules.rule_of(Settings(rule=name))
+        assert rule.coefficient == declared.coefficient
+        assert rule._fields == ("alpha", "beta", *declared.settings)

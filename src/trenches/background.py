@@ -1,4 +1,4 @@
-"""Work that follows a batch, taken off the thread that learns or scores the next one."""
+"""Runs a batch's follow-up work on a second thread, while the next is learned or scored."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -6,15 +6,15 @@ from typing import Any
 
 
 class BackgroundWorker:
-    """One at a time, in order. An error is raised by the next `run` or by `finish`."""
+    """Runs one task at a time, in order. An error is raised by the next `run` or by `finish`."""
 
     def __init__(self) -> None:
         self._thread: ThreadPoolExecutor | None = None
         self._last: Future[None] | None = None
 
-    def run(self, is_aside: bool, work: Callable[..., None], *arguments: Any) -> None:
+    def run(self, in_background: bool, work: Callable[..., None], *arguments: Any) -> None:
         self._wait()
-        if is_aside:
+        if in_background:
             self._thread = self._thread or ThreadPoolExecutor(1)
             self._last = self._thread.submit(work, *arguments)
         else:

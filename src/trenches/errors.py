@@ -1,4 +1,4 @@
-"""What Trenches raises and warns with. The command line prints these without a traceback."""
+"""Errors and warnings, and helpers for their messages. The command prints no traceback for them."""
 
 import contextlib
 import difflib
@@ -58,7 +58,7 @@ class TrenchesWarning(UserWarning):
 
 
 def quoted(text: str, longest: int = 60) -> str:
-    """A user's text as it appears in a message: short, and with control characters spelled out."""
+    """Return a user's text for a message: quoted, shortened, with control characters escaped."""
     return repr(text if len(text) <= longest else text[:longest] + "...")
 
 

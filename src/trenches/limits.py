@@ -3,7 +3,7 @@
 LINE_BYTES = 16 * 2**20
 COLUMNS = 20_000
 JSON_LEVELS = 32
-# Of a column, and of what is shown of a namespace: each of its features' names repeats it.
+# For a column's name and a namespace's shown name, which every feature's name repeats.
 NAME_BYTES = 512
 CROSSES = 10_000
 VARIANTS = 256
@@ -21,15 +21,15 @@ ID_CHARACTERS = 256
 VALUE = 1e30
 WEIGHT = 1e12
 
-# These only draw a warning.
+# These only cause a warning.
 HUGE_NUMBER = 1e4
 HUGE_WEIGHT = 100
 MANY_KEYS = 2_000
 
-# Past these, the lightest are folded into one.
+# Past these, the slices with the least weight are merged into one.
 SLICES = 2_000
 HOURS = 10_000
-# With more variants, there are intervals against the first only.
+# With more variants, confidence intervals are only against the first.
 VARIANTS_IN_PAIRS = 32
-# Over all variants. Further slices take the overall curve.
+# Summed over all variants. Further slices use the overall curve.
 CALIBRATED_SLICES = 20_000

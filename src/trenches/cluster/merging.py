@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from trenches.settings import Settings
+from trenches.settings.rules import RULES
 
 Pair = np.ndarray
 """Two rows: the coefficient, and n."""
@@ -19,7 +20,7 @@ Pair = np.ndarray
 def merged(
     now: Pair, pulled: Pair, pushed: Pair, settings: Settings, workers: int, features_in_row: float
 ) -> Pair:
-    has_z = settings.rule in ("ftrl", "rda")
+    has_z = RULES[settings.rule].coefficient == "z"
 
     def rate(n: np.ndarray) -> np.ndarray:
         damping = (settings.beta + n**settings.rate_power) / settings.alpha + settings.l2 * has_z
@@ -45,7 +46,7 @@ def obstacles(settings: Settings) -> Iterator[str]:
     for each in settings.of_variants.values():
         if each.rate != "gradients":
             yield f"rate = {each.rate} keeps no sum of gradients, by which changes are merged"
-        if each.rule == "ogd-count":
-            yield "rule = ogd-count needs each feature's exact count at every row"
+        if "min_count" in RULES[each.rule].settings:
+            yield f"rule = {each.rule} needs each feature's exact count at every row"
         if each.hash_bits:
             yield "hash_bits has a table of its own, which is not sharded"

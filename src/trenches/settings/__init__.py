@@ -1,5 +1,5 @@
 """Settings: their declaration, their checks and their file. Nothing here loads Numba."""
 
-from trenches.settings.declared import Settings
+from trenches.settings.checked import Settings
 
 __all__ = ["Settings"]

@@ -1,28 +1,26 @@
-"""The combinations of settings that cannot work, and those that do not do what they seem to."""
+"""Refuses combinations of settings that cannot work, and warns of those that work badly."""
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from trenches import limits
 from trenches.errors import SettingsError
+from trenches.settings.declared import Declared
+from trenches.settings.rules import RULES
 
-if TYPE_CHECKING:
-    from trenches.settings.declared import Settings
-
-_WITH_Z = ("ftrl", "rda")
 _LIKE_PLAIN_OGD = {"rule": "ogd", "rate": "gradients", "rate_power": 0.5, "precision": "float64"}
 _LIKE_PLAIN_OGD |= {"dropout": 0, "bags": 1, "normalize": None, "hash_bits": None}
 _LIKE_PLAIN_OGD |= {"calibrate": None}
 
 
-def check_combination(settings: "Settings") -> None:
+def check_combination(settings: Declared) -> None:
     for reason in _conflicts_among(settings) if settings.variants else _conflicts(settings):
         raise SettingsError(reason)
 
 
-def _conflicts(settings: "Settings") -> Iterator[str]:
-    has_z, is_undamped = settings.rule in _WITH_Z, settings.beta / settings.alpha < 1e-12
+def _conflicts(settings: Declared) -> Iterator[str]:
+    has_z = RULES[settings.rule].coefficient == "z"
+    is_undamped = settings.beta / settings.alpha < 1e-12
     if has_z and is_undamped and settings.l2 < 1e-12:
         yield "beta and l2 cannot both be 0: a first step would be infinite."
     if has_z and is_undamped and settings.precision == "q2.13":
@@ -46,7 +44,7 @@ def _conflicts(settings: "Settings") -> Iterator[str]:
                 yield f"shared_value averages plain gradient steps, so it needs {name} = {needed}."
 
 
-def _conflicts_among(settings: "Settings") -> Iterator[str]:
+def _conflicts_among(settings: Declared) -> Iterator[str]:
     variants = list(settings.of_variants.values())
     if settings.shared_value:
         if len(variants) > limits.SHARED_VALUE_VARIANTS:
@@ -56,7 +54,7 @@ def _conflicts_among(settings: "Settings") -> Iterator[str]:
             yield "shared_value is for variants that differ only in their signals: in without."
 
 
-def cautions(settings: "Settings") -> Iterator[str]:
+def cautions(settings: Declared) -> Iterator[str]:
     variants = settings.of_variants.values()
     if any(each.rule == "fobos" and each.l1 >= 0.5 for each in variants):
         yield "fobos applies l1 at every sighting, and learns next to nothing at this one: try 0.001."
@@ -67,8 +65,8 @@ def cautions(settings: "Settings") -> Iterator[str]:
             f"subsample = {settings.subsample:g} gives rows a weight of {1 / settings.subsample:,.0f}, "
             "and each makes one huge step. Check the model on held-out rows."
         )
-    users = {"l1": (*_WITH_Z, "fobos"), "l2": _WITH_Z, "min_count": ("ogd-count",)}
-    for name, rules in users.items():
-        is_set = any(getattr(v, name) not in (0, getattr(type(v), name)) for v in variants)
+    for name in "l1", "l2", "min_count":
+        rules = [rule for rule in RULES if name in RULES[rule].settings]
+        is_set = any(getattr(each, name) not in (0, getattr(Declared, name)) for each in variants)
         if is_set and not any(each.rule in rules for each in variants):
             yield f"{name} has no effect: it is only for rule = {' or '.join(rules)}."

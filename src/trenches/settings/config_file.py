@@ -20,7 +20,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def read_toml(path: Path, use: Callable[[dict[str, Any]], Any]) -> Any:
-    """Mistakes that `use` finds in it name the file too."""
+    """Return `use(document)`. Any SettingsError, also from `use`, names the file."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         return use(tomllib.loads(text))
@@ -35,7 +35,7 @@ def read_toml(path: Path, use: Callable[[dict[str, Any]], Any]) -> Any:
 
 
 def _shown_line(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """Text pasted from a page or a word processor has characters that only look right."""
+    """Return sentences that quote the bad line and point out any pasted lookalike characters."""
     if not (place := re.search(r"at line (\d+)", str(error))):
         return ""
     line = text.split("\n")[int(place[1]) - 1]

@@ -2,23 +2,18 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Self
 
 from trenches import limits
 from trenches.errors import SettingsError, quoted, suggestion
 from trenches.settings import values
-from trenches.settings.combinations import check_combination
+from trenches.settings.rules import RULES
 from trenches.settings.values import Parser, number, one_of, whole
 
 COLUMNS, LEARNER, VARIANTS, TABLE, DATA = "Columns", "Learner", "Variants", "Table", "Data"
 RUN, READING = "This run", "Reading"
 DEFAULT_VARIANT, BEST = "default", "best"
-RULES = sorted(
-    path.stem.replace("_", "-") for path in Path(__file__).parents[1].glob("engine/rules/[!_]*.py")
-)
 CALIBRATIONS = ("isotonic", "power")
 SPARSE_FORMATS = ("vw", "libsvm", "libffm")
 FORMATS = ("csv", "tsv", "parquet", "arrow", "jsonl", *SPARSE_FORMATS)
@@ -32,7 +27,7 @@ def _setting(group: str, default: Any, parse: Parser, meaning: str) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class Declared:
     label: str | None = _setting(
         COLUMNS, None, values.text, "the label column (default: label, click or clicked)"
     )
@@ -49,7 +44,9 @@ class Settings:
     categorical: Names = _setting(
         COLUMNS, (), values.names, "columns with a feature for each value"
     )
-    bucket: Names = _setting(COLUMNS, (), values.names, "columns of numbers, taken by their range")
+    bucket: Names = _setting(
+        COLUMNS, (), values.names, "columns of numbers, with a feature for each range"
+    )
     buckets_per_octave: int = _setting(
         COLUMNS, 2, whole(1, 1024), "buckets between a number and its double"
     )
@@ -64,7 +61,7 @@ class Settings:
         LEARNER,
         "gradients",
         one_of("gradients", "counts", "global"),
-        "what slows a feature's learning: gradients, counts or global",
+        "how each feature's learning rate is computed: gradients, counts or global",
     )
     rate_power: float = _setting(LEARNER, 0.5, number(0, 1), "the power of n in the learning rate")
     alpha: float = _setting(LEARNER, 0.1, number(1e-9, 1e6), "the scale of the learning rate")
@@ -89,10 +86,13 @@ class Settings:
         LEARNER, None, values.or_none(one_of("l1", "l2")), "divide each row by its l1 or l2 norm"
     )
     hash_bits: int | None = _setting(
-        LEARNER, None, values.or_none(whole(1, 63)), "fold the keys into 2^X slots"
+        LEARNER, None, values.or_none(whole(1, 63)), "hash the keys into 2^X slots"
     )
     variants: dict[str, dict[str, Any]] | None = _setting(
-        VARIANTS, None, lambda value: _variants(value), "the Learner settings of each, by its name"
+        VARIANTS,
+        None,
+        lambda value: _variants(value),
+        "the Learner settings of each variant, by name",
     )
 
     inclusion: str | None = _setting(
@@ -102,7 +102,10 @@ class Settings:
         "admit a feature after N sightings (bloom:N), or at each with chance P (poisson:P)",
     )
     precision: str = _setting(
-        TABLE, "float64", one_of("float64", "q2.13"), "of coefficients: float64 or q2.13"
+        TABLE,
+        "float64",
+        one_of("float64", "q2.13"),
+        "how coefficients are stored: float64 or q2.13",
     )
     shared_value: bool = _setting(
         TABLE, False, values.switch, "one weight for all variants, to rank their signals"
@@ -121,7 +124,7 @@ class Settings:
     calibrate_by: str | None = _setting(
         DATA, None, values.or_none(values.text), "the column whose slices get their own calibration"
     )
-    seed: int = _setting(DATA, 0, whole(0), "of every random draw")
+    seed: int = _setting(DATA, 0, whole(0), "the seed of every random draw")
 
     passes: int = _setting(RUN, 1, whole(1, 10_000), "how many times to go over the data")
     threads: int | None = _setting(RUN, None, whole(1, 1024), "threads to use (default: all cores)")
@@ -145,29 +148,15 @@ class Settings:
     )
     encoding: str = _setting(READING, "utf-8", values.encoding, "the encoding of text files")
     header: bool = _setting(
-        READING, True, values.switch, "without one, columns are c0, c1, ... and c0 is the label"
+        READING, True, values.switch, "files have a header; if not, c0 is the label, then c1, ..."
     )
     skip_bad_rows: bool = _setting(
         READING, False, values.switch, "count bad rows and go on, instead of stopping"
     )
 
-    def __post_init__(self) -> None:
-        check_combination(self)
-
-    @classmethod
-    def new(cls, given: Mapping[str, Any]) -> Self:
-        """The settings of a new model, in which l1 follows the rule unless it is given."""
-        checked = parsed(given)
-        if "l1" not in {name.lower() for name, value in given.items() if value is not None}:
-            checked["l1"] = shared = _usual_l1(checked.get("rule"))
-            for own in (checked.get("variants") or {}).values():
-                if "rule" in own and _usual_l1(own["rule"]) != shared:
-                    own.setdefault("l1", _usual_l1(own["rule"]))
-        return cls(**checked)
-
     @functools.cached_property
     def of_variants(self) -> dict[str, Self]:
-        """Each variant's settings, as they would be if it were the only one."""
+        """Return each variant's full settings, by its name."""
         if not self.variants:
             return {DEFAULT_VARIANT: self}
         alone = {}
@@ -178,43 +167,8 @@ class Settings:
                 raise SettingsError(f"Variant {quoted(name)}: {error}") from None
         return alone
 
-    @property
-    def has_intercept(self) -> bool:
-        """Whether rows need one, for any variant."""
-        return any(each.intercept for each in self.of_variants.values())
 
-    def changed(self, given: Mapping[str, Any]) -> Self:
-        """These settings, with the given ones checked and put in their place."""
-        return dataclasses.replace(self, **parsed(given)) if given else self
-
-    def for_call(self, given: Mapping[str, Any]) -> Self:
-        """`changed`, for the settings that are not part of a model."""
-        if stored := [name for name in parsed(given) if is_stored(name)]:
-            raise SettingsError(f"{stored[0]} is part of the model: give it to Model(...).")
-        return self.changed(given)
-
-    def stored(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in DECLARED if is_stored(name)}
-
-    def options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in DECLARED if not is_stored(name)}
-
-    @property
-    def signal_patterns(self) -> list[str]:
-        """Every name or pattern that stands for a column of features, or for a namespace."""
-        crossed = [part for cross in self.cross for part in cross]
-        dropped = [name for each in self.of_variants.values() for name in each.without]
-        crossed += [part for name in dropped for part in name.split(":")]
-        kinds = [*self.categorical, *self.bucket, *self.numeric, *self.text]
-        return list(dict.fromkeys([*self.ignore, *kinds, *crossed]))
-
-    @property
-    def thread_count(self) -> int:
-        usable = getattr(os, "sched_getaffinity", None)
-        return self.threads or (len(usable(0)) if usable else os.cpu_count() or 1)
-
-
-DECLARED = {field.name: field for field in dataclasses.fields(Settings)}
+DECLARED = {field.name: field for field in dataclasses.fields(Declared)}
 
 
 def is_stored(name: str) -> bool:
@@ -222,7 +176,7 @@ def is_stored(name: str) -> bool:
 
 
 def names_columns(name: str) -> bool:
-    """Whether the schema holds all that the setting says."""
+    """Return whether the setting only gives columns their roles, which the schema records."""
     return DECLARED[name].metadata["group"] == COLUMNS and name != "buckets_per_octave"
 
 
@@ -231,13 +185,13 @@ def flag(name: str) -> str:
 
 
 def parsed(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The given settings in their checked form. None stands for the default."""
+    """Return the given settings, checked and converted. None stands for the default."""
     checked = {}
-    for spelled, value in given.items():
-        name = spelled.strip().lower().replace("-", "_")
+    for given_name, value in given.items():
+        name = given_name.strip().lower().replace("-", "_")
         if name not in DECLARED:
             raise SettingsError(
-                f"There is no setting {quoted(spelled)}.{suggestion(name, DECLARED)}"
+                f"There is no setting {quoted(given_name)}.{suggestion(name, DECLARED)}"
             )
         if name in checked:
             raise SettingsError(f"The setting {name} is given twice.")
@@ -249,10 +203,6 @@ def parsed(given: Mapping[str, Any]) -> dict[str, Any]:
         except ValueError as expected:
             raise SettingsError(f"{name} must be {expected}, not {quoted(str(value))}.") from None
     return checked
-
-
-def _usual_l1(rule: str | None) -> Any:
-    return 0.001 if rule == "fobos" else DECLARED["l1"].default
 
 
 def _variants(value: Any) -> dict[str, dict[str, Any]] | None:

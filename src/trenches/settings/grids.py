@@ -7,24 +7,19 @@ from typing import Any
 
 from trenches import limits
 from trenches.errors import SettingsError, quoted
-from trenches.settings.declared import DECLARED, LEARNER, parsed
+from trenches.settings.declared import DECLARED, LEARNER, Declared, parsed
+from trenches.settings.rules import RULES
 
 Axes = dict[str, tuple[str, ...]]
 
-_TUNED: Axes = {
-    "alpha": ("0.02", "0.05", "0.1", "0.25"),
-    "beta": ("0.3", "1"),
-    "l1": ("0.3", "1", "3"),
-}
-_TUNED_BY_RULE: dict[str, Axes] = {
-    "fobos": {"l1": ("0.0001", "0.001", "0.01")},
-    "ogd": {"l1": ()},
-    "ogd-count": {"l1": ()},
-}
+_TUNED: Axes = {"alpha": ("0.02", "0.05", "0.1", "0.25"), "beta": ("0.3", "1")}
 
 
 def with_grid(given: Mapping[str, Any], texts: Iterable[str], tune: bool) -> dict[str, Any]:
-    """`texts` are like l1=0.1,1,10. `tune` adds the usual values of what is not given."""
+    """Return the settings with a variant for each combination of `texts`, such as l1=0.1,1,10.
+
+    With `tune`, alpha, beta and l1 are varied too, unless they are given.
+    """
     axes = _axes(texts)
     if not axes and not tune:
         return dict(given)
@@ -34,8 +29,8 @@ def with_grid(given: Mapping[str, Any], texts: Iterable[str], tune: bool) -> dic
     if tune:
 
         def usual(own: Mapping[str, Any]) -> Axes:
-            rule = own.get("rule", given.get("rule", "")).lower()
-            tried = _TUNED | _TUNED_BY_RULE.get(rule, {})
+            rule = own.get("rule", given.get("rule", "")).strip().lower()
+            tried = _TUNED | {"l1": RULES.get(rule, RULES[Declared.rule]).tuned_l1}
             return {name: values for name, values in tried.items() if values and name not in fixed}
 
         is_untouched = list(grid) == [""]

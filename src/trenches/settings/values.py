@@ -1,4 +1,4 @@
-"""The kinds of value that settings take. Each accepts Python's, TOML's and a flag's spelling."""
+"""Parsers of settings' values, from Python, TOML or a flag. A ValueError says what was expected."""
 
 import codecs
 import math
@@ -82,8 +82,8 @@ def crosses(value: Any) -> tuple[tuple[str, ...], ...]:
 
 
 def delimiter(value: Any) -> str:
-    spelled = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
-    character = spelled.get(str(value).lower(), str(value))
+    by_name = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+    character = by_name.get(str(value).lower(), str(value))
     if len(character) != 1 or not character.isascii() or character in '"\r\n':
         raise ValueError("one ASCII character, or 'tab'")
     return character
@@ -98,7 +98,7 @@ def encoding(value: Any) -> str:
 
 
 def duration(value: Any) -> float:
-    """In seconds."""
+    """Return the seconds in a duration such as 1h30m."""
     units = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
     text = str(value).strip().lower()
     part = r"(\d+\.?\d*|\.\d+)\s*(ms|min|[smhd])\s*"
@@ -108,7 +108,7 @@ def duration(value: Any) -> float:
 
 
 def or_none(parse: Parser) -> Parser:
-    """TOML has no null, so a variant turns a setting off with "none"."""
+    """Return a parser that also takes "none", since TOML has no null."""
     return lambda value: None if str(value).strip().lower() in ("none", "false") else parse(value)
 
 

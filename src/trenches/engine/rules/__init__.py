@@ -1,4 +1,4 @@
-"""Update rules. To add one, write a file here: `rule = "my-rule"` finds `MyRule` in `my_rule.py`.
+"""Update rules. To add "my-rule", write `MyRule` in `my_rule.py` and list it in `settings/rules.py`.
 
 A rule is a NamedTuple of the settings that it takes, with the members of `Ftrl`. It keeps one
 coefficient for each feature. `root` is sqrt(n), and `seen` is 0 for a feature that the row lacks.

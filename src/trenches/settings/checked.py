@@ -1,0 +1,63 @@
+"""`Settings`: a value for every declared setting, checked as a whole."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+from trenches.errors import SettingsError
+from trenches.settings.combinations import check_combination
+from trenches.settings.declared import DECLARED, Declared, is_stored, parsed
+from trenches.settings.rules import RULES
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(Declared):
+    def __post_init__(self) -> None:
+        check_combination(self)
+
+    @classmethod
+    def new(cls, given: Mapping[str, Any]) -> Self:
+        """Return the settings of a new model. The default of l1 depends on the rule."""
+        checked = parsed(given)
+        if "l1" not in {name.lower() for name, value in given.items() if value is not None}:
+            checked["l1"] = shared = RULES[checked.get("rule", cls.rule)].default_l1
+            for own in (checked.get("variants") or {}).values():
+                if "rule" in own and (l1 := RULES[own["rule"]].default_l1) != shared:
+                    own.setdefault("l1", l1)
+        return cls(**checked)
+
+    @property
+    def has_intercept(self) -> bool:
+        """Return whether any variant uses an intercept."""
+        return any(each.intercept for each in self.of_variants.values())
+
+    def changed(self, given: Mapping[str, Any]) -> Self:
+        """Return a copy in which the given settings, once checked, replace these."""
+        return dataclasses.replace(self, **parsed(given)) if given else self
+
+    def for_call(self, given: Mapping[str, Any]) -> Self:
+        """Like `changed`, but refuse settings that are stored in the model."""
+        if stored := [name for name in parsed(given) if is_stored(name)]:
+            raise SettingsError(f"{stored[0]} is part of the model: give it to Model(...).")
+        return self.changed(given)
+
+    def stored(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in DECLARED if is_stored(name)}
+
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in DECLARED if not is_stored(name)}
+
+    @property
+    def signal_patterns(self) -> list[str]:
+        """Return every name or pattern that refers to a feature column or a namespace."""
+        crossed = [part for cross in self.cross for part in cross]
+        dropped = [name for each in self.of_variants.values() for name in each.without]
+        crossed += [part for name in dropped for part in name.split(":")]
+        kinds = [*self.categorical, *self.bucket, *self.numeric, *self.text]
+        return list(dict.fromkeys([*self.ignore, *kinds, *crossed]))
+
+    @property
+    def thread_count(self) -> int:
+        usable = getattr(os, "sched_getaffinity", None)
+        return self.threads or (len(usable(0)) if usable else os.cpu_count() or 1)
