@@ -5,9 +5,9 @@ import functools
 from collections.abc import Mapping
 from typing import Any, Self
 
+import trenches.settings.values as values
 from trenches import limits
 from trenches.errors import SettingsError, quoted, suggestion
-from trenches.settings import values
 from trenches.settings.rules import RULES
 from trenches.settings.values import Parser, number, one_of, whole
 
