@@ -48,7 +48,7 @@ class Part:
         if self.unit == GROUPS:
             from trenches.readers.formats.parquet import read_parquet
 
-            yield from read_parquet(self.path, self.start)
+            yield from read_parquet(self.path, request.pool, self.start)
             return
         with self.path.open("rb", buffering=0) as file:
             if self.unit == WHOLE:

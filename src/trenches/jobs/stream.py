@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from trenches.features.resolver import SchemaResolver
 from trenches.features.subsampling import ResolvedBlock
 from trenches.notices import Notices
 from trenches.readers.block import Block
-from trenches.readers.read_ahead import run_ahead
+from trenches.readers.read_ahead import ReadAhead, started
+from trenches.readers.request import Request
 from trenches.readers.sources.inputs import Source
 
 _SMALL_FRAME = 2048
@@ -81,12 +83,14 @@ class BatchStream:
         """`skips` are rows to pass over. No batch runs across a multiple of `cut_every` rows,
         counted on from `rows`.
         """
-        threads = 1 if self._is_small else self._request.settings.thread_count
-        tasks = self._tasks(skips or {}, cut_every, rows, thin)
+        pool = ReadAhead(1 if self._is_small else self._request.settings.thread_count)
+        request = dataclasses.replace(self._request, pool=pool)
+        tasks = self._tasks(request, skips or {}, cut_every, rows, thin)
         try:
-            with contextlib.closing(run_ahead(tasks, threads, self._request.stop)) as item:
-                yield item
+            yield itertools.chain.from_iterable(pool.map(started, tasks, spare=1))
         finally:
+            self._request.stop.set()
+            pool.close()
             # Not at the start, where it would lose a signal that has just come.
             self._request.stop.clear()
 
@@ -95,18 +99,21 @@ class BatchStream:
         tables = [source for source in self._sources if source.is_in_memory]
         if not self._request.settings.skip_bad_rows:
             for source in tables:
-                for encoder, block in self._resolver.bind(self._blocks(source)):
+                for encoder, block in self._resolver.bind(self._blocks(source, self._request)):
                     encoder.check(block)
 
     def _check_headers(self) -> None:
         """So that a fault in the last file's header does not wait for all the others."""
         for source in self._sources:
-            if not source.is_stream and (first := next(self._blocks(source), None)) is not None:
+            if (
+                not source.is_stream
+                and (first := next(self._blocks(source, self._request), None)) is not None
+            ):
                 self._resolver.check(first.header)
 
-    def _blocks(self, source: Source) -> Iterator[Block]:
+    def _blocks(self, source: Source, request: Request) -> Iterator[Block]:
         is_empty = True
-        for block in source.blocks(self._request):
+        for block in source.blocks(request):
             is_empty = False
             yield block
         if is_empty and not self._request.stop.is_set():
@@ -117,12 +124,17 @@ class BatchStream:
                 raise DataError(f"{source.folder.name}: there are no rows in any of its files.")
 
     def _tasks(
-        self, skips: Mapping[Source, int], cut_every: int | None, rows: int, thin: Thin
+        self,
+        request: Request,
+        skips: Mapping[Source, int],
+        cut_every: int | None,
+        rows: int,
+        thin: Thin,
     ) -> Iterator[Iterator[StreamItem]]:
         total, before = sum(source.size for source in self._sources), 0
         has_end = total and not any(source.is_stream for source in self._sources)
         for source in self._sources:
-            blocks = after(self._blocks(source), skips.get(source, 0))
+            blocks = after(self._blocks(source, request), skips.get(source, 0))
             for encoder, block in thin(source, self._resolver.bind(blocks, source.is_stream)):
                 read = block.share_read if has_end else None
                 share = read and (before + read * source.size) / total

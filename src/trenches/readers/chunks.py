@@ -1,97 +1,154 @@
-"""A text file as chunks of whole lines of UTF-8."""
+"""Cuts text into chunks of whole lines, which any thread can then check and split."""
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from trenches import limits
-from trenches.errors import DataError
-from trenches.jit.memory import pooled
-from trenches.jit.text import NEWLINE, RETURN
+from trenches.errors import DataError, Place
+from trenches.jit import kernel
+from trenches.jit.machine import count_ones, load_byte, match_64_bytes
+from trenches.jit.text import NEWLINE, QUOTE, RETURN, read_only
+from trenches.readers import tables
+from trenches.readers.buffers import Buffers
 from trenches.readers.unicode import composed, is_composed
 
-_FIRST_BYTES = 2**18
-_CHUNK_BYTES = 2**22
+_FIRST_OF_FILE, _FIRST_OF_STREAM = 2**18, 2**22
+_BYTES_IN_CELL = 8
 
 Fill = Callable[[memoryview], int]
-"""Reads into a buffer, and returns how many bytes; 0 at the end."""
+"""Reads into a buffer, and returns the number of bytes read: 0 at the end."""
 
 
 def first_bytes(is_stream: bool) -> int:
-    """A file's first chunk is small, to check its header quickly. A stream's is its whole sample."""
-    return _CHUNK_BYTES if is_stream else _FIRST_BYTES
+    """Return the size of the first chunk: small in a file, to check its header quickly.
+
+    A stream's is larger, because the kinds of its columns are inferred from that chunk alone.
+    """
+    return _FIRST_OF_STREAM if is_stream else _FIRST_OF_FILE
+
+
+class Chunk(NamedTuple):
+    data: np.ndarray
+    line: int
+    """The number of its first line."""
+    is_last: bool
+    line_ends: int
+    has_quotes: bool
+
+    @classmethod
+    def of(cls, data: np.ndarray, line: int, is_last: bool) -> Self:
+        return cls(data, line, is_last, *_scan(read_only(data)))
+
+    def followed_by(self, other: "Chunk") -> Self:
+        return self.of(np.concatenate([self.data, other.data]), self.line, other.is_last)
 
 
 class Chunks:
-    """The reader says how much of each chunk it used; the rest starts the next one."""
-
     def __init__(self, fill: Fill, source: str, encoding: str, is_stream: bool = False) -> None:
         self._fill = fill if encoding == "utf-8" else _transcoded(fill, encoding, source)
         self._source, self._encoding = source, encoding
-        self._unused = self._partial_line = np.empty(0, np.uint8)
-        self._size = first_bytes(is_stream)
-        self._ended_if_put_back: bool | None = None
-        self._at_start = True
-        self.line = 1
-        """The number of the next chunk's first line."""
-        self.ended = False
-        """Whether the last chunk has been given."""
+        self._size, self._line, self._partial_line = first_bytes(is_stream), 1, b""
+        self._start: Chunk | None = None
+        self._buffers = Buffers()
 
-    def read(self) -> np.ndarray:
-        if self._ended_if_put_back is not None:
-            self.ended, self._ended_if_put_back = self._ended_if_put_back, None
-            return self._unused
-        held = len(self._unused) + len(self._partial_line)
-        if held > limits.LINE_BYTES:
-            raise DataError(
-                f"{self._source}, line {self.line}: a row is longer than the limit of "
-                f"{limits.LINE_BYTES // 2**20} MiB. Is this not text, or is a quote left open? "
-                "If quotes are only text, say --no-quotes."
-            )
-        data = pooled(held + self._size, np.uint8)
-        np.concatenate([self._unused, self._partial_line], out=data[:held])
-        count = self._fill(data[held:].data)
-        self._size, self.ended = _CHUNK_BYTES, count == 0
-        data = data[: held + count]
-        end = len(data) if self.ended else _after_last_line(data)
-        data, self._partial_line = data[:end], data[end:]
-        if self._at_start and end:
-            self._at_start = False
-            data = data[3:] if data[:3].tobytes() == codecs.BOM_UTF8 else data
-        self._unused = self._checked(data)
-        return self._unused
+    def peek(self) -> Iterator[Chunk]:
+        """Yield ever longer beginnings of the text, checked. `read` will still give them."""
+        if self._start:
+            yield self._start
+        while not (self._start and self._start.is_last):
+            if self._start:
+                self.check_length(len(self._start.data), 1)
+            chunk = self.checked(self._next())
+            self._start = self._start.followed_by(chunk) if self._start else chunk
+            yield self._start
 
-    def put_back(self) -> None:
-        """Have the next `read` give the same chunk again, without waiting for more."""
-        self.ended, self._ended_if_put_back = False, self.ended
+    def read(self, rows: int, skipped_lines: int = 0, size: int | None = None) -> Iterator[Chunk]:
+        """Yield all the chunks, unchecked. They have about `rows` lines, or else `size` bytes."""
+        chunk = self._start or self._next()
+        self._start = None
+        if skipped_lines:
+            lines = chunk.data.tobytes().splitlines(keepends=True)[:skipped_lines]
+            chunk = Chunk.of(chunk.data[sum(map(len, lines)) :], 1 + len(lines), chunk.is_last)
+        yield chunk
+        while not chunk.is_last:
+            line_bytes = (len(chunk.data) + 1) / (chunk.line_ends + 1)
+            wanted = max(_FIRST_OF_FILE, int(rows * line_bytes))
+            self._size = size or min(wanted, _BYTES_IN_CELL * tables.CELLS_IN_BLOCK)
+            yield (chunk := self._next())
 
-    def consume(self, size: int, lines: int) -> None:
-        self._unused = self._unused[size:]
-        self.line += lines
-
-    def _checked(self, data: np.ndarray) -> np.ndarray:
+    def checked(self, chunk: Chunk) -> Chunk:
+        """Return the chunk in composed form (NFC), or raise if it is not UTF-8."""
+        data = chunk.data
         try:
             if is_composed(data):
-                return data
+                return chunk
         except UnicodeDecodeError:
             pass  # Decoding all of it finds the line.
         try:
-            return np.frombuffer(bytearray(composed(str(data.data, "utf-8")).encode()), np.uint8)
+            text = bytearray(composed(str(data.data, "utf-8")).encode())
         except UnicodeDecodeError as error:
-            line = self.line + len((data[: error.start].tobytes() + b".").splitlines()) - 1
+            line = chunk.line + len((data[: error.start].tobytes() + b".").splitlines()) - 1
             raise DataError(
-                f"{self._source}, line {line}: this is not {self._encoding.upper()} text. Name the "
-                "file's encoding with --encoding, such as latin-1, cp1252 or utf-16."
+                f"this is not {self._encoding.upper()} text. Name the file's encoding with "
+                "--encoding, such as latin-1, cp1252 or utf-16.",
+                place=Place(self._source, line),
             ) from None
+        return chunk._replace(data=np.frombuffer(text, np.uint8))
+
+    def check_length(self, size: int, line: int) -> None:
+        """Refuse a row that has not ended after `size` bytes, if that is over the limit."""
+        if size > limits.LINE_BYTES:
+            raise DataError(
+                f"a row is longer than the limit of {limits.LINE_BYTES // 2**20} MiB. Is this not "
+                "text, or is a quote left open? If quotes are only text, say --no-quotes.",
+                place=Place(self._source, line),
+            )
+
+    def _next(self) -> Chunk:
+        end, count = 0, 1
+        while count and not end:
+            held = len(self._partial_line)
+            self.check_length(held, self._line)
+            data = self._buffers.empty(min(held + self._size, limits.LINE_BYTES + 64), np.uint8)
+            data.data[:held] = self._partial_line
+            count = self._fill(data[held:].data)
+            end = _after_last_line(data[: held + count]) if count else held
+            self._partial_line = data[end : held + count].tobytes()
+            self._size = max(self._size, len(self._partial_line))
+        has_mark = self._line == 1 and data[: min(3, end)].tobytes() == codecs.BOM_UTF8
+        chunk = Chunk.of(data[3 if has_mark else 0 : end], self._line, not count)
+        self._line += chunk.line_ends
+        return chunk
+
+
+@kernel
+def _scan(data: np.ndarray) -> tuple[int, bool]:
+    """Return the number of line ends (LF, CRLF or CR), and whether there is a quote."""
+    at = line_ends = quotes = 0
+    while at + 65 <= len(data):
+        line_ends += count_ones(match_64_bytes(data, at, NEWLINE))
+        if match_64_bytes(data, at, RETURN) | match_64_bytes(data, at, QUOTE):
+            quotes += count_ones(match_64_bytes(data, at, QUOTE))
+            line_ends += count_ones(
+                match_64_bytes(data, at, RETURN) & ~match_64_bytes(data, at + 1, NEWLINE)
+            )
+        at += 64
+    for i in range(at, len(data)):
+        byte, following = load_byte(data, i), load_byte(data, min(i + 1, len(data) - 1))
+        line_ends += 1 if byte == NEWLINE or (byte == RETURN and following != NEWLINE) else 0
+        quotes += 1 if byte == QUOTE else 0
+    return line_ends, quotes > 0
 
 
 def _after_last_line(data: np.ndarray) -> int:
-    for start in max(0, len(data) - 4096), 0:
-        tail = data[start:].tobytes()
+    for size in 2**12, 2**18, len(data):
+        tail = data[-size:].tobytes()
         # A return at the very end may be half of a CRLF.
         if end := max(tail.rfind(NEWLINE), tail.rfind(RETURN, 0, -1)) + 1:
-            return start + end
+            return len(data) - len(tail) + end
     return 0
 
 
@@ -104,18 +161,18 @@ codecs.register_error("trenches", _mark_as_invalid)
 
 
 def _transcoded(fill: Fill, encoding: str, source: str) -> Fill:
-    """What cannot be decoded becomes invalid UTF-8, so that it is reported with its line."""
+    """Return the text as UTF-8. Bad bytes become invalid UTF-8, to be reported with their line."""
     decoder = codecs.getincrementaldecoder(encoding)("trenches")
 
     def fill_decoded(out: memoryview) -> int:
-        raw = memoryview(bytearray(len(out) // 8))
+        raw = memoryview(bytearray(max(1, len(out) // 8)))
         while True:
             count = fill(raw)
             try:
                 text = decoder.decode(raw[:count], not count).encode("utf-8", "surrogatepass")
             except UnicodeError as error:
                 raise DataError(
-                    f"{source}: this is not {encoding.upper()} text: {error}."
+                    f"this is not {encoding.upper()} text: {error}.", place=Place(source)
                 ) from None
             if text or not count:
                 out[: len(text)] = text

@@ -1,67 +1,79 @@
-"""Reading and hashing, run beside their consumer behind a bounded queue, in input order."""
+"""The threads that split, decode and encode blocks ahead of the job that uses them."""
 
 import itertools
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
-_MOST_WORKERS = 4
-_SPARE_TASKS = 1
-
-
-def run_ahead(
-    tasks: Iterator[Iterator[Item]], threads: int, stop: threading.Event
-) -> Generator[Item, None, None]:
-    """Chain lazy iterators, working out the first item of each in advance on other threads.
-
-    Sets `stop` when it is closed, which must unblock `tasks`.
-    """
-    if threads == 1:
-        yield from itertools.chain.from_iterable(tasks)
-        return
-    workers = min(threads, _MOST_WORKERS)
-    ahead = _Ahead(tasks, workers + _SPARE_TASKS)
-    pool = [threading.Thread(target=ahead.work, daemon=True) for _ in range(workers)]
-    for thread in pool:
-        thread.start()
-    try:
-        while (items := ahead.next()) is not None:
-            yield from items
-    finally:
-        stop.set()
-        ahead.close(workers)
-        for thread in pool:
-            thread.join()
+# Of blocks in each `map`, so that memory does not grow with the number of cores.
+_MOST_AHEAD = 6
 
 
-class _Ahead(Generic[Item]):
-    def __init__(self, tasks: Iterator[Iterator[Item]], depth: int) -> None:
-        self._tasks, self._open = tasks, True
-        self._turn, self._room = threading.Lock(), threading.Semaphore(depth)
-        self._results: queue.SimpleQueue[Callable[[], Iterator[Item] | BaseException | None]]
-        self._results = queue.SimpleQueue()
+class ReadAhead:
+    """A pool of threads. With `threads=1` there is none, and the caller does all the work."""
 
-    def work(self) -> None:
-        while self._room.acquire() and self._open:
-            result: queue.SimpleQueue[Iterator[Item] | BaseException | None] = queue.SimpleQueue()
+    def __init__(self, threads: int = 1) -> None:
+        self.threads = threads
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self._feeders: dict[threading.Thread, threading.Semaphore] = {}
+        self._is_closed = False
+
+    def submit(self, work: Callable[[], Result]) -> Callable[[], Result]:
+        """Start some work, and return a function that waits for its result."""
+        return self._pool.submit(work).result if self._pool else work
+
+    def map(
+        self, function: Callable[[Item], Result], items: Iterator[Item], spare: int = 0
+    ) -> Iterator[Result]:
+        """Yield `function` of each item, in order. An error is raised in its turn.
+
+        It works ahead by one item for each thread, and `spare` more. The items are taken on a
+        thread of their own, so that waiting for a pipe does not hold back a finished result.
+        """
+        if self._pool is None:
+            yield from map(function, items)
+            return
+        results: queue.SimpleQueue[Callable[[], Result] | BaseException | None]
+        results = queue.SimpleQueue()
+        room = threading.Semaphore(min(self.threads, _MOST_AHEAD) + spare)
+
+        def feed(pool: ThreadPoolExecutor) -> None:
             try:
-                with self._turn:
-                    self._results.put(result.get)
-                    task = next(self._tasks, None) if self._open else None
-                result.put(task and itertools.chain(list(itertools.islice(task, 1)), task))
+                while room.acquire() and not self._is_closed:
+                    results.put(pool.submit(function, next(items)).result)
+                results.put(CancelledError())
             except BaseException as error:
-                result.put(error)
+                results.put(None if isinstance(error, StopIteration) else error)
 
-    def next(self) -> Iterator[Item] | None:
-        result = self._results.get()()
-        self._room.release()
-        if isinstance(result, BaseException):
-            raise result
-        return result
+        feeder = threading.Thread(target=feed, args=[self._pool], daemon=True)
+        self._feeders[feeder] = room
+        feeder.start()
+        while (wait := results.get()) is not None:
+            if isinstance(wait, BaseException):
+                raise wait
+            result = wait()
+            room.release()
+            yield result
+        self._feeders.pop(feeder, None)
 
-    def close(self, workers: int) -> None:
-        self._open = False
-        self._room.release(workers)
+    def close(self) -> None:
+        """End all the threads. The caller must first unblock any that waits for a pipe."""
+        self._is_closed = True
+        for room in list(self._feeders.values()):
+            room.release()
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        while self._feeders:  # The first may start others until it has ended.
+            feeder = next(iter(self._feeders.copy()))
+            feeder.join()
+            self._feeders.pop(feeder, None)
+
+
+def started(items: Iterator[Item]) -> Iterator[Item]:
+    """Return the same items, with the first computed now. The rest stay lazy, to bound memory."""
+    return itertools.chain(list(itertools.islice(items, 1)), items)

@@ -4,6 +4,7 @@ import dataclasses
 import threading
 
 from trenches.notices import Notices
+from trenches.readers.read_ahead import ReadAhead
 from trenches.settings import Settings
 
 
@@ -12,10 +13,12 @@ class Request:
     settings: Settings
     notices: Notices
     labels: frozenset[str] = frozenset()
-    """The folded names that the label column may have."""
+    """The normalised names that the label column may have."""
     columns: frozenset[str] = frozenset()
-    """The folded names of other columns that the job expects."""
+    """The normalised names of other columns that the job expects."""
     sparse: str | None = None
     """The format of sparse text that the model was trained on, if any."""
     stop: threading.Event = dataclasses.field(default_factory=threading.Event)
     """Set when the job wants no more rows."""
+    pool: ReadAhead = dataclasses.field(default_factory=ReadAhead)
+    """The threads that a reader may give work to."""

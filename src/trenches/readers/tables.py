@@ -7,12 +7,19 @@ import pyarrow as pa
 
 from trenches.readers.block import Block, Header
 
-_CELLS_IN_BLOCK = 3 * 2**18
-_ROWS_IN_BLOCK = 2**16
+CELLS_IN_BLOCK = 5 * 2**18
+"""Sets the size of blocks in every format. Larger ones cost less to encode, and take more memory."""
+_ROWS_IN_BLOCK = 3 * 2**14
 
 
 def rows_in_block(columns: int) -> int:
-    return min(_ROWS_IN_BLOCK, _CELLS_IN_BLOCK // max(1, columns))
+    """Return the number of rows to aim for in a block."""
+    return max(1, min(_ROWS_IN_BLOCK, CELLS_IN_BLOCK // max(1, columns)))
+
+
+def most_rows(columns: int) -> int:
+    """Return the most rows in a block of text, with room for a chunk whose lines run short."""
+    return rows_in_block(columns) * 4 // 3
 
 
 def blocks_of(

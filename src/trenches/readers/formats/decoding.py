@@ -28,7 +28,7 @@ def read_blocks(fill: Fill, name: str, path: Path | None, request: Request) -> I
     if form == "parquet":
         from trenches.readers.formats.parquet import read_parquet
 
-        return read_parquet(_seekable(path, name, "Parquet"))
+        return read_parquet(_seekable(path, name, "Parquet"), request.pool)
     if form == "arrow":
         from trenches.readers.formats.ipc import read_ipc_file, read_ipc_stream
 
@@ -46,7 +46,7 @@ def read_blocks(fill: Fill, name: str, path: Path | None, request: Request) -> I
     if form in SPARSE_FORMATS:
         from trenches.readers.formats.sparse import read_lines
 
-        return read_lines(chunks, name, form)
+        return read_lines(chunks, name, form, request.pool)
     return read_delimited(chunks, name, request)
 
 

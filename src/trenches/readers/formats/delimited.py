@@ -1,30 +1,29 @@
 """CSV, TSV and their relatives."""
 
+import dataclasses
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from trenches.errors import DataError
-from trenches.jit.memory import pooled
+from trenches.errors import DataError, Place
 from trenches.jit.text import Grid, read_only
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block, Header
-from trenches.readers.chunks import Chunks
+from trenches.readers.buffers import Buffers
+from trenches.readers.chunks import Chunk, Chunks
 from trenches.readers.formats import tokenizer
 from trenches.readers.formats.header import FirstRow, find_header
 from trenches.readers.request import Request
+from trenches.readers.tables import most_rows, rows_in_block
 
-_CELLS_IN_BLOCK = 2**20
-_ROWS_IN_BLOCK = 2**16
 _TITLE_LINES_AWAITED = 10
 _QUOTING = {False: tokenizer.NEVER, True: tokenizer.ALWAYS, None: tokenizer.UNLESS_IN_DOUBT}
 
 
 def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Block]:
-    first = _first_row(chunks, source, request)
-    if first is None:
+    if (first_row := _first_row(chunks, source, request)) is None:
         return
-    first_row, data = first
     has_header = request.settings.header
     names = first_row.cells if has_header else [f"c{i}" for i in range(len(first_row.cells))]
     header = Header(names, source)
@@ -34,90 +33,103 @@ def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Bl
             "the lines above it are not read.",
             about="title",
         )
-    if has_header:
-        lines = data.tobytes().splitlines(keepends=True)[: first_row.lines_through]
-        size = sum(map(len, lines))
-        chunks.consume(size, len(lines))
-        data = data[size:]
     # Where there are no labels, a row of bare separators is an impression with nothing known.
     keep_empty_rows = not any(label in header for label in request.labels)
-    quoting = _QUOTING[request.settings.quotes]
-    while True:
-        yield from _blocks(data, chunks, header, first_row.delimiter, quoting, keep_empty_rows)
-        if chunks.ended:
-            return
-        data = chunks.read()
+    splitter = _Splitter(
+        header, first_row.delimiter, _QUOTING[request.settings.quotes], keep_empty_rows
+    )
+
+    def split_ahead(chunk: Chunk) -> tuple[Chunk, _Split]:
+        """Split a chunk on the guess that it does not start inside a quoted cell."""
+        chunk = chunks.checked(chunk)
+        return chunk, splitter.split(chunk)
+
+    rest: Chunk | None = None
+    texts = chunks.read(rows_in_block(len(names)), first_row.lines_through if has_header else 0)
+    for chunk, guess in request.pool.map(split_ahead, texts):
+        split = splitter.split(rest.followed_by(chunk)) if rest else guess
+        while True:
+            if split.error:
+                raise split.error
+            if split.block:
+                yield split.block
+            if not (rest := split.rest) or not split.is_full:
+                break
+            split = splitter.split(rest)
+        if rest:
+            chunks.check_length(len(rest.data), rest.line)
 
 
-def _first_row(chunks: Chunks, source: str, request: Request) -> tuple[FirstRow, np.ndarray] | None:
+def _first_row(chunks: Chunks, source: str, request: Request) -> FirstRow | None:
     settings = request.settings
     delimiter = settings.delimiter or ("\t" if settings.format == "tsv" else None)
     landmarks = request.labels | request.columns if settings.header else frozenset()
-    while not chunks.ended:
-        data = chunks.read()
-        text = str(data.data, "utf-8")
+    for chunk in chunks.peek():
+        text = str(chunk.data.data, "utf-8")
         if found := find_header(text, delimiter, landmarks, settings.quotes is not False):
             if any("\0" in cell for cell in found.cells):
                 raise DataError(
-                    f"{source}, line {found.lines_before + 1}: this is not UTF-8 text. Name its "
-                    "encoding with --encoding, such as utf-16-le, or its format with --format."
+                    "this is not UTF-8 text. Name its encoding with --encoding, such as "
+                    "utf-16-le, or its format with --format.",
+                    place=Place(source, found.lines_before + 1),
                 )
             is_named = not landmarks or any(normal_name(cell) in landmarks for cell in found.cells)
             # On a stream, a title may arrive before the header does.
-            if is_named or chunks.ended or text.count("\n") > _TITLE_LINES_AWAITED:
-                return found, data
+            if is_named or chunk.is_last or text.count("\n") > _TITLE_LINES_AWAITED:
+                return found
             continue
         if text.strip(' \t\r\n,;|"'):
-            raise DataError(f"{source}, line 1: a cell is too long to be a column's name.")
+            raise DataError("a cell is too long to be a column's name.", place=Place(source, 1))
     return None
 
 
-def _blocks(
-    data: np.ndarray,
-    chunks: Chunks,
-    header: Header,
-    delimiter: str,
-    quoting: int,
-    keep_empty_rows: bool,
-) -> Iterator[Block]:
-    columns, start = len(header.names), 0
-    quotes = np.empty((columns, 3), np.int64)
-    while start < len(data):
-        most = min(_CELLS_IN_BLOCK // columns, _ROWS_IN_BLOCK, len(data) - start)
-        bounds = pooled(most * (columns + 1) + tokenizer.SPARE_BOUNDS, np.int32)
-        lines, cell_counts = np.empty(most, np.int64), np.empty(most, np.int32)
-        rows, stop, line_count = tokenizer.split_rows(
-            data,
-            start,
-            chunks.ended,
-            ord(delimiter),
-            quoting,
-            columns,
-            keep_empty_rows,
-            bounds,
-            lines,
-            cell_counts,
-            quotes,
-        )
-        if stop == start:
-            return
-        places = lines[:rows] + chunks.line
-        if len(doubtful := places[cell_counts[:rows] == tokenizer.DOUBTFUL_QUOTE]):
-            raise DataError(
-                f"{header.source}, line {doubtful[0]}: a quoted cell runs over several lines, each "
-                "of which could be a row. Say --no-quotes if quotes are ordinary characters in "
-                "this file, or --quotes if they enclose cells."
+class _Split(NamedTuple):
+    block: Block
+    rest: Chunk | None
+    """The text that is left: a row whose quoted cell is still open, unless the block `is_full`."""
+    is_full: bool
+    error: DataError | None
+    """Not raised yet, because the chunk may turn out to start inside a quoted cell."""
+
+
+@dataclasses.dataclass
+class _Splitter:
+    header: Header
+    delimiter: str
+    quoting: int
+    keep_empty_rows: bool
+    texts: Buffers = dataclasses.field(default_factory=Buffers)
+    bounds: Buffers = dataclasses.field(default_factory=Buffers)
+
+    def split(self, chunk: Chunk) -> _Split:
+        """Return the chunk's first block. The chunk is left unchanged, to be split again if need be."""
+        header, data, columns = self.header, chunk.data, len(self.header.names)
+        if chunk.has_quotes and self.quoting != tokenizer.NEVER:  # They are removed in place.
+            data = self.texts.empty(len(data), np.uint8)
+            data[:] = chunk.data
+        most = min(most_rows(columns), chunk.line_ends + 1)
+        bounds = self.bounds.empty(most * (columns + 1) + tokenizer.SPARE_BOUNDS, np.int32)
+        places, cell_counts = np.empty(most, np.int64), np.empty(most, np.int32)
+        rows, stop, line = tokenizer.split_rows(
+            data, chunk.line, chunk.is_last, ord(self.delimiter), self.quoting, columns,
+            self.keep_empty_rows, bounds, places, cell_counts, np.empty((columns, 3), np.int64),
+        )  # fmt: skip
+        places, cell_counts, error = places[:rows], cell_counts[:rows], None
+        bad = np.flatnonzero(cell_counts != columns)
+        if len(doubtful := bad[cell_counts[bad] == tokenizer.DOUBTFUL_QUOTE]):
+            error = DataError(
+                "a quoted cell runs over several lines, each of which could be a row. Say "
+                "--no-quotes if quotes are ordinary characters in this file, or --quotes if they "
+                "enclose cells.",
+                place=Place(header.source, int(places[doubtful[0]])),
             )
-        chunks.consume(stop - start, line_count)
-        start = stop
-        faults = {
-            int(places[row]): _fault(int(cell_counts[row]), header)
-            for row in np.flatnonzero(cell_counts[:rows] != columns)
-        }
-        firsts = np.arange(rows, dtype=np.int32) * (columns + 1)
+        faults = {} if error else {int(places[i]): _fault(int(cell_counts[i]), header) for i in bad}
+        firsts = np.arange(0, rows * (columns + 1), columns + 1, dtype=np.int32)
         grid = Grid(read_only(data), read_only(bounds), firsts, 1)
-        if rows:
-            yield Block(header, places, "line", grid, faults=faults, delimiter=delimiter)
+        block = Block(header, places, "line", grid, faults=faults, delimiter=self.delimiter)
+        line_ends = chunk.line_ends - (line - chunk.line)
+        rest = chunk._replace(data=chunk.data[stop:], line=line, line_ends=line_ends)
+        return _Split(block, rest if len(rest.data) else None, rows == most, error)
 
 
 def _fault(cells: int, header: Header) -> str:

@@ -68,18 +68,16 @@ def sniffed_format(chunks: Chunks, request: Request) -> str:
 
 
 def _first_line(chunks: Chunks) -> str:
-    """The first that is neither blank nor a comment. The chunks still start at the start."""
-    line = ""
-    while not line and not chunks.ended:
-        data = chunks.read()
-        text = str(data[:_SNIFFED_BYTES].data, "utf-8", "ignore")
+    """Return the first line that is neither blank nor a comment, without consuming it."""
+    for chunk in chunks.peek():
+        text = str(chunk.data[:_SNIFFED_BYTES].data, "utf-8", "ignore")
         line = next((s for each in text.splitlines() if (s := each.strip()) and s[0] != "#"), "")
-        if len(data) > _SNIFFED_BYTES:
-            if text.rstrip().endswith(line):  # Its last word may be cut.
-                line = line.rpartition(" ")[0] or line
-            break
-    chunks.put_back()
-    return line
+        if len(chunk.data) > _SNIFFED_BYTES:
+            is_cut = text.rstrip().endswith(line)  # Perhaps inside its last word.
+            return line.rpartition(" ")[0] or line if is_cut else line
+        if line:
+            return line
+    return ""
 
 
 def _is_vw(line: str, request: Request) -> bool:

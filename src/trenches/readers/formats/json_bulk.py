@@ -1,7 +1,9 @@
 """JSON Lines through Arrow's parser, for the blocks that it reads exactly."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -40,22 +42,46 @@ class _Inexact(Exception):
     """Arrow would not give what the standard parser gives."""
 
 
+_FAILURES = (pa.ArrowException, UnicodeDecodeError, _Inexact)
+
+
+class Parsed(NamedTuple):
+    """Lines that were parsed ahead of their turn, by the schema of that moment."""
+
+    rows: int
+    schema: pa.Schema
+    columns: dict[str, pa.Array]
+
+
 class BulkParser:
-    """Parses by a given schema, so that no date is inferred, and learns it anew when it fails."""
+    """Parses by an explicit schema, so that no date is inferred. It widens it when a parse fails."""
 
     def __init__(self) -> None:
         self._schema = pa.schema([])
 
-    def parse(self, lines: Lines, most_cells: int) -> dict[str, pa.Array] | None:
+    def parse_ahead(self, lines: Lines, most_cells: int) -> Parsed | None:
+        """Parse without changing the schema, so that any thread may call it."""
+        schema = self._schema
+        with contextlib.suppress(*_FAILURES):
+            if len(schema) and len(lines) and _are_shallow_objects(lines):
+                return Parsed(len(lines), schema, _columns(lines, schema, most_cells))
+        return None
+
+    def parse(
+        self, lines: Lines, most_cells: int, ahead: Parsed | None = None
+    ) -> dict[str, pa.Array] | None:
+        """Return the columns by name, or None if only the standard parser reads them exactly."""
+        if ahead and ahead.rows == len(lines) and ahead.schema is self._schema:
+            return ahead.columns
         if not _are_shallow_objects(lines):
             return None
         try:
             try:
-                return self._columns(lines, most_cells)
+                return _columns(lines, self._schema, most_cells)
             except pa.ArrowException:
                 self._learn(lines)
-                return self._columns(lines, most_cells)
-        except (pa.ArrowException, UnicodeDecodeError, _Inexact):
+                return _columns(lines, self._schema, most_cells)
+        except _FAILURES:
             self._schema = pa.schema([])
             return None
 
@@ -67,15 +93,16 @@ class BulkParser:
             if _width(self._schema) > limits.COLUMNS:
                 raise _Inexact
 
-    def _columns(self, lines: Lines, most_cells: int) -> dict[str, pa.Array]:
-        if _width(self._schema) * len(lines) > most_cells:
-            raise _Inexact
-        table = _read(lines, pa.schema(_as_text(pa.struct(self._schema), types.is_null)))
-        arrays = [column.combine_chunks() for column in table.columns]
-        columns = list(_flattened(table.column_names, arrays))
-        if table.num_rows != len(lines) or len({normal_name(n) for n, _ in columns}) < len(columns):
-            raise _Inexact
-        return dict(columns)
+
+def _columns(lines: Lines, schema: pa.Schema, most_cells: int) -> dict[str, pa.Array]:
+    if _width(schema) * len(lines) > most_cells:
+        raise _Inexact
+    table = _read(lines, pa.schema(_as_text(pa.struct(schema), types.is_null)))
+    arrays = [column.combine_chunks() for column in table.columns]
+    columns = list(_flattened(table.column_names, arrays))
+    if table.num_rows != len(lines) or len({normal_name(n) for n, _ in columns}) < len(columns):
+        raise _Inexact
+    return dict(columns)
 
 
 def _are_shallow_objects(lines: Lines) -> bool:

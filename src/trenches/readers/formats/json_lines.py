@@ -8,16 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.errors import DataError
+from trenches.errors import DataError, Place
 from trenches.jit.text import NEWLINE, RETURN, SPACE, TAB
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block, Header
-from trenches.readers.chunks import Chunks
-from trenches.readers.formats.json_bulk import BulkParser, Lines
+from trenches.readers.chunks import Chunk, Chunks
+from trenches.readers.formats.json_bulk import BulkParser, Lines, Parsed
 from trenches.readers.formats.json_exact import parse_exactly
 from trenches.readers.objects import array_of
 from trenches.readers.request import Request
 
+# Not those of other formats: parsing takes many times the memory of the text.
+_CHUNK_BYTES = 2**22
 _CELLS_IN_BLOCK = 2**21
 _ROWS_IN_BLOCK = 2**16
 _MOST_BLANKS_TRIMMED = 16
@@ -32,14 +34,17 @@ _NOT_LINES = {
 def read_json_lines(chunks: Chunks, source: str, request: Request) -> Iterator[Block]:
     reader, is_first = _Reader(source), True
     keyless: list[Block] = []
-    while not chunks.ended:
-        data = chunks.read()
-        lines, count = _cut(data, chunks.line)
-        chunks.consume(len(data), count)
+
+    def parse_ahead(chunk: Chunk) -> tuple[Lines, Parsed | None]:
+        lines = _cut(chunks.checked(chunk).data, chunk.line)
+        return lines, reader.parse_ahead(lines)
+
+    texts = chunks.read(_ROWS_IN_BLOCK, size=_CHUNK_BYTES)
+    for lines, ahead in request.pool.map(parse_ahead, texts):
         if is_first and len(lines):
             _refuse_documents(lines, source)
             is_first = False
-        for block in reader.blocks(lines):
+        for block in reader.blocks(lines, ahead):
             if len(block.header.names) > limits.MANY_KEYS:
                 request.notices.warn(
                     f"{source} has more than {limits.MANY_KEYS:,} different keys. Each is a column "
@@ -63,22 +68,21 @@ def read_json_lines(chunks: Chunks, source: str, request: Request) -> Iterator[B
 
 def _first_fault(block: Block) -> DataError:
     line = min(block.faults)
-    return DataError(f"{block.header.source}, line {line}: {block.faults[line]}")
+    return DataError(block.faults[line], place=Place(block.header.source, line))
 
 
 def _refuse_documents(lines: Lines, source: str) -> None:
     start = lines[:2].text[:4096].tobytes()
     for pattern, what in _NOT_LINES.items():
         if re.match(pattern, start.lstrip()):
-            raise DataError(f"{source}, line {lines.numbers[0]}: this is {what}")
+            raise DataError(f"this is {what}", place=Place(source, int(lines.numbers[0])))
 
 
-def _cut(data: np.ndarray, first_line: int) -> tuple[Lines, int]:
-    """The lines that are not blank, and how many there were in all."""
+def _cut(data: np.ndarray, first_line: int) -> Lines:
+    """Return the lines that are not blank, trimmed."""
     stops = np.flatnonzero(data <= RETURN)
     found, following = data[stops], data[np.minimum(stops + 1, len(data) - 1)]
     stops = stops[(found == NEWLINE) | ((found == RETURN) & (following != NEWLINE))]
-    count = len(stops)
     starts, stops = np.append(0, stops + 1), np.append(stops, len(data))
     for bounds, step in (stops, -1), (starts, 1):
         rows = np.arange(len(starts))
@@ -92,7 +96,7 @@ def _cut(data: np.ndarray, first_line: int) -> tuple[Lines, int]:
             if not data[starts[row] : stops[row]].tobytes().strip():
                 stops[row] = starts[row]
     rows = np.flatnonzero(starts < stops)
-    return Lines(data, starts[rows], stops[rows], rows + first_line), count
+    return Lines(data, starts[rows], stops[rows], rows + first_line)
 
 
 class _Reader:
@@ -102,11 +106,14 @@ class _Reader:
         self._header = Header([], source, is_open=True)
         self._bulk = BulkParser()
 
-    def blocks(self, lines: Lines) -> Iterator[Block]:
+    def parse_ahead(self, lines: Lines) -> Parsed | None:
+        return self._bulk.parse_ahead(lines[: self._most_rows()], 2 * _CELLS_IN_BLOCK)
+
+    def blocks(self, lines: Lines, ahead: Parsed | None) -> Iterator[Block]:
         start = 0
         while start < len(lines):
             piece = lines[start : start + self._most_rows()]
-            if (block := self._block(piece)) is not None:
+            if (block := self._block(piece, None if start else ahead)) is not None:
                 start += len(piece)
                 yield block
 
@@ -116,10 +123,10 @@ class _Reader:
     def _most_rows(self) -> int:
         return min(_ROWS_IN_BLOCK, _CELLS_IN_BLOCK // max(1, len(self._header.names)))
 
-    def _block(self, lines: Lines) -> Block | None:
+    def _block(self, lines: Lines, ahead: Parsed | None) -> Block | None:
         """None if the lines bring so many new keys that fewer must be taken at a time."""
         faults: dict[int, str] = {}
-        columns = self._bulk.parse(lines, 2 * _CELLS_IN_BLOCK)
+        columns = self._bulk.parse(lines, 2 * _CELLS_IN_BLOCK, ahead)
         if columns is None:
             values, faults = parse_exactly(lines)
             self._add(list(values))

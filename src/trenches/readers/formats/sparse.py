@@ -9,33 +9,40 @@ import numpy as np
 
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_byte
+from trenches.jit.memory import pooled
 from trenches.jit.text import NEWLINE, RETURN, Grid, find_any, is_blank, read_only, trimmed, word
 from trenches.keys.hashing import short_word
 from trenches.readers.block import Block, Header
-from trenches.readers.chunks import Chunks
+from trenches.readers.chunks import Chunk, Chunks
+from trenches.readers.read_ahead import ReadAhead, started
+from trenches.readers.tables import most_rows, rows_in_block
 
 HEAD, MARKER, TAG, BODY = range(4)
 BAR, COLON, _APOSTROPHE, _HASH = b"|:'#"
 
 _QID = word("qid:")
-_ROWS_IN_BLOCK = 2**16
 
 
-def read_lines(chunks: Chunks, source: str, form: str) -> Iterator[Block]:
+def read_lines(chunks: Chunks, source: str, form: str, pool: ReadAhead) -> Iterator[Block]:
     header = Header(["", "", "tag" if form == "vw" else "qid", ""], source, sparse=form)
-    while not chunks.ended:
-        data, start = read_only(chunks.read()), 0
-        while start < len(data):
-            most = min(_ROWS_IN_BLOCK, len(data) - start)
-            bounds, lines = np.empty((most, BODY + 2), np.int32), np.empty(most, np.int64)
-            rows, stop, line_count = _split_lines(data, start, form == "vw", bounds, lines)
-            places = lines[:rows] + chunks.line
-            chunks.consume(stop - start, line_count)
-            start = stop
-            if rows:
-                firsts = np.arange(rows, dtype=np.int32) * (BODY + 2)
-                grid = Grid(data, read_only(bounds[:rows].flatten()), firsts, 0)
-                yield Block(header, places, "line", grid)
+
+    def split(chunk: Chunk) -> Iterator[Block]:
+        return started(_blocks(chunks.checked(chunk), header))
+
+    for blocks in pool.map(split, chunks.read(rows_in_block(1))):
+        yield from blocks
+
+
+def _blocks(chunk: Chunk, header: Header) -> Iterator[Block]:
+    data, start, line = read_only(chunk.data), 0, chunk.line
+    most = min(most_rows(1), chunk.line_ends + 1)
+    while start < len(data):
+        bounds, places = pooled((most, BODY + 2), np.int32), pooled(most, np.int64)
+        rows, start, line = _split_lines(data, start, line, header.sparse == "vw", bounds, places)
+        if rows:
+            firsts = np.arange(0, rows * (BODY + 2), BODY + 2, dtype=np.int32)
+            grid = Grid(data, read_only(bounds[:rows].ravel()), firsts, 0)
+            yield Block(header, places[:rows], "line", grid)
 
 
 @inline
@@ -71,10 +78,10 @@ def _cut_libsvm(data: np.ndarray, start: int, stop: int) -> tuple[int, int, int]
 
 @kernel
 def _split_lines(
-    data: np.ndarray, at: int, is_vw: bool, bounds: np.ndarray, lines: np.ndarray
+    data: np.ndarray, at: int, line: int, is_vw: bool, bounds: np.ndarray, lines: np.ndarray
 ) -> tuple[int, int, int]:
-    """Returns the rows found, where it stopped, and the lines passed. Blank lines are not rows."""
-    rows = line = 0
+    """Return the number of rows, and the byte and line where it stopped. Blank lines are no rows."""
+    rows = 0
     while at < len(data) and rows < len(lines):
         end = find_any(data, at, NEWLINE, RETURN, RETURN if is_vw else _HASH)
         start, stop = trimmed(data, at, end)

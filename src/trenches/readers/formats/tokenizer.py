@@ -8,7 +8,7 @@ import numpy as np
 from numpy import uint64
 
 from trenches.jit import inline, kernel, outline
-from trenches.jit.machine import count_ones, load_byte, match_64_bytes, trailing_zeros
+from trenches.jit.machine import count_ones, load_byte, match_64_bytes, prefetch, trailing_zeros
 from trenches.jit.text import NEWLINE, QUOTE, RETURN, SPACE, find_any, is_blank
 
 SPARE_BOUNDS = 80
@@ -25,6 +25,8 @@ def _split_plain_row(
     """The end of a row and its number of cells; 0 cells if it needs the careful way."""
     at = first + 1
     while start + 64 <= len(data) and at <= first + columns:
+        prefetch(data, start + 2048)
+        prefetch(bounds, 4 * at + 1024)
         ends = match_64_bytes(data, start, NEWLINE) | match_64_bytes(data, start, RETURN)
         ends |= match_64_bytes(data, start, QUOTE)
         separators = match_64_bytes(data, start, delimiter) & (ends - uint64(1)) & ~ends
@@ -162,7 +164,7 @@ def _is_empty(data: np.ndarray, start: int, end: int, delimiter: int) -> bool:
 @kernel
 def split_rows(
     data: np.ndarray,
-    start: int,
+    line: int,
     final: bool,
     delimiter: int,
     quoting: int,
@@ -175,9 +177,9 @@ def split_rows(
 ) -> tuple[int, int, int]:
     """Fill `columns + 1` bounds for each row, until the text or the room for rows ends.
 
-    Returns the rows found, where it stopped, and the lines passed. Blank lines are not rows.
+    Return the number of rows, and the byte and line where it stopped. Blank lines are no rows.
     """
-    rows = line = 0
+    rows = start = 0
     while start < len(data) and rows < len(lines):
         first, inner_lines = rows * (columns + 1), 0
         starts_quoted = load_byte(data, start) == QUOTE

@@ -36,7 +36,7 @@ class Dicts(Source):
         if request.sparse:
             lines = "\n".join(as_line(row, number) for number, row in enumerate(self._rows, 1))
             text = io.BytesIO(lines.encode("utf-8", "backslashreplace"))
-            yield from read_lines(Chunks(text.readinto, DICTS, "utf-8"), DICTS, "vw")
+            yield from read_lines(Chunks(text.readinto, DICTS, "utf-8"), DICTS, "vw", request.pool)
             return
         spellings: dict[str, list[Any]] = {}
         for key in dict.fromkeys(key for row in self._rows for key in row):
