@@ -29,7 +29,20 @@ def test_a_second_run_compiles_nothing():
         "-om",
     ]
     subprocess.run(command, capture_output=True, check=True)
-    assert "Compiling" not in subprocess.run(command, capture_output=True, text=True).stderr
+    logging = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    second = subprocess.run(command, capture_output=True, text=True, check=True, env=logging)
+    assert "Saved m" in second.stdout
+    assert "[cache] data loaded" in second.stdout
+    assert "[cache] data saved" not in second.stdout
+    assert "Compiling" not in second.stderr
+
+
+def test_training_imports_no_library_that_it_does_not_need():
+    command = [sys.executable, "-X", "importtime", "-m", "trenches", "train", write("a.csv", LOG)]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in shown.splitlines()}
+    assert "numba" in imported
+    assert not imported & {"pandas.core", "scipy.linalg.blas", "rich", "pyarrow.parquet", "ray"}
 
 
 def test_flags_override_the_config_and_an_exact_name_beats_a_pattern(cli):

@@ -1,8 +1,24 @@
-"""Runs a batch's follow-up work on a second thread, while the next is learned or scored."""
+"""Runs work on a second thread, while the caller goes on to the next batch or chunk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
+
+
+def overlapped(
+    work: Callable[[Any], Any], items: Iterable[Any], in_background: bool
+) -> Iterator[Any]:
+    """Like `map`, but work on a second thread, one item ahead of the caller."""
+    if not in_background:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(1) as thread:
+        started: list[Future[Any]] = []
+        for item in items:
+            started.append(thread.submit(work, item))
+            if len(started) > 1:
+                yield started.pop(0).result()
+        yield from (each.result() for each in started)
 
 
 class BackgroundWorker:

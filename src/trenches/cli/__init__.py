@@ -1,5 +1,6 @@
-"""The `trenches` command. Each command is a module here, imported only when it is run."""
+"""The `trenches` command. Each command is a module in `commands/`, imported only when it is run."""
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -7,29 +8,32 @@ import os
 import platform
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from trenches.cli.exit_codes import FAILED, SIGNALLED, WRONG_CALL
 from trenches.cli.messages import say
 from trenches.cli.parser import parse
 from trenches.errors import MissingExtraError, SettingsError, TrenchesError
 from trenches.output.terminal import discard
 
-FAILED, WRONG_CALL, SIGNALLED = 1, 2, 128
 _ONLY_PRINT = ("predict", "explain", "export", "inspect")
-"""Nothing is lost if their reader leaves early."""
+"""These commands succeed even if the pipe that they write to closes early."""
 
 
 def main() -> None:
     _prepare_process()
-    status = run(sys.argv[1:])
-    gc.freeze()  # Collecting Numba's objects at exit takes a tenth of a second.
+    status = None
+    atexit.register(lambda: _exit_at_once(status))  # Registered first, so it runs last.
+    status = run(sys.argv[1:], _resume_collecting)
     sys.exit(status)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], on_imported: Callable[[], None] = lambda: None) -> int:
     args = parse(arguments)
     try:
-        status = importlib.import_module(f"trenches.cli.commands.{args.module}").run(args)
+        command = importlib.import_module(f"trenches.cli.commands.{args.module}")
+        on_imported()
+        status = command.run(args)
         sys.stdout.flush()
         return status or 0
     except (TrenchesError, MissingExtraError) as error:
@@ -51,11 +55,28 @@ def run(arguments: Sequence[str]) -> int:
     return FAILED
 
 
+def _resume_collecting() -> None:
+    gc.freeze()
+    gc.set_threshold(100_000)
+    gc.enable()
+
+
+def _exit_at_once(status: int | None) -> None:
+    """Skip the interpreter's clean-up, which would free Numba's objects one by one."""
+    if status is not None:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+
+
 class _HideUnused:
-    """Arrow and Numba import these if they are installed, which doubles the start-up time."""
+    """Keeps Arrow from importing pandas, and Numba from importing SciPy's BLAS.
+
+    Those imports would double the start-up time, and neither library has a switch for them.
+    """
 
     def find_spec(self, name: str, *_: object) -> None:
-        # Numba only looks for BLAS. Our own use of SciPy always begins with its solvers.
+        # Calibration imports scipy.optimize, which does need scipy.linalg.
         if name == "pandas" or (name == "scipy.linalg" and "scipy.optimize" not in sys.modules):
             raise ModuleNotFoundError(name, name=name)
 
@@ -67,7 +88,7 @@ def _prepare_process() -> None:
         # Arrow's other pool holds on to a tenth more memory while it reads Parquet.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
     sys.meta_path.insert(0, _HideUnused())
-    gc.set_threshold(100_000)
+    gc.disable()  # Imports create many objects, and no garbage.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))
     with contextlib.suppress(AttributeError):
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -24,6 +24,7 @@ from trenches.settings import values
 from trenches.settings.config_file import read_config
 from trenches.settings.declared import parsed
 from trenches.state.file import model_file
+from trenches.state.state import State
 
 
 class _CompileNotice(event.Listener):
@@ -86,10 +87,14 @@ def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
     return (read_config(args.config) if args.config else {}) | parsed(given_settings(args))
 
 
+def load_model(args: argparse.Namespace, path: Path) -> tuple[State, dict[str, Any]]:
+    return model_file.load(path, threads=parsed(given_settings(args)).get("threads"))
+
+
 def scoring_job(args: argparse.Namespace, outputs: list[Path | None]) -> JobContext:
     check_outputs(outputs, [args.model, *getattr(args, "against", [])])
     sources = command_sources(args, outputs)
-    state = model_file.load(args.model)[0]
+    state = load_model(args, args.model)[0]
     settings = state.settings.changed(given_settings(args))
     return JobContext(state, sources, settings, Notices(say), shows_progress=True)
 

@@ -14,7 +14,8 @@ from trenches.settings import declared, values
 from trenches.settings.declared import DECLARED
 
 
-def build_parser() -> Parser:
+def build_parser(only: str | None = None) -> Parser:
+    """Return the parser. To save time, it can be given the flags of `only` one command."""
     parser = Parser(
         prog="trenches",
         description="Click-through-rate prediction with FTRL-Proximal online learning.",
@@ -41,12 +42,13 @@ def build_parser() -> Parser:
         text = declare.__doc__
         command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         command.set_defaults(module=declare.__name__.lstrip("_"), command=command)
-        declare(command)
+        if only in (None, name):
+            declare(command)
     return parser
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = build_parser()
+    parser = build_parser(next((each for each in arguments if not each.startswith("-")), None))
     args, unknown = parser.parse_known_args(arguments)
     if unknown:
         known = re.findall(r"--[\w-]+", args.command.format_usage())

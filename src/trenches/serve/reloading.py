@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from trenches.errors import TrenchesError
-from trenches.serve.http.bodies import Status
 from trenches.serve.served import Served
+from trenches.serve.status import Status
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 

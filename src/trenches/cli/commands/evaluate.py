@@ -3,8 +3,14 @@
 import argparse
 
 from trenches import limits
-from trenches.cli import FAILED
-from trenches.cli.common import check_findings, refuse_standard_output, scoring_job, show_summary
+from trenches.cli.common import (
+    check_findings,
+    load_model,
+    refuse_standard_output,
+    scoring_job,
+    show_summary,
+)
+from trenches.cli.exit_codes import FAILED
 from trenches.cli.messages import say
 from trenches.errors import SettingsError
 from trenches.jobs import evaluating
@@ -12,7 +18,6 @@ from trenches.jobs.compared_model import ComparedModel
 from trenches.jobs.summary import Summary
 from trenches.metrics.verdict import UNKNOWN, WORSE, standings
 from trenches.report.wording import percent
-from trenches.state.file import model_file
 
 
 def run(args: argparse.Namespace) -> int:
@@ -25,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     job = scoring_job(args, [args.metrics, args.report])
     if args.against:
         compared = [
-            ComparedModel(str(path), model_file.load(path)[0], job.settings, args.calibrated)
+            ComparedModel(str(path), load_model(args, path)[0], job.settings, args.calibrated)
             for path in args.against
         ]
         summary = evaluating.compare(job, str(args.model), args.variant, compared, args.calibrated)

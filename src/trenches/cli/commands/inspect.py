@@ -4,16 +4,16 @@ import argparse
 import json
 from typing import Any
 
-import trenches.cli.common  # noqa: F401  For its notice of compiling.
+from trenches.cli.common import load_model
 from trenches.jobs.summary import columns_text, how_taken
 from trenches.output.terminal import aligned, size
-from trenches.state.file import container, model_file
+from trenches.state.file import container
 
 _MOST_FILES = 10
 
 
 def run(args: argparse.Namespace) -> None:
-    state, manifest = model_file.load(args.model)
+    state, manifest = load_model(args, args.model)
     names = list(state.settings.of_variants)
     facts = {
         "kind": manifest["kind"],

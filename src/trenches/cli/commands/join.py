@@ -7,8 +7,8 @@ import json
 import signal
 from collections.abc import Iterator
 
-from trenches.cli import SIGNALLED
 from trenches.cli.common import command_sources, refuse_standard_output, remembered
+from trenches.cli.exit_codes import SIGNALLED
 from trenches.cli.messages import say
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError, missing_extra

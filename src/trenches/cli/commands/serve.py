@@ -5,8 +5,8 @@ import dataclasses
 import os
 from typing import Any
 
-from trenches.cli import FAILED
 from trenches.cli.common import check_outputs, remembered
+from trenches.cli.exit_codes import FAILED
 from trenches.cli.messages import say
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError, missing_extra

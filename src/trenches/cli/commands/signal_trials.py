@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from trenches.cli.commands.signals import Answer, as_table
+from trenches.cli.answers import Answer, as_table
 from trenches.cli.common import check_outputs, chosen_settings, command_sources
 from trenches.cli.messages import say
 from trenches.errors import TrenchesError, listed

@@ -3,13 +3,14 @@
 import argparse
 import dataclasses
 import json
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-from trenches.cli import FAILED
+from trenches.cli.answers import Answer, as_table
+from trenches.cli.exit_codes import FAILED
 from trenches.cli.messages import say
 from trenches.errors import SettingsError, TrenchesError, missing_extra, quoted
-from trenches.output.terminal import aligned, printable
+from trenches.output.terminal import printable
 from trenches.settings.config_file import read_toml
 from trenches.signals.index import APPROVED, DEPRECATED, RETIRED, Consumer, Version, split_title
 
@@ -24,12 +25,6 @@ _STATUS_AFTER = {"approve": APPROVED, "deprecate": DEPRECATED, "retire": RETIRED
 _LISTED = ["signal", "status", "column", "kind", "owner", "platforms", "domains"]
 
 
-class Answer(NamedTuple):
-    facts: dict[str, Any]
-    text: str
-    has_failed: bool = False
-
-
 def run(args: Args) -> int:
     database = Database(args.registry, may_create=args.verb in ("add", "apply", "scan"))
     if args.verb in _VERBS:
@@ -42,14 +37,6 @@ def run(args: Args) -> int:
         answer = getattr(signal_trials, args.verb)(database, args)
     print(json.dumps(answer.facts, allow_nan=False) if args.json else answer.text)
     return FAILED if answer.has_failed else 0
-
-
-def as_table(rows: Iterable[Mapping[str, Any]], columns: list[str], if_none: str) -> str:
-    def cell(value: Any) -> str:
-        return ", ".join(value) if isinstance(value, list) else "" if value is None else str(value)
-
-    lines = [[cell(row[column]) for column in columns] for row in rows]
-    return aligned([[column.capitalize() for column in columns], *lines]) if lines else if_none
 
 
 def _facts(version: Version) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from trenches.cli import SIGNALLED
 from trenches.cli.common import (
     check_findings,
     check_outputs,
@@ -18,6 +17,7 @@ from trenches.cli.common import (
     refuse_standard_output,
     show_summary,
 )
+from trenches.cli.exit_codes import SIGNALLED
 from trenches.cli.messages import say
 from trenches.cluster.connection import import_ray
 from trenches.errors import SettingsError, missing_extra
@@ -90,7 +90,7 @@ def _starting_state(args: argparse.Namespace, given: dict[str, Any], notices: No
     if args.resume is None:
         state = State.new(Settings.new(given))
     else:
-        state = model_file.load(args.resume, with_tables=not args.workers)[0]
+        state = model_file.load(args.resume, not args.workers, given.get("threads"))[0]
         if args.tune and state.settings.variants and not args.grid:
             given = given | {"variants": state.settings.variants}
         state.settings = resumed_settings(state, given, notices)

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 from trenches import __version__
 from trenches.errors import SettingsError
 from trenches.serve.http import bodies
-from trenches.serve.http.bodies import Clicks, Impressions, Predictions, Receipt, Rows, Status
+from trenches.serve.http.bodies import Clicks, Impressions, Predictions, Receipt, Rows
 from trenches.serve.http.guard import Guard
 from trenches.serve.http.monitoring import Monitor
 from trenches.serve.http.short_cut import ShortCut
@@ -20,6 +20,7 @@ from trenches.serve.online.learner import OnlineLearner
 from trenches.serve.online.log import BacklogError, Log, StorageError
 from trenches.serve.online.stream import EventStream
 from trenches.serve.served import BadRowError, Served
+from trenches.serve.status import Status
 
 _REFUSALS = {
     401: "The token is missing or wrong.",

@@ -54,19 +54,6 @@ class Receipt(BaseModel):
     repeats: int
 
 
-class Status(BaseModel):
-    model: str
-    rows_learned: int = 0
-    clicks_learned: int = 0
-    pending: int = 0
-    late_clicks: int = 0
-    orphan_clicks: int = 0
-    repeats: int = 0
-    refused: int = 0
-    window_log_loss: float | None = None
-    problems: list[str] = []
-
-
 Parsed = TypeVar("Parsed", bound=Body)
 
 

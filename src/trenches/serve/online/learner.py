@@ -19,13 +19,13 @@ from trenches.jobs.training import learn_and_follow
 from trenches.metrics.window import Window
 from trenches.notices import Notices
 from trenches.readers.sources.dicts import Row
-from trenches.serve.http.bodies import Status
 from trenches.serve.online.folder import StateFolder
 from trenches.serve.online.joined import JoinedFile
 from trenches.serve.online.log import Log, StorageError
 from trenches.serve.online.stream import EventStream, Impressions
 from trenches.serve.options import Options
 from trenches.serve.served import BadRowError, Served, as_texts, sample_rows
+from trenches.serve.status import Status
 from trenches.state.file import model_file
 from trenches.state.state import State
 

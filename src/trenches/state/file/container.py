@@ -1,19 +1,21 @@
-"""The frame of a model file, whatever it holds. `docs/model-file.md` lays it out.
+"""The bytes of a model file: its header, chunks and checksums. See `docs/model-file.md`.
 
     "TRENCHES" | version: u64 | chunks ... | manifest: JSON | its length: u64 | SHA-256
 
-The last covers everything but the chunks, whose own SHA-256s are in the manifest.
+The final SHA-256 covers all but the chunks, whose own SHA-256s are in the manifest.
 """
 
+import contextlib
 import hashlib
 import json
 import os
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from trenches.background import overlapped
 from trenches.errors import ModelFileError
 
 VERSION = 1
@@ -30,10 +32,14 @@ def is_model(file: BinaryIO) -> bool:
 
 
 class Writer:
-    def __init__(self, file: BinaryIO, offset: int | None = None) -> None:
-        """With an `offset`, it goes on from there in a file that another writer began."""
-        self._file, self._head = file, _HEAD.pack(_MAGIC, VERSION)
+    def __init__(self, file: BinaryIO, offset: int | None = None, threads: int | None = 1) -> None:
+        """With an `offset`, continue from there in a file that another writer began."""
+        self._file, self._threads, self._head = file, threads, _HEAD.pack(_MAGIC, VERSION)
         self._offset = file.write(self._head) if offset is None else file.seek(offset)
+
+    def chunks(self, chunks: Iterable[Columns]) -> list[ChunkEntry]:
+        """Write each chunk while the next is being gathered."""
+        return list(overlapped(self.chunk, chunks, self._threads != 1))
 
     def chunk(self, columns: Columns) -> ChunkEntry:
         """Write the columns one after another, and return what the manifest needs to find them."""
@@ -44,6 +50,10 @@ class Writer:
             digest.update(data)
             self._offset += self._file.write(data)
             entry["columns"].append({"name": name, "type": values.dtype.str, "count": len(values)})
+        with contextlib.suppress(AttributeError, OSError):
+            # On Linux this starts the write to disk, so the final sync has less to wait for.
+            length = self._offset - entry["offset"]
+            os.posix_fadvise(self._file.fileno(), entry["offset"], length, os.POSIX_FADV_DONTNEED)
         return entry | {"sha256": digest.hexdigest()}
 
     def finish(self, manifest: dict[str, Any]) -> None:
@@ -52,8 +62,8 @@ class Writer:
 
 
 class Reader:
-    def __init__(self, file: BinaryIO, name: str) -> None:
-        self._file, self._name = file, name
+    def __init__(self, file: BinaryIO, name: str, threads: int | None = 1) -> None:
+        self._file, self._name, self._threads = file, name, threads
         head, size = file.read(_HEAD.size), file.seek(0, os.SEEK_END)
         if not head.startswith(_MAGIC):
             raise ModelFileError(f"{name}: not a Trenches model, or a damaged one.")
@@ -80,22 +90,25 @@ class Reader:
         return ModelFileError(f"{self._name}: the model file is damaged: cut short or altered.")
 
     def chunks(self, entries: list[ChunkEntry]) -> Iterator[Columns]:
-        for entry in entries:
-            types = [np.dtype((column["type"], (column["count"],))) for column in entry["columns"]]
-            size = sum(each.itemsize for each in types)
-            self._unread -= size
-            self._file.seek(entry["offset"])
-            data = bytearray(size if self._unread >= 0 else 0)
-            self._file.readinto(data)  # type: ignore[attr-defined]
-            if hashlib.sha256(data).hexdigest() != entry["sha256"]:
-                raise self.damaged()
-            columns, offset = {}, 0
-            for column, each in zip(entry["columns"], types, strict=True):
-                columns[column["name"]] = np.frombuffer(data, each.base, column["count"], offset)
-                offset += each.itemsize
-            yield columns
+        """Yield each chunk's columns, while the next chunk is read and checked."""
+        return overlapped(self._chunk, entries, self._threads != 1 and len(entries) > 1)
+
+    def _chunk(self, entry: ChunkEntry) -> Columns:
+        types = [np.dtype((column["type"], (column["count"],))) for column in entry["columns"]]
+        size = sum(each.itemsize for each in types)
+        self._unread -= size
+        self._file.seek(entry["offset"])
+        data = bytearray(size if self._unread >= 0 else 0)
+        self._file.readinto(data)  # type: ignore[attr-defined]
+        if hashlib.sha256(data).hexdigest() != entry["sha256"]:
+            raise self.damaged()
+        columns, offset = {}, 0
+        for column, each in zip(entry["columns"], types, strict=True):
+            columns[column["name"]] = np.frombuffer(data, each.base, column["count"], offset)
+            offset += each.itemsize
+        return columns
 
     def finish(self) -> None:
-        """Call after reading every chunk: no byte may be left that no checksum covers."""
+        """Check, after reading every chunk, that checksums have covered every byte."""
         if self._unread:
             raise self.damaged()

@@ -1,5 +1,6 @@
 """Saves and loads a model. Features are stored sorted by key, whatever the table's layout."""
 
+import operator
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -35,10 +36,10 @@ def save(state: State, path: Path) -> str:
         return write(state, file)
 
 
-def load(path: Path, with_tables: bool = True) -> tuple[State, Json]:
+def load(path: Path, with_tables: bool = True, threads: int | None = None) -> tuple[State, Json]:
     try:
         with path.open("rb") as file:
-            return read(file, str(path), with_tables)
+            return read(file, str(path), with_tables, threads)
     except OSError as error:
         raise ModelFileError(f"{path}: {error.strerror}.") from None
 
@@ -62,20 +63,23 @@ def write(state: State, file: BinaryIO, written: tuple[int, Json] | None = None)
 
     In a cluster the shards write the table. `written` is then its end offset and manifest entry.
     """
-    writer, table = container.Writer(file), written[1] if written else {}
-    if written:
-        writer = container.Writer(file, written[0])
+    writer = container.Writer(file, threads=state.settings.thread_count)
+    table: Json = {}
+    if written:  # The first writer has written the header.
+        writer, table = container.Writer(file, written[0]), written[1]
     with state.lock:
         tables = [_write_table(part, writer, table) for part in state.engine.parts]
-        names = [writer.chunk(chunk) for chunk in _name_chunks(state.names)]
+        names = writer.chunks(_name_chunks(state.names))
         stored = manifest.describe(state, tables, names, writer)
         writer.finish(stored)
     return stored["digest"]
 
 
-def read(file: BinaryIO, name: str, with_tables: bool = True) -> tuple[State, Json]:
+def read(
+    file: BinaryIO, name: str, with_tables: bool = True, threads: int | None = None
+) -> tuple[State, Json]:
     """Return the model and its manifest. `name` stands for the file in error messages."""
-    reader = container.Reader(file, name)
+    reader = container.Reader(file, name, threads)
     try:
         attributes = manifest.restore(reader)
     except manifest.NewerFormatError as unknown:
@@ -100,14 +104,15 @@ def _read_engine(settings: Settings, reader: container.Reader, with_tables: bool
 
 
 def _write_slots(table: Table, writer: container.Writer) -> Json:
-    return {
-        "features": table.size,
-        "state": [
-            {"first_key": f"{span.first:016x}", "last_key": f"{span.last:016x}"}
-            | writer.chunk({name: table.column(name)[slots] for name in table.column_types})
-            for span, slots in table.ranges()
-        ],
-    }
+    spans = []
+
+    def gathered() -> Iterator[container.Columns]:
+        for span, slots in table.ranges():
+            spans.append({"first_key": f"{span.first:016x}", "last_key": f"{span.last:016x}"})
+            yield {name: table.column(name)[slots] for name in table.column_types}
+
+    entries = writer.chunks(gathered())
+    return {"features": table.size, "state": list(map(operator.or_, spans, entries))}
 
 
 def _write_table(part: Scorer, writer: container.Writer, written: Json) -> Json:

@@ -1,0 +1,16 @@
+"""The body of `GET /v1/status`."""
+
+from pydantic import BaseModel
+
+
+class Status(BaseModel):
+    model: str
+    rows_learned: int = 0
+    clicks_learned: int = 0
+    pending: int = 0
+    late_clicks: int = 0
+    orphan_clicks: int = 0
+    repeats: int = 0
+    refused: int = 0
+    window_log_loss: float | None = None
+    problems: list[str] = []
