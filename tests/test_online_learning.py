@@ -185,17 +185,17 @@ def test_the_server_goes_on_when_it_cannot_publish_or_speak(serve, model):
 def test_a_joined_file_that_moves_repeats_no_row(model, monkeypatch):
     log, schema = Log(Path("log"), 1, 1, 9), model_file.load(Path("m"))[0].trained_schema
     joined, rows = JoinedFile(Path("old.jsonl"), log, schema), [{"ad": "a"}, {"ad": "b"}]
-    joined.keep(rows[:1], [0], 0)
+    joined.append(rows[:1], [0], 0)
 
     def full():
         raise StorageError
 
     with monkeypatch.context() as patch, pytest.raises(StorageError):
         patch.setattr(log, "transaction", full)
-        joined.keep(rows[1:], [0], 1)
+        joined.append(rows[1:], [0], 1)
     Path("old.jsonl").rename("j.jsonl")
     assert [row["ad"] for row in joined_rows()] == ["a"]
-    JoinedFile(Path("j.jsonl"), log, schema).keep(rows, [0, 0], 0)
+    JoinedFile(Path("j.jsonl"), log, schema).append(rows, [0, 0], 0)
     assert [row["ad"] for row in joined_rows()] == ["a", "b"]
 
 

@@ -36,7 +36,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     coef_ : array of shape (1, features)
         For a matrix, the weight of each column. For a data frame, the non-zero weights.
     coef_names_ : array of str
-        The feature that each of those belongs to.
+        The name of each feature in `coef_`.
     intercept_ : array of shape (1,)
     model_ : trenches.Model
 
@@ -90,11 +90,11 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         return self._learn(X, y, None, sample_weight, self.passes)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Go on with one pass. The first call needs `classes` only if its labels do not show them."""
+        """Learn one more pass. The first call needs `classes` only if its labels lack one."""
         return self._learn(X, y, classes, sample_weight, 1)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The log-odds of `classes_[1]`."""
+        """Return the log-odds of `classes_[1]`."""
         negative, positive = self.predict_proba(X).T
         return np.log(positive / negative)
 
@@ -186,7 +186,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _is_frame(X: Any) -> bool:
-    """A frame whose columns have no names is a matrix, as it is to scikit-learn."""
+    """Return whether X has named columns. Without names it is a matrix, as in scikit-learn."""
     names = getattr(X, "column_names", getattr(X, "columns", None))
     return names is not None and len(names) > 0 and all(isinstance(name, str) for name in names)
 

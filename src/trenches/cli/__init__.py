@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from trenches.cli.exit_codes import FAILED, SIGNALLED, WRONG_CALL
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.cli.parser import parse
 from trenches.errors import MissingExtraError, SettingsError, TrenchesError
 from trenches.output.terminal import discard
@@ -37,19 +37,23 @@ def run(arguments: Sequence[str], on_imported: Callable[[], None] = lambda: None
         sys.stdout.flush()
         return status or 0
     except (TrenchesError, MissingExtraError) as error:
-        say("error", str(error))
+        show_message("error", str(error))
         return WRONG_CALL if isinstance(error, SettingsError) else FAILED
     except BrokenPipeError as error:
         discard(sys.stdout)
         if args.module in _ONLY_PRINT:
             return 0
         if error.filename:
-            say("error", f"{error.filename}: its reader has gone, so the job was not finished.")
+            show_message(
+                "error", f"{error.filename}: its reader has gone, so the job was not finished."
+            )
         return SIGNALLED + signal.SIGPIPE
     except OSError as error:
-        say("error", f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        show_message(
+            "error", f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        )
     except MemoryError:
-        say("error", "Out of memory.")
+        show_message("error", "Out of memory.")
     except KeyboardInterrupt:
         return SIGNALLED + signal.SIGINT
     return FAILED

@@ -1,4 +1,4 @@
-"""What the commands that read data share."""
+"""Helpers shared by the commands that read data or models."""
 
 import argparse
 import contextlib
@@ -10,7 +10,7 @@ from typing import Any
 
 from numba.core import event
 
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError
 from trenches.features.slices import HOUR
@@ -28,14 +28,16 @@ from trenches.state.state import State
 
 
 class _CompileNotice(event.Listener):
-    """Numba's first compile is a pause that needs explaining."""
+    """Explains the pause when Numba first compiles a kernel."""
 
-    said = False
+    is_shown = False
 
     def on_start(self, _: Any) -> None:
-        if not self.said:
-            self.said = True
-            say("note", "Compiling the kernels that this run uses. They are kept for next time.")
+        if not self.is_shown:
+            self.is_shown = True
+            show_message(
+                "note", "Compiling the kernels that this run uses. They are kept for next time."
+            )
 
     def on_end(self, _: Any) -> None:
         pass
@@ -71,7 +73,7 @@ def _check_outside(output: Path, folders: list[Path]) -> None:
 
 
 def command_sources(args: argparse.Namespace, outputs: list[Path | None]) -> list[Source]:
-    """The inputs, none of which may be something that the command writes."""
+    """Return the inputs, after checking that the command overwrites none of them."""
     sources = sources_of(args.data)
     files = [source.path for source in sources if isinstance(source, File)]
     check_outputs(outputs, [*args.data, *files])
@@ -96,11 +98,11 @@ def scoring_job(args: argparse.Namespace, outputs: list[Path | None]) -> JobCont
     sources = command_sources(args, outputs)
     state = load_model(args, args.model)[0]
     settings = state.settings.changed(given_settings(args))
-    return JobContext(state, sources, settings, Notices(say), shows_progress=True)
+    return JobContext(state, sources, settings, Notices(show_message), shows_progress=True)
 
 
-def remembered(args: argparse.Namespace) -> float:
-    """The seconds of --remember, whose default gives way to a longer --wait."""
+def remember_seconds(args: argparse.Namespace) -> float:
+    """Return --remember in seconds. Its default is raised to --wait if that is longer."""
     if args.remember >= args.wait:
         return args.remember
     if args.remember != values.duration(args.command.get_default("remember")):
@@ -108,7 +110,7 @@ def remembered(args: argparse.Namespace) -> float:
             "--remember must be at least --wait, or an id would be forgotten while its click "
             "is awaited."
         )
-    say("note", "--remember is raised to --wait.")
+    show_message("note", "--remember is raised to --wait.")
     return args.wait
 
 
@@ -117,8 +119,8 @@ def refuse_standard_output(outputs: list[Path | None]) -> None:
         raise SettingsError("Standard output carries the summary: give a file's name instead of -.")
 
 
-def check_findings(args: argparse.Namespace) -> None:
-    """They are written after the work, when a refusal would come too late."""
+def check_result_files(args: argparse.Namespace) -> None:
+    """Check the paths of --metrics and --report now, since they are written only at the end."""
     if args.metrics:
         from trenches.output.tables import check_table_path
 
@@ -128,7 +130,7 @@ def check_findings(args: argparse.Namespace) -> None:
 
 
 def show_summary(summary: Summary, args: argparse.Namespace) -> None:
-    """Write the files that were asked for, then print it."""
+    """Write --metrics and --report, if given, and print the summary."""
     if args.metrics:
         from trenches.output.tables import write_table
 
@@ -137,6 +139,6 @@ def show_summary(summary: Summary, args: argparse.Namespace) -> None:
         summary.report(args.report)
     print(json.dumps(summary.to_dict(), allow_nan=False) if args.json else summary)
     if written := [str(path) for path in (args.metrics, args.report) if path]:
-        say("note", f"Wrote {' and '.join(written)}")
+        show_message("note", f"Wrote {' and '.join(written)}")
     elif summary.slicings.keys() - {HOUR}:
-        say("note", "To see every slice, give --report FILE.html or --metrics FILE.")
+        show_message("note", "To see every slice, give --report FILE.html or --metrics FILE.")

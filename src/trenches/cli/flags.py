@@ -1,4 +1,4 @@
-"""The flags that several commands share. Those of settings come from their declaration."""
+"""The flags that several commands share. Flags for settings are made from `DECLARED`."""
 
 import argparse
 from pathlib import Path
@@ -40,7 +40,7 @@ def uncalibrated(command: Parser) -> None:
     )
 
 
-def findings(command: Parser) -> None:
+def result_files(command: Parser) -> None:
     command.add_argument("--metrics", type=Path, metavar="FILE", help="write a table of each slice")
     command.add_argument("--report", type=Path, metavar="FILE.html", help="write the report")
     json(command)
@@ -65,15 +65,23 @@ count, duration = checked(values.whole(0)), checked(values.duration)
 
 def windows(command: Parser) -> None:
     command.add_argument(
-        "--wait", type=duration, default="30m", metavar="TIME", help="for a click (default: 30m)"
+        "--wait",
+        type=duration,
+        default="30m",
+        metavar="TIME",
+        help="how long to wait for a click (default: 30m)",
     )
     command.add_argument(
-        "--remember", type=duration, default="24h", metavar="TIME", help="an id (default: 24h)"
+        "--remember",
+        type=duration,
+        default="24h",
+        metavar="TIME",
+        help="how long to remember an id (default: 24h)",
     )
 
 
 class Listed(argparse.Action):
-    """Comma-separated, and adds up when it is repeated."""
+    """A flag that takes comma-separated items. Repeating it adds more."""
 
     def __call__(self, _: Parser, args: argparse.Namespace, text: Any, __: Any = None) -> None:
         items = [item.strip() for item in text.split(",") if item.strip()]

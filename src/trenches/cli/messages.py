@@ -3,5 +3,5 @@
 from trenches.output.terminal import printable, tell
 
 
-def say(level: str, text: str) -> None:
+def show_message(level: str, text: str) -> None:
     tell(f"{level}: {printable(text)}")

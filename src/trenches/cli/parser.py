@@ -68,8 +68,8 @@ def _train(command: Parser) -> None:
         command, "MODEL", "where to save the model (default: over the resumed one, if any)"
     )
     command.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
-    command.add_argument("--resume", type=Path, metavar="MODEL", help="go on from a saved model")
-    command.add_argument("--relearn", action="store_true", help="do not skip what it has learned")
+    command.add_argument("--resume", type=Path, metavar="MODEL", help="continue from a saved model")
+    command.add_argument("--relearn", action="store_true", help="do not skip files already learned")
     command.add_argument(
         "--predictions", type=Path, metavar="FILE", help="write each row's progressive prediction"
     )
@@ -91,7 +91,7 @@ def _train(command: Parser) -> None:
     )
     flags.registry(command)
     flags.deployment(command)
-    flags.findings(command)
+    flags.result_files(command)
     flags.settings(command, flags.ALL)
 
 
@@ -131,13 +131,13 @@ def _evaluate(command: Parser) -> None:
         help="exit with 1 if the LogLoss is worse than another model's, beyond noise",
     )
     flags.variant(command, "all, or the control with --against")
-    flags.findings(command)
+    flags.result_files(command)
     flags.uncalibrated(command)
     flags.settings(command, ["slice", "negative_rate", *flags.SCORING])
 
 
 def _calibrate(command: Parser) -> None:
-    """Bring predicted click rates to those of labelled rows that the model has not learned."""
+    """Calibrate a model's predictions on labelled rows that it has not learned."""
     flags.model(command)
     flags.data(command)
     flags.output(command, "MODEL", "where to save the calibrated model", required=True)
@@ -176,7 +176,7 @@ def _export(command: Parser) -> None:
         "--as", dest="form", choices=("serving", "weights", "three-line"), default="serving"
     )
     flags.variant(command)
-    flags.uncertainty(command, "let the serving model give it, for 10 bytes a feature")
+    flags.uncertainty(command, "store uncertainty in the serving model, for 10 bytes a feature")
     flags.uncalibrated(command)
     flags.settings(command, ["threads"])
 
@@ -207,9 +207,11 @@ def _join(command: Parser) -> None:
     command.add_argument("clicks", metavar="CLICKS", help="a file or a folder")
     flags.output(command, "FILE", "CSV, or Parquet by its extension", required=True)
     command.add_argument(
-        "--on", required=True, metavar="COL", help="the id; A,B if the logs name it differently"
+        "--on", required=True, metavar="COL", help="the id column; A,B if the two logs differ"
     )
-    command.add_argument("--time", required=True, metavar="COL", help="the time; A,B likewise")
+    command.add_argument(
+        "--time", required=True, metavar="COL", help="the time column; A,B if the two logs differ"
+    )
     flags.windows(command)
     flags.json(command)
     flags.settings(command, ["time_format", "threads", *flags.READING])
@@ -237,7 +239,7 @@ def _serve(command: Parser) -> None:
         type=flags.checked(values.whole(1, 256)),
         default=1,
         metavar="N",
-        help="read-only",
+        help="how many answer requests; not with --learn",
     )
     flags.variant(command)
     flags.uncalibrated(command)
@@ -250,20 +252,20 @@ def _serve(command: Parser) -> None:
     add("--state", type=Path, metavar="DIR", help="where the learner keeps its log and its model")
     flags.windows(command)
     add("--publish", type=Path, metavar="FILE", help="write a serving model at intervals")
-    flags.uncertainty(command, "let the published model give it")
+    flags.uncertainty(command, "store uncertainty in the published model")
     add("--joined", type=Path, metavar="FILE", help="keep the labelled rows, as JSON Lines")
     add(
         "--save-every",
         type=flags.duration,
         default="10s",
         metavar="TIME",
-        help="at most (default: 10s)",
+        help="the least time between saves (default: 10s)",
     )
     add(
         "--max-pending",
         type=flags.count,
         default=10**7,
         metavar="N",
-        help="impressions (default: 10 million)",
+        help="the most impressions awaiting a click (default: 10 million)",
     )
     flags.settings(command, ["window", "threads"])

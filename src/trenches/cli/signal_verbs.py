@@ -23,7 +23,7 @@ def declare(command: Parser) -> None:
         return own
 
     add = verb("add", "Propose a signal, or its next version.", True, True).add_argument
-    add("--column", metavar="COL", help="that it arrives in (default: its name)")
+    add("--column", metavar="COL", help="its column (default: its name)")
     add("--kind", choices=("categorical", "bucket", "numeric", "text"))
     add("--owner", metavar="TEXT")
     add("--description", metavar="TEXT")
@@ -35,13 +35,17 @@ def declare(command: Parser) -> None:
     verb("retire", "Forbid a signal that no active model uses.", True, True)
     verb("list", "List every version of every signal.")
     verb("show", "Show a signal, its history and its consumers.", True)
-    verb("apply", "Make the registry say what a TOML file does.", changes=True).add_argument(
+    verb("apply", "Update the registry from a TOML file.", changes=True).add_argument(
         "file", type=Path, metavar="FILE.toml"
     )
-    _reading(verb("scan", "Propose a log's columns, and flag what has changed.", changes=True))
-    vet = _reading(verb("vet", "Train with and without a signal.", True, True))
-    vet.add_argument("--approve", action="store_true", help="if it is a clear gain")
-    select = _reading(verb("select", "Choose among approved signals, and write a configuration."))
+    _with_data_flags(
+        verb("scan", "Propose a log's columns, and flag what has changed.", changes=True)
+    )
+    vet = _with_data_flags(verb("vet", "Train with and without a signal.", True, True))
+    vet.add_argument("--approve", action="store_true", help="approve it if it clearly helps")
+    select = _with_data_flags(
+        verb("select", "Choose among approved signals, and write a configuration.")
+    )
     flags.output(select, "FILE.toml", "default: standard output")
     flags.deployment(select)
     check = verb("check", "Check the signals that a configuration uses.")
@@ -61,7 +65,7 @@ def declare(command: Parser) -> None:
     flags.deployment(report)
 
 
-def _reading(verb: Parser) -> Parser:
+def _with_data_flags(verb: Parser) -> Parser:
     flags.data(verb)
     verb.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
     flags.settings(verb, flags.ALL)

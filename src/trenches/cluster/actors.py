@@ -17,15 +17,15 @@ from trenches.state.state import State
 
 
 def _places(count: int) -> list[NodeAffinitySchedulingStrategy]:
-    """Ray places actors that ask for no resources at random, unless their affinity is hard."""
+    """Return a node for each actor, in turn. Ray alone would place them at random."""
     alive = [node for node in ray.nodes() if node["Alive"]]
     nodes = [node for node in alive if node["Resources"].get("CPU")] or alive
-    dealt = itertools.islice(itertools.cycle(nodes), count)
-    return [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in dealt]
+    in_turn = itertools.islice(itertools.cycle(nodes), count)
+    return [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in in_turn]
 
 
 class Actors:
-    """As many shards as workers. Ray restarts none of them, since they would come back empty."""
+    """Equal numbers of shards and workers. None is restarted, since it would lose its state."""
 
     def __init__(self, state: State, sliced: list[Column], count: int) -> None:
         shard: Any = ray.remote(num_cpus=0)(Shard)
@@ -52,7 +52,7 @@ class Actors:
         return ray.get([worker.usage.remote() for worker in self.workers])
 
     def save(self, state: State, path: Path, variant: int | None = None) -> None:
-        """`state` has all but the table. The shards write that into the same file, side by side."""
+        """Save the model. `state` has no table: the shards write theirs into the file in parallel."""
         sizes, features, tallies = zip(
             *ray.get([s.prepare.remote(variant) for s in self.shards]), strict=True
         )
@@ -72,6 +72,6 @@ class Actors:
                 state if variant is None else state.only(variant), draft, (offsets[-1], table)
             )
 
-    def dismiss(self) -> None:
+    def kill(self) -> None:
         for actor in *self.workers, *self.shards:
             ray.kill(actor)

@@ -1,4 +1,4 @@
-"""The user's Ray cluster, or a local Ray that keeps to loopback. Import Ray only through this."""
+"""Connects to the user's Ray cluster, or starts a local one on loopback. Import Ray through this."""
 
 import contextlib
 import importlib
@@ -15,7 +15,7 @@ _LOCAL = {"include_dashboard": False, "num_cpus": 0, "num_gpus": 0, "object_stor
 
 
 def import_ray(address: str | None) -> Any:
-    """It reads these variables as it is imported."""
+    """Import and return Ray, after setting the variables that it reads on import."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
@@ -34,14 +34,14 @@ def connected(address: str | None) -> Iterator[None]:
     with _printing_to_standard_error():
         try:
             # Even with its dashboard and usage reports off, Ray starts a process for them, which
-            # asks the clouds' metadata addresses where it is running.
+            # asks the clouds' metadata addresses where it is running. No public option stops it.
             with mock.patch("ray._private.node.Node.start_api_server"):
                 ray.init(
                     address or "local", logging_level=logging.ERROR, log_to_driver=False, **options
                 )
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise TrenchesError(f"Cannot start or reach Ray: {error}") from None
-        signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put in its own, which would not save.
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's handler would exit without saving.
         try:
             yield
         finally:
@@ -50,7 +50,7 @@ def connected(address: str | None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _printing_to_standard_error() -> Iterator[None]:
-    """Ray and its processes print their warnings, which would spoil --json."""
+    """Redirect standard output, where Ray's warnings would corrupt --json."""
     kept = os.dup(1)
     os.dup2(2, 1)
     try:

@@ -12,18 +12,17 @@ class Ranges:
         return np.minimum(keys // uint64(self._width), self.count - 1).astype(np.uint16)
 
     def split(self, keys: np.ndarray) -> list[np.ndarray]:
-        """The places of each shard's keys."""
+        """Return, for each shard, the positions of its keys in `keys`."""
         owners = self.owners(keys)
         ends = np.bincount(owners, minlength=self.count).cumsum()
         return np.split(np.argsort(owners, kind="stable"), ends[:-1])
 
     def bounds(self, shard: int) -> tuple[int, int]:
-        return shard * self._width, (
-            2**64 if shard == self.count - 1 else (shard + 1) * self._width
-        ) - 1
+        end = 2**64 if shard == self.count - 1 else (shard + 1) * self._width
+        return shard * self._width, end - 1
 
     def stretched(self, keys: np.ndarray, shard: int) -> np.ndarray:
-        """In the same order, but over all 64 bits, since a table places keys by their size."""
+        """Return a shard's keys scaled up to all 64 bits, since a table picks slots by value."""
         return (keys - uint64(shard * self._width)) * uint64(self.count) + uint64(1)
 
     def restored(self, keys: np.ndarray, shard: int) -> np.ndarray:

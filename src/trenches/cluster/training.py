@@ -1,7 +1,7 @@
 """Hands out parts in order, gathers the metrics, and goes back to a checkpoint when an actor dies.
 
-A checkpoint is a barrier: no part is handed out until those in hand are done and the shards have
-saved. So it holds a prefix of the input, exactly.
+A checkpoint is a barrier: no new part is handed out until the running ones are done and the shards
+have saved. So it holds exactly a prefix of the input.
 """
 
 import contextlib
@@ -43,7 +43,7 @@ _MOST_FAILURES = 3
 
 @dataclasses.dataclass
 class _Position:
-    """With the model's history, all that a checkpoint must bring back."""
+    """How far the run has got. A checkpoint restores this and the model's history."""
 
     board: Scoreboard
     counts: RowCounts
@@ -61,7 +61,7 @@ class ClusterTraining:
         resumed: Path | None,
         output: Path | None,
     ) -> None:
-        """The job's state has no table: that of the `resumed` model goes straight to the shards."""
+        """The job's state has no table. The shards load theirs from the `resumed` model's file."""
         job.state.check_can_learn()
         for reason in obstacles(job.settings):
             raise SettingsError(f"With --workers: {reason}.")
@@ -73,15 +73,15 @@ class ClusterTraining:
             job.notices.warn(caution)
         self._job, self._workers, self._address, self._output = job, workers, address, output
         self._saved_at, self._scratch = resumed, draft_of((output or Path("trenches")).resolve())
-        self._parts, self._sliced = self._planned(relearn)
+        self._parts, self._sliced = self._plan_parts(relearn)
         self._at = _Position(Scoreboard(len(job.settings.of_variants)), RowCounts())
         self._progress, self._interrupted, self.passes_done = job.progress(), False, 0
 
     def interrupt(self) -> None:
         self._interrupted = True
 
-    def _planned(self, relearn: bool) -> tuple[list[tuple[Part, str]], list[Column]]:
-        """Each part with its file's name in the history. The first rows settle the schema."""
+    def _plan_parts(self, relearn: bool) -> tuple[list[tuple[Part, str]], list[Column]]:
+        """Return each part with its file's name, and the columns to slice by. Also set the schema."""
         job, state = self._job, self._job.state
         resumption = Resumption(state.history, job.sources, relearn, job.notices)
         resolver = job.resolver(True, calibrating.settled_column(state), learns=True)
@@ -106,7 +106,7 @@ class ClusterTraining:
         return parts, list(resolver.slicings.columns.values())
 
     def run(self, keeps_best: bool) -> Summary:
-        """It also saves the model."""
+        """Train, save the model, and return the summary."""
         self._restore_point, self._failures = self._snapshot(), 0
         with connected(self._address), contextlib.closing(self._progress):
             try:
@@ -115,16 +115,16 @@ class ClusterTraining:
                     try:
                         return self._attempt(actors, keeps_best)
                     except ray.exceptions.RayError as error:
-                        self._go_back(error)
+                        self._restore_checkpoint(error)
                     finally:
-                        actors.dismiss()
+                        actors.kill()
             finally:
                 self._scratch.unlink(missing_ok=True)
 
     def _snapshot(self) -> Any:
         return copy.deepcopy((self._at, self._job.state.history, self._job.state.recent))
 
-    def _go_back(self, error: Exception) -> None:
+    def _restore_checkpoint(self, error: Exception) -> None:
         cause = getattr(error, "cause", None)
         if isinstance(cause, TrenchesError | OSError) and not isinstance(
             cause, ray.exceptions.RayError
@@ -205,17 +205,17 @@ class ClusterTraining:
                 if isinstance(answer, Exception):
                     raise answer
                 if isinstance(answer, Notices):
-                    self._finish(number, answer)
+                    self._finish_part(number, answer)
                     idle.append(worker)
                 else:
                     ask(worker, number, is_new=False)
-                    self._take(number, answer, total)
+                    self._record_step(number, answer, total)
 
     def _entry(self, number: int) -> LearnedFile:
         name = self._parts[number][1]
         return next(each for each in reversed(self._job.state.history.files) if each.name == name)
 
-    def _take(self, number: int, step: Step, total: int) -> None:
+    def _record_step(self, number: int, step: Step, total: int) -> None:
         state, outcomes = self._job.state, step.outcomes
         predicted, rows = state.probabilities(step.log_odds), len(outcomes.labels)
         state.history.rows += rows
@@ -233,10 +233,10 @@ class ClusterTraining:
             losses = log_losses(predicted[:1], outcomes.labels)
         self._progress.advance(rows, (number + 0.5) / total, losses[0], outcomes.weights)
 
-    def _finish(self, number: int, notices: Notices) -> None:
+    def _finish_part(self, number: int, notices: Notices) -> None:
         for text in notices.notes:
             self._job.notices.note(text)
-        for text in notices.warnings:  # Each part would say much the same.
+        for text in notices.warnings:  # Drop repeats that differ only in numbers.
             self._job.notices.warn(text, about=re.sub(r"[\d,.]+", "", text))
         if number < len(self._parts):
             part, entry = self._parts[number][0], self._entry(number)

@@ -1,4 +1,4 @@
-"""Fitting a model's layer: on labelled rows, or along the way from what training predicted."""
+"""Fits a model's calibration, on held-out rows or on training's progressive predictions."""
 
 import contextlib
 import dataclasses
@@ -47,7 +47,7 @@ class ClickRatios:
 
 @dataclasses.dataclass(frozen=True)
 class Calibrated:
-    """For the control. Its fields are those of `calibrate --json`."""
+    """The result of calibrating, for the control. Its fields are those of `calibrate --json`."""
 
     rows: int
     skipped_rows: int
@@ -71,16 +71,14 @@ class Calibrated:
 
 def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
     state = job.state
-    state.variant(None)  # Refuses one that serves none.
+    state.variant(None)  # Refuses shared_value, under which no variant can predict.
     job.check_can_calibrate_by(by)
     job.warn_of_learned("Calibrate on held-out rows, or train with --calibrate.")
     job.settings = dataclasses.replace(job.settings, slice=(by,) if by else ())
     job.note_thinning()
     predictor = Predictor(state, range(len(job.settings.of_variants)), calibrated=False)
-    stream, salt = (
-        stream_for(job, predictor, labelled=True),
-        draws.salt_of(job.settings.seed, "held out"),
-    )
+    stream = stream_for(job, predictor, labelled=True)
+    salt = draws.salt_of(job.settings.seed, "held out")
     fitting, held_out = Aggregates(len(predictor.variants)), Aggregates(len(predictor.variants))
     with contextlib.closing(job.progress()) as progress:
         for batch, predicted, share in scored(job, stream, predictor):
@@ -91,7 +89,9 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
             )
             for aggregates, chosen in (fitting, ~is_held), (held_out, is_held):
                 labels, weights, slices, _ = outcomes.select(chosen)
-                aggregates.add(predicted.uncalibrated[:, chosen], labels, weights, _by(by, slices))
+                aggregates.add(
+                    predicted.uncalibrated[:, chosen], labels, weights, _slices_by(by, slices)
+                )
             progress.advance(batch.rows, share)
     stream.counts.report(job.notices)
     if (layer := _fit(method, fitting + held_out, job.notices)) is None:
@@ -110,18 +110,18 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
 
 
 def settled_column(state: State) -> Column | None:
-    """The one that training has calibrated by so far, if it still does."""
+    """Return the column that training has calibrated by, if `calibrate_by` still names it."""
     column = state.recent.column if state.recent else None
     by = state.settings.calibrate_by
     return column if column and by and normal_name(column.name) == normal_name(by) else None
 
 
 def follow(state: State, predicted: np.ndarray, outcomes: Outcomes, notices: Notices) -> None:
-    """Call with the progressive predictions of rows that were just learned."""
+    """Record the progressive predictions of rows just learned, for the next `refit`."""
     settings = state.settings
     if not settings.calibrate:
         return drop_stale(state, notices)
-    slices = _by(settings.calibrate_by, outcomes.slices)
+    slices = _slices_by(settings.calibrate_by, outcomes.slices)
     if state.recent is None or state.recent.column != (slices.column if slices else None):
         state.recent = Recent.starting(len(predicted), state.history.rows - len(outcomes.labels))
     state.recent.add(predicted, outcomes.labels, outcomes.weights, slices)
@@ -137,7 +137,7 @@ def drop_stale(state: State, notices: Notices) -> None:
 
 
 def refit(state: State, notices: Notices) -> None:
-    """Bring the layer up to what training has predicted."""
+    """Fit the calibration again if rows have been learned since the last fit."""
     recent, method = state.recent, state.settings.calibrate
     if recent and method and (recent.has_news or state.layer is None):
         recent.has_news, state.layer = False, _fit(method, recent.older + recent.newer, notices)
@@ -146,7 +146,7 @@ def refit(state: State, notices: Notices) -> None:
 
 
 def recent_checks(state: State) -> list[list[Checked]]:
-    """For each variant, the newer stretch of rows under a fit to the older."""
+    """Return, for each variant, how a fit to the older recent rows does on the newer ones."""
     recent, method = state.recent, state.settings.calibrate
     if not (recent and method and (layer := Layer.fit(method, recent.older))):
         return []
@@ -161,7 +161,7 @@ def _fit(method: str, aggregates: Aggregates, notices: Notices) -> Layer | None:
     return Layer.fit(method, aggregates)
 
 
-def _by(name: str | None, slices: Mapping[str, Slices]) -> Slices | None:
+def _slices_by(name: str | None, slices: Mapping[str, Slices]) -> Slices | None:
     if name is None:
         return None
     for each in slices.values():

@@ -1,4 +1,4 @@
-"""What learning, evaluating and predicting have in common."""
+"""The model, inputs, settings and notices of one job, such as training or predicting."""
 
 import dataclasses
 import time
@@ -30,18 +30,18 @@ class JobContext:
     state: State
     sources: Sequence[Source]
     settings: Settings
-    """The model's, with those of this run."""
+    """The model's settings, with this run's options."""
     notices: Notices = dataclasses.field(default_factory=Notices)
     shows_progress: bool = False
     check_schema: Callable[[Schema], None] = lambda _: None
-    """Called before anything is learned under a schema. It may refuse it."""
+    """Called before anything is learned under a new schema. It raises to refuse the schema."""
     started: float = dataclasses.field(default_factory=time.monotonic)
 
     def progress(self) -> Progress:
         return Progress(self.settings.window, self.settings.progress_every, self.shows_progress)
 
     def resolver(self, labelled: bool, by: Column | None = None, **options: Any) -> SchemaResolver:
-        """`by` is a further column to slice by, whose kind is settled."""
+        """Return the job's schema resolver. `by` is an extra column to slice by, of known kind."""
         settings, patterns = self.settings, list(self.settings.slice) if labelled else []
         if options.get("learns") and settings.calibrate_by and not by:
             self.check_can_calibrate_by(settings.calibrate_by)
@@ -86,7 +86,7 @@ class JobContext:
         checks: Sequence[list[Checked]] = (),
         **facts: Any,
     ) -> Summary:
-        """`nonzero` has each of the board's variants, by its name."""
+        """Return the job's summary. `nonzero` counts each variant's non-zero weights, by name."""
         counts.report(self.notices)
         losses, engine, scores = board.losses[0], self.state.engine, board.finish()
         scores = dataclasses.replace(scores, calibration=[curves(each) for each in checks if each])

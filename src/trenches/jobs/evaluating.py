@@ -17,7 +17,7 @@ from trenches.metrics.scoreboard import Outcomes, Scoreboard
 
 
 def evaluate(job: JobContext, variant: str | None = None, calibrated: bool = True) -> Summary:
-    """Of all the variants, unless one is named."""
+    """Return the metrics of every variant, or only of the named one."""
     nonzero = job.state.nonzero()
     variants = range(len(nonzero)) if variant is None else [job.state.any_variant(variant)]
     nonzero = {name: count for n, (name, count) in enumerate(nonzero.items()) if n in variants}
@@ -35,7 +35,7 @@ def compare(
     compared: Sequence[ComparedModel],
     calibrated: bool = True,
 ) -> Summary:
-    """The job's model, called `name`, after the compared. The first of those is the control."""
+    """Return the metrics of the compared models, then of the job's. The first is the control."""
     number = job.state.variant(variant)
     stream, board, _ = _measure(job, Predictor(job.state, [number], calibrated), compared)
     nonzero: dict[str, int] = {}
@@ -52,7 +52,7 @@ def compare(
 def _measure(
     job: JobContext, predictor: Predictor, compared: Sequence[ComparedModel]
 ) -> tuple[BatchStream, Scoreboard, Aggregates]:
-    """The aggregates are of the predictions before calibration, if there is one."""
+    """Score every row. A calibrated model also gets aggregates of its uncalibrated predictions."""
     stream, plain = stream_for(job, predictor, labelled=True), Aggregates(len(predictor.variants))
     board, rate = Scoreboard(len(compared) + len(predictor.variants)), job.settings.negative_rate
     job.note_thinning()

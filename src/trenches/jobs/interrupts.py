@@ -9,7 +9,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def on_signals(stop: Callable[[], None], *signals: signal.Signals) -> Iterator[list[int]]:
-    """Gives the signals that have arrived. Only the main thread can catch them."""
+    """Call `stop` on each signal, and yield the list of those received. Main thread only."""
     arrived: list[int] = []
 
     def handle(number: int, _: Any) -> None:

@@ -25,7 +25,7 @@ class VariantSummary(Standing, Metrics):
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """Its fields are those of `--json`."""
+    """The metrics and sizes of a run. Its fields are those of `--json`."""
 
     rows: int
     skipped_rows: int
@@ -43,7 +43,7 @@ class Summary:
     columns: dict[str, str]
     """How each column was taken."""
     slicings: dict[str, int]
-    """How many slices each has."""
+    """The number of slices in each slicing."""
     inputs: list[str]
     warnings: list[str]
     notes: list[str]
@@ -60,11 +60,11 @@ class Summary:
         return {name: value for name, value in fields.items() if name != "_scores"}
 
     def metrics(self) -> pa.Table:
-        """A row for each variant and slice, as `--metrics` writes them."""
+        """Return a row for each variant and slice, as `--metrics` writes them."""
         return tidy_table(self._scores.slicings, list(self.variants))
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write the page that `--report` does."""
+        """Write the HTML report, as `--report` does."""
         from trenches.report.page import write_report
 
         write_report(self.to_dict(), self._scores, Path(path))

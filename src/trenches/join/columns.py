@@ -1,8 +1,7 @@
-"""Carries the impressions' columns through DuckDB, which must see none of their names and change
-none of their values.
+"""Passes the impressions' columns through DuckDB under neutral names, with their values unchanged.
 
-Columns may come and go, and change type, from block to block. So each pair of a column and a type
-travels in a slot of its own, and the slots are put together again on the way out.
+Columns may appear, vanish or change type between blocks. So each pair of a column and a type gets
+its own DuckDB column, a slot. A column's slots are merged again for the output.
 """
 
 import collections
@@ -30,7 +29,7 @@ class Columns:
     def __init__(self) -> None:
         self.slots: list[str] = []
         self._columns: dict[tuple[str, int], _Column] = {}
-        """By folded name, and which of the columns of that name it is."""
+        """By normalised name, and a count that tells apart columns of the same name."""
 
     def packed(self, block: Block) -> dict[str, pa.Array]:
         header, packed = block.header, {}
@@ -45,36 +44,36 @@ class Columns:
             column = self._columns.setdefault((key, seen[key]), _Column(name))
             array = arrays.plain(block.array(index))
             if array.null_count == len(array):
-                continue  # Its type says nothing.
-            if not _is_carried(array.type):
+                continue  # The type of an all-null column is arbitrary.
+            if not _duckdb_supports(array.type):
                 array = arrays.spelled(array)
             if array.type not in column.slots:
                 self.slots.append(f"slot{len(self.slots)}")
                 column.slots[array.type] = self.slots[-1]
-            packed[column.slots[array.type]] = array.view(_carrier(array.type))
+            packed[column.slots[array.type]] = array.view(_duckdb_type(array.type))
         return packed
 
     def unpacked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """The columns as they were, and then the label."""
+        """Return the original columns, followed by the label."""
         columns = self._columns.values()
         values = [_restored(column, batch) for column in columns]
         names = [column.name for column in columns]
         return pa.RecordBatch.from_arrays([*values, batch[LABEL]], [*names, LABEL])
 
 
-def _is_carried(kind: pa.DataType) -> bool:
+def _duckdb_supports(kind: pa.DataType) -> bool:
     return not (types.is_float16(kind) or types.is_decimal256(kind) or types.is_interval(kind))
 
 
-def _carrier(kind: pa.DataType) -> pa.DataType:
-    """DuckDB has its own ideas of units and zones, so times travel as integers."""
+def _duckdb_type(kind: pa.DataType) -> pa.DataType:
+    """Return the type to give DuckDB. Times become integers, or it would change their zones."""
     if types.is_temporal(kind):
         return pa.int64() if kind.bit_width == 64 else pa.int32()
     return kind
 
 
 def _restored(column: _Column, batch: pa.RecordBatch) -> pa.Array:
-    parts = [batch[slot].cast(_carrier(kind)).view(kind) for kind, slot in column.slots.items()]
+    parts = [batch[slot].cast(_duckdb_type(kind)).view(kind) for kind, slot in column.slots.items()]
     if len(parts) <= 1:
         return parts[0] if parts else pa.nulls(len(batch), pa.string())
     has_lists = any(map(arrays.is_list, column.slots))

@@ -8,7 +8,7 @@ from trenches.output.terminal import aligned
 @dataclasses.dataclass(frozen=True)
 class Counts:
     impressions: int
-    """Those kept, which are the rows of the output."""
+    """The impressions kept, which are the rows of the output."""
     clicked: int
     repeated_impressions: int
     repeated_clicks: int

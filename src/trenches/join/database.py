@@ -1,4 +1,4 @@
-"""A DuckDB that keeps to a memory limit and to one temporary folder, and the way tables get in."""
+"""A DuckDB with a memory limit, whose tables are Parquet files in a temporary folder."""
 
 import contextlib
 import tempfile
@@ -21,10 +21,10 @@ class Database:
         self._connection, self._folder = connection, folder
         self._files: dict[str, list[str]] = {}
 
-    def store(self, name: str, batches: Iterable[pa.RecordBatch], least: pa.Schema) -> None:
-        """Make a view of batches, whose columns may differ. It has those of `least` even if empty."""
+    def store(self, name: str, batches: Iterable[pa.RecordBatch], required: pa.Schema) -> None:
+        """Create a view of the batches, whose columns may differ. It always has the `required`."""
         paths = [self._folder / f"{name}-0.parquet"]
-        writer = _writer(paths[0], least)
+        writer = _writer(paths[0], required)
         try:
             for batch in batches:
                 if batch.schema != writer.schema:
@@ -38,7 +38,7 @@ class Database:
         self.combine(name, [name])
 
     def combine(self, name: str, stored: list[str]) -> None:
-        """Make a view of all their rows. A sort over UNION ALL can run out of memory instead."""
+        """Create one view of several stored tables. Sorting a UNION ALL can run out of memory."""
         files = [file for each in stored for file in self._files[each]]
         table = self._connection.read_parquet(files, union_by_name=True, hive_partitioning=False)
         table.create_view(name)

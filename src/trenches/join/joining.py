@@ -11,7 +11,7 @@ from trenches.join.columns import LABEL, Columns
 from trenches.join.counts import Counts
 from trenches.join.database import temporary_database
 from trenches.join.logs import Log
-from trenches.join.rules import VERDICTS, Judge, Windows
+from trenches.join.rules import DECISIONS, Labeller, Windows
 from trenches.notices import Notices
 from trenches.output.tables import check_table_path, table_writer
 
@@ -21,7 +21,7 @@ _EVENTS = pa.schema(
 _BY_ID = "SELECT id, tick, place, is_click FROM events ORDER BY id, tick, is_click, place"
 _BY_TIME = """
     SELECT {slots}, (is_kept IS NOT NULL)::TINYINT AS {label}
-    FROM impressions LEFT JOIN verdicts USING (place)
+    FROM impressions LEFT JOIN decisions USING (place)
     WHERE is_kept IS NOT false
     ORDER BY tick, place
 """
@@ -49,13 +49,13 @@ def join(
         if not clicks.rows:
             notices.warn(f"{clicks.name}: there are no rows in it, so no impression is a click.")
         database.combine("events", ["impressions", "clicks"])
-        judge = Judge(windows, max(impressions.last_tick, clicks.last_tick))
-        database.store("verdicts", judge.verdicts(database.batches(_BY_ID)), VERDICTS)
+        labeller = Labeller(windows, max(impressions.last_tick, clicks.last_tick))
+        database.store("decisions", labeller.decisions(database.batches(_BY_ID)), DECISIONS)
         by_time = _BY_TIME.format(slots=", ".join(columns.slots), label=LABEL)
         with table_writer(output, warn_of_change) as write:
             for batch in database.batches(by_time):
                 write(columns.unpacked(batch))
-    counts = judge.counts(impressions.skipped_rows + clicks.skipped_rows)
+    counts = labeller.counts(impressions.skipped_rows + clicks.skipped_rows)
     if counts.open_windows:
         notices.warn(
             f"Impressions whose window reaches past the end of both logs: {counts.open_windows:,}. "
@@ -72,9 +72,9 @@ def join(
 
 
 def _batches(log: Log, columns: Columns | None) -> Iterator[pa.RecordBatch]:
-    """Impressions bring their `columns` along, and clicks do not."""
+    """Yield a log's events. Impressions also carry their `columns`; for clicks that is None."""
     first = 0
-    for block, ids, ticks in log.events(respells=columns is not None):
+    for block, ids, ticks in log.events(normalises_decimals=columns is not None):
         keys = {"id": ids, "tick": ticks, "place": np.arange(first, first + len(block))}
         keys["is_click"] = np.full(len(block), columns is None)
         yield pa.record_batch(keys | (columns.packed(block) if columns else {}))

@@ -40,24 +40,24 @@ class Log:
         self.last_tick = NEVER
         self._sources, self._on, self._time = sources, on, time
         self._settings, self._notices = settings, notices
-        # The id stands in for the label: with it, a row of bare separators is a blank line.
+        # The id is passed as the label, so that a row of only separators counts as blank.
         self._request = Request(
             settings, notices, frozenset([normal_name(on)]), frozenset([normal_name(time)])
         )
         self._first_fault = ""
 
     def check_headers(self) -> None:
-        """So that a fault in the last file's header does not wait for all the others."""
+        """Check every file's header first, so that a mistake in the last one fails early."""
         for source in self._sources:
             if not source.is_stream:
                 first = next(source.blocks(self._request), None)
                 if first is not None and not first.header.is_open:
                     self._check(first.header)
 
-    def events(self, respells: bool = False) -> Iterator[Events]:
-        """If it `respells`, numbers come with a decimal point, whatever mark the file has."""
+    def events(self, normalises_decimals: bool = False) -> Iterator[Events]:
+        """Yield the good rows. With `normalises_decimals`, decimal commas become points."""
         for source in self._sources:
-            yield from self._events_of(source, respells)
+            yield from self._events_of(source, normalises_decimals)
         if self.skipped_rows and not self.rows:
             raise DataError(f"Every row is bad. The first: {self._first_fault}")
         if self.skipped_rows:
@@ -65,16 +65,16 @@ class Log:
                 f"Bad rows skipped: {self.skipped_rows:,}. The first: {self._first_fault}"
             )
 
-    def _events_of(self, source: Source, respells: bool) -> Iterator[Events]:
+    def _events_of(self, source: Source, normalises_decimals: bool) -> Iterator[Events]:
         blocks = source.blocks(self._request)
         if (first := next(blocks, None)) is None:
             return
         sample, blocks = take_sample(first, blocks, None, wait=True)
         self._check(sample.header)
-        spelling = self._time_spelling(sample)
-        marks = self._decimal_marks(sample) if respells else {}
+        time_format = self._time_format(sample)
+        marks = self._decimal_marks(sample) if normalises_decimals else {}
         for block in blocks:
-            events = self._good_events(decimals.respelled(block, marks), spelling)
+            events = self._good_events(decimals.respelled(block, marks), time_format)
             self.rows += len(events.block)
             if len(events.block):
                 self.last_tick = max(self.last_tick, int(events.ticks.max()))
@@ -91,7 +91,7 @@ class Log:
                 raise missing_column(header, name, f"which {flag} names")
             header.index(name)  # Refuses a name that two columns have.
 
-    def _time_spelling(self, sample: Block) -> str:
+    def _time_format(self, sample: Block) -> str:
         column, given = sample.header.index(self._time), self._settings.time_format
         if not given:
             return times.find_format(sample, column)
@@ -107,14 +107,14 @@ class Log:
         return given
 
     def _decimal_marks(self, sample: Block) -> dict[int, str]:
-        """Only marks that `train` could no longer tell from the output, which has no semicolons."""
+        """Return each column's decimal mark, where `train` could not detect it in the output."""
         if sample.delimiter != ";" and not self._settings.decimal:
             return {}
         header = sample.header
         others = set(range(len(header.names))) - {header.index(self._on), header.index(self._time)}
         return decimals.find_marks(sample, sorted(others), self._settings.decimal)
 
-    def _good_events(self, block: Block, spelling: str) -> Events:
+    def _good_events(self, block: Block, time_format: str) -> Events:
         faults = Faults(block)
         on, time = block.header.index(self._on), block.header.index(self._time)
         id_cells = arrays.text_cells(block, on)
@@ -122,7 +122,7 @@ class Log:
         is_missing = np.diff(np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1)) == 0
         faults.add(is_missing, lambda _: "the id is missing.", on)
         faults.add_cells(parsing.inexact_cells(*id_cells), on, _INEXACT_ID)
-        seconds = times.seconds(block, time, spelling, faults)
+        seconds = times.seconds(block, time, time_format, faults)
         faults.add(np.isnan(seconds), lambda _: "the time is missing.", time)
         if faults.error:
             if not self._settings.skip_bad_rows:
@@ -134,5 +134,5 @@ class Log:
         return Events(block, ids, np.rint(seconds * TICKS_IN_SECOND).astype(np.int64))
 
 
-def _reads_any_time(sample: Block, column: int, spelling: str) -> bool:
-    return bool(np.isfinite(times.seconds(sample, column, spelling, Faults(sample))).any())
+def _reads_any_time(sample: Block, column: int, time_format: str) -> bool:
+    return bool(np.isfinite(times.seconds(sample, column, time_format, Faults(sample))).any())

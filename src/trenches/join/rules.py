@@ -1,7 +1,6 @@
-"""Which impressions are kept and which are clicks, from one walk over each id's events in turn.
+"""Decides which impressions are kept and which were clicked, in one pass over the sorted events.
 
-Whether an impression repeats depends on which earlier one was kept, a chain that SQL can follow
-only by recursion.
+This is not SQL because whether an impression is a repeat depends on which earlier one was kept.
 """
 
 import dataclasses
@@ -19,17 +18,17 @@ TICKS_IN_SECOND = 10**6
 """Times are whole microseconds, so that rounding does not blur the edge of a window."""
 _FOREVER = 2**61
 NEVER = -_FOREVER
-VERDICTS = pa.schema({"place": pa.int64(), "is_kept": pa.bool_()})
-"""Of the impressions that are repeats, or are kept and clicked. The rest have no verdict."""
+DECISIONS = pa.schema({"place": pa.int64(), "is_kept": pa.bool_()})
+"""A row for each repeated or clicked impression. All others are kept as unclicked."""
 
-# What is remembered of the id in hand.
+# What has been seen of the current id.
 _NOTHING, _LONE_CLICK, _UNCLICKED, _ANSWERED = range(4)
 _COUNTED = [field.name for field in dataclasses.fields(Counts) if field.name != "skipped_rows"]
 _STATE = np.dtype([(name, "i8") for name in ("known", "since", "place", *_COUNTED)])
 
 
 class Windows(NamedTuple):
-    """In ticks."""
+    """--wait and --remember, in ticks."""
 
     wait: int
     remember: int
@@ -39,23 +38,23 @@ class Windows(NamedTuple):
         return cls(*(round(min(each * TICKS_IN_SECOND, _FOREVER)) for each in (wait, remember)))
 
 
-class _Walked(NamedTuple):
+class _Events(NamedTuple):
     is_new_id: np.ndarray
     ticks: np.ndarray
     places: np.ndarray
     is_click: np.ndarray
-    judged: np.ndarray
-    """Filled with the place of the impression on which each event gives a verdict, if any."""
+    decided: np.ndarray
+    """Output: the place of the impression that each event decides, or -1."""
     is_kept: np.ndarray
 
 
-class Judge:
+class Labeller:
     def __init__(self, windows: Windows, last_tick: int) -> None:
         self._windows, self._last_tick = windows, last_tick
         self._state = np.zeros(1, _STATE)
 
-    def verdicts(self, events: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """`events` are in order of id and time, with impressions first among equals."""
+    def decisions(self, events: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Yield the decisions. `events` are sorted by id and time, with impressions first in ties."""
         last_id = None
         for batch in filter(len, events):
             ids = batch["id"]
@@ -65,10 +64,10 @@ class Judge:
                 batch[name].to_numpy(zero_copy_only=False, writable=True)
                 for name in ("tick", "place", "is_click")
             )
-            judged, is_kept = np.full(len(batch), -1), np.ones(len(batch), bool)
-            walked = _Walked(is_new_id, ticks, places, is_click, judged, is_kept)
-            _walk(walked, self._windows, self._last_tick, self._state)
-            yield pa.record_batch([judged[judged >= 0], is_kept[judged >= 0]], schema=VERDICTS)
+            decided, is_kept = np.full(len(batch), -1), np.ones(len(batch), bool)
+            arrays = _Events(is_new_id, ticks, places, is_click, decided, is_kept)
+            _decide(arrays, self._windows, self._last_tick, self._state)
+            yield pa.record_batch([decided[decided >= 0], is_kept[decided >= 0]], schema=DECISIONS)
 
     def counts(self, skipped_rows: int) -> Counts:
         state = self._state[0]
@@ -77,7 +76,7 @@ class Judge:
 
 
 @kernel
-def _walk(events: _Walked, windows: Windows, last_tick: int, states: np.ndarray) -> None:
+def _decide(events: _Events, windows: Windows, last_tick: int, states: np.ndarray) -> None:
     state = states[0]
     for i in range(len(events.ticks)):
         tick = events.ticks[i]
@@ -93,7 +92,7 @@ def _walk(events: _Walked, windows: Windows, last_tick: int, states: np.ndarray)
                 state.known = _ANSWERED
                 state.late_clicks += 1
             else:
-                state.known, events.judged[i] = _ANSWERED, state.place
+                state.known, events.decided[i] = _ANSWERED, state.place
                 state.clicked += 1
                 state.open_windows -= state.since + windows.wait > last_tick
         elif state.known == _NOTHING:
@@ -101,10 +100,10 @@ def _walk(events: _Walked, windows: Windows, last_tick: int, states: np.ndarray)
             state.impressions += 1
             state.open_windows += tick + windows.wait > last_tick
         elif state.known == _LONE_CLICK:
-            state.known, state.since, events.judged[i] = _ANSWERED, tick, events.places[i]
+            state.known, state.since, events.decided[i] = _ANSWERED, tick, events.places[i]
             state.impressions += 1
             state.clicked += 1
             state.orphan_clicks -= 1
         else:
-            events.judged[i], events.is_kept[i] = events.places[i], False
+            events.decided[i], events.is_kept[i] = events.places[i], False
             state.repeated_impressions += 1

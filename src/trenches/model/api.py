@@ -59,7 +59,7 @@ class Model:
 
     @property
     def _state(self) -> State:
-        """With all that `learn_one` has been given."""
+        """Return the state, after learning any rows that `learn_one` has buffered."""
         with self._own_state.lock:
             self._single_rows.catch_up()
             calibrating.refit(self._own_state, self._single_rows.notices)
@@ -83,7 +83,7 @@ class Model:
         checkpoint: FilePath | None = None,
         **options: Any,
     ) -> Summary:
-        """Predict each row, then learn from it. Call it again to go on.
+        """Predict each row, then learn from it. Call it again to continue.
 
         Files that it has learned are skipped, with a warning, unless `relearn`. With
         `checkpoint_every`, the model is saved to `checkpoint` along the way.
@@ -106,7 +106,7 @@ class Model:
     def predict(
         self, data: Any, *, variant: str | None = None, uncalibrated: bool = False, **options: Any
     ) -> np.ndarray:
-        """The click probability of each row; NaN for one that was skipped."""
+        """Return the click probability of each row, or NaN for a row that was skipped."""
         job = self._job(data, options)
         found = scoring.predict(job, self._predictor(variant, uncalibrated))
         parts = [batch.for_every_row(each.probabilities[0]) for batch, each in found]
@@ -114,7 +114,7 @@ class Model:
         return np.concatenate([np.empty(0), *parts])
 
     def uncertainty(self, data: Any, *, variant: str | None = None, **options: Any) -> np.ndarray:
-        """How far one more row like each could move its log-odds."""
+        """Return, for each row, how far learning one more like it could move its log-odds."""
         job = self._job(data, options)
         found = scoring.predict(job, self._predictor(variant, uncalibrated=True, uncertain=True))
         parts = [batch.for_every_row(each.uncertainties) for batch, each in found]
@@ -124,7 +124,7 @@ class Model:
     def explain(
         self, data: Any, *, variant: str | None = None, uncalibrated: bool = False, **options: Any
     ) -> pa.Table:
-        """For each `row`, from 1, each `feature` with its share of the `log_odds`."""
+        """Return a table of each `row` (from 1), its `feature`s, and their shares of `log_odds`."""
         job = self._job(data, options)
         parts = list(explaining.explain(job, self._predictor(variant, uncalibrated)))
         _warn(job.notices)
@@ -159,7 +159,7 @@ class Model:
     def predict_one(
         self, row: Mapping[str, Any], *, variant: str | None = None, uncalibrated: bool = False
     ) -> float:
-        """The click probability of one dict. Before any learning, it is 0.5."""
+        """Return the click probability of one dict. Before any learning, it is 0.5."""
         _check_is_dict(row)
         with self._own_state.lock:
             predictor = self._predictor(variant, uncalibrated)
@@ -180,7 +180,7 @@ class Model:
         negative_rate: float | None = None,
         **options: Any,
     ) -> Summary:
-        """The metrics on labelled rows, without learning from them.
+        """Return the metrics on labelled rows, without learning from them.
 
         `against` has other models by name. The first is then the control, and this one is "model".
         """
@@ -203,11 +203,11 @@ class Model:
         return summary
 
     def weights(self, *, variant: str | None = None) -> pa.Table:
-        """The `name`, `weight` and `key` of each feature that has a weight, strongest first."""
+        """Return the `name`, `weight` and `key` of each non-zero weight, strongest first."""
         return self._state.weights(self._state.variant(variant))
 
     def save(self, path: FilePath) -> None:
-        """Write all that it takes to go on learning. The file is replaced whole or not at all."""
+        """Save the model so that it can continue learning. The file is replaced atomically."""
         model_file.check_replaceable(Path(path))
         model_file.save(self._state, Path(path))
 
@@ -233,7 +233,7 @@ class Model:
         return Predictor(state, [state.variant(variant)], not uncalibrated, uncertain)
 
     def _job(self, data: Any, options: dict[str, Any], **of_data: Any) -> JobContext:
-        """`of_data` are stored settings that these rows may differ in; None leaves one as it is."""
+        """Return a job on the data. `of_data` overrides stored settings for it, except with None."""
         state, given = self._state, {name: v for name, v in of_data.items() if v is not None}
         return JobContext(
             state, _sources(data, state), state.settings.for_call(options).changed(given)

@@ -26,7 +26,7 @@ _MOST_INPUTS = 3
 
 def write_report(summary: dict[str, Any], scores: Scores, path: Path) -> None:
     style, script = _asset("report.css"), _script()
-    # "<" is spelled out so that no value can end the element that holds it.
+    # "<" is escaped so that no value can end the element that holds it.
     data = json.dumps(_data(summary, scores), allow_nan=False).replace("<", "\\u003c")
     page = string.Template(_asset("report.html")).substitute(
         style=style, script=script, data=data, style_hash=_hash(style), script_hash=_hash(script)
@@ -41,7 +41,7 @@ def _asset(name: str) -> str:
 
 
 def _script() -> str:
-    """The modules as one, since a page that is a single file cannot import them."""
+    """Return the modules joined into one script, since a single-file page cannot import."""
     joined = "\n".join(_asset(f"{name}.js") for name in _MODULES)
     return re.sub(r"^import [^;]*;\n|^export ", "", joined, flags=re.MULTILINE)
 

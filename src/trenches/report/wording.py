@@ -1,4 +1,4 @@
-"""How the variants stand against the control, in words that the terminal and the page share."""
+"""Describes how the variants compare with the control, for the terminal and the report."""
 
 from collections.abc import Mapping
 
@@ -25,7 +25,7 @@ def change_table(variants: Mapping[str, Standing]) -> list[list[str]]:
 
 
 def verdict(variants: Mapping[str, Standing]) -> list[str]:
-    """Which variant is better and by how much, then where those that are not worse overall lose."""
+    """Return sentences on the best variant, then on slices where a good variant is worse."""
     control = _control(variants)
     others = [(name, each) for name, each in variants.items() if name != control]
     others.sort(key=lambda named: (named[1].verdict != BETTER, named[1].log_loss_change or 0))

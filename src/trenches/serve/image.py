@@ -1,6 +1,6 @@
 """A loaded model as a file that several processes map, so that they share its memory.
 
-It lives in a private folder, for one run of the server. It is no format for keeping.
+The file is temporary: it lives in a private folder for one run of the server.
 """
 
 import mmap
@@ -28,7 +28,7 @@ def write(state: State, digest: str, path: Path) -> None:
 
 def read(path: Path) -> tuple[State, str]:
     with path.open("rb") as file:
-        # Pages stay shared until they are written, and predicting writes only to its scratch.
+        # Pages stay shared until they are written, and predicting writes only to small buffers.
         data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     length = int.from_bytes(data[-_LENGTH_BYTES:])
     frame, spans = pickle.loads(data[-_LENGTH_BYTES - length : -_LENGTH_BYTES])

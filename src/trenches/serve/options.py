@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """As the flags of `trenches serve` name them. Times are in seconds."""
+    """The flags of `trenches serve`. Times are in seconds."""
 
     model: Path
     host: str

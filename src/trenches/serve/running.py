@@ -9,7 +9,6 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ import uvicorn
 
 from trenches.errors import SettingsError, TrenchesError
 from trenches.jobs.interrupts import on_signals
-from trenches.notices import Notices
+from trenches.notices import Notices, ShowMessage
 from trenches.serve import image
 from trenches.serve.http.app import ModelProvider, build_app
 from trenches.serve.online.learner import OnlineLearner
@@ -27,36 +26,34 @@ from trenches.serve.reloading import Reloader, repeating
 from trenches.serve.served import Served
 from trenches.state.file import model_file
 
-Say = Callable[[str, str], None]
-
 _STOPS = signal.SIGINT, signal.SIGTERM
 _SECONDS_TO_FINISH, _SECONDS_KEPT_ALIVE = 10, 75
 # Python's usual 5 ms would be added to a prediction whenever the learner is busy.
-_SECONDS_BETWEEN_THREADS = 0.0002
+_SWITCH_INTERVAL_SECONDS = 0.0002
 
 
-def serve(options: Options, token: str | None, say: Say) -> bool:
-    """Until SIGINT or SIGTERM. Returns whether all went well."""
-    with _bound(options, token) as listener:
+def serve(options: Options, token: str | None, show: ShowMessage) -> bool:
+    """Serve until SIGINT or SIGTERM, and return whether all went well."""
+    with _bind(options, token) as listener:
         if options.processes > 1:
-            return _supervise(options, listener, token, say)
+            return _supervise(options, listener, token, show)
         if options.state:
-            with OnlineLearner(options, say) as learner:
-                _run(options, learner, listener, token, say)
+            with OnlineLearner(options, show) as learner:
+                _run(options, learner, listener, token, show)
             return not learner.status().problems
-        reloader = Reloader(options.model, lambda: _loaded(options, say), say)
-        with repeating(reloader.look):
-            _run(options, reloader, listener, token, say)
+        reloader = Reloader(options.model, lambda: _loaded(options, show), show)
+        with repeating(reloader.poll):
+            _run(options, reloader, listener, token, show)
     return True
 
 
-def _loaded(options: Options, say: Say) -> Served:
+def _loaded(options: Options, show: ShowMessage) -> Served:
     state, manifest = model_file.load(options.model)
-    return Served(state, manifest["digest"], options.variant, options.calibrated, Notices(say))
+    return Served(state, manifest["digest"], options.variant, options.calibrated, Notices(show))
 
 
-def _bound(options: Options, token: str | None) -> socket.socket:
-    """Bound, so that a port in use fails at once. It listens only when the model is warm."""
+def _bind(options: Options, token: str | None) -> socket.socket:
+    """Return a bound socket, so that a port in use fails early. It is not listening yet."""
     try:
         found = socket.getaddrinfo(options.host, options.port, type=socket.SOCK_STREAM)
         family, kind, protocol, _, address = min(found, key=lambda each: each[0])
@@ -75,14 +72,18 @@ def _bound(options: Options, token: str | None) -> socket.socket:
     return listener
 
 
-def _announce(listener: socket.socket, say: Say) -> None:
+def _announce(listener: socket.socket, show: ShowMessage) -> None:
     listener.listen()
     host, port = listener.getsockname()[:2]
-    say("note", f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
+    show("note", f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
 
 
 def _run(
-    options: Options, source: ModelProvider, listener: socket.socket, token: str | None, say: Say
+    options: Options,
+    source: ModelProvider,
+    listener: socket.socket,
+    token: str | None,
+    show: ShowMessage,
 ) -> None:
     stream = EventStream(options.events, options.max_pending) if options.events else None
     config = uvicorn.Config(
@@ -96,51 +97,53 @@ def _run(
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
     server = uvicorn.Server(config)
-    sys.setswitchinterval(_SECONDS_BETWEEN_THREADS)
+    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     gc.freeze()
     # Uvicorn raises the signal again when it has stopped, which must not cut the last save short.
     with on_signals(lambda: setattr(server, "should_exit", True), *_STOPS):
-        _announce(listener, say)
+        _announce(listener, show)
         server.run([listener])
 
 
-def _supervise(options: Options, listener: socket.socket, token: str | None, say: Say) -> bool:
+def _supervise(
+    options: Options, listener: socket.socket, token: str | None, show: ShowMessage
+) -> bool:
     stop, context = threading.Event(), multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory(prefix="trenches-") as folder, on_signals(stop.set, *_STOPS):
         os.environ["PROMETHEUS_MULTIPROC_DIR"], path = folder, Path(folder, "image")
 
         def shared() -> Served:
-            served = _loaded(options, say)
+            served = _loaded(options, show)
             image.write(served.state, served.digest, path)
-            return _mapped(options, path, say)
+            return _mapped(options, path, show)
 
         def started() -> multiprocessing.process.BaseProcess:
             worker = context.Process(
-                target=_work, args=(options, path, listener, token, say, ready)
+                target=_work, args=(options, path, listener, token, show, ready)
             )
             worker.start()
             return worker
 
-        reloader, ready = Reloader(options.model, shared, say), context.Semaphore(0)
+        reloader, ready = Reloader(options.model, shared, show), context.Semaphore(0)
 
-        def look() -> None:
+        def poll() -> None:
             before = reloader.problems
-            reloader.look()
+            reloader.poll()
             if reloader.problems != before:
                 path.with_suffix(".problems").write_text("\n".join(reloader.problems))
 
         path.with_suffix(".problems").touch()
         workers, warm = [started() for _ in range(options.processes)], 0
         try:
-            with repeating(look):
+            with repeating(poll):
                 while not stop.is_set():
                     if ready.acquire(timeout=0.2) and (warm := warm + 1) == len(workers):
-                        _announce(listener, say)
+                        _announce(listener, show)
                     for place, worker in enumerate(workers):
                         if not worker.is_alive() and not stop.is_set():
                             if warm < len(workers):
                                 return False
-                            say(
+                            show(
                                 "warning",
                                 f"A process ended with {worker.exitcode}: starting another.",
                             )
@@ -153,21 +156,26 @@ def _supervise(options: Options, listener: socket.socket, token: str | None, say
     return True
 
 
-def _mapped(options: Options, path: Path, say: Say) -> Served:
-    return Served(*image.read(path), options.variant, options.calibrated, Notices(say))
+def _mapped(options: Options, path: Path, show: ShowMessage) -> Served:
+    return Served(*image.read(path), options.variant, options.calibrated, Notices(show))
 
 
 def _work(
-    options: Options, path: Path, listener: socket.socket, token: str | None, say: Say, ready: Any
+    options: Options,
+    path: Path,
+    listener: socket.socket,
+    token: str | None,
+    show: ShowMessage,
+    ready: Any,
 ) -> None:
     parent = os.getppid()
-    reloader = Reloader(path, lambda: _mapped(options, path, say), lambda *_: None)
+    reloader = Reloader(path, lambda: _mapped(options, path, show), lambda *_: None)
 
-    def look() -> None:
-        reloader.look()
+    def poll() -> None:
+        reloader.poll()
         if os.getppid() != parent:
             os.kill(os.getpid(), signal.SIGTERM)
         reloader.problems = path.with_suffix(".problems").read_text().splitlines()
 
-    with repeating(look):
+    with repeating(poll):
         _run(options, reloader, listener, token, lambda *_: ready.release())

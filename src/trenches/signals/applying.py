@@ -1,4 +1,4 @@
-"""Brings the registry to what a TOML file says, all of it or none."""
+"""Updates the registry from a TOML file, completely or not at all."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +21,7 @@ _FIELDS: dict[str, values.Parser] = {
 
 
 def apply(registry: Registry, document: Mapping[str, Any], why: str) -> list[str]:
-    """Returns what it changed. Signals that the file leaves out stay as they are."""
+    """Apply the file, and return the changes. Signals that the file leaves out stay as they are."""
     signals = document.get("signals")
     if len(document) != 1 or not isinstance(signals, dict):
         raise SettingsError("It must hold only tables such as [signals.country].")
@@ -56,25 +56,22 @@ def _checked(name: str, entry: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _apply_version(registry: Registry, name: str, wanted: dict[str, Any]) -> list[str]:
-    number, status, why = (
-        wanted.pop("version", None),
-        wanted.pop("status", None),
-        wanted.pop("reason", ""),
-    )
+    number, status = wanted.pop("version", None), wanted.pop("status", None)
+    why = wanted.pop("reason", "")
     known = [
         v for v in registry.index.signals.get(normal_name(name), []) if number in (None, v.version)
     ]
     version = known[-1] if known else registry.add(f"{name}@{number or 1}", why, **wanted)
     changes = [] if known else [f"{version.title} is added."]
-    if news := {
+    if changed := {
         field: value for field, value in wanted.items() if getattr(version, field) != value
     }:
-        if news.keys() & {"column", "kind"} and version.status != PROPOSED:
+        if changed.keys() & {"column", "kind"} and version.status != PROPOSED:
             raise TrenchesError(
                 f"{version.title} is {version.status}: another column or kind is a new version."
             )
-        registry.update(version, **news)
-        changes.append(f"{version.title} has new {', '.join(news)}.")
+        registry.update(version, **changed)
+        changes.append(f"{version.title} has new {', '.join(changed)}.")
     if status and registry.set_status(version, status, why):
         changes.append(f"{version.title} is {status}.")
     return changes

@@ -16,7 +16,7 @@ from trenches.signals.index import DEPRECATED, PROPOSED, RETIRED, Consumer, Inde
 from trenches.signals.registry import opened
 
 Columns = Mapping[str, str | None]
-"""Their names, and their kinds where those are known."""
+"""Each column's kind, or None if that is unknown, by its name."""
 
 
 @dataclasses.dataclass
@@ -29,18 +29,18 @@ class Check:
         self.signals.append(title := version.title)
         if version.status == RETIRED:
             self.errors.append(f"{title} is retired.")
-        elif lacking := version.lacking(user.platform, user.domain):
-            self.errors.append(f"{title} is not available in {lacking}.")
+        elif where := version.unavailable_in(user.platform, user.domain):
+            self.errors.append(f"{title} is not available in {where}.")
         elif version.status == PROPOSED:
             (self.errors if user.production else self.warnings).append(f"{title} is not approved.")
         elif version.status == DEPRECATED:
             new = index.successor(version, user)
-            way_on = (
+            advice = (
                 f"move to {new.title}, in column {quoted(new.column)}"
                 if new
                 else "it has no successor"
             )
-            self.warnings.append(f"{title} is deprecated: {way_on}.")
+            self.warnings.append(f"{title} is deprecated: {advice}.")
 
     def raise_errors(self) -> None:
         if self.errors:
@@ -74,7 +74,7 @@ def columns_used(schema: Schema, settings: Settings) -> Columns:
 
 
 def columns_named(settings: Settings, index: Index) -> Columns:
-    """All that a configuration alone tells. Its patterns are matched against the registry."""
+    """Return the columns that the settings name, matching patterns against the registry."""
 
     def named(pattern: str) -> list[str]:
         if not roles.is_pattern(pattern) or normal_name(pattern) in index.by_column:
@@ -99,7 +99,7 @@ def _is_live(index: Index, column: str) -> bool:
     return any(each.status != RETIRED for each in index.by_column[column])
 
 
-class Gate:
+class TrainingCheck:
     """Checks a training run before it learns from a schema, and records it when it has succeeded."""
 
     def __init__(self, database: Database, user: Consumer, job: JobContext) -> None:

@@ -59,7 +59,7 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self, writes: bool) -> Iterator[sa.Connection]:
-        """Writers take turns, so each decides on all that the others wrote."""
+        """Yield a connection in a transaction. Writers hold an exclusive lock."""
         try:
             with self._engine.begin() as connection:
                 is_new = not sa.inspect(connection).has_table(FORMAT.name)
@@ -98,7 +98,7 @@ def _url_of(address: str) -> sa.URL:
         url = sa.make_url(address)
         if url.drivername in ("postgres", "postgresql"):
             url = url.set(drivername="postgresql+psycopg")
-        # An @ that was not spelled %40 would leave a part of the password in the host.
+        # An @ that is not escaped as %40 would leave a part of the password in the host.
         if (
             url.get_backend_name() in ("sqlite", "postgresql")
             and url.database

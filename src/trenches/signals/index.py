@@ -1,4 +1,4 @@
-"""What the registry holds, read whole, and the questions that it answers."""
+"""The registry's contents in memory, and queries on them."""
 
 import dataclasses
 import functools
@@ -22,7 +22,7 @@ class Version:
     owner: str = ""
     description: str = ""
     platforms: list[str] = dataclasses.field(default_factory=list)
-    """Where it is available; everywhere if empty. So too `domains`."""
+    """Where it is available; everywhere if empty. The same goes for `domains`."""
     domains: list[str] = dataclasses.field(default_factory=list)
     scan: dict[str, Any] | None = None
 
@@ -30,8 +30,8 @@ class Version:
     def title(self) -> str:
         return f"{self.name}@{self.version}"
 
-    def lacking(self, platform: str | None, domain: str | None) -> str:
-        """Which of the two it is not available in."""
+    def unavailable_in(self, platform: str | None, domain: str | None) -> str:
+        """Return the platform or domain in which it is unavailable, in words, or an empty text."""
         for what, wanted, known in (
             ("platform", platform, self.platforms),
             ("domain", domain, self.domains),
@@ -50,7 +50,7 @@ class Consumer:
     production: bool = False
     active: bool = True
     signals: list[str] = dataclasses.field(default_factory=list)
-    """As NAME@VERSION."""
+    """The versions that it uses, as NAME@VERSION."""
 
 
 def split_title(title: str) -> tuple[str, int | None]:
@@ -61,14 +61,14 @@ def split_title(title: str) -> tuple[str, int | None]:
 @dataclasses.dataclass
 class Index:
     signals: dict[str, list[Version]]
-    """By folded name, oldest first."""
+    """Each signal's versions, oldest first, by normalised name."""
     consumers: dict[str, Consumer]
 
     def versions(self) -> Iterator[Version]:
         return (version for name in sorted(self.signals) for version in self.signals[name])
 
     def find(self, title: str) -> Version:
-        """A bare name is its newest version."""
+        """Return the version called NAME@VERSION, or the newest for a bare NAME."""
         name, number = split_title(title)
         if not (versions := self.signals.get(normal_name(name))):
             raise TrenchesError(
@@ -91,13 +91,13 @@ class Index:
     def in_column(
         self, column: str, platform: str | None = None, domain: str | None = None
     ) -> Version | None:
-        """Of several that arrive in it, the newest that is fit for use."""
+        """Return the column's signal, preferring a usable version and then the newest."""
         order = [RETIRED, PROPOSED, DEPRECATED, APPROVED]
         return max(
             self.by_column.get(normal_name(column), []),
             key=lambda v: (
                 v.status != RETIRED,
-                not v.lacking(platform, domain),
+                not v.unavailable_in(platform, domain),
                 order.index(v.status),
                 v.version,
             ),
@@ -114,7 +114,7 @@ class Index:
             (
                 v
                 for v in newer
-                if v.status == APPROVED and not v.lacking(user.platform, user.domain)
+                if v.status == APPROVED and not v.unavailable_in(user.platform, user.domain)
             ),
             None,
         )

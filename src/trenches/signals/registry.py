@@ -35,7 +35,7 @@ class Registry:
             self.index.consumers[row["name"]] = Consumer(**row)
 
     def add(self, title: str, why: str = "", **given: Any) -> Version:
-        """A signal's next version. What is not given stays as in the last one."""
+        """Add and return a signal's next version. Fields not given are copied from the last."""
         name, number = split_title(title)
         if (
             not name
@@ -66,7 +66,9 @@ class Registry:
         if "column" in given:
             vars(self.index).pop("by_column", None)
             self._claim_column(version)
-        self._connection.execute(VERSIONS.update().where(*_is(VERSIONS, version)).values(given))
+        self._connection.execute(
+            VERSIONS.update().where(*_matching(VERSIONS, version)).values(given)
+        )
 
     def _claim_column(self, version: Version) -> None:
         if not version.column.strip():
@@ -77,10 +79,11 @@ class Registry:
                 raise TrenchesError(
                     f"Column {quoted(version.column)} already carries {other.title}."
                 )
-        others += [version] * (version not in others)
+        if version not in others:
+            others.append(version)
 
     def set_status(self, version: Version, status: str, why: str = "") -> bool:
-        """Returns whether that changed it."""
+        """Set a version's status, and return whether it changed."""
         if status == version.status:
             return False
         if status == RETIRED and (users := self.index.users(version)):
@@ -101,13 +104,15 @@ class Registry:
         )
 
     def history(self, version: Version) -> list[dict[str, Any]]:
-        query = sa.select(*CHANGES.c["status", "who", "when", "why"]).where(*_is(CHANGES, version))
+        query = sa.select(*CHANGES.c["status", "who", "when", "why"]).where(
+            *_matching(CHANGES, version)
+        )
         return list(
             map(dict, self._connection.execute(query.order_by(CHANGES.c.number)).mappings())
         )
 
     def record(self, consumer: Consumer) -> None:
-        """In place of any earlier record of that model."""
+        """Store a model's record, replacing any earlier one."""
         if not consumer.name.strip():
             raise SettingsError("A model needs a name.")
         consumer.signals = list(dict.fromkeys(consumer.signals))
@@ -115,7 +120,7 @@ class Registry:
         self._connection.execute(CONSUMERS.insert(), vars(consumer))
 
 
-def _is(table: sa.Table, version: Version) -> list[Any]:
+def _matching(table: sa.Table, version: Version) -> list[Any]:
     return [table.c.name == version.name, table.c.version == version.version]
 
 

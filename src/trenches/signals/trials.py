@@ -1,4 +1,4 @@
-"""What signals are worth, from variants with and without them that share a pass."""
+"""Measures what signals are worth, by training variants with and without them in one pass."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from trenches.settings import Settings
 from trenches.signals.index import Version
 from trenches.state.state import State
 
-# In percent of LogLoss. Less comes from any column that merely repeats the intercept.
+# In percent of LogLoss. Even a constant column can give a smaller gain.
 _LEAST_GAIN = 0.05
 _LEAKING_AUC_CHANGE = -75
 _VARIANTS_IN_PASS, _MOST_ROUNDS = 64, 8
@@ -23,7 +23,7 @@ GAIN, NO_GAIN, LEAK = "gain", "no clear gain", "leak"
 
 
 class Change(NamedTuple):
-    """In percent, against the control."""
+    """The change in the losses against the control, in percent."""
 
     log_loss_change: float | None
     log_loss_change_low: float | None
@@ -65,7 +65,7 @@ class Trials:
         self.features = [column.name for column in self.schema.columns if column.is_feature]
 
     def take_as_registered(self, version: Version) -> str:
-        """Gives the column its registered kind, unless the settings name it. Returns its name."""
+        """Return the signal's column, giving it its registered kind unless the settings give one."""
         if version.column not in self.header:
             raise missing_column(self.header, version.column, f"in which {version.title} arrives")
         name = self.header.names[self.header.index(version.column)]
@@ -79,7 +79,7 @@ class Trials:
         return name
 
     def compare(self, control: set[str], others: Sequence[set[str]]) -> list[Change]:
-        """Sets of columns. The intervals of all the others share one 5% chance."""
+        """Return each set of columns' change against the control, with joint 95% intervals."""
         found = []
         for start in range(0, len(others), _VARIANTS_IN_PASS):
             sets = [control, *others[start : start + _VARIANTS_IN_PASS]]
@@ -126,10 +126,10 @@ def vet(trials: Trials, version: Version) -> dict[str, Any]:
 def select(
     trials: Trials, versions: Sequence[Version], notices: Notices
 ) -> tuple[set[str], set[str]]:
-    """The columns to use, and those that leak the label.
+    """Return the columns to use, and those that leak the label.
 
-    It keeps those that are missed when left out. Two that say the same are both dropped by that,
-    so it then adds back the best of the rest, while any helps.
+    First it keeps each column whose removal hurts. That drops both of two redundant columns, so
+    it then adds back the best of the rest, for as long as one helps.
     """
     candidates = list(map(trials.take_as_registered, versions))
     alone = trials.compare(set(), [{column} for column in candidates])
@@ -155,7 +155,7 @@ def select(
 
 
 def configuration(trials: Trials, chosen: set[str]) -> dict[str, Any]:
-    """The given settings, with only those columns as features."""
+    """Return the given settings, with only the chosen columns as features."""
     schema, stored = trials.schema, Settings.new(trials.given).stored()
     settings = {name: stored[name] for name in trials.given if name in stored and name not in KINDS}
     kinds = {name: kind for kind in KINDS for name in trials.given.get(kind, ())}

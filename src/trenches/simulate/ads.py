@@ -36,7 +36,7 @@ class Queries(NamedTuple):
     country: np.ndarray
     device: np.ndarray
     topic: np.ndarray
-    qualifier: np.ndarray  # one past the last for none, and so is `ending`
+    qualifier: np.ndarray  # one past the last index means none; likewise `ending`
     subject: np.ndarray
     ending: np.ndarray
 
@@ -100,11 +100,11 @@ def _log_odds(query: Queries, placement: Placements) -> np.ndarray:
     )
     country_by_ad = 0.50 * effect("country:ad", query.country * ADS + ad)
     device_by_topic = 0.25 * effect("device:topic", query.device * len(TOPICS) + query.topic)
-    # Each ad comes into fashion and goes out of it at its own time.
+    # Each ad's click rate rises and falls slowly, with its own phase.
     turn = 2 * np.pi * query.seconds / DAY
-    fashion = 0.35 * np.sin(turn / DRIFT_DAYS + np.pi * effect("fashion", ad))
+    drift = 0.35 * np.sin(turn / DRIFT_DAYS + np.pi * effect("fashion", ad))
     time_of_day = -0.10 * np.sin(turn)
-    return INTERCEPT + signals + country_by_ad + device_by_topic + fashion + time_of_day
+    return INTERCEPT + signals + country_by_ad + device_by_topic + drift + time_of_day
 
 
 def _columns(query: Queries, placement: Placements) -> dict[str, pa.Array]:

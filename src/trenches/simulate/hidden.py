@@ -1,4 +1,4 @@
-"""The hidden model's parameters. They are hashes, so they need no table and follow no seed."""
+"""The hidden model's parameters. They are hashes, so they need no table and ignore the seed."""
 
 import zlib
 
@@ -21,14 +21,14 @@ def scramble(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def effect(name: str, values: np.ndarray) -> np.ndarray:
-    """A fixed number for each value. Over many values they have mean 0 and deviation 1."""
+    """Return a fixed number for each value. Over many, the mean is 0 and the deviation 1."""
     bits = scramble(f"effect of {name}", values)
     # The difference of two uniform halves is triangular: bell-like, at a fraction of the cost.
     return ((bits >> 16).astype(np.float64) - (bits & 0xFFFF)) * (6**0.5 / 65536)
 
 
 def hex_ids(name: str, values: np.ndarray) -> pa.Array:
-    """A distinct id of 8 hexadecimal characters for each value."""
+    """Return a distinct id of 8 hexadecimal characters for each value."""
     bits = scramble(name, values)
     text = np.column_stack([_HEX_QUADS.take(bits >> 16), _HEX_QUADS.take(bits & 0xFFFF)])
     offsets = np.arange(0, 8 * len(bits) + 1, 8, dtype=np.int32)

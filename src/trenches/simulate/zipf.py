@@ -7,7 +7,7 @@ def draw_zipf(rng: np.random.Generator, values: int, exponent: float, size: int)
     """Draw from 0 .. values - 1, giving k a chance proportional to (k + 1) ** -exponent.
 
     This is rejection-inversion: exact, with no table. Rank r owns the area under x ** -exponent
-    from r - 0.5 to r + 0.5, which is a little more than its due; a draw in the excess is repeated.
+    from r - 0.5 to r + 0.5, which is a little more than its share; a draw in the excess is repeated.
     The exponent must not be 1.
     """
     power = 1 - exponent

@@ -4,14 +4,14 @@ import argparse
 
 from trenches import limits
 from trenches.cli.common import (
-    check_findings,
+    check_result_files,
     load_model,
     refuse_standard_output,
     scoring_job,
     show_summary,
 )
 from trenches.cli.exit_codes import FAILED
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.errors import SettingsError
 from trenches.jobs import evaluating
 from trenches.jobs.compared_model import ComparedModel
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     if len(args.against) >= limits.VARIANTS_IN_PAIRS:
         raise SettingsError(f"--against takes up to {limits.VARIANTS_IN_PAIRS - 1} models.")
     refuse_standard_output([args.metrics, args.report])
-    check_findings(args)
+    check_result_files(args)
     job = scoring_job(args, [args.metrics, args.report])
     if args.against:
         compared = [
@@ -46,9 +46,9 @@ def _is_worse(summary: Summary) -> bool:
     for other, standing in zip(compared, found, strict=True):
         if standing.verdict == WORSE:
             change = percent(standing.log_loss_change)
-            say("error", f"{name} is worse than {other}, beyond noise: LogLoss {change}.")
+            show_message("error", f"{name} is worse than {other}, beyond noise: LogLoss {change}.")
         elif standing.verdict == UNKNOWN:
-            say(
+            show_message(
                 "warning", f"There are too few clicks to tell whether {name} is worse than {other}."
             )
     return any(standing.verdict == WORSE for standing in found)

@@ -3,7 +3,7 @@
 import argparse
 
 from trenches.cli.common import check_outputs, load_model
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.errors import SettingsError
 from trenches.jobs.exporting import export
 from trenches.notices import Notices
@@ -16,8 +16,14 @@ def run(args: argparse.Namespace) -> None:
     check_outputs([args.output], [args.model])
     state = load_model(args, args.model)[0]
     variant = state.variant(args.variant)
-    export(state, args.output, args.form, variant, Notices(say), args.uncertainty, args.calibrated)
-    say(
-        "note",
-        f"Wrote {counted(state.engine.nonzero(variant), 'non-zero weight')} to {args.output}",
+    export(
+        state,
+        args.output,
+        args.form,
+        variant,
+        Notices(show_message),
+        args.uncertainty,
+        args.calibrated,
     )
+    weights = counted(state.engine.nonzero(variant), "non-zero weight")
+    show_message("note", f"Wrote {weights} to {args.output}")

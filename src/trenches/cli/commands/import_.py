@@ -3,7 +3,7 @@
 import argparse
 
 from trenches.cli.common import check_outputs, chosen_settings
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.errors import SettingsError
 from trenches.notices import Notices
 from trenches.output.terminal import counted
@@ -17,6 +17,8 @@ def run(args: argparse.Namespace) -> None:
         raise SettingsError("A three-line model has no intercept.")
     check_outputs([args.output], [args.file, args.config])
     model_file.check_replaceable(args.output)
-    state = three_line.read(args.file, Settings.new(given), Notices(say))
+    state = three_line.read(args.file, Settings.new(given), Notices(show_message))
     model_file.save(state, args.output)
-    say("note", f"Wrote {counted(len(state.trained_schema.columns), 'column')} to {args.output}")
+    show_message(
+        "note", f"Wrote {counted(len(state.trained_schema.columns), 'column')} to {args.output}"
+    )

@@ -57,7 +57,7 @@ def _for_people(facts: dict[str, Any]) -> str:
         [
             name,
             f"{facts['variants'][name]['nonzero']:,} non-zero",
-            "best" * (name == facts["best"]),
+            "best" if name == facts["best"] else "",
             json.dumps(own, ensure_ascii=False),
         ]
         for name, own in (facts["settings"]["variants"] or {}).items()

@@ -7,9 +7,9 @@ import json
 import signal
 from collections.abc import Iterator
 
-from trenches.cli.common import command_sources, refuse_standard_output, remembered
+from trenches.cli.common import command_sources, refuse_standard_output, remember_seconds
 from trenches.cli.exit_codes import SIGNALLED
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError, missing_extra
 from trenches.jobs.interrupts import on_signals
@@ -25,9 +25,9 @@ def run(args: argparse.Namespace) -> None:
     with missing_extra("join"):
         from trenches.join.joining import join
 
-    notices = Notices(say)
+    notices = Notices(show_message)
     settings = Settings().changed(given_settings(args))
-    windows = Windows.of_seconds(args.wait, remembered(args))
+    windows = Windows.of_seconds(args.wait, remember_seconds(args))
     ids, times = _in_each_log(args.on, "--on"), _in_each_log(args.time, "--time")
     if any(normal_name(on) == normal_name(time) for on, time in zip(ids, times, strict=True)):
         raise SettingsError("--on and --time must name different columns.")
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     with _exiting_on_signals():
         counts = join(impressions, clicks, args.output, windows, settings.thread_count, notices)
     print(json.dumps(dataclasses.asdict(counts)) if args.json else counts)
-    say("note", f"Wrote {args.output}")
+    show_message("note", f"Wrote {args.output}")
 
 
 def _in_each_log(given: str, flag: str) -> list[str]:
@@ -53,7 +53,7 @@ def _in_each_log(given: str, flag: str) -> list[str]:
 
 @contextlib.contextmanager
 def _exiting_on_signals() -> Iterator[None]:
-    """DuckDB swallows what a signal's handler raises, and raises an error of its own instead."""
+    """Exit with a signal's code, even though DuckDB replaces the handler's exception with its own."""
 
     def stop() -> None:
         raise KeyboardInterrupt

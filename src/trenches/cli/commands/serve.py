@@ -5,9 +5,9 @@ import dataclasses
 import os
 from typing import Any
 
-from trenches.cli.common import check_outputs, remembered
+from trenches.cli.common import check_outputs, remember_seconds
 from trenches.cli.exit_codes import FAILED
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError, missing_extra
 from trenches.serve.options import Options
@@ -19,14 +19,14 @@ def run(args: argparse.Namespace) -> int:
     with missing_extra("serve"):
         from trenches.serve.running import serve
 
-    args.remember = remembered(args)
+    args.remember = remember_seconds(args)
     _check(args)
     given: dict[str, Any] = vars(args) | {"window": Settings.new(given_settings(args)).window}
     options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
     token = os.environ.get("TRENCHES_TOKEN")
     if token is not None and not token.strip():
         raise SettingsError("TRENCHES_TOKEN is set, but empty.")
-    return 0 if serve(options, token and token.strip(), say) else FAILED
+    return 0 if serve(options, token and token.strip(), show_message) else FAILED
 
 
 def _check(args: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""The verbs of `trenches signals` that read a log or a configuration. None holds a lock meanwhile."""
+"""The verbs of `trenches signals` that read a log or a configuration, with the registry unlocked."""
 
 import argparse
 import json
@@ -6,7 +6,7 @@ from typing import Any
 
 from trenches.cli.answers import Answer, as_table
 from trenches.cli.common import check_outputs, chosen_settings, command_sources
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.errors import TrenchesError, listed
 from trenches.jobs.context import JobContext
 from trenches.notices import Notices
@@ -31,7 +31,7 @@ def _index(database: Database) -> Index:
 def scan(database: Database, args: Args) -> Answer:
     settings = Settings.new(chosen_settings(args))
     scans = scanning.scan(
-        JobContext(State.new(settings), command_sources(args, []), settings, Notices(say))
+        JobContext(State.new(settings), command_sources(args, []), settings, Notices(show_message))
     )
     with opened(database, True, args.who) as registry:
         lines = scanning.annotate(registry, scans)
@@ -39,7 +39,7 @@ def scan(database: Database, args: Args) -> Answer:
         line
         | {
             "coverage": f"{line['coverage']:.1%}",
-            "changes": ["proposed"] * line["new"] + line["changes"],
+            "changes": ["proposed", *line["changes"]] if line["new"] else line["changes"],
         }
         for line in lines
     ]
@@ -50,7 +50,8 @@ def scan(database: Database, args: Args) -> Answer:
 def vet(database: Database, args: Args) -> Answer:
     version = _index(database).find(args.signal)
     found = trials.vet(
-        trials.Trials(command_sources(args, []), chosen_settings(args), Notices(say)), version
+        trials.Trials(command_sources(args, []), chosen_settings(args), Notices(show_message)),
+        version,
     )
     low, high = (percent(found[f"log_loss_change_{end}"]) for end in ("low", "high"))
     change = f"LogLoss {percent(found['log_loss_change'])} ({low} to {high})"
@@ -69,7 +70,7 @@ def select(database: Database, args: Args) -> Answer:
     check_outputs([args.output], [args.config])
     if args.output:
         check_is_no_store(args.output)
-    index, notices = _index(database), Notices(say)
+    index, notices = _index(database), Notices(show_message)
     tried = trials.Trials(command_sources(args, [args.output]), chosen_settings(args), notices)
     found = {
         column: index.in_column(column, args.platform, args.domain) for column in tried.features
@@ -77,7 +78,7 @@ def select(database: Database, args: Args) -> Answer:
     approved = {
         c: v
         for c, v in found.items()
-        if v and v.status == APPROVED and not v.lacking(args.platform, args.domain)
+        if v and v.status == APPROVED and not v.unavailable_in(args.platform, args.domain)
     }
     if not approved:
         raise TrenchesError("None of the log's columns carries an approved signal.")
@@ -97,7 +98,7 @@ def select(database: Database, args: Args) -> Answer:
 
 
 def _as_toml(value: Any) -> str:
-    """JSON spells texts, numbers and lists as TOML does, but for the characters that it leaves bare."""
+    """Return a value as TOML. That is its JSON, with unprintable characters escaped."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)
 
@@ -110,7 +111,9 @@ def check(database: Database, args: Args) -> Answer:
         found = checking.checked(index, checking.columns_used(schema, Settings.new(given)), user)
     else:
         found = checking.checked(index, checking.columns_named(Settings.new(given), index), user)
-        say("note", "Columns that it does not name are features too: give --data to check those.")
+        show_message(
+            "note", "Columns that it does not name are features too: give --data to check those."
+        )
     lines = [
         *(f"error: {text}" for text in found.errors),
         *(f"warning: {text}" for text in found.warnings),

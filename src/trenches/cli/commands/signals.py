@@ -8,7 +8,7 @@ from typing import Any
 
 from trenches.cli.answers import Answer, as_table
 from trenches.cli.exit_codes import FAILED
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.errors import SettingsError, TrenchesError, missing_extra, quoted
 from trenches.output.terminal import printable
 from trenches.settings.config_file import read_toml
@@ -52,11 +52,9 @@ def _add(registry: Registry, args: Args) -> Answer:
 
 def _set_status(registry: Registry, args: Args) -> Answer:
     version = registry.index.find(args.signal)
-    is_news = registry.set_status(version, _STATUS_AFTER[args.verb], args.reason)
-    return Answer(
-        _facts(version),
-        printable(f"{version.title} is {'already ' * (not is_news)}{version.status}."),
-    )
+    has_changed = registry.set_status(version, _STATUS_AFTER[args.verb], args.reason)
+    status = version.status if has_changed else f"already {version.status}"
+    return Answer(_facts(version), printable(f"{version.title} is {status}."))
 
 
 def _list(registry: Registry, args: Args) -> Answer:
@@ -67,10 +65,8 @@ def _list(registry: Registry, args: Args) -> Answer:
 
 def _show(registry: Registry, args: Args) -> Answer:
     version = registry.index.find(args.signal)
-    history, users = (
-        registry.history(version),
-        [each.name for each in registry.index.users(version)],
-    )
+    history = registry.history(version)
+    users = [each.name for each in registry.index.users(version)]
     facts = _facts(version) | {"consumers": users}
     shown = [
         {"field": name, "value": value} for name, value in (facts | (version.scan or {})).items()
@@ -102,7 +98,9 @@ def _consumers(registry: Registry, args: Args) -> Answer:
         if v.name == version.name and v != version and index.users(v)
     ]
     if older and number is None:
-        say("note", f"{quoted(name)} means {version.title}. Also in use: {', '.join(older)}.")
+        show_message(
+            "note", f"{quoted(name)} means {version.title}. Also in use: {', '.join(older)}."
+        )
     columns = ["name", "signal", "system", "platform", "domain", "production"]
     return Answer(
         {"consumers": rows, "also_in_use": older}, as_table(rows, columns, "There are none.")
@@ -128,7 +126,7 @@ def _report(registry: Registry, args: Args) -> Answer:
         check.add(index, index.find(title), user)
     check.raise_errors()
     for text in check.warnings:
-        say("warning", text)
+        show_message("warning", text)
     if args.retired:
         user = dataclasses.replace(index.consumers[args.name], active=False)
     registry.record(user)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.cli.common import check_outputs
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.errors import SettingsError
 from trenches.metrics.losses import Losses
 from trenches.output.tables import table_writer
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
             if write_truth:
                 write_truth(pa.record_batch({"probability": truth}))
             losses.add(truth, log["click"].to_numpy().astype(float), np.ones(len(truth)))
-    say(
+    show_message(
         "note",
         f"Wrote {counted(args.rows, 'simulated row')} to {args.output}. The true probabilities "
         f"have LogLoss {figure(losses.metrics().log_loss)}; the mean has {figure(losses.baseline())}.",

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from trenches.cli.common import (
-    check_findings,
     check_outputs,
+    check_result_files,
     chosen_settings,
     command_sources,
     refuse_standard_output,
     show_summary,
 )
 from trenches.cli.exit_codes import SIGNALLED
-from trenches.cli.messages import say
+from trenches.cli.messages import show_message
 from trenches.cluster.connection import import_ray
 from trenches.errors import SettingsError, missing_extra
 from trenches.jobs.context import JobContext
@@ -34,10 +34,8 @@ from trenches.state.state import State
 
 
 def run(args: argparse.Namespace) -> int:
-    given, output = (
-        with_grid(chosen_settings(args), args.grid, args.tune),
-        args.output or args.resume,
-    )
+    given = with_grid(chosen_settings(args), args.grid, args.tune)
+    output = args.output or args.resume
     if not args.name and (args.registry or args.platform or args.domain or args.production):
         raise SettingsError("To use the registry, give the model a --name.")
     if args.ray and not args.workers:
@@ -46,15 +44,15 @@ def run(args: argparse.Namespace) -> int:
         raise SettingsError("Workers learn rows out of order, so --predictions cannot be written.")
     tables = [args.predictions, args.metrics, args.report]
     refuse_standard_output([output, *tables])
-    sources, notices = command_sources(args, [output, *tables]), Notices(say)
+    sources, notices = command_sources(args, [output, *tables]), Notices(show_message)
     check_outputs([output, *tables], [args.config])
     check_outputs(tables, [args.resume])
-    check_findings(args)
+    check_result_files(args)
     if output:
         model_file.check_replaceable(output)
     state = _starting_state(args, given, notices)
     job = JobContext(state, sources, state.settings, notices, shows_progress=True)
-    gate = _gate(args, job) if args.name else None
+    registry_check = _registry_check(args, job) if args.name else None
     with contextlib.ExitStack() as stack:
         if args.workers:
             import_ray(args.ray)
@@ -73,16 +71,16 @@ def run(args: argparse.Namespace) -> int:
         keeps_best = args.tune and not summary.interrupted
         if is_saved and not args.workers:
             model_file.save(state.only(state.best) if keeps_best else state, output)
-    if gate and not summary.interrupted:
-        gate.record()
+    if registry_check and not summary.interrupted:
+        registry_check.record()
     show_summary(summary, args)
     if summary.interrupted:
-        say("note", "Stopped early." + _way_on(args, state, training.passes_done) * is_saved)
+        hint = _resume_hint(args, state, training.passes_done) if is_saved else ""
+        show_message("note", "Stopped early." + hint)
     if not args.json:
-        saved = f"Saved {f'the best, {summary.best}, as ' * keeps_best}{output}"
-        print(
-            "\n" + printable(saved if is_saved else "Not saved" + ": give -o MODEL" * (not output))
-        )
+        saved = f"Saved the best, {summary.best}, as {output}" if keeps_best else f"Saved {output}"
+        unsaved = "Not saved" if output else "Not saved: give -o MODEL"
+        print("\n" + printable(saved if is_saved else unsaved))
     return SIGNALLED + arrived[0] if summary.interrupted else 0
 
 
@@ -95,25 +93,26 @@ def _starting_state(args: argparse.Namespace, given: dict[str, Any], notices: No
             given = given | {"variants": state.settings.variants}
         state.settings = resumed_settings(state, given, notices)
     if args.tune:
-        state.variant(None)  # Refuses one that serves none.
+        state.variant(None)  # Refuses shared_value, under which no variant can predict.
     return state
 
 
-def _gate(args: argparse.Namespace, job: JobContext) -> Any:
+def _registry_check(args: argparse.Namespace, job: JobContext) -> Any:
     with missing_extra("signals"):
-        from trenches.signals.checking import Gate
+        from trenches.signals.checking import TrainingCheck
         from trenches.signals.database import Database
         from trenches.signals.index import Consumer
 
     user = Consumer(
         args.name, platform=args.platform, domain=args.domain, production=args.production
     )
-    return Gate(Database(args.registry, may_create=False), user, job)
+    return TrainingCheck(Database(args.registry, may_create=False), user, job)
 
 
-def _way_on(args: argparse.Namespace, state: State, passes_done: int) -> str:
-    passes = f" --relearn --passes {state.settings.passes - passes_done}" * (passes_done > 0)
-    return f" Go on with --resume {args.output or args.resume}{passes}{' --tune' * args.tune}"
+def _resume_hint(args: argparse.Namespace, state: State, passes_done: int) -> str:
+    passes = f" --relearn --passes {state.settings.passes - passes_done}" if passes_done else ""
+    tune = " --tune" if args.tune else ""
+    return f" Go on with --resume {args.output or args.resume}{passes}{tune}"
 
 
 @contextlib.contextmanager

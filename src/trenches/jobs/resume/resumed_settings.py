@@ -1,4 +1,4 @@
-"""What a saved model makes of settings that are given when it resumes."""
+"""Merges the settings given on resuming with those stored in the model."""
 
 import dataclasses
 import json
@@ -14,12 +14,12 @@ from trenches.settings import Settings
 from trenches.settings.declared import flag, is_stored, names_columns
 from trenches.state.state import State
 
-# The others decide what the stored keys and numbers mean.
+# Other settings are fixed, because they decide what the stored keys and numbers mean.
 _MAY_CHANGE = ("time_format", "slice", "subsample", "calibrate", "calibrate_by")
 
 
 def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -> Settings:
-    """The stored settings. Of those given that differ, each is honoured and said, or refused."""
+    """Return the settings to resume with. Each change is either applied with a note, or refused."""
     stored = state.settings
     if stored.variants and _same_variants(stored, given.get("variants")):
         given = {**given, "variants": stored.variants}
@@ -31,7 +31,7 @@ def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -
         old, new = getattr(stored, name), getattr(wanted, name)
         is_first_label = name == "label" and not (state.schema and state.schema.label)
         if old != new and (name in _MAY_CHANGE or is_first_label):
-            notices.note(f"{name} changes from {_spelled(old)} to {_spelled(new)}.")
+            notices.note(f"{name} changes from {_for_message(old)} to {_for_message(new)}.")
         elif old == new or _same_columns(state, name, wanted):
             kept[name] = old
         elif name == "variants":
@@ -41,14 +41,14 @@ def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -
             )
         else:
             raise SettingsError(
-                f"The model was trained with {name} = {_spelled(old)}, and cannot go on with "
-                f"{_spelled(new)}. Leave {flag(name)} out, or train a new model."
+                f"The model was trained with {name} = {_for_message(old)}, and cannot go on with "
+                f"{_for_message(new)}. Leave {flag(name)} out, or train a new model."
             )
     return dataclasses.replace(wanted, **kept)
 
 
 def _same_variants(stored: Settings, given: Mapping[str, Any] | None) -> bool:
-    """The stored ones may also hold the l1 that their rule gave them."""
+    """Return whether the variants match, apart from a stored l1 that is their rule's default."""
     return list(given or ()) == list(stored.variants or ()) and all(
         old == new or ("rule" in new and {**new, "l1": old.get("l1")} == old and "l1" not in new)
         for old, new in zip((stored.variants or {}).values(), (given or {}).values(), strict=True)
@@ -56,7 +56,7 @@ def _same_variants(stored: Settings, given: Mapping[str, Any] | None) -> bool:
 
 
 def _same_columns(state: State, name: str, wanted: Settings) -> bool:
-    """Whether a setting only spells out what the model does already."""
+    """Return whether a changed setting would still give the model's present schema."""
     if (old := state.schema) is None or not names_columns(name):
         return False
     if old.sparse:
@@ -86,5 +86,5 @@ def _same_columns(state: State, name: str, wanted: Settings) -> bool:
     )
 
 
-def _spelled(value: Any) -> str:
+def _for_message(value: Any) -> str:
     return "nothing" if value in (None, ()) else json.dumps(value, ensure_ascii=False)

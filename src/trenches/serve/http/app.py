@@ -13,9 +13,9 @@ from trenches import __version__
 from trenches.errors import SettingsError
 from trenches.serve.http import bodies
 from trenches.serve.http.bodies import Clicks, Impressions, Predictions, Receipt, Rows
+from trenches.serve.http.fast_path import FastPath
 from trenches.serve.http.guard import Guard
 from trenches.serve.http.monitoring import Monitor
-from trenches.serve.http.short_cut import ShortCut
 from trenches.serve.online.learner import OnlineLearner
 from trenches.serve.online.log import BacklogError, Log, StorageError
 from trenches.serve.online.stream import EventStream
@@ -27,7 +27,7 @@ _REFUSALS = {
     413: "The body is too large.",
     422: "A field is wrong. Nothing of the request was stored.",
 }
-_REFUSALS_OF_EVENTS = _REFUSALS | {
+_EVENT_REFUSALS = _REFUSALS | {
     403: "It came from a web page.",
     409: "This server does not learn.",
     415: "It is not JSON.",
@@ -45,7 +45,7 @@ class ModelProvider(Protocol):
 
 
 def build_app(source: ModelProvider, token: str | None, sink: Log | EventStream | None) -> ASGIApp:
-    # The pages of docs would load their scripts from another site.
+    # The documentation pages are off, since they would load their scripts from another site.
     app = FastAPI(title="Trenches", version=__version__, docs_url=None, redoc_url=None)
     app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
     monitor = Monitor(source.status)
@@ -75,7 +75,7 @@ def build_app(source: ModelProvider, token: str | None, sink: Log | EventStream 
         return to_json({"model": served.digest, "probabilities": probabilities})
 
     paths = {getattr(route, "path", "") for route in app.routes}
-    return monitor.around(Guard(ShortCut(app, answer_plain), token), paths)
+    return monitor.around(Guard(FastPath(app, answer_plain), token), paths)
 
 
 def _described(refusals: dict[int, str]) -> dict[int | str, dict[str, Any]]:
@@ -107,9 +107,9 @@ def _add_predictions(app: FastAPI, source: ModelProvider, monitor: Monitor) -> N
 
 
 def _add_events(app: FastAPI, source: ModelProvider, sink: Log | EventStream | None) -> None:
-    options: dict[str, Any] = {"status_code": 202, "responses": _described(_REFUSALS_OF_EVENTS)}
+    options: dict[str, Any] = {"status_code": 202, "responses": _described(_EVENT_REFUSALS)}
 
-    def where() -> Log | EventStream:
+    def event_sink() -> Log | EventStream:
         if sink is None:
             raise HTTPException(
                 409, "This server takes no events: start it with --learn or --events."
@@ -119,10 +119,10 @@ def _add_events(app: FastAPI, source: ModelProvider, sink: Log | EventStream | N
     @app.post("/v1/impressions", openapi_extra=bodies.described(Impressions), **options)
     async def impressions(request: Request) -> Receipt:
         """Rows that were shown. They are on disk when this answers, and safe to send again."""
-        log, shown = where(), (await bodies.read(request, Impressions)).impressions
+        log, shown = event_sink(), (await bodies.read(request, Impressions)).impressions
         events = [(str(each.id), to_json(each.row, inf_nan_mode="strings")) for each in shown]
         try:
-            # As the learner will read them, with NaN and infinity as texts.
+            # Check them as the learner will read them, with NaN and infinity as text.
             check = source.check if isinstance(source, OnlineLearner) else source.served.check
             check([from_json(row) for _, row in events])
         except BadRowError as bad:
@@ -132,7 +132,7 @@ def _add_events(app: FastAPI, source: ModelProvider, sink: Log | EventStream | N
     @app.post("/v1/clicks", openapi_extra=bodies.described(Clicks), **options)
     async def clicks(request: Request) -> Receipt:
         """The ids of impressions that were clicked, which need not have arrived yet."""
-        log, clicked = where(), (await bodies.read(request, Clicks)).clicks
+        log, clicked = event_sink(), (await bodies.read(request, Clicks)).clicks
         return await _stored(log.add_clicks, [str(each.id) for each in clicked])
 
 

@@ -15,7 +15,7 @@ Row = Annotated[
     Field(description="Each value is null, a boolean, a number, a text, or a list of those."),
 ]
 Id = Annotated[str, Field(min_length=1, max_length=limits.ID_CHARACTERS)] | int
-_FEW = Field(max_length=limits.ROWS_IN_REQUEST)
+_LIMITED = Field(max_length=limits.ROWS_IN_REQUEST)
 
 
 class Body(BaseModel):
@@ -23,7 +23,7 @@ class Body(BaseModel):
 
 
 class Rows(Body):
-    rows: Annotated[list[Row], _FEW]
+    rows: Annotated[list[Row], _LIMITED]
     uncertainty: bool = False
 
 
@@ -36,11 +36,11 @@ class Impression(Click):
 
 
 class Impressions(Body):
-    impressions: Annotated[list[Impression], _FEW]
+    impressions: Annotated[list[Impression], _LIMITED]
 
 
 class Clicks(Body):
-    clicks: Annotated[list[Click], _FEW]
+    clicks: Annotated[list[Click], _LIMITED]
 
 
 class Predictions(BaseModel):
@@ -58,12 +58,12 @@ Parsed = TypeVar("Parsed", bound=Body)
 
 
 def refusal(place: Sequence[str | int], message: str) -> HTTPException:
-    """In the form that FastAPI gives its own."""
+    """Return a 422 error in the form of FastAPI's own validation errors."""
     return HTTPException(422, [{"loc": ["body", *place], "msg": message, "type": "value_error"}])
 
 
 async def read(request: Request, kind: type[Parsed]) -> Parsed:
-    """FastAPI's own reading has no cap, parses twice as slowly, and cannot refuse a NaN."""
+    """Return the parsed body. FastAPI's own parsing has no size limit, and fails on NaN."""
     declared, body = int(request.headers.get("content-length", 0)), bytearray()
     if declared <= limits.REQUEST_BYTES:
         async for piece in request.stream():
@@ -81,7 +81,7 @@ async def read(request: Request, kind: type[Parsed]) -> Parsed:
 
 
 def described(kind: type[Body]) -> dict[str, Any]:
-    """For OpenAPI, which cannot see a body that the route reads for itself."""
+    """Return the OpenAPI description of a body that its route parses itself."""
     schema = kind.model_json_schema()
     for part in schema.pop("$defs", {}).values():
         next(iter(schema["properties"].values()))["items"] = part

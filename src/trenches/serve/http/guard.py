@@ -1,4 +1,4 @@
-"""Who may call: the bearer token, and no web page."""
+"""Refuses requests without the bearer token, and events posted by a web page."""
 
 import hmac
 
@@ -22,7 +22,7 @@ class Guard:
                 detail = {"detail": "Send the header Authorization: Bearer, with the token."}
                 return JSONResponse(detail, 401, {"WWW-Authenticate": "Bearer"})
         if scope["method"] == "POST" and scope["path"] != "/v1/predict":
-            # A browser names the page's origin in every POST, even where DNS makes it our own.
+            # Browsers send Origin with every POST, so this also stops DNS rebinding.
             if b"origin" in headers:
                 return JSONResponse({"detail": "A web page may not post events."}, 403)
             if (

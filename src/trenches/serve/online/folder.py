@@ -25,10 +25,10 @@ class StateFolder:
             draft.unlink()
 
     def load(self, first: Path, log: Log, notices: Notices) -> tuple[State, str]:
-        """The checkpoint and its digest. A new state begins with the `first` model."""
+        """Return the checkpoint and its digest. A new folder starts from the `first` model."""
         if not self.checkpoint.exists() and not log.totals.trimmed:
             state, manifest = model_file.load(first)
-            _make_fit_to_learn(state, notices)
+            _prepare_for_learning(state, notices)
             with log.transaction() as totals:
                 totals.origin = manifest["digest"]
             return state, model_file.save(state, self.checkpoint)
@@ -44,7 +44,7 @@ class StateFolder:
         return state, manifest["digest"]
 
 
-def _make_fit_to_learn(state: State, notices: Notices) -> None:
+def _prepare_for_learning(state: State, notices: Notices) -> None:
     state.check_can_learn()
     settings, schema = state.settings, state.trained_schema
     if settings.negative_rate < 1:

@@ -1,4 +1,4 @@
-"""The file of labelled rows, which holds each impression once, whenever the server is killed."""
+"""The file of labelled rows, which holds each impression once even if the server is killed."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from trenches.serve.online.log import Log, StorageError
 
 
 class JoinedFile:
-    """Its length is logged after each write, so whatever lies beyond that is written again."""
+    """The log records the file's length after each write. Anything past that is written again."""
 
     def __init__(self, path: Path, log: Log, schema: Schema) -> None:
         suffixes = [".vw"] if schema.sparse else [".jsonl", ".ndjson", ".json"]
@@ -27,15 +27,15 @@ class JoinedFile:
         if log.totals.joined[0] != str(self._path):
             self._record(path.stat().st_size if path.exists() else 0, log.totals.joined[2])
 
-    def keep(self, rows: Sequence[Row], labels: Sequence[int], before: int) -> None:
-        """`before` is the number of the impression before these."""
+    def append(self, rows: Sequence[Row], labels: Sequence[int], before: int) -> None:
+        """Append the rows not yet written. `before` is the number of impressions before them."""
         _, length, written = self._log.totals.joined
         new = list(zip(rows, labels, strict=True))[max(0, written - before) :]
         if new:
             text = memoryview("".join(self._line(*each) + "\n" for each in new).encode())
             with self._path.open("a+b", buffering=0) as file:
                 surplus = os.pread(file.fileno(), len(text), length)
-                # If it has been moved away or replaced, what is there now is not ours to cut.
+                # If the file was moved or replaced, keep what the new one holds.
                 if file.tell() < length or surplus != text[: len(surplus)]:
                     self._record(length := file.tell(), written)
                 file.truncate(length)
@@ -45,7 +45,7 @@ class JoinedFile:
                     os.fsync(file.fileno())
                     self._record(os.fstat(file.fileno()).st_size, before + len(rows))
                 except (OSError, StorageError):
-                    file.truncate(length)  # A full disk is just when it will be moved away.
+                    file.truncate(length)  # Leave no half line: the user may now move the file.
                     raise
 
     def _record(self, length: int, last: int) -> None:
@@ -53,7 +53,7 @@ class JoinedFile:
             totals.joined = str(self._path), length, last
 
     def _line(self, row: Row, label: int) -> str:
-        """As `train --resume` needs it, to learn just what the server does."""
+        """Return a line from which `train --resume` learns the same as the server does."""
         schema = self._schema
         if schema.sparse:
             return f"{2 * label - 1} {as_line(row, 1)}"

@@ -1,4 +1,4 @@
-"""Learns each impression once its window has closed, and saves the model behind it."""
+"""Learns each impression once its window has closed, and saves the model at intervals."""
 
 import contextlib
 import dataclasses
@@ -17,7 +17,7 @@ from trenches.jobs import calibrating
 from trenches.jobs.dict_rows import DictRows, weight_of
 from trenches.jobs.training import learn_and_follow
 from trenches.metrics.window import Window
-from trenches.notices import Notices
+from trenches.notices import Notices, ShowMessage
 from trenches.readers.sources.dicts import Row
 from trenches.serve.online.folder import StateFolder
 from trenches.serve.online.joined import JoinedFile
@@ -35,11 +35,11 @@ _SHARE_OF_TIME_SAVING = 0.2
 
 
 class OnlineLearner:
-    """Its thread alone changes the model, so it can save it without keeping predictions waiting."""
+    """Learns on its own thread. No other changes the model, so saving needs no lock."""
 
-    def __init__(self, options: Options, say: Callable[[str, str], None]) -> None:
+    def __init__(self, options: Options, show: ShowMessage) -> None:
         assert options.state is not None
-        self._options, self._say, self._notices = options, say, Notices(say)
+        self._options, self._show, self._notices = options, show, Notices(show)
         self._folder = folder = StateFolder(options.state)
         self.log = Log(folder.log, options.wait, options.remember, options.max_pending)
         self._state, self._digest = state, digest = folder.load(
@@ -50,7 +50,7 @@ class OnlineLearner:
         self._stream = EventStream(options.events, options.max_pending) if options.events else None
         if self._stream:
             self._stream.claim(self.log)
-        # The routes have their own, since each is for one thread.
+        # A Served is for one thread, so the learner cannot use that of the routes.
         self._checker = Served(state, digest, options.variant, False, self._notices)
         self._joined = options.joined and JoinedFile(options.joined, self.log, state.trained_schema)
         self._window, self._saved = Window(options.window), state.history.served[0]
@@ -111,19 +111,19 @@ class OnlineLearner:
                 traceback.print_exc()
 
     def _attempt(self, what: str, work: Callable[[], bool]) -> bool:
-        """A full disk passes, so the work is tried again later."""
+        """Return the result of `work`. On a storage error, record the problem and return False."""
         try:
             has_more = work()
         except (OSError, StorageError) as error:
             if what not in self._problems:
-                self._say("warning", f"Cannot {what} for now: {error}")
+                self._show("warning", f"Cannot {what} for now: {error}")
             self._problems[what] = f"Cannot {what}: {error}"
             return False
         self._problems.pop(what, None)
         return has_more
 
     def _step(self) -> bool:
-        """Returns whether there is more to do at once."""
+        """Learn the next labelled impressions, and return whether more are ready."""
         history, log = self._state.history, self.log
         learned, clicks = history.served
         log.trim(self._saved)
@@ -134,14 +134,14 @@ class OnlineLearner:
             return False
         rows, labels = [from_json(row) for row, _ in decided], [label for _, label in decided]
         if self._joined:
-            self._joined.keep(rows, labels, learned)
+            self._joined.append(rows, labels, learned)
         self._learn(self._state, rows, labels, self._window)
         self.served.digest = f"{self._digest}+{learned + len(rows) - self._saved}"
         history.served = learned + len(rows), clicks + sum(labels)
         return len(decided) == _ROWS_IN_STEP
 
     def _read_stream(self) -> None:
-        """No window may close while a click for it could be waiting there."""
+        """Move Redis events into the log. If that fails, pause the clock so no click is missed."""
         try:
             if self._stream:
                 self._stream.drain(self.log, self._learnable)
@@ -150,7 +150,7 @@ class OnlineLearner:
             raise
 
     def _learnable(self, impressions: Impressions) -> Impressions:
-        """A replica's model may be another, and accept rows that this one does not."""
+        """Return the impressions that this model accepts. A replica's model may accept others."""
         try:
             self._checker.check([from_json(row) for _, row in impressions], self._by)
             return impressions
@@ -170,13 +170,13 @@ class OnlineLearner:
             window.add(losses[self.served.variant], weights)
 
     def _labelled(self, state: State, rows: Sequence[Row], labels: Sequence[int]) -> list[Batch]:
-        """Rows of several requests may clash, as by their number of keys. Then they are parted."""
+        """Return the rows as batches. Rows that fail together, say by too many keys, are split."""
         try:
             weights = np.array([weight_of(row, state.trained_schema.weight) for row in rows])
             batches = list(DictRows(state, Notices()).batches(as_texts(rows, state), self._by))
         except DataError as error:
             if not (half := len(rows) // 2):
-                # It is in the log, so to stop here would be to stop at every restart.
+                # The row stays in the log, so raising would fail every restart.
                 self._notices.warn(f"An impression cannot be learned, and is passed over: {error}")
                 return []
             first = self._labelled(state, rows[:half], labels[:half])
@@ -187,9 +187,9 @@ class OnlineLearner:
         return batches
 
     def _write_models(self) -> None:
-        """Each on its own: without checkpoints the log would grow for as long as publishing fails."""
+        """Save and publish separately, so that a failure to publish does not stop checkpoints."""
         self._attempt("save", self._save)
-        self._attempt("publish", self._publish_news)
+        self._attempt("publish", self._publish_if_changed)
 
     def _unlocked(self) -> State:
         return dataclasses.replace(self._state, lock=threading.RLock())
@@ -204,7 +204,7 @@ class OnlineLearner:
             self._saved = learned
         return False
 
-    def _publish_news(self) -> bool:
+    def _publish_if_changed(self) -> bool:
         learned = self._state.history.served[0]
         if learned > self._published:
             self._publish(self._unlocked())

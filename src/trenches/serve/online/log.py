@@ -34,36 +34,36 @@ COMMIT;
 """
 _UNCLICKED, _CLICKED, _LATE = range(3)
 _MOST_AT_ONCE = 2000
-# A longer gap between steps means that the process was held up, and clicks with it.
+# A longer gap means that the process was stalled and took no clicks, so it does not count.
 _LONGEST_STEP = 2.0
 _SECONDS_HELD_AFTER_FAILURE = 2.0
 
 
 class StorageError(TrenchesError):
-    """Nothing of the call was stored."""
+    """The log or Redis failed, and none of the events was stored."""
 
 
 class BacklogError(Exception):
-    """Nothing of the call was stored."""
+    """Too many impressions are pending, and none of the new ones was stored."""
 
 
 @dataclasses.dataclass
 class Totals:
     clock: float = 0.0
     impressions: int = 0
-    """Which is the number of the last."""
+    """How many have been logged, which is also the last one's number."""
     decided: int = 0
     trimmed: int = 0
     late_clicks: int = 0
     orphan_clicks: int = 0
     orphans_until: float = -1.0
-    """Lone clicks up to this time have been counted."""
+    """Clicks without an impression have been counted up to this time."""
     repeats: int = 0
     refused: int = 0
     origin: str = ""
     """The digest of the model that the state began with."""
     reader: str = ""
-    """What it calls itself to a Redis stream."""
+    """This learner's id, with which it claims a Redis stream."""
     joined: tuple[str, int, int] = ("", 0, 0)
     """The file of joined rows, its length, and the last impression in it."""
 
@@ -93,7 +93,7 @@ class Log:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Totals]:
-        """Changes to the totals are stored with the rest, or not at all."""
+        """Yield the totals. Changes to them and to the tables are stored together, or not at all."""
         with self._lock:
             now, db, changes = time.monotonic(), self._db, self._db.total_changes
             step = min(max(now - self._stepped, 0), _LONGEST_STEP)
@@ -102,7 +102,7 @@ class Log:
                 with db:
                     db.execute("BEGIN")
                     yield totals
-                    if is_stored := db.total_changes > changes or self._is_news(totals):
+                    if is_stored := db.total_changes > changes or self._needs_storing(totals):
                         db.execute("UPDATE totals SET json = ?", [json.dumps(vars(totals))])
             except sqlite3.Error as error:
                 self.hold_clock()
@@ -110,8 +110,8 @@ class Log:
             self.totals, self._stepped = totals, max(now, self._stepped)
             self._stored = totals if is_stored else self._stored
 
-    def _is_news(self, totals: Totals) -> bool:
-        """The clock alone is stored each second while a window is open, and else each minute."""
+    def _needs_storing(self, totals: Totals) -> bool:
+        """Return whether to store the totals. If only the clock moved, that is done at intervals."""
         pause = 1 if totals.impressions > totals.decided else 60
         still = dataclasses.replace(totals, clock=self._stored.clock)
         return still != self._stored or totals.clock - self._stored.clock >= pause
@@ -120,7 +120,7 @@ class Log:
         return self._db.execute("SELECT at, number, click FROM ids WHERE id = ?", [name]).fetchone()
 
     def add_impressions(self, impressions: Sequence[tuple[str, bytes]], capped: bool = True) -> int:
-        """Ids and rows. Returns how many were repeats."""
+        """Log pairs of an id and a row, and return how many were repeats."""
         with self.transaction() as totals:
             first = totals.impressions
             for name, row in impressions:
@@ -141,7 +141,7 @@ class Log:
         return len(impressions) - added
 
     def add_clicks(self, names: Sequence[str]) -> int:
-        """Returns how many were repeats."""
+        """Log the clicked ids, and return how many were repeats."""
         with self.transaction() as totals:
             repeats = 0
             for name in names:
@@ -159,7 +159,7 @@ class Log:
         return repeats
 
     def close_windows(self) -> None:
-        """Label the impressions that have waited, count orphans, and forget old ids."""
+        """Label the impressions whose wait is over, count orphans, and forget old ids."""
         with self.transaction() as totals:
             closed, execute = totals.clock - self._wait, self._db.execute
             totals.decided += execute(
@@ -182,10 +182,10 @@ class Log:
     def _last_due(self, decided: int, closed: float) -> int:
         query = "SELECT at FROM impressions WHERE number = ?"
         (first,) = self._db.execute(query, [decided + 1]).fetchone() or [closed + 1]
-        return decided + _MOST_AT_ONCE * (first <= closed)
+        return decided + _MOST_AT_ONCE if first <= closed else decided
 
     def decided_after(self, number: int, most: int) -> list[tuple[bytes, int]]:
-        """Rows and labels."""
+        """Return the row and label of up to `most` labelled impressions after `number`."""
         with self.transaction() as totals:
             return self._db.execute(
                 "SELECT row, label FROM impressions WHERE number > ? AND number <= ? ORDER BY number",
@@ -193,7 +193,7 @@ class Log:
             ).fetchall()
 
     def trim(self, number: int) -> None:
-        """Drop some of the impressions up to that one."""
+        """Delete the impressions up to `number`, a limited count in each call."""
         if number > self.totals.trimmed:
             with self.transaction() as totals:
                 totals.trimmed = min(number, totals.trimmed + 2 * _MOST_AT_ONCE)

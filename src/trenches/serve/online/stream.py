@@ -32,15 +32,15 @@ class EventStream:
         self._most_entries, self._error = most_entries, redis.RedisError
 
     @contextlib.contextmanager
-    def _reached(self) -> Iterator[Any]:
+    def _connection(self) -> Iterator[Any]:
         try:
             yield self._redis
         except self._error as error:
             raise StorageError(f"Redis: {error}") from None
 
     def add_impressions(self, impressions: Impressions) -> int:
-        """Only the learner can tell repeats, so it returns 0."""
-        with self._reached() as redis:
+        """Add the impressions, and return 0 repeats: only the learner can detect them."""
+        with self._connection() as redis:
             if redis.xlen(_KEY) >= self._most_entries:
                 raise BacklogError(f"The limit is {self._most_entries:,} unread requests.")
         return self._add("impressions", [(name, row.decode()) for name, row in impressions])
@@ -49,16 +49,16 @@ class EventStream:
         return self._add("clicks", names)
 
     def _add(self, kind: str, events: Sequence[object]) -> int:
-        with self._reached() as redis:
+        with self._connection() as redis:
             redis.xadd(_KEY, {"version": VERSION, kind: to_json(events)})
         return 0
 
     def claim(self, log: Log) -> None:
-        """A second learner would drop entries that the first has not read."""
+        """Become the stream's only learner. A second would delete entries that the first needs."""
         if not log.totals.reader:
             with log.transaction() as totals:
                 totals.reader = secrets.token_hex(8)
-        with self._reached() as redis:
+        with self._connection() as redis:
             redis.set(_OWNER, log.totals.reader, nx=True)
             if redis.get(_OWNER) != log.totals.reader.encode():
                 raise TrenchesError(
@@ -66,11 +66,11 @@ class EventStream:
                 )
 
     def drain(self, log: Log, learnable: Callable[[Impressions], Impressions]) -> None:
-        """Move all that is there into the log.
+        """Move every entry into the log.
 
-        An entry is deleted only once it is logged. One that is read twice is only repeats.
+        An entry is deleted only once it is logged. If it is read twice, it counts as repeats.
         """
-        with self._reached() as redis:
+        with self._connection() as redis:
             for last, _ in redis.xrevrange(_KEY, count=1):
                 while entries := redis.xrange(_KEY, max=last, count=_ENTRIES_AT_ONCE):
                     shown = [

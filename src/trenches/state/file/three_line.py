@@ -118,9 +118,10 @@ def _float(word: str) -> float:
 def _check_weights(
     path: Path, settings: Settings, n: np.ndarray, w: np.ndarray, ours: np.ndarray, notices: Notices
 ) -> None:
-    """The file's w dates from before the last update, which moved a weight by η |g| at most.
+    """Warn if the file's w is more than one update away from the weights that n and z give.
 
-    No gradient is beyond sqrt(n). It is taken as 1 at most too, as it is for values within ±1.
+    Its w dates from before the last update, which moved a weight by at most η |g|. Here |g| is
+    at most sqrt(n), and at most 1 for values within ±1.
     """
     rate = 1 / ((settings.beta + np.sqrt(n)) / settings.alpha + settings.l2)
     excess = np.abs(ours - w) - rate * np.minimum(1, np.sqrt(n)) * (1 + 1e-6) - 1e-6 * np.abs(w)

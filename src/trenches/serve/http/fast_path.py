@@ -1,4 +1,4 @@
-"""Answers plain requests for predictions ahead of FastAPI, whose routing costs more than they do."""
+"""Answers simple prediction requests without FastAPI, whose routing is slower than predicting."""
 
 from collections.abc import Callable
 
@@ -7,8 +7,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 _MOST_BYTES = 2**20
 
 
-class ShortCut:
-    """Where `answer` gives None, the `app` gets the request as it came."""
+class FastPath:
+    """Tries `answer` first. If that returns None, `app` gets the request unchanged."""
 
     def __init__(self, app: ASGIApp, answer: Callable[[bytes], bytes | None]) -> None:
         self._app, self._answer = app, answer
