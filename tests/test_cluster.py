@@ -22,7 +22,7 @@ from trenches.cluster.ranges import Ranges
 from trenches.errors import DataError
 from trenches.notices import Notices
 from trenches.readers.request import Request
-from trenches.readers.sources.inputs import File
+from trenches.readers.sources.files import File
 from trenches.settings import Settings
 
 ROWS = 600_000
@@ -72,10 +72,12 @@ def test_a_shard_spreads_its_keys_and_gets_them_back(count):
         assert (ranges.restored(own, shard) == keys[places]).all()
 
 
+REQUEST = Request(Settings(), Notices(), frozenset(["click"]))
+
+
 def rows_in_parts(text):
-    request = Request(Settings(), Notices(), frozenset(["click"]))
-    found = parts.parts_of(File(write("a.csv", text)), request, 0, 0)
-    blocks = (block for part in found for block in part.blocks(request))
+    found = parts.parts_of(File(write("a.csv", text)), REQUEST, 0, 0)
+    blocks = (block for part in found for block in part.blocks(REQUEST))
     return found, [cell for block in blocks for cell in block.array(1).to_pylist()]
 
 
@@ -86,7 +88,10 @@ def test_parts_hold_each_row_once(monkeypatch):
     assert len(found) > 5
     assert cells == list(map(str, range(60_000)))
     line = Path("a.csv").read_bytes()[: found[3].start].count(b"\n") + 1
-    assert found[3].placed("a.csv, line 4: bad") == f"a.csv, line {line}: bad"
+    assert next(found[3].blocks(REQUEST)).where(0).line == line
+    with pytest.raises(DataError, match="not UTF-8") as raised:
+        rows_in_parts(("click;n\n" + lines).encode() + b"1;\xff\n")
+    assert (raised.value.file, raised.value.line) == ("a.csv", 60_002)
     assert len(rows_in_parts('click;n\n1;"a\nb"\n' + lines)[0]) == 1
     with pytest.raises(DataError, match="next part"):
         rows_in_parts("click;n\n" + lines + '1;"' + "long\n" * 20_000 + '"\n')

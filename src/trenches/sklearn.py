@@ -17,8 +17,9 @@ with missing_extra("sklearn"):
 from trenches.features.matrices import column_keys
 from trenches.keys import feature_keys
 from trenches.model.api import Model
-from trenches.readers.sources.inputs import Frame, Source
+from trenches.readers.sources.frames import Frame
 from trenches.readers.sources.matrices import Matrix
+from trenches.readers.sources.source import Source
 
 __all__ = ["FTRLClassifier"]
 

@@ -18,8 +18,10 @@ from trenches.jobs.context import JobContext
 from trenches.jobs.summary import Summary
 from trenches.notices import Notices
 from trenches.output.files import check_is_no_store, check_writable
+from trenches.readers.sources.files import File
 from trenches.readers.sources.folders import is_passed_over
-from trenches.readers.sources.inputs import File, Source, sources_of
+from trenches.readers.sources.inputs import sources_of
+from trenches.readers.sources.source import Source
 from trenches.settings import values
 from trenches.settings.config_file import read_config
 from trenches.settings.declared import parsed

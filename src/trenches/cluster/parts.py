@@ -1,6 +1,7 @@
 """Cuts files into parts that workers read for themselves: byte ranges, row groups, or whole files."""
 
 import dataclasses
+import functools
 import io
 import itertools
 import re
@@ -13,12 +14,13 @@ import numpy as np
 from trenches.errors import DataError
 from trenches.jobs.stream import after
 from trenches.readers.block import Block
-from trenches.readers.chunks import Fill
+from trenches.readers.byte_streams import Fill
 from trenches.readers.formats import compression, detection
 from trenches.readers.formats.decoding import read_blocks
+from trenches.readers.formats.delimited import OPEN_QUOTE_FAULT
 from trenches.readers.request import Request
 from trenches.readers.sources import folders
-from trenches.readers.sources.inputs import File
+from trenches.readers.sources.files import File
 
 # Small, so that the workers move through a log's time together.
 _PART_BYTES = 2**23
@@ -31,7 +33,7 @@ BYTES, GROUPS, WHOLE = range(3)
 class Part:
     path: Path
     name: str
-    partition: dict[str, str | None]
+    partition: folders.Partition
     unit: int
     start: int = 0
     """For a WHOLE file, the rows to pass over."""
@@ -41,8 +43,7 @@ class Part:
     """The lines above the first row."""
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        blocks = self._own_blocks(request)
-        return folders.with_partition(blocks, self.partition) if self.partition else blocks
+        return folders.with_partition(self._own_blocks(request), self.partition)
 
     def _own_blocks(self, request: Request) -> Iterator[Block]:
         if self.unit == GROUPS:
@@ -58,29 +59,43 @@ class Part:
                 return
             file.seek(self.start)
             fill: Fill = io.BytesIO(self.head + file.read(self.stop - self.start)).readinto
-        for block in read_blocks(fill, self.name, self.path, request):
-            if not self.is_last and any("does not close" in text for text in block.faults.values()):
-                raise DataError(
-                    f"{block.where(len(block) - 1)}: a quoted cell may run on into the next part of "
-                    "the file. For --workers, save it as Parquet or gzip it, so that it is read whole."
-                )
-            yield block
+        try:
+            for block in read_blocks(fill, self.name, self.path, request):
+                if not self.is_last and OPEN_QUOTE_FAULT in block.faults.values():
+                    raise DataError(
+                        "a quoted cell may run on into the next part of the file. For --workers, "
+                        "save it as Parquet or gzip it, so that it is read whole.",
+                        place=block.where(len(block) - 1),
+                    )
+                yield replace(block, lines_before=self._lines_before)
+        except DataError as error:
+            if error.place is None or error.line is None:
+                raise
+            place = error.place._replace(line=error.line + self._lines_before())
+            raise DataError(error.reason, place=place) from None
 
-    def placed(self, message: str) -> str:
-        """With the part's line numbers turned into the file's. That takes reading up to the part."""
-        if self.unit != BYTES or f"{self.name}, line" not in message:
-            return message
-        before, left = -self.head.count(b"\n"), self.start
-        with self.path.open("rb") as file:
-            while piece := file.read(min(left, _PART_BYTES)):
-                before, left = before + piece.count(b"\n"), left - len(piece)
-        return re.sub(r"(?<=, line )\d+", lambda line: str(int(line[0]) + before), message, count=1)
+    def _lines_before(self) -> int:
+        """Return what turns the part's line numbers into the file's. It reads up to the part."""
+        whole, rest = divmod(self.start, _PART_BYTES)
+        pieces = [(i * _PART_BYTES, _PART_BYTES if i < whole else rest) for i in range(whole + 1)]
+        changed = self.path.stat().st_mtime_ns
+        return sum(_newlines(self.path, changed, *each) for each in pieces) - self.head.count(b"\n")
+
+
+@functools.cache
+def _newlines(path: Path, changed: int, start: int, size: int) -> int:
+    """Return the number of newlines in a range of bytes. `changed` only keys the cache."""
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(size).count(b"\n")
 
 
 def parts_of(source: File, request: Request, rows_learned: int, cursor: int) -> list[Part]:
-    """`cursor` is the `stop` of the last part learned, or 0 if those rows were not learned in parts."""
-    partition = source.folder and folders.partition_of(source.path.relative_to(source.folder.name))
-    whole = Part(source.path.resolve(), source.name, dict(partition or {}), WHOLE, rows_learned)
+    """Return the parts that are still to be learned.
+
+    `cursor` is the `stop` of the last part learned, or 0 if those rows were not learned in parts.
+    """
+    whole = Part(source.path.resolve(), source.name, source.partition, WHOLE, rows_learned)
     with source.path.open("rb") as file:
         magic = file.read(_HEAD_BYTES)
     if compression.is_compressed(magic) or (rows_learned and not cursor):
@@ -110,14 +125,14 @@ def _between(whole: Part, cuts: list[int]) -> list[Part]:
 
 
 def _head(whole: Part, magic: bytes, request: Request) -> bytes | None:
-    """None unless the first rows are each one line, and lines end in a newline."""
+    """Return the lines above the first row, or None if the file cannot be cut at any newline."""
     first = next(replace(whole, start=0).blocks(request), None)
     is_wide = request.settings.encoding.startswith(_WIDE_ENCODINGS)
-    is_cut_alike = not is_wide and not re.search(rb"\r[^\n]", magic)
+    has_plain_newlines = not is_wide and not re.search(rb"\r[^\n]", magic)
     if (
         first is None
         or first.unit != "line"
-        or not is_cut_alike
+        or not has_plain_newlines
         or (np.diff(first.places) > 1).any()
     ):
         return None

@@ -24,6 +24,7 @@ from trenches.errors import DataError, SettingsError, TrenchesError, listed
 from trenches.jobs import calibrating
 from trenches.jobs.context import JobContext
 from trenches.jobs.resume.resumption import Resumption
+from trenches.jobs.resume.row_checkpoints import RowCheckpoints
 from trenches.jobs.stream import RowCounts
 from trenches.jobs.summary import Summary
 from trenches.jobs.training import tally_losses
@@ -31,7 +32,7 @@ from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Scoreboard
 from trenches.notices import Notices
 from trenches.output.files import draft_of
-from trenches.readers.sources.inputs import File
+from trenches.readers.sources.files import File
 from trenches.schema.schema import Column
 from trenches.settings.combinations import cautions
 from trenches.state.history import LearnedFile
@@ -87,13 +88,13 @@ class ClusterTraining:
         resolver = job.resolver(True, calibrating.settled_column(state), learns=True)
         parts: list[tuple[Part, str]] = []
         for source in resumption.sources:
-            assert isinstance(source, File)
+            assert isinstance(source, RowCheckpoints) and isinstance(source.source, File)
             first = next(resolver.bind(source.blocks(resolver.request)), None)
             if first is None and source.folder is None:
                 raise DataError(f"{source.name}: there are no rows in it.")
             if first is not None:
                 entry = resumption.entry(source)
-                own = parts_of(source, resolver.request, entry.rows, entry.cursor)
+                own = parts_of(source.source, resolver.request, entry.rows, entry.cursor)
                 parts += [(part, entry.name) for part in own]
         state.schema = resolver.schema
         if state.schema is None:

@@ -14,7 +14,7 @@ from trenches.cluster.ranges import Ranges
 from trenches.cluster.shard import Usage, read_state, write_state
 from trenches.engine.table.table import Table
 from trenches.engine.variants import Engine
-from trenches.errors import DataError, TrenchesError
+from trenches.errors import TrenchesError
 from trenches.features.batch import Batch
 from trenches.features.resolver import SchemaResolver
 from trenches.features.slices import Slices
@@ -56,7 +56,6 @@ class Worker:
         self._local = dataclasses.replace(settings, inclusion=settings.inclusion and _ADMITS_NONE)
         self._batches: Iterator[Batch] = iter(())
         self._rows = self._distinct = 0
-        self._has_told_fault = False
 
     def step(self, part: Part, is_new: bool, rows: int) -> Step | Notices | TrenchesError | OSError:
         """The next step of the part, or at its end what there is to say. `rows` have been learned."""
@@ -66,15 +65,10 @@ class Worker:
             self._batches = self._read(part)
         try:
             batch = next(self._batches, None)
-        except DataError as error:
-            return DataError(part.placed(str(error)))
         except (TrenchesError, OSError) as error:
             return error
         if batch is None:
-            self._notices.warnings = list(map(part.placed, self._notices.warnings))
             return self._notices
-        if batch.fault and not self._has_told_fault:
-            batch.fault, self._has_told_fault = part.placed(batch.fault), True
         return self._learn(batch)
 
     def usage(self) -> Usage:

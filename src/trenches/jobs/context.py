@@ -18,7 +18,7 @@ from trenches.metrics.scoreboard import Scoreboard, Scores
 from trenches.metrics.verdict import standings
 from trenches.notices import Notices
 from trenches.output.progress import Progress
-from trenches.readers.sources.inputs import File, Source
+from trenches.readers.sources.source import Source
 from trenches.schema.roles import label_names
 from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
@@ -60,12 +60,10 @@ class JobContext:
             raise SettingsError(f"{quoted(name)} is the label, which is not known when predicting.")
 
     def warn_of_learned(self, advice: str) -> None:
-        paths = [source.path for source in self.sources if isinstance(source, File)]
-        known = self.state.history.recognise(paths)
-        for path, (_, learned) in zip(paths, known, strict=True):
+        for source, (_, learned) in self.state.history.recognise(self.sources).items():
             if learned:
                 self.notices.warn(
-                    f"The model has learned {path}, so it fits those rows better than it will fit "
+                    f"The model has learned {source.name}, so it fits those rows better than it will fit "
                     f"new ones. {advice}",
                     about="learned",
                 )

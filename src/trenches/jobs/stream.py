@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from trenches.errors import DataError
+from trenches.errors import DataError, Place
 from trenches.features.batch import Batch
 from trenches.features.encoder import Encoder
 from trenches.features.resolver import SchemaResolver
@@ -15,7 +15,7 @@ from trenches.notices import Notices
 from trenches.readers.block import Block
 from trenches.readers.read_ahead import ReadAhead, started
 from trenches.readers.request import Request
-from trenches.readers.sources.inputs import Source
+from trenches.readers.sources.source import Folder, Source
 
 _SMALL_FRAME = 2048
 
@@ -34,7 +34,7 @@ class StreamItem(NamedTuple):
 @dataclasses.dataclass
 class RowCounts:
     rows: int = 0
-    """With those that subsampling dropped."""
+    """Including those that subsampling dropped."""
     skipped: int = 0
     dropped: int = 0
     first_fault: str = ""
@@ -62,12 +62,12 @@ class BatchStream:
         resolver: SchemaResolver,
         chore: Callable[[], None] = lambda: None,
     ) -> None:
-        """The reading threads do the `chore` before each block, to take it off the consumer."""
+        """A reading thread calls `chore` before it encodes a block, to spare the job's own thread."""
         self._chore = chore
         self._sources, self._resolver = sources, resolver
         self._request = resolver.request
         self.counts = RowCounts()
-        self._empty: set[Source] = set()
+        self._empty: dict[Folder, set[Source]] = {}
         self._is_small = all(s.is_in_memory and s.size <= _SMALL_FRAME for s in sources)
         if len(sources) > 1:
             self._check_headers()
@@ -80,8 +80,10 @@ class BatchStream:
         rows: int = 0,
         thin: Thin = lambda _, bound: bound,
     ) -> Iterator[Iterator[StreamItem]]:
-        """`skips` are rows to pass over. No batch runs across a multiple of `cut_every` rows,
-        counted on from `rows`.
+        """Give the batches in input order, while other threads read and encode those that follow.
+
+        `skips` has the rows to skip at the start of each source. No batch runs across a multiple
+        of `cut_every` rows, counted on from `rows`.
         """
         pool = ReadAhead(1 if self._is_small else self._request.settings.thread_count)
         request = dataclasses.replace(self._request, pool=pool)
@@ -91,11 +93,11 @@ class BatchStream:
         finally:
             self._request.stop.set()
             pool.close()
-            # Not at the start, where it would lose a signal that has just come.
+            # Clearing it at the start instead could lose a signal that has just come.
             self._request.stop.clear()
 
     def check_tables(self) -> None:
-        """Go over the tables in memory first, so that a bad row leaves the model as it was."""
+        """Check the tables in memory before learning, so that a bad row leaves the model as it was."""
         tables = [source for source in self._sources if source.is_in_memory]
         if not self._request.settings.skip_bad_rows:
             for source in tables:
@@ -103,7 +105,7 @@ class BatchStream:
                     encoder.check(block)
 
     def _check_headers(self) -> None:
-        """So that a fault in the last file's header does not wait for all the others."""
+        """Check every header first, so that a fault in the last file is reported at once."""
         for source in self._sources:
             if (
                 not source.is_stream
@@ -117,11 +119,11 @@ class BatchStream:
             is_empty = False
             yield block
         if is_empty and not self._request.stop.is_set():
-            self._empty.add(source)
-            if source.folder is None:
-                raise DataError(f"{source.name}: there are no rows in it.")
-            if source.folder and self._empty.issuperset(source.folder.parts):
-                raise DataError(f"{source.folder.name}: there are no rows in any of its files.")
+            if (folder := source.folder) is None:
+                raise DataError("there are no rows in it.", place=Place(source.name))
+            self._empty.setdefault(folder, set()).add(source)
+            if len(self._empty[folder]) == folder.count:
+                raise DataError("there are no rows in any of its files.", place=Place(folder.name))
 
     def _tasks(
         self,
@@ -155,6 +157,7 @@ class BatchStream:
 
 
 def after(blocks: Iterator[Block], rows: int) -> Iterator[Block]:
+    """Yield the blocks without their first `rows` rows."""
     for block in blocks:
         if rows < len(block):
             yield block.select(slice(rows, None)) if rows else block

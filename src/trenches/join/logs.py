@@ -15,7 +15,7 @@ from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.block import Block, Header, take
 from trenches.readers.request import Request
-from trenches.readers.sources.inputs import Source
+from trenches.readers.sources.source import Source
 from trenches.schema.roles import missing_column
 from trenches.schema.sample import take_sample
 from trenches.settings import Settings

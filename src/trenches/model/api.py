@@ -24,8 +24,9 @@ from trenches.jobs.summary import Summary
 from trenches.jobs.training import Training
 from trenches.notices import Notices
 from trenches.readers.sources.dicts import Dicts
-from trenches.readers.sources.inputs import Source, sources_of
+from trenches.readers.sources.inputs import sources_of
 from trenches.readers.sources.matrices import Matrix, is_matrix
+from trenches.readers.sources.source import Source
 from trenches.settings import Settings
 from trenches.settings.declared import parsed
 from trenches.state.file import model_file

@@ -1,7 +1,7 @@
 """What every reader gives: blocks of rows that know where they came from."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
 import numpy as np
@@ -19,7 +19,12 @@ SAMPLING = np.dtype([("query", "u8"), ("factor", "f8"), ("is_bad", "?")])
 
 class Header:
     def __init__(
-        self, names: Iterable[str], source: str, is_open: bool = False, sparse: str | None = None
+        self,
+        names: Iterable[str],
+        source: str,
+        is_open: bool = False,
+        sparse: str | None = None,
+        added: int = 0,
     ) -> None:
         self.names = [name.strip() for name in names]
         self.source = source
@@ -27,8 +32,12 @@ class Header:
         """Whether rows are dicts, which may leave a column out or bring a new one."""
         self.sparse = sparse
         """The format, if rows list their own features instead of filling columns."""
+        self.stored = len(self.names) - added
+        """How many columns the input itself holds. Any others are `added` from folder names."""
         if len(self.names) > limits.COLUMNS:
-            raise DataError(f"{source}: more than the limit of {limits.COLUMNS:,} columns.")
+            raise DataError(
+                f"more than the limit of {limits.COLUMNS:,} columns.", place=Place(source)
+            )
         self._indices: dict[str, list[int]] = {}
         for index, name in enumerate(self.names):
             self._indices.setdefault(normal_name(name), []).append(index)
@@ -40,15 +49,16 @@ class Header:
         first, *others = self._indices[normal_name(name)]
         if others:
             raise DataError(
-                f"{self.source}: columns {first + 1} and {others[0] + 1} are both called "
-                f"{quoted(name)}. Rename one, or leave both out with --ignore."
+                f"columns {first + 1} and {others[0] + 1} are both called "
+                f"{quoted(name)}. Rename one, or leave both out with --ignore.",
+                place=Place(self.source),
             )
         return first
 
 
 @dataclasses.dataclass(frozen=True)
 class Block:
-    """Columns are the cells of `grid`, unless `arrays` has them."""
+    """Consecutive rows of one input. A column is in `arrays`, or else is text in `grid`."""
 
     header: Header
     places: np.ndarray
@@ -63,13 +73,17 @@ class Block:
     """How much of its file has been read, where that is known."""
     sampling: np.ndarray | None = None
     """What subsampling has decided for each row."""
+    lines_before: Callable[[], int] = int
+    """Returns what to add to `places` in a message, where the reading began inside a file."""
 
     def __len__(self) -> int:
         return len(self.places)
 
     def where(self, row: int, column: int | None = None) -> Place:
         name = None if column is None else self.header.names[column]
-        return Place(self.header.source, int(self.places[row]), name, self.unit)
+        return Place(
+            self.header.source, int(self.places[row]) + self.lines_before(), name, self.unit
+        )
 
     def array(self, column: int) -> pa.Array:
         if self.grid is None or column in self.arrays:
@@ -80,14 +94,14 @@ class Block:
         return as_arrow(data, offsets)
 
     def in_grid(self, columns: np.ndarray) -> np.ndarray:
-        """For each of some columns, whether its cells are those of the grid."""
+        """Return, for each of the columns, whether its cells are in the grid."""
         if self.grid is None or not self.arrays:
             return np.full(len(columns), self.grid is not None)
         return np.isin(columns, list(self.arrays), invert=True)
 
     def select(self, rows: slice | np.ndarray) -> Self:
         grid = self.grid and self.grid.rows(rows)
-        # The keys that no row of a block has share one array of nulls, and go on sharing it.
+        # Absent JSON keys share one array of nulls, which is selected from only once.
         selected = {
             identity: array[rows] if isinstance(rows, slice) else take(array, rows)
             for identity, array in {id(array): array for array in self.arrays.values()}.items()
@@ -110,7 +124,7 @@ def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
 
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
-    """Arrow cannot take rows from string views, which are how Polars holds text."""
+    """Return the type with strings for Polars' string views, from which Arrow cannot take rows."""
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):

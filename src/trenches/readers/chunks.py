@@ -1,7 +1,7 @@
 """Cuts text into chunks of whole lines, which any thread can then check and split."""
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,13 +13,11 @@ from trenches.jit.machine import count_ones, load_byte, match_64_bytes
 from trenches.jit.text import NEWLINE, QUOTE, RETURN, read_only
 from trenches.readers import tables
 from trenches.readers.buffers import Buffers
+from trenches.readers.byte_streams import Fill, transcoded
 from trenches.readers.unicode import composed, is_composed
 
 _FIRST_OF_FILE, _FIRST_OF_STREAM = 2**18, 2**22
 _BYTES_IN_CELL = 8
-
-Fill = Callable[[memoryview], int]
-"""Reads into a buffer, and returns the number of bytes read: 0 at the end."""
 
 
 def first_bytes(is_stream: bool) -> int:
@@ -48,7 +46,7 @@ class Chunk(NamedTuple):
 
 class Chunks:
     def __init__(self, fill: Fill, source: str, encoding: str, is_stream: bool = False) -> None:
-        self._fill = fill if encoding == "utf-8" else _transcoded(fill, encoding, source)
+        self._fill = fill if encoding == "utf-8" else transcoded(fill, encoding, source)
         self._source, self._encoding = source, encoding
         self._size, self._line, self._partial_line = first_bytes(is_stream), 1, b""
         self._start: Chunk | None = None
@@ -150,32 +148,3 @@ def _after_last_line(data: np.ndarray) -> int:
         if end := max(tail.rfind(NEWLINE), tail.rfind(RETURN, 0, -1)) + 1:
             return len(data) - len(tail) + end
     return 0
-
-
-def _mark_as_invalid(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return "\udcff", error.end
-
-
-codecs.register_error("trenches", _mark_as_invalid)
-
-
-def _transcoded(fill: Fill, encoding: str, source: str) -> Fill:
-    """Return the text as UTF-8. Bad bytes become invalid UTF-8, to be reported with their line."""
-    decoder = codecs.getincrementaldecoder(encoding)("trenches")
-
-    def fill_decoded(out: memoryview) -> int:
-        raw = memoryview(bytearray(max(1, len(out) // 8)))
-        while True:
-            count = fill(raw)
-            try:
-                text = decoder.decode(raw[:count], not count).encode("utf-8", "surrogatepass")
-            except UnicodeError as error:
-                raise DataError(
-                    f"this is not {encoding.upper()} text: {error}.", place=Place(source)
-                ) from None
-            if text or not count:
-                out[: len(text)] = text
-                return len(text)
-
-    return fill_decoded

@@ -1,4 +1,4 @@
-"""Python values of any mix of types as one Arrow array, each keeping the meaning it has alone."""
+"""Converts Python values of mixed types to one Arrow array, without changing what any means."""
 
 import decimal
 import itertools
@@ -15,7 +15,7 @@ _MISSING_TYPES = ("NAType", "NaTType", "datetime64", "timedelta64")
 
 
 def array_of(values: Sequence[Any], may_nest: bool = True) -> pa.Array:
-    """Numbers and booleans stay typed where that is exact. Any other mix becomes text."""
+    """Return an array of numbers or booleans where that is exact, and otherwise of text."""
     kinds = set(map(type, values)) - {type(None)}
     if may_nest and any(issubclass(kind, LISTS) for kind in kinds):
         return _lists(values)
@@ -28,15 +28,15 @@ def array_of(values: Sequence[Any], may_nest: bool = True) -> pa.Array:
             return pa.array(values, pa.float64())  # Refuses an integer that it would round.
     except (pa.ArrowException, OverflowError, UnicodeEncodeError):
         pass
-    return pa.array([_spelled(value) for value in values], pa.string())
+    return pa.array([_as_text(value) for value in values], pa.string())
 
 
 def valid_text(text: str) -> str:
-    """JSON and Python allow half of a surrogate pair, and UTF-8 does not."""
+    """Return the text with lone surrogates escaped: JSON and Python allow them, and UTF-8 does not."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def _spelled(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
         return None
     if type(value).__name__ in _MISSING_TYPES and str(value) in ("<NA>", "NaT"):

@@ -45,12 +45,12 @@ def _without_runs(array: pa.Array) -> pa.Array:
 
 
 def column_names(schema: pa.Schema) -> list[str]:
-    """The names, without those that pandas makes up for an index that has none."""
+    """Return the names, with "" for those that pandas makes up for an unnamed index."""
     return ["" if name.startswith("__index_level_") else name for name in schema.names]
 
 
-def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Small batches joined, since each block has a fixed cost."""
+def coalesced(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yield the batches with small ones joined, since each block has a fixed cost."""
     held: list[pa.RecordBatch] = []
     rows = 0
     for batch in batches:

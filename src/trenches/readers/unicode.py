@@ -12,7 +12,7 @@ _HIGH_BITS = np.uint64(0x8080808080808080)
 
 
 def is_composed(data: np.ndarray) -> bool:
-    """Raises UnicodeDecodeError if the bytes are not UTF-8."""
+    """Return whether text is in NFC. Raise UnicodeDecodeError if it is not UTF-8."""
     if data.max(initial=0) < 0x80:
         return True
     runs = np.empty(len(data), np.uint8)

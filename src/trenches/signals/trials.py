@@ -8,7 +8,7 @@ from trenches.jobs.context import JobContext
 from trenches.jobs.training import Training
 from trenches.metrics.figures import AUC_LOSS, LOG_LOSS, defined
 from trenches.notices import Notices
-from trenches.readers.sources.inputs import Source
+from trenches.readers.sources.source import Source
 from trenches.schema.roles import matching, missing_column
 from trenches.schema.schema import KINDS, Schema
 from trenches.settings import Settings

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from trenches.jobs.resume.row_checkpoints import RowCheckpoints
 from trenches.notices import Notices
 from trenches.output.terminal import counted
-from trenches.readers.sources.inputs import File, Source
+from trenches.readers.sources.source import Source
 from trenches.state.history import History, LearnedFile
 
 _MOST_NAMED = 3
@@ -16,16 +16,18 @@ class Resumption:
         self, history: History, sources: Sequence[Source], relearn: bool, notices: Notices
     ) -> None:
         self._history = history
-        self._checkpoints: dict[Source, RowCheckpoints] = {}
         self._unrecorded: dict[Source, tuple[LearnedFile, LearnedFile | None]] = {}
         self.skips: dict[Source, int] = {}
         """The rows to pass over at the start of each source."""
-        files = [source for source in sources if isinstance(source, File)]
-        known = {file.name for file in history.files}
-        done = []
-        for source, (entry, old) in zip(
-            files, history.recognise([f.path for f in files]), strict=True
-        ):
+        self.sources: list[Source] = []
+        """Those that have rows to learn. Each that has an identity is wrapped in `RowCheckpoints`."""
+        known, done = {file.name for file in history.files}, []
+        recognised = history.recognise(sources)
+        for source in sources:
+            if source not in recognised:
+                self.sources.append(source)
+                continue
+            entry, old = recognised[source]
             expected: dict[str, str] = {}
             if relearn:
                 pass
@@ -34,28 +36,27 @@ class Resumption:
                     notices.note(f"{source.name} has changed since it was learned: taken as new.")
             elif old.finished and old.size == entry.size:
                 done.append(source)
+                continue
             else:
-                self.skips[source] = entry.rows = old.rows
                 has_changed = not old.finished and not old.has_bytes_of(entry)
-                entry.cursor = old.cursor * old.has_bytes_of(entry)
+                entry.rows, entry.cursor = old.rows, old.cursor if old.has_bytes_of(entry) else 0
                 expected = old.marks if has_changed else {}
                 notices.warn(
-                    f"{source.name}{' has changed' * has_changed}: skipping the first "
+                    f"{source.name}{' has changed' if has_changed else ''}: skipping the first "
                     f"{counted(old.rows, 'row')}, already learned. "
                     "Use --relearn to learn them again."
                 )
-            self._unrecorded[source] = entry, old
-            self._checkpoints[source] = checkpoints = RowCheckpoints(source.name, entry, expected)
-            source.follower = checkpoints.follow
+            self.sources.append(checked := RowCheckpoints(source, entry, expected))
+            self._unrecorded[checked] = entry, old
+            if old and not relearn:
+                self.skips[checked] = old.rows
         if done:
             names = ", ".join(source.name for source in done[:_MOST_NAMED])
             more = f" and {len(done) - _MOST_NAMED:,} more" if len(done) > _MOST_NAMED else ""
             notices.warn(f"Skipping {names}{more}: already learned. Use --relearn to learn again.")
-        skipped = set(done)
-        self.sources = [source for source in sources if source not in skipped]
 
     def entry(self, source: Source) -> LearnedFile:
-        """For a caller that keeps it up itself."""
+        """Return the source's entry in the history, for a caller that updates it itself."""
         entry = self._unrecorded[source][0]
         if checkpoints := self._checkpoints_of(source):
             checkpoints.mark_start()
@@ -70,6 +71,7 @@ class Resumption:
             checkpoints.finish()
 
     def _checkpoints_of(self, source: Source) -> RowCheckpoints | None:
+        """Return the source if it has checkpoints. The first call enters it in the history."""
         if source in self._unrecorded:
             self._history.record(*self._unrecorded.pop(source))
-        return self._checkpoints.get(source)
+        return source if isinstance(source, RowCheckpoints) else None

@@ -1,13 +1,12 @@
-"""Gzip and zstd, known by their first bytes. A file may be several of either, end to end."""
+"""Gzip and zstd, recognised by their first bytes. Concatenated files are read as one."""
 
 import re
 import zlib
 
 import pyarrow as pa
 
-from trenches.errors import DataError
-from trenches.readers.chunks import Fill
-from trenches.readers.pipes import Filled
+from trenches.errors import DataError, Place
+from trenches.readers.byte_streams import Fill, FillReader
 
 _GZIP = re.compile(rb"\x1f\x8b")
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # The second is a skippable frame.
@@ -25,11 +24,11 @@ def decompressed(fill: Fill, magic: bytes, source: str, is_stream: bool) -> Fill
 
 
 def _damaged(source: str, form: str, cause: object) -> DataError:
-    return DataError(f"{source}: the {form} data is cut short or damaged ({cause}).")
+    return DataError(f"the {form} data is cut short or damaged ({cause}).", place=Place(source))
 
 
 class _Gunzip:
-    """Unlike the gzip module and Arrow, gives a stream's rows without waiting for a full buffer."""
+    """Decompresses gzip. Unlike the gzip module and Arrow, it does not wait for a full buffer."""
 
     def __init__(self, fill: Fill, source: str, is_stream: bool) -> None:
         self._fill, self._source, self._is_stream = fill, source, is_stream
@@ -72,7 +71,7 @@ class _Gunzip:
 
 
 def _unzstd(fill: Fill, source: str) -> Fill:
-    stream = pa.CompressedInputStream(pa.PythonFile(Filled(fill), "r"), "zstd")
+    stream = pa.CompressedInputStream(pa.PythonFile(FillReader(fill), "r"), "zstd")
 
     def fill_decompressed(out: memoryview) -> int:
         try:

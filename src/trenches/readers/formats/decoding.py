@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from trenches.errors import DataError
+from trenches.errors import DataError, Place
 from trenches.readers.block import Block
-from trenches.readers.chunks import Chunks, Fill, first_bytes
+from trenches.readers.byte_streams import Fill, peeked
+from trenches.readers.chunks import Chunks, first_bytes
 from trenches.readers.formats import compression, detection
 from trenches.readers.formats.delimited import read_delimited
-from trenches.readers.pipes import peeked
 from trenches.readers.request import Request
 from trenches.settings.declared import SPARSE_FORMATS
 
 
 def read_blocks(fill: Fill, name: str, path: Path | None, request: Request) -> Iterator[Block]:
-    """A stream has no `path`: it cannot be opened again."""
+    """Return the blocks of an input in any format. `path` is None for a stream."""
     is_stream = path is None
     magic, fill = peeked(fill, first_bytes(is_stream))
     if compression.is_compressed(magic):
@@ -53,7 +53,7 @@ def read_blocks(fill: Fill, name: str, path: Path | None, request: Request) -> I
 def _seekable(path: Path | None, name: str, form: str) -> Path:
     if path is None:
         raise DataError(
-            f"{name}: {form} cannot be read from a pipe or through gzip or zstd. "
-            "Save it as a plain file."
+            f"{form} cannot be read from a pipe or through gzip or zstd. Save it as a plain file.",
+            place=Place(name),
         )
     return path

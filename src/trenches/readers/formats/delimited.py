@@ -17,6 +17,9 @@ from trenches.readers.formats.header import FirstRow, find_header
 from trenches.readers.request import Request
 from trenches.readers.tables import most_rows, rows_in_block
 
+OPEN_QUOTE_FAULT = (
+    "a quote opens a cell and does not close it. If it is only text, say --no-quotes."
+)
 _TITLE_LINES_AWAITED = 10
 _QUOTING = {False: tokenizer.NEVER, True: tokenizer.ALWAYS, None: tokenizer.UNLESS_IN_DOUBT}
 
@@ -27,7 +30,7 @@ def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Bl
     has_header = request.settings.header
     names = first_row.cells if has_header else [f"c{i}" for i in range(len(first_row.cells))]
     header = Header(names, source)
-    if first_row.titled:
+    if first_row.has_title:
         request.notices.note(
             f"{source}: the header is on line {first_row.lines_before + 1}; "
             "the lines above it are not read.",
@@ -63,17 +66,17 @@ def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Bl
 def _first_row(chunks: Chunks, source: str, request: Request) -> FirstRow | None:
     settings = request.settings
     delimiter = settings.delimiter or ("\t" if settings.format == "tsv" else None)
-    landmarks = request.labels | request.columns if settings.header else frozenset()
+    expected = request.labels | request.columns if settings.header else frozenset()
     for chunk in chunks.peek():
         text = str(chunk.data.data, "utf-8")
-        if found := find_header(text, delimiter, landmarks, settings.quotes is not False):
+        if found := find_header(text, delimiter, expected, settings.quotes is not False):
             if any("\0" in cell for cell in found.cells):
                 raise DataError(
                     "this is not UTF-8 text. Name its encoding with --encoding, such as "
                     "utf-16-le, or its format with --format.",
                     place=Place(source, found.lines_before + 1),
                 )
-            is_named = not landmarks or any(normal_name(cell) in landmarks for cell in found.cells)
+            is_named = not expected or any(normal_name(cell) in expected for cell in found.cells)
             # On a stream, a title may arrive before the header does.
             if is_named or chunk.is_last or text.count("\n") > _TITLE_LINES_AWAITED:
                 return found
@@ -135,7 +138,7 @@ class _Splitter:
 def _fault(cells: int, header: Header) -> str:
     columns = len(header.names)
     if cells == tokenizer.OPEN_QUOTE:
-        return "a quote opens a cell and does not close it. If it is only text, say --no-quotes."
+        return OPEN_QUOTE_FAULT
     if cells > columns:
         return f"too many cells: {cells}, for {columns} columns. Cell {columns + 1} has no column."
     return f"too few cells: {cells}, for {columns} columns. It ends before column {header.names[cells]!r}."

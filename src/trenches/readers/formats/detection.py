@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePath
 
-from trenches.errors import DataError
+from trenches.errors import DataError, Place
 from trenches.keys.column_names import normal_name
 from trenches.readers.chunks import Chunks
 from trenches.readers.request import Request
@@ -22,7 +22,7 @@ _EXTENSIONS = {
 }
 _BY_EXTENSION = {each: form for form, names in _EXTENSIONS.items() for each in names.split()}
 _COMPRESSED = (".gz", ".gzip", ".zst", ".zstd")
-_UNREAD = {
+_UNSUPPORTED = {
     rb"PK\x03\x04": "a spreadsheet or a zip archive. Save it as CSV, or unzip it",
     rb"\xd0\xcf\x11\xe0": "an Excel spreadsheet. Save it as CSV",
     rb"BZh[1-9]1AY&SY": "compressed with bzip2. Pipe it in: bzcat FILE | trenches ... -",
@@ -43,15 +43,15 @@ _VW_HEAD = rf"{_LABEL}(?: +{_NUMBER}){{0,2}} +(?:[^\s,;]+ *)?"
 
 
 def declared_format(name: str, magic: bytes, request: Request) -> str | None:
-    """What is known without reading any text."""
-    for pattern, what in _UNREAD.items():
+    """Return the format by --format, the first bytes or the extension, or None if they do not say."""
+    for pattern, what in _UNSUPPORTED.items():
         if re.match(pattern, magic):
-            raise DataError(f"{name}: this is {what}")
+            raise DataError(f"this is {what}", place=Place(name))
     by_magic = next((form for start, form in _BY_MAGIC.items() if magic.startswith(start)), None)
     path = PurePath(name.lower())
     extension = PurePath(path.stem).suffix if path.suffix in _COMPRESSED else path.suffix
     if extension in (".tar", ".tgz"):
-        raise DataError(f"{name}: this is a tar archive. Unpack it, and give the folder.")
+        raise DataError("this is a tar archive. Unpack it, and give the folder.", place=Place(name))
     return request.settings.format or by_magic or _BY_EXTENSION.get(extension)
 
 
@@ -81,7 +81,7 @@ def _first_line(chunks: Chunks) -> str:
 
 
 def _is_vw(line: str, request: Request) -> bool:
-    """A label and a bar, then what no row of a table with bars between its cells would have."""
+    """Return whether a line is Vowpal Wabbit text, and not a row of a bar-delimited table."""
     head, *sections = line.split("|")
     if not sections or not re.fullmatch(_VW_HEAD, head):
         return False

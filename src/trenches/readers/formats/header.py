@@ -17,30 +17,30 @@ class FirstRow(NamedTuple):
     delimiter: str
     lines_before: int
     lines_through: int
-    titled: bool
+    has_title: bool
     """Whether the lines before it hold anything."""
 
 
 def find_header(
-    text: str, delimiter: str | None, landmarks: Collection[str], quotes: bool = True
+    text: str, delimiter: str | None, expected: Collection[str], quotes: bool = True
 ) -> FirstRow | None:
-    """The row that names the most `landmarks`, which are columns that the caller expects.
+    """Return the row that has the most of the `expected` column names.
 
-    Without any, the first row, under the delimiter that gives it the most cells.
+    If none has any, return the first row, under the delimiter that gives it the most cells.
     """
     candidates = [
         row for each in delimiter or _DELIMITERS for row in _widening_rows(text, each, quotes)
     ]
 
-    def merit(row: FirstRow) -> tuple[int, int, int]:
-        named = len({normal_name(cell) for cell in row.cells} & set(landmarks))
+    def score(row: FirstRow) -> tuple[int, int, int]:
+        named = len({normal_name(cell) for cell in row.cells} & set(expected))
         return named, 0 if named else -row.lines_before, len(row.cells)
 
-    return max(candidates, key=merit, default=None)
+    return max(candidates, key=score, default=None)
 
 
 def _widening_rows(text: str, delimiter: str, quotes: bool) -> Iterator[FirstRow]:
-    """The rows that fill more cells than all above them: what is above a header is not data."""
+    """Yield the possible headers: the rows that have more filled cells than every row above."""
     reader = csv.reader(
         io.StringIO(text, newline=""),
         delimiter=delimiter,

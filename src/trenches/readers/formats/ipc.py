@@ -7,15 +7,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from trenches.errors import DataError
+from trenches.errors import DataError, Place
 from trenches.readers.block import Block, Header
-from trenches.readers.chunks import Fill
-from trenches.readers.pipes import Filled
-from trenches.readers.tables import blocks_of, column_names, gathered
+from trenches.readers.byte_streams import Fill, FillReader
+from trenches.readers.tables import blocks_of, coalesced, column_names
 
 
 def read_ipc_file(path: Path) -> Iterator[Block]:
-    with _blaming(str(path)), pa.OSFile(str(path)) as file:
+    with _as_data_error(str(path)), pa.OSFile(str(path)) as file:
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
         count, done = reader.num_record_batches, 0
 
@@ -25,15 +24,15 @@ def read_ipc_file(path: Path) -> Iterator[Block]:
                 yield reader.get_batch(done - 1)
 
         header = Header(column_names(reader.schema), str(path))
-        for block in blocks_of(gathered(_checked(batches())), header, None):
+        for block in blocks_of(coalesced(_checked(batches())), header, None):
             yield dataclasses.replace(block, share_read=done / count)
 
 
 def read_ipc_stream(fill: Fill, source: str, is_live: bool) -> Iterator[Block]:
-    with _blaming(source):
+    with _as_data_error(source):
         options = pa.ipc.IpcReadOptions(use_threads=False)
-        reader = pa.ipc.open_stream(pa.PythonFile(Filled(fill), "r"), options=options)
-        batches = _checked(reader) if is_live else gathered(_checked(reader))
+        reader = pa.ipc.open_stream(pa.PythonFile(FillReader(fill), "r"), options=options)
+        batches = _checked(reader) if is_live else coalesced(_checked(reader))
         yield from blocks_of(batches, Header(column_names(reader.schema), source), None)
 
 
@@ -44,8 +43,8 @@ def _checked(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 @contextlib.contextmanager
-def _blaming(source: str) -> Iterator[None]:
+def _as_data_error(source: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeDecodeError, MemoryError) as error:
-        raise DataError(f"{source}: cannot be read as Arrow: {error}") from None
+        raise DataError(f"cannot be read as Arrow: {error}", place=Place(source)) from None

@@ -106,7 +106,7 @@ def _columns(lines: Lines, schema: pa.Schema, most_cells: int) -> dict[str, pa.A
 
 
 def _are_shallow_objects(lines: Lines) -> bool:
-    """Then no object runs over two lines, so as many rows as lines means one on each."""
+    """Return whether each line starts and ends an object, and has few enough brackets for Arrow."""
     if (lines.data[lines.starts] != _OPEN).any() or (lines.data[lines.stops - 1] != _CLOSE).any():
         return False
     if (lines.stops - lines.starts).max() <= 2 * _MOST_BRACKETS:
@@ -133,7 +133,7 @@ def _width(fields: Iterable[pa.Field]) -> int:
 def _as_text(
     kind: pa.DataType, is_chosen: Callable[[pa.DataType], bool], depth: int = 1
 ) -> pa.DataType:
-    """The type, with text in place of the chosen types inside it."""
+    """Return the type with text in place of the chosen types inside it."""
     if types.is_nested(kind) and depth > limits.JSON_LEVELS:
         raise _Inexact
     if types.is_struct(kind):

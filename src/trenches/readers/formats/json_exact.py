@@ -20,18 +20,18 @@ class _BadRow(Exception):
 
 
 def parse_exactly(lines: Lines) -> tuple[dict[str, dict[int, Any]], dict[int, str]]:
-    """Each column's values by their row, and what is wrong with the bad lines."""
+    """Return each column's values by their row, and what is wrong with each bad line."""
     columns: dict[str, tuple[str, dict[int, Any]]] = {}
     faults: dict[int, str] = {}
     parents: set[str] = set()
-    fold, data = functools.cache(normal_name), lines.data.data
+    normalised, data = functools.cache(normal_name), lines.data.data
     for row, (start, stop) in enumerate(
         zip(lines.starts.tolist(), lines.stops.tolist(), strict=True)
     ):
         cells: dict[str, tuple[str, Any]] = {}
         try:
             for name, value in _cells(_object(str(data[start:stop], "utf-8")), "", 1, parents):
-                if (key := fold(name)) in cells:
+                if (key := normalised(name)) in cells:
                     raise _BadRow(f"the key {quoted(name)} is there twice, ignoring case.")
                 cells[key] = name, value
         except _BadRow as fault:
@@ -81,7 +81,7 @@ def _cells(
 
 
 def _item(value: Any, depth: int) -> Any:
-    """A list, or what is in one, with its objects as dicts."""
+    """Return a list, or an item of one, with its objects as dicts."""
     if not isinstance(value, list | tuple):
         return value
     if depth > limits.JSON_LEVELS:

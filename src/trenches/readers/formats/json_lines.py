@@ -42,7 +42,7 @@ def read_json_lines(chunks: Chunks, source: str, request: Request) -> Iterator[B
     texts = chunks.read(_ROWS_IN_BLOCK, size=_CHUNK_BYTES)
     for lines, ahead in request.pool.map(parse_ahead, texts):
         if is_first and len(lines):
-            _refuse_documents(lines, source)
+            _refuse_plain_json(lines, source)
             is_first = False
         for block in reader.blocks(lines, ahead):
             if len(block.header.names) > limits.MANY_KEYS:
@@ -58,7 +58,7 @@ def read_json_lines(chunks: Chunks, source: str, request: Request) -> Iterator[B
                 yield block
             elif block.faults and not request.settings.skip_bad_rows:
                 raise _first_fault(block)
-            else:  # With no keys yet, a missing label would be blamed instead.
+            else:  # Held until there are keys, or the error would be a missing label.
                 keyless.append(block)
     for block in keyless:
         if block.faults:
@@ -71,7 +71,7 @@ def _first_fault(block: Block) -> DataError:
     return DataError(block.faults[line], place=Place(block.header.source, line))
 
 
-def _refuse_documents(lines: Lines, source: str) -> None:
+def _refuse_plain_json(lines: Lines, source: str) -> None:
     start = lines[:2].text[:4096].tobytes()
     for pattern, what in _NOT_LINES.items():
         if re.match(pattern, start.lstrip()):
@@ -100,7 +100,7 @@ def _cut(data: np.ndarray, first_line: int) -> Lines:
 
 
 class _Reader:
-    """Keeps the one growing list of columns."""
+    """Turns lines into blocks, under one header that grows as new keys come."""
 
     def __init__(self, source: str) -> None:
         self._header = Header([], source, is_open=True)
@@ -118,13 +118,15 @@ class _Reader:
                 yield block
 
     def widened(self, block: Block) -> Block:
-        return dataclasses.replace(block, header=self._header, arrays=self._placed({}, len(block)))
+        return dataclasses.replace(
+            block, header=self._header, arrays=self._by_position({}, len(block))
+        )
 
     def _most_rows(self) -> int:
         return min(_ROWS_IN_BLOCK, _CELLS_IN_BLOCK // max(1, len(self._header.names)))
 
     def _block(self, lines: Lines, ahead: Parsed | None) -> Block | None:
-        """None if the lines bring so many new keys that fewer must be taken at a time."""
+        """Return None if the lines bring so many new keys that fewer must be taken at a time."""
         faults: dict[int, str] = {}
         columns = self._bulk.parse(lines, 2 * _CELLS_IN_BLOCK, ahead)
         if columns is None:
@@ -137,14 +139,14 @@ class _Reader:
                 name: array_of(list(map(by_row.get, rows))) for name, by_row in values.items()
             }
         self._add(list(columns))
-        arrays = self._placed(columns, len(lines))
+        arrays = self._by_position(columns, len(lines))
         return Block(self._header, lines.numbers, "line", arrays=arrays, faults=faults)
 
     def _add(self, names: list[str]) -> None:
         if new := [name for name in names if name not in self._header]:
             self._header = Header([*self._header.names, *new], self._header.source, is_open=True)
 
-    def _placed(self, columns: Mapping[str, pa.Array], rows: int) -> dict[int, pa.Array]:
+    def _by_position(self, columns: Mapping[str, pa.Array], rows: int) -> dict[int, pa.Array]:
         found, absent = {normal_name(k): v for k, v in columns.items()}, pa.nulls(rows, pa.string())
         return {
             i: found.get(normal_name(name), absent) for i, name in enumerate(self._header.names)

@@ -84,7 +84,7 @@ def _one_ahead(batches: Iterator[pa.RecordBatch], pool: ReadAhead) -> Iterator[p
 
 
 def _range_index(schema: pa.Schema, rows: int) -> dict[str, range]:
-    """A named index of evenly spaced integers, which pandas saves as a note instead of a column."""
+    """Return a named RangeIndex, which pandas saves in the metadata instead of as a column."""
     with contextlib.suppress(ValueError, TypeError, KeyError, OverflowError):
         (index,) = schema.pandas_metadata["index_columns"]
         name, values = index["name"], range(index["start"], index["stop"], index["step"])

@@ -54,7 +54,10 @@ def word_end(data: np.ndarray, at: int, stop: int) -> int:
 
 @inline
 def _cut_vw(data: np.ndarray, start: int, stop: int) -> tuple[int, int, int]:
-    """The last word before the first bar is the tag if it touches the bar or starts with '."""
+    """Return where the marker, the tag and the features start.
+
+    The last word before the first bar is the tag if it touches the bar or starts with '.
+    """
     bar = min(stop, find_any(data, start, BAR, NEWLINE, RETURN))
     end = first = trimmed(data, start, bar)[1]
     while first > start and not is_blank(load_byte(data, first - 1)):

@@ -22,7 +22,7 @@ NEVER, ALWAYS, UNLESS_IN_DOUBT = range(3)
 def _split_plain_row(
     data: np.ndarray, start: int, delimiter: int, bounds: np.ndarray, first: int, columns: int
 ) -> tuple[int, int]:
-    """The end of a row and its number of cells; 0 cells if it needs the careful way."""
+    """Return a row's end and its number of cells, which is 0 if it needs `_split_row`."""
     at = first + 1
     while start + 64 <= len(data) and at <= first + columns:
         prefetch(data, start + 2048)
@@ -54,13 +54,13 @@ def _after_spaces(data: np.ndarray, at: int, delimiter: int) -> int:
 
 @inline
 def _ends_line(data: np.ndarray, at: int) -> bool:
-    """Whether the return or newline at `at` is the last byte of its line."""
+    """Return whether the return or newline at `at` is the last byte of its line."""
     return load_byte(data, at) == NEWLINE or at + 1 == len(data) or data[at + 1] != NEWLINE
 
 
 @inline
 def _closing_quote(data: np.ndarray, opening: int) -> tuple[int, int, bool]:
-    """Where a quote closes, how many lines end inside it, and whether it holds doubled quotes."""
+    """Return where a quote closes, the line ends inside it, and whether it holds doubled quotes."""
     at, lines, doubled = opening, 0, False
     while True:
         at = find_any(data, at + 1, QUOTE, NEWLINE, RETURN)
@@ -79,7 +79,7 @@ def _closing_quote(data: np.ndarray, opening: int) -> tuple[int, int, bool]:
 def _spans_whole_rows(
     data: np.ndarray, opening: int, closing: int, delimiter: int, cells_before: int, columns: int
 ) -> bool:
-    """Whether each line of a quoted cell would be a row if its quotes were only text."""
+    """Return whether each line of a quoted cell would be a row if its quotes were only text."""
     at, cells = opening, cells_before + 1
     while at <= closing:
         start, end = at, find_any(data, at, NEWLINE, RETURN, RETURN)
@@ -114,7 +114,7 @@ def _split_row(
     columns: int,
     quotes: np.ndarray,
 ) -> tuple[int, int, int]:
-    """The end of any row, its number of cells, and how many lines end inside its quotes."""
+    """Return any row's end, its number of cells, and the number of line ends inside its quotes."""
     at, cells, inner_lines, quoted = start, 0, 0, 0
     while True:
         end, opening = -1, _after_spaces(data, at, delimiter)
@@ -146,7 +146,7 @@ def _split_row(
         if end == len(data) or load_byte(data, end) != delimiter:
             break
         at = end + 1
-    # Only a finished row may be changed: an unfinished one is read again with the next chunk.
+    # Last, so that a bad row keeps its quotes.
     for i in range(quoted):
         if quotes[i, 2]:
             _unquote(data, quotes[i, 0], quotes[i, 1])

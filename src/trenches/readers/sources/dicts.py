@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from trenches.errors import DataError, quoted
+from trenches.errors import DataError, Place, quoted
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunks
 from trenches.readers.formats.sparse import read_lines
 from trenches.readers.objects import LISTS, array_of, items_of
 from trenches.readers.request import Request
-from trenches.readers.sources.inputs import Source
+from trenches.readers.sources.source import Source
 from trenches.readers.tables import rows_in_block
 
 DICTS = "the dicts"
@@ -29,7 +29,7 @@ class Dicts(Source):
     def __init__(self, rows: Sequence[Row]) -> None:
         for number, row in enumerate(rows, 1):
             if not isinstance(row, Mapping):
-                raise DataError(f"{DICTS}, row {number}: {type(row).__name__} is not a dict.")
+                raise DataError(f"{type(row).__name__} is not a dict.", place=_place(number))
         self._rows, self.size = rows, len(rows)
 
     def blocks(self, request: Request) -> Iterator[Block]:
@@ -38,15 +38,19 @@ class Dicts(Source):
             text = io.BytesIO(lines.encode("utf-8", "backslashreplace"))
             yield from read_lines(Chunks(text.readinto, DICTS, "utf-8"), DICTS, "vw", request.pool)
             return
-        spellings: dict[str, list[Any]] = {}
+        keys_by_name: dict[str, list[Any]] = {}
         for key in dict.fromkeys(key for row in self._rows for key in row):
-            spellings.setdefault(normal_name(str(key)), []).append(key)
-        header = Header([str(keys[0]) for keys in spellings.values()], DICTS, is_open=True)
-        step = rows_in_block(len(spellings))
+            keys_by_name.setdefault(normal_name(str(key)), []).append(key)
+        header = Header([str(keys[0]) for keys in keys_by_name.values()], DICTS, is_open=True)
+        step = rows_in_block(len(keys_by_name))
         for start in range(0, self.size, step):
             rows = self._rows[start : start + step]
-            arrays = {i: _column(rows, keys) for i, keys in enumerate(spellings.values())}
+            arrays = {i: _column(rows, keys) for i, keys in enumerate(keys_by_name.values())}
             yield Block(header, np.arange(len(rows)) + start + 1, arrays=arrays)
+
+
+def _place(number: int) -> Place:
+    return Place(DICTS, number, unit="row")
 
 
 def _column(rows: Sequence[Row], keys: list[Any]) -> pa.Array:
@@ -54,23 +58,26 @@ def _column(rows: Sequence[Row], keys: list[Any]) -> pa.Array:
     values = [row.get(first) for row in rows]
     for key in others:
         if any(key in row and value is not None for row, value in zip(rows, values, strict=True)):
-            raise DataError(f"{DICTS}: {key!r} and {first!r} are one column, given twice in a row.")
+            raise DataError(
+                f"{key!r} and {first!r} are one column, given twice in a row.", place=Place(DICTS)
+            )
         values = [row.get(key, value) for row, value in zip(rows, values, strict=True)]
     if any(issubclass(kind, Mapping) for kind in set(map(type, values))):
         raise DataError(
-            f"{DICTS}, column {quoted(str(first))}: a dict inside a dict is not a feature."
+            "a dict inside a dict is not a feature.", place=Place(DICTS, column=str(first))
         )
     return array_of(values)
 
 
 def as_line(row: Row, number: int) -> str:
-    """Vowpal Wabbit text, from a dict of namespaces, each with its text, list or dict."""
+    """Return a line of Vowpal Wabbit text, from a dict of namespaces, each with its text, list or dict."""
 
     def checked(text: Any, forbidden: str) -> str:
         if any(character in str(text) for character in forbidden):
             raise DataError(
-                f"{DICTS}, row {number}: {quoted(str(text))} has a blank, colon or bar where a "
-                "model of sparse text allows none."
+                f"{quoted(str(text))} has a blank, colon or bar where a "
+                "model of sparse text allows none.",
+                place=_place(number),
             )
         return str(text)
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from trenches.errors import DataError
+from trenches.errors import DataError, Place
 from trenches.readers.block import Block, Header
 
 Partition = Mapping[str, str | None]
@@ -26,18 +26,20 @@ def is_passed_over(name: str) -> bool:
 
 
 def parts_of(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """The files at any depth, in the order that a person would count them."""
+    """Yield the files at any depth, in natural order: part-2 comes before part-10."""
+    place = Place(str(folder))
     if folder.resolve() in above:
-        raise DataError(f"{folder}: this link leads to a folder that holds it.")
+        raise DataError("this link leads to a folder that holds it.", place=place)
     if (folder / "_delta_log").is_dir():
         raise DataError(
-            f"{folder}: this is a Delta table, whose files include rows that were deleted. "
-            "Export it to Parquet."
+            "this is a Delta table, whose files include rows that were deleted. "
+            "Export it to Parquet.",
+            place=place,
         )
     try:
         entries = [entry for entry in folder.iterdir() if not is_passed_over(entry.name)]
     except OSError as error:
-        raise DataError(f"{folder}: {error.strerror}.") from None
+        raise DataError(f"{error.strerror}.", place=place) from None
     for entry in sorted(entries, key=_natural):
         yield from parts_of(entry, above | {folder.resolve()}) if entry.is_dir() else [entry]
 
@@ -57,13 +59,16 @@ def _decoded(name: str) -> str:
 
 
 def with_partition(blocks: Iterator[Block], partition: Partition) -> Iterator[Block]:
-    """Adds a constant column for each name that the part does not hold itself."""
+    """Yield the blocks with a constant column for each name that the part does not hold itself."""
+    if not partition:
+        yield from blocks
+        return
     own = None
     for block in blocks:
         if block.header is not own:
             own = block.header
             added = {} if own.sparse else {k: v for k, v in partition.items() if k not in own}
-            header = Header([*own.names, *added], own.source, own.is_open, own.sparse)
+            header = Header([*own.names, *added], own.source, own.is_open, own.sparse, len(added))
         constants = {
             column: pa.repeat(pa.scalar(value, pa.string()), len(block))
             for column, value in enumerate(added.values(), len(own.names))

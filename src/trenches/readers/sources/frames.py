@@ -1,13 +1,44 @@
-"""pandas, Polars and Arrow tables as Arrow tables. Only `object` columns go through Python."""
+"""pandas, Polars and Arrow tables as sources. Only `object` columns go through Python."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from trenches.errors import DataError
+from trenches.readers.block import Block, Header
 from trenches.readers.objects import array_of
+from trenches.readers.request import Request
+from trenches.readers.sources.source import Source
+from trenches.readers.tables import blocks_of, coalesced, column_names
+
+
+class Frame(Source):
+    name = "the table"
+    is_in_memory = True
+
+    def __init__(self, frame: Any) -> None:
+        self.table = as_table(frame)
+        self.size = self.table.num_rows
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        header = Header(column_names(self.table.schema), self.name)
+        return blocks_of(coalesced(self.table.to_batches()), header, self.table.num_rows)
+
+
+class BatchReader(Source):
+    """An Arrow reader, which may hold more than memory does."""
+
+    name = "the table"
+    is_stream = True
+
+    def __init__(self, reader: pa.RecordBatchReader) -> None:
+        self._reader = reader
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        header = Header(column_names(self._reader.schema), self.name)
+        return blocks_of(coalesced(self._reader), header, None)
 
 
 def as_table(frame: Any) -> pa.Table:
@@ -58,11 +89,11 @@ def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
         values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
         return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), values)
     # Arrow would store these as ordinals and pairs, or coerce one type of value to another.
-    is_spelled = isinstance(kind, pd.PeriodDtype | pd.IntervalDtype) or (
+    goes_through_python = isinstance(kind, pd.PeriodDtype | pd.IntervalDtype) or (
         pd.api.types.is_object_dtype(kind)
         and pd.api.types.infer_dtype(column).startswith(("mixed", "period", "interval"))
     )
-    if not is_spelled:
+    if not goes_through_python:
         try:
             return pa.array(column, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError, UnicodeEncodeError):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from trenches.errors import DataError
 from trenches.readers.block import Block, Header
 from trenches.readers.request import Request
-from trenches.readers.sources.inputs import Source
+from trenches.readers.sources.source import Source
 
 MATRIX = "matrix"
 INDICES, VALUES, LABELS, WEIGHTS = range(4)
@@ -37,8 +37,8 @@ class Matrix(Source):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         header = Header(["", "", "label", "weight"], self.name, sparse=MATRIX)
-        for start, stop in self._stretches():
-            offsets, indices, values = _listed(self._matrix[start:stop])
+        for start, stop in self._row_ranges():
+            offsets, indices, values = _as_csr(self._matrix[start:stop])
             arrays = {
                 INDICES: pa.LargeListArray.from_arrays(offsets, indices.astype(np.int64)),
                 VALUES: pa.LargeListArray.from_arrays(offsets, values.astype(np.float64)),
@@ -48,14 +48,14 @@ class Matrix(Source):
                 arrays[WEIGHTS] = pa.array(self._weights[start:stop])
             yield Block(header, np.arange(start, stop) + 1, arrays=arrays)
 
-    def _stretches(self) -> Iterator[tuple[int, int]]:
+    def _row_ranges(self) -> Iterator[tuple[int, int]]:
         rows = np.arange(self.size + 1)
         before = rows + getattr(self._matrix, "indptr", rows * self._matrix.shape[1])
         starts = np.flatnonzero(np.diff(before[:-1] // _VALUES_IN_BLOCK, prepend=-1)).tolist()
         return zip(starts, [*starts[1:], self.size], strict=False)
 
 
-def _listed(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _as_csr(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not isinstance(matrix, np.ndarray):
         matrix = matrix.sorted_indices()
         return matrix.indptr.astype(np.int64), matrix.indices, matrix.data
