@@ -69,7 +69,7 @@ def test_each_slice_matches_scikit_learn(cli, ads):
 
 @pytest.mark.parametrize("most", [2000, 20])
 def test_large_slices_and_all_others_keep_their_auc(monkeypatch, most):
-    monkeypatch.setattr(slice_ranking, "_HELD_NUMBERS", 2**16)
+    monkeypatch.setattr(slice_ranking, "_BUFFERED_NUMBERS", 2**16)
     monkeypatch.setattr(limits, "SLICES", most)
     rng, rows = np.random.default_rng(1), 300_000
     values = rng.zipf(1.3, rows) % 300

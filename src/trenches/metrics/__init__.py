@@ -1,1 +1,1 @@
-"""Losses, gathered batch by batch in bounded memory."""
+"""Metrics of predictions, accumulated batch by batch in bounded memory."""

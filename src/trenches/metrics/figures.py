@@ -14,7 +14,7 @@ _LEAST_FREEDOM = 9
 
 
 class Changes(NamedTuple):
-    """In percent, by metric, slice and variant. Only the first two metrics have an interval."""
+    """Changes in percent, by metric, slice and variant. The first two metrics have an interval."""
 
     change: np.ndarray
     low: np.ndarray
@@ -23,7 +23,7 @@ class Changes(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Figures:
-    """Of one slicing. NaN is undefined."""
+    """The metrics of one slicing. NaN stands for an undefined value."""
 
     slicing: str
     names: list[str]
@@ -32,25 +32,27 @@ class Figures:
     metrics: np.ndarray
     """By `METRICS`, slice and variant."""
     errors: np.ndarray
-    """Of the logarithm of the ratio of losses: by metric, slice, control and variant."""
+    """Standard errors of ln(variant's loss / control's), by metric, slice, control and variant."""
     freedom: np.ndarray
+    """Each slice's degrees of freedom."""
     complete: np.ndarray
-    """False for a slice whose earlier rows may be among all others."""
+    """False for a slice whose earlier rows may have been counted in "(all others)"."""
     is_hours: bool = False
 
-    def margins(self, chance: float = 0.05) -> np.ndarray:
-        """Half the width of each interval, in the terms of `errors`."""
-        z, freedom = NormalDist().inv_cdf(1 - chance / 2), np.maximum(self.freedom, 1)
-        # Student's t, by the first terms of its expansion.
+    def margins(self, significance: float = 0.05) -> np.ndarray:
+        """Return half the width of each confidence interval, on the log scale of `errors`."""
+        z, freedom = NormalDist().inv_cdf(1 - significance / 2), np.maximum(self.freedom, 1)
+        # The quantile of Student's t, from the first terms of its series in the normal quantile.
         t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
         return self.errors * np.where(self.freedom >= _LEAST_FREEDOM, t, np.nan)[:, None, None]
 
-    def against(self, control: int, chance: float = 0.05) -> Changes:
+    def against(self, control: int, significance: float = 0.05) -> Changes:
+        """Return each variant's change from the control, with intervals at level 1 - `significance`."""
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             ratios = self.metrics[:CLICK_RATIO] / self.metrics[:CLICK_RATIO, :, control, None]
             ratios[np.isinf(ratios)] = np.nan
             has_intervals = control < self.errors.shape[2]
-            factors = np.exp(self.margins(chance)[:, :, control]) if has_intervals else np.nan
+            factors = np.exp(self.margins(significance)[:, :, control]) if has_intervals else np.nan
             bounds = ratios[:AUC_LOSS] / factors, ratios[:AUC_LOSS] * factors
         return Changes(*(100 * (each - 1) for each in (ratios, *bounds)))
 

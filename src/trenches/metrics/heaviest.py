@@ -1,67 +1,67 @@
-"""Gives a slot to each of the heaviest slices, in bounded memory."""
+"""Assigns a slot to each of the slices with the most weight, in bounded memory."""
 
 import numpy as np
 
 from trenches.features.slices import OTHERS, Slices
+from trenches.jit import inline, kernel
+from trenches.jit.machine import unsigned
 
 OTHER = 0
-"""The slot of all slices that have none of their own."""
+"""The slot shared by all slices that have no slot of their own."""
 _SKETCH = 2**18
 
 
 class Heaviest:
-    """A sketch adds up the weight of the slices without a slot, so that a late one can earn one."""
+    """A count sketch sums the weight of slices without a slot, so a late heavy slice can get one."""
 
     def __init__(self, most: int) -> None:
         self._most = most
         self.names, self.keys = [OTHERS], np.zeros(1, np.uint64)
         self.missed = np.zeros(1)
-        """For each slot, at least the weight that its slice had before it got the slot."""
-        self._order, self._sorted = np.empty(0, np.int64), np.empty(0, np.uint64)
+        """For each slot, an upper bound on the weight that its slice had before it got the slot."""
         self._sketch = np.zeros(_SKETCH)
 
     def assign(
         self, slices: Slices, row_weights: np.ndarray, held: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The slot of each of the slices, and the slots that have changed hands.
+        """Return the slot of each slice, and the slots whose earlier slices were evicted.
 
         `held` is the weight in each slot so far.
         """
         slots = self._find(slices.keys)
-        new, lost = np.flatnonzero(slots == OTHER), np.empty(0, np.int64)
+        new, evicted = np.flatnonzero(slots == OTHER), np.empty(0, np.int64)
         if not len(new):
-            return slots, lost
+            return slots, evicted
         missed = self._sketch[slices.keys % _SKETCH]
         if len(self.keys) - 1 + len(new) > self._most:
-            new, lost = self._contest(slices, slots, row_weights, held)
+            new, evicted = self._evict(slices, slots, row_weights, held)
         if len(new):
-            self._admit(slices, new, lost, missed[new])
+            self._admit(slices, new, evicted, missed[new])
             slots = self._find(slices.keys)
-        return slots, lost
+        return slots, evicted
 
     def _find(self, keys: np.ndarray) -> np.ndarray:
-        if not len(self._sorted):
-            return np.full(len(keys), OTHER)
-        places = np.minimum(np.searchsorted(self._sorted, keys), len(self._sorted) - 1)
-        return np.where(self._sorted[places] == keys, self._order[places], OTHER)
+        slots = np.empty(len(keys), np.int64)
+        _find_slots(self.keys, np.zeros(4 << len(self.keys).bit_length(), np.int32), keys, slots)
+        return slots
 
-    def _contest(
+    def _evict(
         self, slices: Slices, slots: np.ndarray, row_weights: np.ndarray, held: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The new slices that win a slot, and the slots that are lost to them."""
+        """Return the new slices that get a slot, and the slots that are freed for them."""
         count, new = len(self.keys), np.flatnonzero(slots == OTHER)
         weights = np.bincount(slices.codes, row_weights, len(slices.keys))
-        owners = self.missed + held[:count] + np.bincount(slots, weights, count)
-        owners[OTHER] = np.inf
-        # Taking a slot leaves both slices incomplete, so it takes twice the weight.
-        rivals = (self._sketch[slices.keys[new] % _SKETCH] + weights[new]) / 2
-        scores = np.concatenate([owners, rivals])
+        current = self.missed + held[:count] + np.bincount(slots, weights, count)
+        current[OTHER] = np.inf
+        # An eviction leaves both slices incomplete, so the new one needs twice the weight.
+        candidates = (self._sketch[slices.keys[new] % _SKETCH] + weights[new]) / 2
+        scores = np.concatenate([current, candidates])
         wins = np.zeros(len(scores), bool)
         wins[np.argpartition(-scores, self._most)[: self._most + 1]] = True
-        lost, refused = np.flatnonzero(~wins[:count]), new[~wins[count:]]
-        np.add.at(self._sketch, self.keys[lost] % _SKETCH, held[lost])
+        evicted, refused = np.flatnonzero(~wins[:count]), new[~wins[count:]]
+        np.add.at(self._sketch, self.keys[evicted] % _SKETCH, held[evicted])
         np.add.at(self._sketch, slices.keys[refused] % _SKETCH, weights[refused])
-        return new[wins[count:]], lost
+        return new[wins[count:]], evicted
 
     def _admit(self, slices: Slices, new: np.ndarray, free: np.ndarray, missed: np.ndarray) -> None:
         added = len(new) - len(free)
@@ -71,5 +71,21 @@ class Heaviest:
         self.names += [""] * added
         for slot, name in zip(slots, slices.names(new), strict=True):
             self.names[slot] = name
-        self._order = np.argsort(self.keys[1:]) + 1
-        self._sorted = self.keys[self._order]
+
+
+@inline
+def _probe(known: np.ndarray, table: np.ndarray, key: int) -> int:
+    mask = unsigned(len(table) - 1)
+    at = key & mask
+    while table[at] != OTHER and known[table[at]] != key:
+        at = (at + unsigned(1)) & mask
+    return at
+
+
+@kernel
+def _find_slots(known: np.ndarray, table: np.ndarray, keys: np.ndarray, slots: np.ndarray) -> None:
+    """Look up each key's index in `known`, or OTHER. `table` is an empty hash table to use."""
+    for slot in range(1, len(known)):
+        table[_probe(known, table, known[slot])] = slot
+    for i in range(len(keys)):
+        slots[i] = table[_probe(known, table, keys[i])]

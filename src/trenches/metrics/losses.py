@@ -1,31 +1,24 @@
-"""LogLoss, AucLoss, SquaredError and the click ratio, all weighted."""
+"""One variant's overall LogLoss, AucLoss, SquaredError and click ratio, all weighted."""
 
 import dataclasses
 import math
 
 import numpy as np
 
+from trenches.jit import kernel
+from trenches.metrics.logarithms import as_floats, log_losses, logit
 from trenches.metrics.ranking import Ranking
 
-_SUREST = 1e-15
+__all__ = ["Losses", "Metrics", "log_losses", "logit", "probabilities", "ratio"]
 
 
 def probabilities(log_odds: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-log_odds))
 
 
-def logit(predicted: np.ndarray) -> np.ndarray:
-    return np.log(predicted / (1 - predicted))
-
-
-def log_losses(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    clipped = np.clip(predicted, _SUREST, 1 - _SUREST)
-    return -np.log(np.abs(1 - labels - clipped))
-
-
 @dataclasses.dataclass(frozen=True)
 class Metrics:
-    """Each is None where it is undefined."""
+    """The four metrics. Each is None where it is undefined."""
 
     log_loss: float | None
     auc_loss: float | None
@@ -34,38 +27,62 @@ class Metrics:
 
 
 class Losses:
+    """Running weighted sums over all rows, from which the metrics are computed."""
+
     def __init__(self) -> None:
         self.rows = self.clicked_rows = 0
-        self.weight = self.clicks = self.log_loss = 0.0
-        self._squared_error = self._predicted = 0.0
+        self.weight = self.clicks = self.log_loss = self.squared_error = self._predicted = 0.0
         self.ranking = Ranking()
 
-    def add(self, predicted: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Returns each row's LogLoss."""
-        losses = log_losses(predicted, labels)
+    def add(
+        self,
+        predicted: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        losses: np.ndarray | None = None,
+        log_odds: np.ndarray | None = None,
+    ) -> None:
+        """Add rows. Their LogLoss and log-odds are computed unless they are given."""
+        predicted, labels, weights = map(as_floats, (predicted, labels, weights))
+        losses = log_losses(predicted, labels) if losses is None else losses
+        clicked_rows, weight, clicks, loss, error, expected = _sums(
+            predicted, losses, labels, weights
+        )
         self.rows += len(labels)
-        self.clicked_rows += int(labels.sum())
-        self.weight += float(weights.sum())
-        self.clicks += float((weights * labels).sum())
-        self.log_loss += float((weights * losses).sum())
-        self._squared_error += float((weights * (predicted - labels) ** 2).sum())
-        self._predicted += float((weights * predicted).sum())
-        self.ranking.add(predicted, labels, weights)
-        return losses
+        self.clicked_rows += int(clicked_rows)
+        self.weight += weight
+        self.clicks += clicks
+        self.log_loss += loss
+        self.squared_error += error
+        self._predicted += expected
+        log_odds = logit(predicted) if log_odds is None else log_odds
+        self.ranking.add(predicted, log_odds, labels, weights)
 
     def metrics(self) -> Metrics:
         return Metrics(
             log_loss=ratio(self.log_loss, self.weight),
             auc_loss=self.ranking.auc_loss(),
-            squared_error=ratio(self._squared_error, self.weight),
+            squared_error=ratio(self.squared_error, self.weight),
             click_ratio=ratio(self._predicted, self.clicks),
         )
 
     def baseline(self) -> float | None:
-        """The LogLoss of always predicting the mean."""
+        """Return the LogLoss of always predicting the mean click rate."""
         rate = ratio(self.clicks, self.weight)
         return None if rate is None else sum(-p * math.log(p) for p in (rate, 1 - rate) if p > 0)
 
 
 def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
+
+
+@kernel
+def _sums(
+    predicted: np.ndarray, losses: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> tuple[float, ...]:
+    clicked_rows = weight = clicks = loss = error = expected = 0.0
+    for row in range(len(labels)):
+        p, y, w = predicted[row], labels[row], weights[row]
+        clicked_rows, weight, clicks = clicked_rows + y, weight + w, clicks + w * y
+        loss, error, expected = loss + w * losses[row], error + w * (p - y) ** 2, expected + w * p
+    return clicked_rows, weight, clicks, loss, error, expected

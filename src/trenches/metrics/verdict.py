@@ -1,4 +1,4 @@
-"""How each variant stands against a control: overall, and in the slices where it is worse."""
+"""Compares each variant with a control: overall, and in the slices where it is worse."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class WorseSlice:
 
 @dataclasses.dataclass(frozen=True)
 class Standing:
-    """Changes are in percent of the control's loss, and None for the control itself."""
+    """One variant's comparison. Changes are in percent of the control's loss; None for the control."""
 
     verdict: str = CONTROL
     log_loss_change: float | None = None
@@ -36,11 +36,11 @@ class Standing:
     auc_loss_change: float | None = None
     worse_slice_count: int = 0
     worse_slices: list[WorseSlice] = dataclasses.field(default_factory=list)
-    """The first few, by the loss that they add."""
+    """The slices that add the most loss."""
 
 
 def change_columns(changes: Changes) -> dict[str, np.ndarray]:
-    """By slice and variant, under the names that the JSON and the table give them."""
+    """Return the changes by slice and variant, under their names in the JSON and the table."""
     return {
         f"{METRICS[metric]}_change{suffix}": values[metric]
         for metric in range(len(changes.change))
@@ -73,15 +73,16 @@ def _verdict(low: float | None, high: float | None) -> str:
 def _worse_slices(
     slicings: Sequence[Figures], control: int, variants: int
 ) -> list[list[WorseSlice]]:
-    """Of many slices, some look worse by chance. So all of them share the one 5% (Bonferroni)."""
-    chance = 0.05 / max(1, sum(len(each.names) for each in slicings))
+    """Return, for each variant, the slices in which its LogLoss is significantly worse."""
+    # Among many slices some look worse by chance, so apply the Bonferroni correction.
+    significance = 0.05 / max(1, sum(len(each.names) for each in slicings))
     found: list[list[tuple[bool, float, WorseSlice]]] = [[] for _ in range(variants)]
     for figures in slicings:
         changes, losses = figures.against(control), figures.metrics[LOG_LOSS]
         added = (losses - losses[:, control, None]) * figures.counts[
             COUNTS.index("weight"), :, None
         ]
-        for place, v in np.argwhere(figures.against(control, chance).low[LOG_LOSS] > 0):
+        for place, v in np.argwhere(figures.against(control, significance).low[LOG_LOSS] > 0):
             change = (float(each[LOG_LOSS, place, v]) for each in changes)
             worse = WorseSlice(figures.slicing, figures.names[place], *change)
             found[v].append((figures.is_hours, -added[place, v], worse))
