@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 import trenches
 from trenches.calibration import isotonic, power
 from trenches.calibration.aggregates import Points
+from trenches.calibration.layer import Fitted, Layer
 
 METHODS = ["isotonic", "power"]
 DISTORTIONS = {"FR": (1.5, 1.0), "DE": (0.4, 0.7), "JP": (2.0, 1.4)}
@@ -175,3 +176,17 @@ def test_refusals(cli, arguments, message):
     assert (
         message in cli("train", write("a.csv", "click,a\n1,x\n"), *arguments.split(), status=2).err
     )
+
+
+def test_isotonic_curves_interpolate_and_codes_stand_for_keys():
+    rng = np.random.default_rng(0)
+    curves = [np.sort(rng.normal(-1, 2, (2, knots))).tolist() for knots in (50, 1, 7)]
+    layer = Layer("isotonic", None, [Fitted([f"{key:016x}" for key in (5, 9)], curves)])
+    keys, codes = np.array([9, 3, 5], np.uint64), rng.integers(0, 3, 1000)
+    log_odds = rng.normal(-1, 3, 1000)
+    predicted = 1 / (1 + np.exp(-log_odds))
+    for rows, (before, after) in zip((codes >= 0, codes == 2, codes == 0), curves, strict=True):
+        log_odds[rows] += np.interp(log_odds[rows], before, np.subtract(after, before))
+    expected = pytest.approx(1 / (1 + np.exp(-log_odds)), abs=1e-12)
+    assert layer.apply(0, predicted, keys, codes) == expected
+    assert layer.apply(0, predicted, keys[codes]) == expected

@@ -1,4 +1,4 @@
-"""Rows added up by slice, variant and range of prediction, which is all that a fit needs."""
+"""Sums of rows by slice, variant and range of prediction, from which calibration is fitted."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from trenches.schema.schema import Column
 
 _LOWEST, _BINS_IN_UNIT, _BINS = -12, 8, 128
 NO_SLICE = 0
-"""The slot of rows that have no slice of their own."""
+"""The slot of rows that are not sliced, or whose slice came after the limit was reached."""
 
 
 class Points(NamedTuple):
-    """Groups of rows, in the order of their predictions."""
+    """Groups of rows, sorted by their mean prediction."""
 
     predicted: np.ndarray
     weights: np.ndarray
@@ -33,7 +33,7 @@ class Points(NamedTuple):
 
 
 class Aggregates:
-    """Slices get slots as they come, so the sums do not depend on how rows are batched."""
+    """Slices get slots in order of first appearance, so the sums do not depend on batch size."""
 
     def __init__(self, variants: int) -> None:
         self.column: Column | None = None
@@ -86,7 +86,7 @@ class Aggregates:
         return Points.of(self.sums[:, variant].sum(axis=0))
 
     def by_slice(self, variant: int) -> Iterator[tuple[int | None, str, Points]]:
-        """The key, name and points of each slice that has any."""
+        """Yield the key, name and points of each slice that has rows."""
         for slot, key in enumerate([None, *self.slots]):
             if len((points := Points.of(self.sums[slot, variant])).weights):
                 yield key, self.names[slot], points

@@ -1,4 +1,4 @@
-"""What a layer does to aggregated rows that it was not fitted on."""
+"""Measures a calibration layer on aggregated rows that it was not fitted on."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ class Checked(NamedTuple):
 
 
 def checked(layer: Layer | None, variant: int, rows: Aggregates, place: int) -> list[Checked]:
-    """For each slice. `place` is the variant's among those of the `rows`."""
+    """Return each slice's points and calibrated rates. `place` is the variant's index in `rows`."""
     found = []
     for key, name, points in rows.by_slice(place):
         keys = None if key is None else np.full(len(points.weights), key, np.uint64)
@@ -26,7 +26,7 @@ def checked(layer: Layer | None, variant: int, rows: Aggregates, place: int) -> 
 
 
 def curves(slices: list[Checked]) -> list[np.ndarray]:
-    """Reliability before and after."""
+    """Return the reliability curves before and after calibration."""
     before, weights, clicks, after = np.hstack([[*each.points, each.corrected] for each in slices])
     pairs = ((each, np.argsort(each)) for each in (before, after))
     return [reliability(p[order], weights[order], clicks[order]) for p, order in pairs]

@@ -15,7 +15,7 @@ _NARROWEST = 1e-3
 
 
 def fit(points: Points) -> Curve:
-    """For any κ, the best γ makes the clicks add up. That leaves one equation, in κ."""
+    """Return γ and κ. The best γ for any κ matches the total clicks, so only κ is solved for."""
     from scipy.optimize import brentq
 
     logs, clicks = np.log(points.predicted), points.clicks.sum()
@@ -37,13 +37,13 @@ def fit_slice(points: Points, overall: Curve) -> Curve:
 
 
 class Curves:
-    """The first is the overall one."""
+    """The overall curve, then the slices' curves."""
 
     def __init__(self, curves: Sequence[Curve]) -> None:
         self._scales, self._powers = np.transpose(curves)
 
     def apply(self, predicted: np.ndarray, which: np.ndarray) -> np.ndarray:
         rates = self._scales[which] * predicted ** self._powers[which]
-        # A Poisson rate may pass 1, so the top is bent to approach it in the same order.
+        # A Poisson rate may exceed 1, so squeeze the highest rates below 1, keeping their order.
         bent = 1 - (1 - _KNEE) ** 2 / (np.maximum(rates - _KNEE, 0) + 1 - _KNEE)
         return np.where(rates > _KNEE, bent, rates)

@@ -1,7 +1,7 @@
 """The recent progressive predictions, from which training fits the layer.
 
-They are two stretches of rows. When the newer ends, the older is forgotten. Each is half as long as
-all rows before it, up to a limit, so the two cover the last third to half of a short life.
+Two consecutive ranges of rows are kept. When the newer one ends, the older one is dropped. Each is
+half as long as all rows before it, up to a limit, so until then the two cover the last third to half.
 """
 
 import copy
@@ -23,7 +23,7 @@ class Recent:
     newer: Aggregates
     rows: int
     end: int
-    """The row with which the newer stretch ends."""
+    """The row count at which the newer range ends."""
     has_news: bool = False
     """Whether it has rows that the layer was not fitted on."""
 
