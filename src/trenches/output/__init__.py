@@ -1,1 +1,1 @@
-"""What Trenches writes: files that appear whole, tables, and text for a terminal."""
+"""What Trenches writes: atomically replaced files, tables, and text for a terminal."""

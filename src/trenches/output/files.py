@@ -1,4 +1,4 @@
-"""Files that are replaced whole or not at all."""
+"""Writes files atomically: each is replaced completely or not at all."""
 
 import contextlib
 import errno
@@ -14,29 +14,30 @@ from typing import BinaryIO
 from trenches.errors import SettingsError
 
 _MOST_LINKS = 8
+_BYTES_FOR_WRITEBACK = 2**16
 _STORES = {rb"TRENCHES.\0": "a model", rb"SQLite format 3\0": "a database"}
 
 
 def check_writable(path: Path) -> None:
-    """Fail now, as writing would fail after the work."""
+    """Raise now, before any work is done, the error that writing to the path would raise."""
     if path.is_dir():
         raise OSError(errno.EISDIR, "It is a folder, not a file", str(path))
     if (descriptor := _descriptor(path)) is not None:
-        with _blaming(path):
+        with _errors_naming(path):
             os.write(descriptor, b"")
         return
     if _is_device(path):
         return
     if not path.resolve().parent.is_dir():
         raise OSError(errno.ENOENT, "Its folder does not exist", str(path))
-    with _blaming(path):
+    with _errors_naming(path):
         draft = draft_of(path.resolve())
         draft.touch()
         draft.unlink()
 
 
 def check_is_no_store(path: Path) -> None:
-    """A table or a page must not cost the user a model or a registry."""
+    """Refuse to overwrite a model or a database with a table or a report."""
     if path.is_file() and _descriptor(path) is None:
         with path.open("rb") as file:
             head = file.read(16)
@@ -47,21 +48,21 @@ def check_is_no_store(path: Path) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a draft beside the file, and rename it over the file once it is on disk."""
+    """Yield a temporary file beside the path, and rename it to the path once it is on disk."""
     if (descriptor := _descriptor(path)) is not None:
         sys.stdout.flush()
-        # Opening it by name would empty a file that the shell is adding to.
-        with _blaming(path), os.fdopen(descriptor, "wb", closefd=False) as stream:
+        # Opening it by name would truncate a file that the shell opened for appending.
+        with _errors_naming(path), os.fdopen(descriptor, "wb", closefd=False) as stream:
             yield stream
         return
     if _is_device(path):
-        with _blaming(path), path.open("wb") as device:
+        with _errors_naming(path), path.open("wb") as device:
             yield device
         return
     target = path.resolve()
     draft = draft_of(target)
     try:
-        with _blaming(path, draft):
+        with _errors_naming(path, draft):
             with draft.open("xb") as file:
                 yield file
                 file.flush()
@@ -74,8 +75,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def flush_early(file: BinaryIO, size: int) -> None:
+    """Flush, and start writing the last `size` bytes to disk, so that a final fsync has little to do."""
+    file.flush()
+    if size >= _BYTES_FOR_WRITEBACK and sys.platform == "linux":
+        with contextlib.suppress(OSError):  # A pipe or a terminal.
+            os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
+
+
 def _descriptor(path: Path) -> int | None:
-    """The number of the open file that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    """Return the file descriptor that a path such as /dev/stdout or /dev/fd/3 names, if any."""
     for _ in range(_MOST_LINKS):
         if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
             return int(path.name)
@@ -90,11 +99,12 @@ def _is_device(path: Path) -> bool:
 
 
 def draft_of(path: Path) -> Path:
+    """Return a new name for a temporary file beside the path."""
     return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
 
 
 def _sync_folder(folder: Path) -> None:
-    with contextlib.suppress(OSError):  # Not every system can.
+    with contextlib.suppress(OSError):  # Some systems cannot sync a folder.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -103,8 +113,8 @@ def _sync_folder(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _blaming(path: Path, draft: Path | None = None) -> Iterator[None]:
-    """Make errors name the user's file, where they name none or only our draft."""
+def _errors_naming(path: Path, draft: Path | None = None) -> Iterator[None]:
+    """Put the user's path in an OSError that names no file, or names the temporary file."""
     try:
         yield
     except OSError as error:

@@ -16,7 +16,7 @@ _NARROWEST_BAR = 12
 
 
 class Progress:
-    """Prints a line `every` so many rows. Without that, it shows itself by the clock if `timed`."""
+    """Prints a line after each `every` rows, or else, if `timed`, at intervals of time."""
 
     def __init__(self, window: int, every: int | None, timed: bool) -> None:
         self._window, self._every, self._timed = Window(window), every, timed and not every
@@ -93,7 +93,10 @@ class Progress:
 
 
 def fitted(parts: list[str], width: int) -> tuple[str, int]:
-    """The figures that fit, and the bar's width. Labels give way, then the bar, then figures."""
+    """Return the text that fits in `width`, and the width left for the bar.
+
+    To make room, first shorten the labels, then drop the bar, then drop figures.
+    """
     parts = [part for part in parts if part]
     if len("  ".join(parts)) + 2 * _NARROWEST_BAR > width:
         parts = [part.replace(" rows/s", "/s").removeprefix("window ") for part in parts]

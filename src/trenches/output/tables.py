@@ -1,8 +1,10 @@
 """Writes tables batch by batch: CSV with a header, or Parquet by the file's extension."""
 
+import collections
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,13 +15,14 @@ import pyarrow.compute as pc
 from trenches.cells.arrays import as_text, as_valid_text, is_number
 from trenches.errors import DataError, SettingsError, quoted
 from trenches.jit.text import Grid
-from trenches.output.files import check_is_no_store, replacing
+from trenches.output.files import check_is_no_store, flush_early, replacing
+from trenches.output.floats import float_lines
 
 Write = Callable[[pa.RecordBatch], None]
 OnChange = Callable[[str], None]
-"""Is given the name of a column whose values CSV cannot hold as they are."""
+"""Called with a column's name when its values had to be changed to be written as CSV."""
 
-_ROWS_IN_GROUP = 2**18
+_ROWS_IN_GROUP, _ROWS_FOR_THREAD = 2**18, 4096
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _NOT_WRITTEN = ".json .jsonl .ndjson .arrow .feather .ipc .vw .libsvm .svm .libffm .ffm .xls .xlsx"
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -33,20 +36,51 @@ def check_table_path(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def table_writer(path: Path | None, on_change: OnChange = lambda _: None) -> Iterator[Write]:
-    """Without a path, or with `-`, the table goes to standard output."""
-    if path is None or str(path) == "-":
-        yield _CsvWriter(sys.stdout.buffer, ",", None, on_change).write
-        return
-    check_table_path(path)
-    suffixes = [suffix.lower() for suffix in path.suffixes] or [""]
-    with replacing(path) as file:
+def table_writer(
+    path: Path | None, on_change: OnChange = lambda _: None, threads: int = 1
+) -> Iterator[Write]:
+    """Yield a function that writes a batch. Without a path, or with `-`, it writes to stdout.
+
+    With several threads, large batches are encoded in the background and written in order.
+    """
+    with contextlib.ExitStack() as stack:
+        file, suffixes = sys.stdout.buffer, [""]
+        if path is not None and str(path) != "-":
+            check_table_path(path)
+            file = stack.enter_context(replacing(path))
+            suffixes += [suffix.lower() for suffix in path.suffixes]
+        writer: _ParquetWriter | _CsvWriter
         if suffixes[-1] in (".parquet", ".pq"):
-            with contextlib.closing(_ParquetWriter(file)) as writer:
-                yield writer.write
+            writer = stack.enter_context(contextlib.closing(_ParquetWriter(file)))
         else:
             delimiter = "\t" if ".tsv" in suffixes[-2:] else ","
-            yield _CsvWriter(file, delimiter, _COMPRESSIONS.get(suffixes[-1]), on_change).write
+            writer = _CsvWriter(file, delimiter, _COMPRESSIONS.get(suffixes[-1]), on_change)
+        yield stack.enter_context(_in_background(writer, threads))
+
+
+@contextlib.contextmanager
+def _in_background(writer: "_ParquetWriter | _CsvWriter", threads: int) -> Iterator[Write]:
+    pending: collections.deque[Future[None]] = collections.deque()
+
+    def encode_and_write(batch: pa.RecordBatch, previous: Future[None] | None) -> None:
+        encoded = writer.encode(batch)
+        if previous:
+            previous.result()
+        writer.write(encoded)
+
+    def write(batch: pa.RecordBatch) -> None:
+        while pending and (len(pending) > threads or pending[0].done()):
+            pending.popleft().result()
+        previous = pending[-1] if pending else None
+        if threads > 1 and len(batch) >= _ROWS_FOR_THREAD:
+            pending.append(pool.submit(encode_and_write, batch, previous))
+        else:
+            encode_and_write(batch, previous)
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield write
+    if pending:
+        pending[-1].result()
 
 
 def write_table(table: pa.Table, path: Path) -> None:
@@ -56,8 +90,9 @@ def write_table(table: pa.Table, path: Path) -> None:
 
 
 def nullable(values: np.ndarray) -> pa.Array:
-    """Floats, with null for NaN."""
-    return pa.array(values, mask=np.isnan(values))
+    """Return the floats as an Arrow array, with null for NaN."""
+    is_nan = np.isnan(values)
+    return pa.array(values, mask=is_nan if is_nan.any() else None)
 
 
 class _ParquetWriter:
@@ -66,7 +101,10 @@ class _ParquetWriter:
         self._writer: Any = None
         self._held: list[pa.RecordBatch] = []
 
-    def write(self, batch: pa.RecordBatch) -> None:
+    def encode(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return batch
+
+    def write(self, batch: Any) -> None:
         import pyarrow.parquet as pq
 
         self._writer = self._writer or pq.ParquetWriter(self._file, batch.schema)
@@ -98,7 +136,7 @@ class _ParquetWriter:
 
 
 class _CsvWriter:
-    """Arrow's own quotes every text, and writes a lone null as a blank line, which readers skip."""
+    """Replaces Arrow's writer, which quotes all text and writes a lone null as a blank line."""
 
     def __init__(
         self, file: BinaryIO, delimiter: str, compression: str | None, on_change: OnChange
@@ -106,24 +144,37 @@ class _CsvWriter:
         self._file, self._delimiter, self._compression = file, delimiter, compression
         self._on_change, self._started = on_change, False
 
-    def write(self, batch: pa.RecordBatch) -> None:
+    def encode(self, batch: pa.RecordBatch) -> tuple[list[str], Any]:
+        """Return the batch's column names and its rows' bytes. Any thread may call this."""
         names = batch.schema.names
+        return names, self._text(batch.columns, names) if batch.num_rows else b""
+
+    def write(self, encoded: Any) -> None:
+        names, text = encoded
         if not self._started:
             self._started = True
-            self._write_rows([pa.array([name]) for name in names], names)
-        if batch.num_rows:
-            self._write_rows(batch.columns, names)
-        self._file.flush()
+            self._file.write(self._text([pa.array([name]) for name in names], names))
+        self._file.write(text)
+        flush_early(self._file, len(text))
 
-    def _write_rows(self, columns: list[pa.Array], names: list[str]) -> None:
+    def _text(self, columns: list[pa.Array], names: list[str]) -> Any:
+        lines = Grid.of(self._lines(columns, names))
+        text = lines.data[lines.bounds[0] : lines.bounds[-1]]
+        return pa.compress(text, self._compression) if self._compression else text.data
+
+    def _lines(self, columns: list[pa.Array], names: list[str]) -> pa.Array:
+        # Predictions are the last columns, and `float_lines` writes them with the line ends.
+        first = max((i + 1 for i, c in enumerate(columns) if c.type != pa.float64()), default=0)
+        ends = float_lines(columns[first:], self._delimiter) if columns[first:] else None
+        if ends is not None:
+            cells = list(map(self._cells, columns[:first], names))
+            return pc.binary_join_element_wise(*cells, ends, self._delimiter) if cells else ends
         cells = list(map(self._cells, columns, names))
         if len(cells) == 1:
             rows = pc.if_else(pc.equal(cells[0], ""), '""', cells[0])
         else:
             rows = pc.binary_join_element_wise(*cells, self._delimiter)
-        lines = Grid.of(pc.binary_join_element_wise(rows, "", "\n"))
-        text = lines.data[lines.bounds[0] : lines.bounds[-1]]
-        self._file.write(pa.compress(text, self._compression) if self._compression else text.data)
+        return pc.binary_join_element_wise(rows, "", "\n")
 
     def _cells(self, column: pa.Array, name: str) -> pa.Array:
         if is_number(column.type):

@@ -1,4 +1,4 @@
-"""Plain text for people. Users' values cannot steer the terminal through it."""
+"""Formats text for a terminal, escaping any control characters in users' values."""
 
 import os
 import re
@@ -14,7 +14,7 @@ def printable(text: str) -> str:
 
 
 def tell(line: str) -> None:
-    """To standard error. If that is closed or on a full disk, the work goes on without it."""
+    """Print a line to standard error. Ignore the failure if that is closed or its disk is full."""
     try:
         print(line, file=sys.stderr, flush=True)
     except BrokenPipeError:
@@ -24,12 +24,12 @@ def tell(line: str) -> None:
 
 
 def discard(stream: TextIO) -> None:
-    """For a pipe that has closed, of which Python would complain when it flushes at exit."""
+    """Redirect a closed pipe to /dev/null, so that Python reports no error when flushing at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
-    """Columns two spaces apart; those in `right` are set flush right."""
+    """Return the rows as a text table. The columns listed in `right` are right-aligned."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(

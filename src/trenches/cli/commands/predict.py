@@ -1,11 +1,9 @@
 """trenches predict"""
 
 import argparse
-import contextlib
 
 import pyarrow as pa
 
-from trenches.background import BackgroundWorker
 from trenches.cells.arrays import plain
 from trenches.cli.common import scoring_job
 from trenches.errors import SettingsError
@@ -15,16 +13,13 @@ from trenches.output.tables import nullable, table_writer
 from trenches.readers.block import Block, Header
 from trenches.schema.roles import matching, missing_column
 
-_ROWS_FOR_THREAD = 4096
-
 
 def run(args: argparse.Namespace) -> None:
     job = scoring_job(args, [args.output])
     variant = job.state.variant(args.variant)
     predictor = Predictor(job.state, [variant], args.calibrated, args.uncertainty)
     kept: list[str] | None = None
-    with table_writer(args.output) as write, contextlib.ExitStack() as stack:
-        stack.callback((background := BackgroundWorker()).finish)
+    with table_writer(args.output, threads=job.settings.thread_count) as write:
         for batch, predicted in scoring.predict(job, predictor, args.keep):
             block = batch.block
             kept = _kept_names(args.keep, block.header) if kept is None else kept
@@ -40,11 +35,11 @@ def run(args: argparse.Namespace) -> None:
                         f"--keep cannot copy {name!r}: the output has a column of that name."
                     )
                 columns[name] = nullable(batch.for_every_row(values))
-            is_aside = job.settings.thread_count > 1 and len(block) >= _ROWS_FOR_THREAD
-            background.run(is_aside, write, pa.record_batch(columns))
+            write(pa.record_batch(columns))
 
 
 def _kept(block: Block, name: str) -> pa.Array:
+    """Return an input column to copy to the output, or nulls if the block lacks it."""
     if name not in block.header:
         return pa.nulls(len(block), pa.string())
     return plain(block.array(block.header.index(name)))
