@@ -3,7 +3,7 @@
 import string
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -19,16 +19,29 @@ FOLDER = Path(__file__).resolve().parent.parent / "build" / "bench"
 ROW_GROUP_ROWS = 1024 * 1024  # what pyarrow's `write_table` gives a whole table
 
 FIRST_SECOND, ROWS_IN_SECOND = 1_736_121_600, 16  # a week in 10 million rows
+# The number of columns, and of equally likely values in each.
+UNIFORM_SHAPES = {"unique": (20, 2**40), "wide": (2000, 100)}
+CELLS_IN_BATCH = 2**22
 
 Batches = Iterator[pa.RecordBatch]
 
 
 @dataclass(frozen=True)
 class Log:
-    """A `criteo` log. Asking for one of its files writes that file, unless it is there."""
+    """A simulated log. Each of its files is written the first time that it is asked for."""
 
     rows: int
     seed: int = 0
+    shape: str = "criteo"
+    """`criteo`, `unique` (nearly every cell is new) or `wide` (2,000 columns)."""
+    is_baseline: bool = False
+    """Whether its jobs are the baseline's, which have their own output folder."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.rows:,} rows" + (
+            "" if self.shape == "criteo" else f" of the {self.shape} log"
+        )
 
     @property
     def csv(self) -> Path:
@@ -36,7 +49,7 @@ class Log:
 
     @property
     def timed_csv(self) -> Path:
-        """With a column of epoch seconds."""
+        """The CSV file with an extra column of epoch seconds."""
         return self._cached("timed.csv", lambda batches, path: _write_csv(_timed(batches), path))
 
     @property
@@ -48,26 +61,38 @@ class Log:
         return self._cached("vw", _write_vw)
 
     def tenth(self) -> "Log":
-        return Log(self.rows // 10, self.seed)
+        return replace(self, rows=self.rows // 10)
 
     def held_out(self) -> "Log":
-        return Log(self.rows // 10, self.seed + 1)
+        return replace(self, rows=self.rows // 10, seed=self.seed + 1)
 
     def output(self, name: str) -> Path:
-        """Where a job on this log keeps a model or predictions."""
-        folder = FOLDER / f"out-{self.rows}-seed{self.seed}"
+        """Return the path where a job on this log writes a model or predictions."""
+        folder = FOLDER / f"out-{self.shape}-{self.rows}-seed{self.seed}"
+        folder = folder / "baseline" if self.is_baseline else folder
         folder.mkdir(parents=True, exist_ok=True)
         return folder / name
 
     def _cached(self, extension: str, write: Callable[[Batches, Path], None]) -> Path:
-        path = FOLDER / f"criteo-{self.rows}-seed{self.seed}.{extension}"
+        path = FOLDER / f"{self.shape}-{self.rows}-seed{self.seed}.{extension}"
         if not path.exists():
             print(f"Writing {path.name}", file=sys.stderr)
             FOLDER.mkdir(parents=True, exist_ok=True)
             partial = path.with_name(f"{path.name}.partial")
-            write((batch.log for batch in simulate("criteo", self.rows, self.seed)), partial)
+            write(self._batches(), partial)
             partial.replace(path)
         return path
+
+    def _batches(self) -> Batches:
+        if self.shape == "criteo":
+            yield from (batch.log for batch in simulate("criteo", self.rows, self.seed))
+            return
+        random, (columns, values) = np.random.default_rng(self.seed), UNIFORM_SHAPES[self.shape]
+        for start in range(0, self.rows, step := CELLS_IN_BATCH // columns):
+            cells = random.integers(values, size=(columns, min(step, self.rows - start)))
+            cells[0] %= 10  # The click rate depends on this column alone.
+            clicks = (random.random(cells.shape[1]) < 0.05 + 0.04 * cells[0]).astype(np.int8)
+            yield pa.record_batch({"click": clicks} | {f"C{n}": c for n, c in enumerate(cells)})
 
 
 def _timed(batches: Batches) -> Batches:
@@ -98,10 +123,15 @@ def _write_parquet(batches: Batches, path: Path) -> None:
         writer.write_table(pa.Table.from_batches(group))
 
 
+def _prefix(column: int) -> str:
+    rest, last = divmod(column, len(string.ascii_letters))
+    return (_prefix(rest) if rest else "") + string.ascii_letters[last]
+
+
 def _write_vw(batches: Batches, path: Path) -> None:
     """Write lines like `-1 | a3 b17 n68fd1e64`.
 
-    A letter before each value keeps the columns apart, in less text than a namespace for each.
+    Letters before each value keep the columns apart, in less text than a namespace for each.
     """
     options = pa.csv.WriteOptions(include_header=False, quoting_style="none")
     with path.open("wb") as file:
@@ -109,7 +139,7 @@ def _write_vw(batches: Batches, path: Path) -> None:
             label = pc.if_else(pc.equal(batch["click"], 1), "1 |", "-1 |")
             columns = batch.drop_columns("click").columns
             features = [
-                pc.binary_join_element_wise(string.ascii_letters[index], column.cast("string"), "")
+                pc.binary_join_element_wise(_prefix(index), column.cast("string"), "")
                 for index, column in enumerate(columns)
             ]
             lines = pc.binary_join_element_wise(label, *features, " ", null_handling="skip")

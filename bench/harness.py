@@ -41,7 +41,7 @@ class Results(dict[str, Result]):
 
 
 def in_order(jobs: Iterable[Job]) -> list[Job]:
-    """Each job once, after those that it needs."""
+    """Return each job once, after the jobs that it needs."""
     ordered: dict[str, Job] = {}
     for job in jobs:
         for step in [*in_order(job.needs), job]:

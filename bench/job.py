@@ -1,12 +1,12 @@
-"""A job is one whole process; a run is what it cost once."""
+"""A job is a command to time as a whole process. A run is one measurement of it."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import nan
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +35,7 @@ class Job:
     cold_compile: bool = False  # start from an empty Numba cache
     warms_up: bool = True  # also run once on a small log first
     self_timed: bool = False  # it prints JSON whose `seconds` leave out its setting up
+    environment: Mapping[str, str] = field(default_factory=dict)
 
 
 class JobFailedError(Exception):
@@ -51,14 +52,14 @@ def run_once(job: Job) -> Run:
         cache = {"NUMBA_CACHE_DIR": scratch} if job.cold_compile else {}
         process = subprocess.run(
             [sys.executable, "-I", "-S", LAUNCHER, usage, *job.command],
-            env=os.environ | cache,
+            env={**os.environ, **cache, **job.environment},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
         )
         if process.returncode != 0:
-            last_words = process.stderr.strip().rpartition("\n")[2]
-            raise JobFailedError(f"status {process.returncode}: {last_words}")
+            last_line = process.stderr.strip().rpartition("\n")[2]
+            raise JobFailedError(f"status {process.returncode}: {last_line}")
         run = Run(**json.loads(usage.read_text()), stdout=process.stdout, stderr=process.stderr)
         return (
             run._replace(wall=json.loads(run.stdout)["seconds"], cpu=nan) if job.self_timed else run

@@ -18,11 +18,11 @@ SETTINGS = ("--alpha", ALPHA, "--beta", BETA, "--l1", L1, "--l2", L2)
 
 
 def train(log: Log, source: Source = "CSV", *flags: str, called: str = "") -> Job:
-    """A job with further `flags` needs to be `called` something."""
+    """Return a training job. With extra `flags`, give it a distinct name in `called`."""
     data = getattr(log, source.lower().replace(" ", "_"))
     name = ", ".join(filter(None, [source, called]))
     return Job(
-        f"trenches train, {name}, {log.rows:,} rows",
+        f"trenches train, {name}, {log.label}",
         [TRENCHES, "train", data, "-o", model_of(log, name), *SETTINGS, *flags, "--json"],
         _summary,
         reads=[data],

@@ -1,10 +1,11 @@
-"""The results as Markdown, and whole as JSON."""
+"""Formats the results as a Markdown summary, or in full as JSON."""
 
 import json
 from collections.abc import Iterable, Sequence
 from math import isnan
+from statistics import median
 
-from bench import machine
+from bench import baseline, machine
 from bench.harness import Result, Results
 from bench.target import Target
 
@@ -25,6 +26,8 @@ def as_markdown(results: Results, targets: Sequence[Target], repeats: int) -> st
             ([name, *_cost_cells(result)] for name, result in results.items()),
         ),
         LOSS_KINDS,
+        *_stage_tables(results),
+        *_baseline_table(results),
         targets_table(targets),
         *(f"Failed: {name}: {result.error}" for name, result in results.items() if result.error),
     ]
@@ -43,6 +46,29 @@ def as_json(results: Results, targets: Sequence[Target]) -> str:
     ]
     setup = {"hardware": machine.hardware(), "versions": machine.versions()}
     return json.dumps(setup | {"jobs": jobs, "targets": measured}, indent=2)
+
+
+def _stage_tables(results: Results) -> Iterable[str]:
+    """Yield a table for each job that printed the seconds of its stages."""
+    for name, result in results.items():
+        runs = [json.loads(run.stdout)["stages"] for run in result.runs if '"stages"' in run.stdout]
+        if runs:
+            rows = ([stage, f"{median(run[stage] for run in runs):.2f}"] for stage in runs[0])
+            yield table([name, "Seconds"], rows)
+
+
+def _baseline_table(results: Results) -> list[str]:
+    rows = [
+        [
+            name,
+            _figure(theirs.wall / ours.wall, ".2f"),
+            *(_figure(each.number("log_loss"), ".9f") for each in (ours, theirs)),
+        ]
+        for name, ours in results.items()
+        if (theirs := results.get(name + baseline.SUFFIX))
+    ]
+    header = ["Job", "Speed over the baseline's", "LogLoss", "Baseline's LogLoss"]
+    return [table(header, rows)] if rows else []
 
 
 def _cost_cells(result: Result) -> list[str]:

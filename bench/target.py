@@ -1,4 +1,4 @@
-"""A promise about a measured ratio."""
+"""A bound that a measured figure should meet."""
 
 from math import isnan
 from typing import Literal, NamedTuple

@@ -22,7 +22,7 @@ SETTINGS = (
 
 def train(log: Log) -> Job:
     return Job(
-        f"vw --ftrl, text, {log.rows:,} rows",
+        f"vw --ftrl, text, {log.label}",
         [*VW, "-d", log.vw, "-f", log.output("vw.model"), *SETTINGS],
         _average_loss,
         reads=[log.vw],

@@ -8,10 +8,11 @@ from bench.job import Job
 from bench.sections import (
     capacity,
     cluster,
-    loop,
     predict,
     python,
     scaling,
+    serial,
+    shapes,
     slices,
     startup,
     train,
@@ -28,7 +29,8 @@ class Section(Protocol):
 
 SECTIONS: dict[str, Section] = {
     "train": train,
-    "loop": loop,
+    "serial": serial,
+    "shapes": shapes,
     "predict": predict,
     "python": python,
     "variants": variants,

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 from math import nan
 from pathlib import Path
 
@@ -16,8 +17,8 @@ ADS = "--time", "time", "--query", "query_id", "--text", "query", "--cross", "co
 
 
 def jobs(log: Log) -> list[Job]:
-    half = Log(log.rows // 2)
-    start_ups = [_job("criteo", Log(25_000), n) for n in (0, *WORKERS)]
+    half = replace(log, rows=log.rows // 2)
+    start_ups = [_job("criteo", replace(log, rows=25_000), n) for n in (0, *WORKERS)]
     return start_ups + [_job(shape, half, n) for shape in ("criteo", "ads") for n in (0, *WORKERS)]
 
 
@@ -35,10 +36,10 @@ def targets(log: Log, results: Results) -> list[Target]:
         whole = _processor_time(run)
         for_rows = (whole - _processor_time(start_up)) / (alone.cpu - start_ups[0].cpu)
         name = f"{n} workers: processor time over one process's"
-        found.append(Target(f"{name}, for a row", for_rows, "at most", 4))
+        found.append(Target(f"{name}, for a row", for_rows, "at most", 3 if n == 2 else 4))
         found.append(Target(f"{name}, with start-up", whole / alone.cpu, "at most", 4))
         share = n * run.number("largest_shard") / alone.number("table_bytes")
-        # A table is anywhere within one step of its growth.
+        # Tables grow in steps, so a shard may be up to one step larger than its share.
         found.append(
             Target(f"{n} shards: the largest over its share of the table", share, "at most", 1.25)
         )
@@ -46,7 +47,7 @@ def targets(log: Log, results: Results) -> list[Target]:
 
 
 def _processor_time(result: Result) -> float:
-    """The driver's, that of the Ray processes which it waited for, and the actors'."""
+    """Return the processor time of the driver, the Ray processes it waited for, and the actors."""
     return result.cpu + result.number("actor_seconds") if result.runs else nan
 
 

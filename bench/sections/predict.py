@@ -15,7 +15,7 @@ def jobs(log: Log) -> list[Job]:
 def targets(log: Log, results: Results) -> list[Target]:
     by_us, by_vw, for_bids = (results.of(job).wall for job in jobs(log))
     return [
-        Target("Predict, CSV to CSV: speed over Vowpal Wabbit's", by_vw / by_us, "at least", 4),
+        Target("Predict, CSV to CSV: speed over Vowpal Wabbit's", by_vw / by_us, "at least", 6),
         Target(
             "Calibration and uncertainty: % more time", 100 * (for_bids / by_us - 1), "at most", 30
         ),

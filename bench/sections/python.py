@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 
 from bench.data import Log
 from bench.harness import Results
@@ -12,7 +13,7 @@ MOST_DICTS = 100_000
 
 
 def jobs(log: Log) -> list[Job]:
-    few = Log(min(log.rows, MOST_DICTS))
+    few = replace(log, rows=min(log.rows, MOST_DICTS))
     return [
         _job("Model.learn, Parquet", log, "progressive"),
         _job("Model.learn, pandas frame", log, "progressive"),
@@ -24,10 +25,13 @@ def jobs(log: Log) -> list[Job]:
 
 
 def targets(log: Log, results: Results) -> list[Target]:
-    parquet, frame, ours, river, *_ = (results.of(job).wall for job in jobs(log))
+    parquet, frame, ours, river, our_pair, river_pair = (results.of(job).wall for job in jobs(log))
     return [
         Target("A frame in memory: time over Parquet's", frame / parquet, "at most", 1),
         Target("learn_one: speed over River's", river / ours, "at least", 2),
+        Target(
+            "predict_one then learn_one: speed over River's", river_pair / our_pair, "at least", 1.5
+        ),
     ]
 
 

@@ -1,4 +1,4 @@
-"""Time follows the rows, and memory the features."""
+"""Checks that time grows with the number of rows, and memory with the number of features."""
 
 from bench import ours
 from bench.data import Log
@@ -11,11 +11,16 @@ BYTES_PER_FEATURE = 48
 
 
 def jobs(log: Log) -> list[Job]:
-    return [ours.train(log.tenth(), "CSV"), ours.train(log, "CSV"), ours.train(log, "Parquet")]
+    return [
+        ours.train(log.tenth()),
+        ours.train(log),
+        ours.train(log, "Parquet"),
+        ours.train(log, "VW"),
+    ]
 
 
 def targets(log: Log, results: Results) -> list[Target]:
-    tenth, whole, _ = (results.of(job).wall for job in jobs(log))
+    tenth, whole, *_ = (results.of(job).wall for job in jobs(log))
     return [
         *(_memory(job, results) for job in jobs(log)),
         Target("Ten times the rows: times the time", whole / tenth, "at most", 11),

@@ -10,12 +10,12 @@ from bench.harness import Results
 from bench.job import Job, Run
 from bench.target import Target
 
-TINY = Log(100)
+TINY_ROWS = 100
 
 
-def jobs(_: Log) -> list[Job]:
+def jobs(log: Log) -> list[Job]:
     python = sys.executable
-    tiny = ours.train(TINY, "CSV")
+    tiny = ours.train(replace(log, rows=TINY_ROWS), "CSV")
     return [
         Job("trenches --help", [python, "-X", "importtime", "-m", "trenches", "--help"], _imports),
         Job('python -c "import numba, pyarrow"', [python, "-c", "import numba, pyarrow"]),

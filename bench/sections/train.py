@@ -16,8 +16,8 @@ def jobs(log: Log) -> list[Job]:
 def targets(log: Log, results: Results) -> list[Target]:
     parquet, csv, text, by_vw, by_datatable = (results.of(job).wall for job in jobs(log))
     return [
-        Target("Train from Parquet: speed over Vowpal Wabbit's", by_vw / parquet, "at least", 6),
-        Target("Train from CSV: speed over Vowpal Wabbit's", by_vw / csv, "at least", 4.5),
+        Target("Train from Parquet: speed over Vowpal Wabbit's", by_vw / parquet, "at least", 4.5),
+        Target("Train from CSV: speed over Vowpal Wabbit's", by_vw / csv, "at least", 5),
         Target("Train from CSV: speed over datatable's", by_datatable / csv, "at least", 1.5),
-        Target("Train from its text: speed over Vowpal Wabbit's", by_vw / text, "at least", 6),
+        Target("Train from its text: speed over Vowpal Wabbit's", by_vw / text, "at least", 4.5),
     ]

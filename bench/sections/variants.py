@@ -9,6 +9,7 @@ from bench import ours
 from bench.data import Log
 from bench.harness import Result, Results
 from bench.job import Job
+from bench.peers import vw
 from bench.target import Target
 
 EIGHT = ("--grid", "alpha=0.1,0.05", "--grid", "l1=1,0.3,3,10")
@@ -25,6 +26,7 @@ SAVERS = {
 
 def jobs(log: Log) -> list[Job]:
     return [
+        vw.train(log),
         ours.train(log),
         ours.train(log, "CSV", *EIGHT, called="8 variants"),
         ours.train(log, "CSV", *ABLATIONS, called="32 variants"),
@@ -38,8 +40,16 @@ def jobs(log: Log) -> list[Job]:
 
 
 def targets(log: Log, results: Results) -> list[Target]:
-    one, eight, apart, shared, plain, *savers = map(results.of, jobs(log))
-    found = [Target("8 variants: time over one's", eight.wall / one.wall, "at most", 3.5)]
+    by_vw, one, eight, apart, shared, plain, *savers = map(results.of, jobs(log))
+    found = [
+        Target("8 variants: time over one's", eight.wall / one.wall, "at most", 3.5),
+        Target(
+            "8 variants: share of Vowpal Wabbit's time for one",
+            eight.wall / by_vw.wall,
+            "at most",
+            0.6,
+        ),
+    ]
     for (name, (_, wanted)), saver in zip(SAVERS.items(), savers, strict=True):
         found += _savings(name, saver, plain, wanted)
         if wanted < 70:
