@@ -15,7 +15,7 @@ from trenches.readers.read_ahead import ReadAhead
 from trenches.readers.tables import blocks_of, column_names, rows_in_block
 
 # A value that is stored plainly takes 4 bytes besides its text, and a code about 2.
-_BYTES_IN_CODED_VALUE = 5
+_BYTES_IN_CODED_VALUE = 4
 # Arrow copies a column's dictionary for each batch.
 _DICTIONARY_BYTES_IN_ROW = 32
 _GROUPS_FOR_THREAD = 4
