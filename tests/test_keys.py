@@ -14,8 +14,11 @@ from hypothesis import strategies as st
 
 import trenches
 from trenches.cells import cell_kernels, parsing
+from trenches.cells.cell_keys import CATEGORY
+from trenches.cells.coder import InputColumn, code_column
 from trenches.jit.text import Grid
 from trenches.keys import feature_keys
+from trenches.readers.block import Block, Header
 
 CELLS = st.one_of(
     st.text("0123456789.-+eE ", max_size=24),
@@ -28,15 +31,28 @@ CELLS = st.one_of(
 
 
 def hashed(array):
-    out = np.empty(len(array), np.uint64)
-    parsing.hash_array(array, feature_keys.signal_seed("x"), False, out)
-    return [int(key) or None for key in out]
+    column = InputColumn(0, 1, feature_keys.signal_seed("x"), CATEGORY)
+    block = Block(Header(["x"], "test"), np.arange(len(array)), arrays={0: array})
+    codes, keys, _ = code_column(block, column)
+    used = keys[keys != 0].tolist()
+    assert sorted(used) == sorted(set(keys[codes].tolist()) - {0}), (
+        "Each key is used, and there once."
+    )
+    return [int(key) or None for key in keys[codes]]
 
 
 @given(st.lists(CELLS, max_size=40))
 @settings(max_examples=400)
 def test_text_is_hashed_as_specified(texts):
-    assert hashed(pa.array(texts, pa.string())) == [key_spec.category("x", t) for t in texts]
+    array, expected = pa.array(texts, pa.string()), [key_spec.category("x", t) for t in texts]
+    assert hashed(array) == expected
+    assert (
+        hashed(pa.concat_arrays([array, pa.nulls(1, pa.string())]).dictionary_encode()[1:])
+        == [
+            *expected,
+            None,
+        ][1:]
+    )
 
 
 @given(st.lists(CELLS.filter(key_spec.canonical), max_size=20))

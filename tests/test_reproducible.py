@@ -9,7 +9,6 @@ import pytest
 from helpers import ADS, flags, read_probabilities, weights_of, write
 
 import trenches
-from trenches.engine.variants import Engine
 
 
 @pytest.fixture
@@ -67,22 +66,20 @@ def test_memory_file_and_serving_model_predict_alike(cli, ads):
     assert "cannot learn" in cli("train", "a.csv", "--resume=serving", status=1).err
 
 
-def test_a_long_job_predicts_as_a_short_one_does(ads, monkeypatch):
+def test_a_long_job_predicts_as_a_short_one_does(ads):
     variants = {
         "plain": {},
         "bare": {"intercept": False, "normalize": "l2", "without": ["country"]},
         "hashed": {"hash_bits": 10},
         "bagged": {"bags": 2, "dropout": 0.1},
     }
-    model, condense, condensed = trenches.Model(**ADS, variants=variants), Engine.condensed, []
-    monkeypatch.setattr(Engine, "condensed", lambda *a: condensed.append(a[1]) or condense(*a))
+    model = trenches.Model(**ADS, variants=variants)
     model.learn(ads)
     many = write("many.parquet", pa.concat_tables([ads] * 5))
     for name in variants:
         for score in model.predict, model.uncertainty:
             once = score(ads, variant=name)
             assert np.array_equal(score(many, variant=name), np.tile(once, 5))
-    assert condensed == [0, 1, 2, 3]
 
 
 def test_scoring_by_hand_from_exported_weights(cli, ads):

@@ -19,20 +19,22 @@ def salt_of(seed: int, purpose: str) -> uint64:
 
 
 def for_features(
-    salt: uint64, numbers: np.ndarray, offsets: np.ndarray, keys: np.ndarray
+    salt: uint64, numbers: np.ndarray, offsets: np.ndarray, codes: np.ndarray, keys: np.ndarray
 ) -> np.ndarray:
-    """Uniform on [0, 1), for each feature of rows that have those `numbers`."""
-    out = pooled(len(keys), np.float64)
-    _draw(salt, numbers, offsets, keys, out)
+    """Return a draw on [0, 1) for each feature of the coded rows that have those `numbers`."""
+    out = pooled(len(codes), np.float64)
+    _draw(salt, numbers, offsets, codes, keys, out)
     return out
 
 
 def for_rows(salt: uint64, numbers: np.ndarray) -> np.ndarray:
-    return for_features(salt, numbers, np.arange(len(numbers) + 1), np.zeros(len(numbers), uint64))
+    offsets, codes = np.arange(len(numbers) + 1), np.zeros(len(numbers), np.uint32)
+    return for_features(salt, numbers, offsets, codes, np.zeros(1, uint64))
 
 
 def for_keys(salt: uint64, keys: np.ndarray) -> np.ndarray:
-    return for_features(salt, np.zeros(1, np.int64), np.array([0, len(keys)]), keys)
+    offsets, codes = np.array([0, len(keys)]), np.arange(len(keys), dtype=np.uint32)
+    return for_features(salt, np.zeros(1, np.int64), offsets, codes, keys)
 
 
 @inline
@@ -42,9 +44,14 @@ def _uniform(word: uint64) -> float:
 
 @kernel
 def _draw(
-    salt: uint64, numbers: np.ndarray, offsets: np.ndarray, keys: np.ndarray, out: np.ndarray
+    salt: uint64,
+    numbers: np.ndarray,
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    keys: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     for row in range(len(numbers)):
         state = mix(salt + uint64(numbers[row]) * GOLDEN)
         for i in range(uint64(offsets[row]), uint64(offsets[row + 1])):
-            out[i] = _uniform(mix(state ^ keys[i]))
+            out[i] = _uniform(mix(state ^ keys[codes[i]]))

@@ -1,12 +1,13 @@
 """Arrow arrays of any type, as the text, numbers or items that the kernels read."""
 
+import dataclasses
 import functools
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from trenches.jit.text import Grid, bytes_of, read_only
+from trenches.jit.text import Grid, read_only
 from trenches.readers.block import Block, take
 from trenches.readers.unicode import composed, is_composed
 
@@ -23,6 +24,10 @@ def is_list(kind: pa.DataType) -> bool:
 
 def is_number(kind: pa.DataType) -> bool:
     return types.is_integer(kind) or types.is_floating(kind)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
 
 
 def plain(array: pa.Array) -> pa.Array:
@@ -111,12 +116,11 @@ def text_cells(block: Block, column: int) -> tuple[Grid, int]:
 
 
 def cell_text(block: Block, row: int, column: int) -> str:
-    texts = as_text(block.select(slice(row, row + 1)).array(column))
+    alone = {column: block.arrays[column]} if column in block.arrays else {}
+    texts = as_text(
+        dataclasses.replace(block, arrays=alone).select(slice(row, row + 1)).array(column)
+    )
     return str(texts.view(pa.binary())[0].as_py(), "utf-8", "backslashreplace").strip()
-
-
-def validity(array: pa.Array) -> np.ndarray:
-    return bytes_of(array.buffers()[0])
 
 
 def as_valid_text(texts: pa.Array) -> pa.Array:

@@ -24,10 +24,6 @@ class Faults:
     def __bool__(self) -> bool:
         return self.error is not None
 
-    @property
-    def message(self) -> str:
-        return str(self.error or "")
-
     def add(
         self, bad: np.ndarray, describe: Callable[[int], str], column: int | None = None
     ) -> None:

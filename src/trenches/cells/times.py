@@ -1,7 +1,6 @@
 """The time column, as seconds since 1970 in UTC. A time without a zone is taken as UTC."""
 
 import math
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -9,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from trenches.cells import arrays, parsing
+from trenches.cells import arrays, cell_kernels, parsing
 from trenches.cells.faults import Faults
 from trenches.errors import DataError, quoted
+from trenches.jit.text import Grid
 from trenches.readers.block import Block
 
 EPOCH, ISO = "epoch", "iso"
 _SECONDS_IN = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LAST_SECOND = 253402300799  # Of the year 9999.
 _MISSING = ("", "nan", "nat", "na", "null")
-_COUNT = re.compile(r"-?\d{1,19}(\.\d*)?")
 _COMPACT = {8: ["%y%m%d%H", "%Y%m%d"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
 _DATES = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d %b %Y", "%b %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
@@ -67,15 +66,11 @@ def seconds(block: Block, column: int, spelling: str, faults: Faults) -> np.ndar
     if array is not None and (types.is_timestamp(array.type) or types.is_date(array.type)):
         array = array if types.is_timestamp(array.type) else array.cast(pa.timestamp("s"))
         return arrays.as_floats(array.cast(pa.int64())) / _SECONDS_IN[array.type.unit]
-    if spelling == EPOCH:
-        times = parsing.raw_numbers(block, column)
-        for _ in "milli", "micro", "nano":
-            times = np.where(np.abs(times) >= 1e11, times / 1000, times)
+    if spelling == EPOCH and array is not None and arrays.is_number(array.type):
+        times = _from_epoch(arrays.as_floats(array))
     else:
-        texts = parsing.canonical_texts(*arrays.text_cells(block, column))
-        bulk = _iso_in_bulk(texts) if spelling == ISO else None
-        times = _each_distinct(texts, lambda text: _parse(text, spelling)) if bulk is None else bulk
-    bad = np.abs(times) > _LAST_SECOND
+        times = seconds_of(*arrays.text_cells(block, column), spelling)
+    bad = np.isinf(times)
     expected = {EPOCH: "a count of seconds", ISO: "an ISO time"}.get(
         spelling, f"a time like {spelling}"
     )
@@ -83,13 +78,23 @@ def seconds(block: Block, column: int, spelling: str, faults: Faults) -> np.ndar
     return np.where(bad, np.nan, times)
 
 
-def is_spelled(text: str, spelling: str) -> bool:
-    """Whether `seconds` would take this one time."""
-    text = text.strip()
-    is_time = (
-        _COUNT.fullmatch(text) if spelling == EPOCH else not math.isnan(_parse(text, spelling))
-    )
-    return bool(is_time) or text.lower() in _MISSING
+def seconds_of(grid: Grid, column: int, spelling: str) -> np.ndarray:
+    """Return the times in a column of text: NaN where one is missing, infinity where it is none."""
+    if spelling == EPOCH:
+        cell_kernels.parse_numbers(grid, column, counts := np.empty(len(grid.firsts)))
+        return _from_epoch(counts)
+    texts = parsing.canonical_texts(grid, column)
+    bulk = _iso_in_bulk(texts) if spelling == ISO else None
+    times = _each_distinct(texts, lambda text: _parse(text, spelling)) if bulk is None else bulk
+    return np.where(np.abs(times) > _LAST_SECOND, np.inf, times)
+
+
+def _from_epoch(counts: np.ndarray) -> np.ndarray:
+    if not np.fmax.reduce(np.abs(counts), initial=0) >= 1e11:
+        return counts
+    for _ in "milli", "micro", "nano":
+        counts = np.where(np.abs(counts) >= 1e11, counts / 1000, counts)
+    return np.where(np.abs(counts) > _LAST_SECOND, np.inf, counts)
 
 
 def _iso_in_bulk(texts: pa.Array) -> np.ndarray | None:

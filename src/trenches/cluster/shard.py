@@ -12,9 +12,11 @@ import ray
 from trenches import draws
 from trenches.cluster.merging import merged
 from trenches.cluster.ranges import Ranges
+from trenches.engine.table.admission import admitted_codes
+from trenches.engine.table.table import WorkingSet
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
-from trenches.keys.feature_keys import INTERCEPT
+from trenches.keys.feature_keys import INTERCEPT, MISSING
 from trenches.settings import Settings
 from trenches.state.file import container
 
@@ -42,23 +44,11 @@ class Holdings(NamedTuple):
     usage: Usage
 
 
-def read_state(group: VariantGroup, slots: np.ndarray) -> np.ndarray:
-    """By learner, its coefficient or its n, and slot."""
-    column = group.table.column
-    return np.array([[column(name)[slots] for name, _ in each.layout] for each in group.learners])
-
-
-def write_state(group: VariantGroup, slots: np.ndarray, state: np.ndarray) -> None:
-    for learner, pair in zip(group.learners, state, strict=True):
-        for (name, _), values in zip(learner.layout, pair, strict=True):
-            group.table.column(name)[slots] = values
-
-
 class Shard:
     def __init__(self, settings: Settings, number: int, count: int) -> None:
         self._settings, self._number, self._ranges = settings, number, Ranges(count)
         self._engine = Engine.learning(settings)
-        self._pulled: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._pulled: dict[int, WorkingSet] = {}
         self._saved: VariantGroup | None = None
 
     @property
@@ -83,55 +73,62 @@ class Shard:
                 self._group.table.insert(
                     {name: v[own] for name, v in chunk.items()} | {"key": keys}
                 )
-                self._tally(self._have_weights(self._group.table.find(keys)))
+                self._tally(self._have_weights(self._group.table.gather(keys).records))
 
     def pull(
         self, worker: int, keys: np.ndarray, sightings: np.ndarray | None, row: int
-    ) -> tuple[np.ndarray | None, np.ndarray]:
-        """Which keys are admitted, if not all, and their state. Inclusion needs the `sightings`."""
+    ) -> np.ndarray:
+        """Return the keys' records, as bytes. Inclusion needs the `sightings`.
+
+        The record of a key that is not admitted is all zero.
+        """
         own = self._ranges.stretched(keys, self._number)
-        if sightings is None:
-            slots, admitted = self._group.table.admit(own), None
-        else:
-            self._include(own, keys == INTERCEPT, sightings, row)
-            slots = self._group.table.find(own)
-            admitted = slots != 0
-            own, slots = own[admitted], slots[admitted]
-        self._pulled[worker] = own, read_state(self._group, slots.astype(np.intp))
-        return admitted, self._pulled[worker][1]
+        if sightings is not None:
+            own = np.where(self._included(own, keys == INTERCEPT, sightings, row), own, MISSING)
+        self._pulled[worker] = working = self._group.table.gather(own, admits=True)
+        return working.records.view(np.uint8)
 
-    def _include(
+    def _included(
         self, keys: np.ndarray, always: np.ndarray, sightings: np.ndarray, row: int
-    ) -> None:
-        table, bloom = self._group.table, self._group.bloom
+    ) -> np.ndarray:
+        """Return which keys are in the table, or enter it by these sightings."""
+        is_in = always | (self._group.table.find(keys) != 0)
         amount = float(str(self._settings.inclusion).partition(":")[2])
-        if bloom:
-            table.admit(keys.repeat(np.minimum(sightings, int(amount) + 1)), None, bloom)
-        else:
+        if self._group.bloom is None:
             drawn = draws.for_keys(draws.salt_of(self._settings.seed, f"inclusion {row}"), keys)
-            always = always | (drawn < 1 - (1 - amount) ** sightings)
-        table.admit(keys[always])
+            return is_in | (drawn < 1 - (1 - amount) ** sightings)
+        codes = np.arange(len(keys), dtype=np.uint32).repeat(np.minimum(sightings, int(amount) + 1))
+        admitted_codes(codes, keys, is_in, np.ones(len(codes), bool), self._group.bloom)
+        return is_in
 
-    def push(self, worker: int, pushed: np.ndarray, features_in_row: float) -> np.ndarray:
-        """Returns the keys that have gained a weight, for the worker to name."""
-        (keys, pulled), group = self._pulled.pop(worker), self._group
-        slots = group.table.find(keys)
-        had, places = self._have_weights(slots), slots.astype(np.intp)
-        state, workers = pushed.copy(), self._ranges.count
-        for n, (learner, now) in enumerate(
-            zip(group.learners, read_state(group, places), strict=True)
-        ):
-            raced = np.flatnonzero((now != pulled[n]).any(axis=0))
-            pairs = now[:, raced], pulled[n][:, raced], pushed[n][:, raced]
-            state[n][:, raced] = merged(*pairs, learner.settings, workers, features_in_row)
-        write_state(group, places, state)
-        has = self._have_weights(slots)
+    def push(self, worker: int, data: np.ndarray, features_in_row: float) -> np.ndarray:
+        """Take back the records of the last pull. Return the places of those that gained a weight."""
+        pulled, table = self._pulled.pop(worker), self._group.table
+        now, records = table.gather(pulled.keys), data.copy().view(table.record_type)
+        for each in self._group.coefficients:
+            z, n = (name for name, _ in each.layout)
+            was_changed = (now.records[z] != pulled.records[z]) | (
+                now.records[n] != pulled.records[n]
+            )
+            raced = np.flatnonzero(was_changed)
+            pairs = (
+                np.array([r[z][raced], r[n][raced]]) for r in (now.records, pulled.records, records)
+            )
+            records[z][raced], records[n][raced] = merged(
+                next(pairs),
+                next(pairs),
+                next(pairs),
+                each.settings,
+                self._ranges.count,
+                features_in_row,
+            )
+        table.write_back(now._replace(records=records))
+        had, has = self._have_weights(now.records), self._have_weights(records)
         self._tally(has.astype(np.int8) - had)
-        return self._ranges.restored(keys[(has & ~had).any(axis=0)], self._number)
+        return np.flatnonzero((has & ~had).any(axis=0))
 
-    def _have_weights(self, slots: np.ndarray) -> np.ndarray:
-        group = self._group
-        return np.array([each.read(group.table, slots, None) != 0 for each in group.learners])
+    def _have_weights(self, records: np.ndarray) -> np.ndarray:
+        return np.array([each.read(records)[0] != 0 for each in self._group.coefficients])
 
     def _tally(self, changes: np.ndarray) -> None:
         self._group.restore_tallies((self._group.tallies + changes.sum(axis=1)).tolist())
@@ -145,7 +142,7 @@ class Shard:
         self._saved = group = (
             self._group if variant is None else self._engine.only(variant).groups[0]
         )
-        width = sum(kind.itemsize for kind in group.table.column_types.values())
+        width = group.table.record_type.itemsize
         return width * group.table.size, group.table.size, group.tallies
 
     def save(self, draft: Path, offset: int) -> list[dict[str, Any]]:
@@ -154,8 +151,8 @@ class Shard:
         table, self._saved, entries = self._saved.table, None, []
         with draft.open("r+b") as file:
             writer = container.Writer(file, offset)
-            for _, slots in table.ranges():
-                columns = {name: table.column(name)[slots] for name in table.column_types}
+            for _, working in table.ranges():
+                columns = working.columns()
                 if len(keys := self._ranges.restored(columns["key"], self._number)):
                     span = {"first_key": f"{keys[0]:016x}", "last_key": f"{keys[-1]:016x}"}
                     entries.append(span | writer.chunk(columns | {"key": keys}))

@@ -23,11 +23,11 @@ from trenches.cluster.worker import Step
 from trenches.errors import DataError, SettingsError, TrenchesError, listed
 from trenches.jobs import calibrating
 from trenches.jobs.context import JobContext
+from trenches.jobs.learning import record_learned
 from trenches.jobs.resume.resumption import Resumption
 from trenches.jobs.resume.row_checkpoints import RowCheckpoints
 from trenches.jobs.stream import RowCounts
 from trenches.jobs.summary import Summary
-from trenches.jobs.training import tally_losses
 from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Scoreboard
 from trenches.notices import Notices
@@ -219,17 +219,15 @@ class ClusterTraining:
     def _record_step(self, number: int, step: Step, total: int) -> None:
         state, outcomes = self._job.state, step.outcomes
         predicted, rows = state.probabilities(step.log_odds), len(outcomes.labels)
-        state.history.rows += rows
-        state.history.rows_read += step.rows_read
         self._at.bytes_moved += step.bytes_moved
         if step.named:
-            state.names.add_texts(*step.named)
-        calibrating.follow(state, predicted, outcomes, self._job.notices)
-        if number < len(self._parts):
+            state.names.add(*step.named)
+        is_first_pass = number < len(self._parts)
+        record_learned(state, predicted, outcomes, step.rows_read, self._job.notices, is_first_pass)
+        if is_first_pass:
             self._entry(number).rows += step.rows_read
             self._at.counts.add(step.rows_read, rows, step.dropped, step.fault)
             losses = self._at.board.add(predicted, outcomes)
-            tally_losses(state, losses, outcomes.weights)
         else:
             losses = log_losses(predicted[:1], outcomes.labels)
         self._progress.advance(rows, (number + 0.5) / total, losses[0], outcomes.weights)

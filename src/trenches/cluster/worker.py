@@ -1,6 +1,5 @@
 """Reads parts of the input. For each step it pulls the state of its keys, learns, and pushes."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import ray
 
+from trenches.cells.coded_rows import CodedRows
 from trenches.cluster.parts import Part
 from trenches.cluster.ranges import Ranges
-from trenches.cluster.shard import Usage, read_state, write_state
-from trenches.engine.table.table import Table
+from trenches.cluster.shard import Usage
+from trenches.engine.families.family import TrainingBatch
+from trenches.engine.table.table import WorkingSet
 from trenches.engine.variants import Engine
 from trenches.errors import TrenchesError
 from trenches.features.batch import Batch
@@ -28,7 +29,6 @@ from trenches.settings import Settings
 
 # A long step goes stale, which matters most while the weights still move fast.
 _FEWEST_ROWS, _MOST_ROWS, _STEPS_IN_LIFE = 500, 32_000, 8
-_ADMITS_NONE = "poisson:0"
 
 
 class Step(NamedTuple):
@@ -52,10 +52,9 @@ class Worker:
     ) -> None:
         self._settings, self._schema, self._sliced = settings, schema, sliced
         self._number, self._shards, self._ranges = number, shards, Ranges(len(shards))
-        # The shards decide on inclusion.
-        self._local = dataclasses.replace(settings, inclusion=settings.inclusion and _ADMITS_NONE)
+        (self._group,) = Engine.learning(settings).groups  # Its own table stays empty.
         self._batches: Iterator[Batch] = iter(())
-        self._rows = self._distinct = 0
+        self._rows = 0
 
     def step(self, part: Part, is_new: bool, rows: int) -> Step | Notices | TrenchesError | OSError:
         """The next step of the part, or at its end what there is to say. `rows` have been learned."""
@@ -97,73 +96,61 @@ class Worker:
 
     def _learn(self, batch: Batch) -> Step:
         assert batch.targets is not None
-        features, engine = batch.features, Engine.learning(self._local, [self._distinct])
-        (group,), bundle_rows = engine.groups, self._rows + (self._number << 48)
-        seen = Table([[]], self._distinct) if self._settings.inclusion else group.table
-        of_features = seen.admit(features.keys)
-        slots = np.flatnonzero(seen.column("key"))
-        keys, self._distinct = seen.column("key")[slots], int(1.1 * len(slots))
-        sightings = np.bincount(of_features)[slots] if self._settings.inclusion else None
+        features, rows_before = batch.features, self._rows + (self._number << 48)
+        used = np.flatnonzero(features.keys)
+        shares = [used[own] for own in self._ranges.split(features.keys[used])]
+        working = self._pull(features, shares, rows_before)
+        rows = TrainingBatch(
+            features, batch.schema, batch.targets.labels, batch.targets.weights, rows_before
+        )
+        if self._settings.inclusion:
+            is_admitted = working.records["key"] != 0
+            rows = rows._replace(admitted=features.codes * is_admitted[features.codes])
+        log_odds = np.zeros((len(self._group.families), batch.rows))
+        if batch.base.initial_log_odds is not None:
+            log_odds += batch.base.initial_log_odds
+        self._group.learn_on(working, rows, log_odds, map)
+        gained = self._push(working, shares, len(features.codes) / max(1, batch.rows))
 
-        shares = self._ranges.split(keys)
-        pulled = ray.get(
-            [
-                shard.pull.remote(
-                    self._number,
-                    keys[own],
-                    None if sightings is None else sightings[own],
-                    bundle_rows,
-                )
-                for shard, own in zip(self._shards, shares, strict=True)
-            ]
-        )
-        shares = [
-            own if kept is None else own[kept]
-            for own, (kept, _) in zip(shares, pulled, strict=True)
-        ]
-        order = np.concatenate(shares)
-        held, state = keys[order], np.concatenate([state for _, state in pulled], axis=2)
-        write_state(group, slots[order] if sightings is None else group.table.admit(held), state)
-
-        group.rows = bundle_rows
-        learned = engine.learn(
-            features, batch.schema, batch.targets.labels, batch.targets.weights, batch.bases
-        )
-        cuts = np.cumsum(list(map(len, shares)))[:-1]
-        pushed = np.split(read_state(group, group.table.find(held).astype(np.intp)), cuts, axis=2)
-        length = len(features.keys) / max(1, batch.rows)
-        woken = ray.get(
-            [
-                shard.push.remote(self._number, np.ascontiguousarray(own), length)
-                for shard, own in zip(self._shards, pushed, strict=True)
-            ]
-        )
-        outcomes = Outcomes.of(batch, len(learned.log_odds) > 1, self._settings.negative_rate)
+        outcomes = Outcomes.of(batch, len(log_odds) > 1, self._settings.negative_rate)
+        slices = {name: _with_names(each) for name, each in outcomes.slices.items()}
+        needs_names = self._settings.names and len(gained)
         return Step(
-            learned.log_odds,
-            outcomes._replace(
-                slices={name: _spelled(each) for name, each in outcomes.slices.items()}
-            ),
+            log_odds,
+            outcomes._replace(slices=slices),
             len(batch.block),
             batch.dropped,
-            batch.fault,
-            _named(batch, np.concatenate(woken)) if self._settings.names else None,
-            keys.nbytes + 2 * state.nbytes,
+            str(batch.fault or ""),
+            (features.keys[gained], batch.names(gained)) if needs_names else None,
+            features.keys.nbytes + 2 * working.records.nbytes,
         )
 
+    def _pull(self, features: CodedRows, shares: list[np.ndarray], row: int) -> WorkingSet:
+        """Gather the working set from the shards. `shares` are the codes that each one holds."""
+        seen = np.bincount(features.codes) if self._settings.inclusion else None
+        asked = [
+            shard.pull.remote(
+                self._number, features.keys[own], None if seen is None else seen[own], row
+            )
+            for shard, own in zip(self._shards, shares, strict=True)
+        ]
+        records = np.zeros(len(features.keys), self._group.table.record_type)
+        for own, data in zip(shares, ray.get(asked), strict=True):
+            # As plain bytes, which NumPy copies much faster than fields.
+            records.view(f"V{records.itemsize}")[own] = data.view(f"V{records.itemsize}")
+        return WorkingSet(features.keys, records, np.empty(0, np.uint32))
 
-def _named(batch: Batch, keys: np.ndarray) -> tuple[np.ndarray, pa.Array] | None:
-    if not len(keys):
-        return None
-    wanted = Table([[]], 2 * len(keys))
-    wanted.admit(keys)
-    places = np.flatnonzero(wanted.find(batch.features.keys))
-    keys, firsts = np.unique(batch.features.keys[places], return_index=True)
-    return keys, batch.names(places[firsts])
+    def _push(self, working: WorkingSet, shares: list[np.ndarray], row_length: float) -> np.ndarray:
+        """Send the working set back, and return the codes that have gained a weight."""
+        asked = [
+            shard.push.remote(self._number, working.records.take(own).view(np.uint8), row_length)
+            for shard, own in zip(self._shards, shares, strict=True)
+        ]
+        return np.concatenate([own[new] for own, new in zip(shares, ray.get(asked), strict=True)])
 
 
-def _spelled(slices: Slices) -> Slices:
-    """With its names in hand, since the block that they come from stays here."""
+def _with_names(slices: Slices) -> Slices:
+    """Return the slices with their names in hand, since the block that they come from stays here."""
     names = np.array(slices.spell(np.arange(len(slices.keys))), object)
     return slices._replace(spell=functools.partial(_at, names))
 

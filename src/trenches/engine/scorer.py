@@ -1,75 +1,50 @@
-"""What predicting needs: a table, and for each of its variants a view and a weight in each slot."""
+"""What predicting needs: a table, and for each of its variants a transform and a family."""
 
-import abc
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from trenches.engine.ablations.transform import FeatureTransform
+from trenches.engine.families.family import Family
+from trenches.engine.families.linear.linear import FixedWeights
 from trenches.engine.table.table import Table
-from trenches.engine.uncertainty import CompactRoots
-from trenches.jit import kernel
-from trenches.jit.memory import pooled
 from trenches.settings import Settings
 
 
-class Scorer(abc.ABC):
+class Scorer:
     table: Table
-    views: Sequence[FeatureTransform]
-
-    @abc.abstractmethod
-    def weights(self, slots: np.ndarray, variant: int) -> np.ndarray: ...
-
-    @abc.abstractmethod
-    def weights_and_roots(
-        self, keys: np.ndarray, slots: np.ndarray, variant: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The second are sqrt(n)."""
-
-    @abc.abstractmethod
-    def nonzero(self, variant: int) -> int: ...
+    transforms: Sequence[FeatureTransform]
+    families: Sequence[Family]
 
     @property
     def nbytes(self) -> int:
         return self.table.nbytes
 
+    def nonzero(self, variant: int) -> int:
+        return sum(len(keys) for keys, _ in self.nonzero_weights(variant))
+
     def nonzero_weights(self, variant: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Keys and weights in the order of the keys, a range at a time."""
-        for _, slots in self.table.ranges():
-            weights = self.weights(slots, variant)
+        """Yield keys and weights in the order of the keys, a range at a time."""
+        for _, working in self.table.ranges():
+            weights = self.families[variant].weights(working)
             kept = np.flatnonzero(weights)
-            yield self.table.column("key")[slots[kept]], weights[kept]
+            yield working.keys[kept], weights[kept]
 
 
-class FixedWeights(Scorer):
-    """The non-zero weights of one variant, as in a serving model."""
+class ServingTable(Scorer):
+    """The non-zero weights of one variant."""
 
     def __init__(self, settings: Settings, expected: int) -> None:
-        self.table = Table([[("weight", "<f8")]], 2 * expected)  # Most look-ups miss: keep it airy.
-        self.views = [FeatureTransform(settings, settings.intercept)]
-        self.roots: CompactRoots | None = None
+        self.family = FixedWeights(settings)
+        # Most look-ups miss, and misses are faster in a table with much room.
+        self.table = Table(self.family.layouts[0], 2 * expected)
+        self.transforms = [FeatureTransform(settings, settings.intercept)]
+        self.families = [self.family]
 
     @property
     def nbytes(self) -> int:
-        return self.table.nbytes + (self.roots.table.nbytes if self.roots else 0)
-
-    def weights_and_roots(
-        self, keys: np.ndarray, slots: np.ndarray, variant: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        assert self.roots is not None
-        return self.weights(slots, variant), self.roots.of(keys)
-
-    def weights(self, slots: np.ndarray, variant: int) -> np.ndarray:
-        out = pooled(len(slots), np.float64)
-        _gather(self.table.column("weight"), slots, out)
-        return out
+        roots = self.family.compact_roots
+        return self.table.nbytes + (roots.table.nbytes if roots else 0)
 
     def nonzero(self, variant: int) -> int:
         return self.table.size
-
-
-@kernel
-def _gather(column: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
-    """Several times as fast as NumPy's indexing, which first widens the slots."""
-    for i in range(len(slots)):
-        out[i] = column[slots[i]]

@@ -1,231 +1,151 @@
 """Variants that learn in one table, sharing each feature's look-up, key and counts."""
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from trenches import draws
+from trenches.cells.coded_rows import ABSENT
+from trenches.engine import counts
 from trenches.engine.ablations.transform import FeatureTransform
-from trenches.engine.families.linear import counts, loop
-from trenches.engine.families.linear.learner import Learner
+from trenches.engine.families.family import TrainingBatch
+from trenches.engine.families.linear.linear import Linear
 from trenches.engine.scorer import Scorer
+from trenches.engine.table.admission import admitted_codes
 from trenches.engine.table.bloom import Bloom
-from trenches.engine.table.table import Table
-from trenches.features.rows import Features
-from trenches.jit.lanes import WIDTH
-from trenches.jit.memory import pooled
-from trenches.keys.feature_keys import INTERCEPT
-from trenches.schema.schema import Schema
+from trenches.engine.table.table import Table, WorkingSet
+from trenches.keys.feature_keys import INTERCEPT, MISSING
+from trenches.settings.rules import RULES
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """`map`, perhaps over threads."""
 
 
-class TrainingBatch(NamedTuple):
-    """A batch, as a table takes it."""
-
-    features: Features
-    schema: Schema
-    labels: np.ndarray
-    weights: np.ndarray
-    rows_before: int
-    """How many rows the model has learned. One of weight 0 is not learned."""
-    learns_all: bool
-
-    @property
-    def numbers(self) -> np.ndarray:
-        """Each row's number in the model's life, from 1."""
-        return self.rows_before + np.cumsum(self.weights > 0)
-
-
 class VariantGroup(Scorer):
-    def __init__(self, views: Sequence[FeatureTransform], expected: int = 0) -> None:
-        self.views, self._settings = views, views[0].settings
-        self.learners, self._of_variant = self._learners(views)
-        self.rows = 0
-        settings, rates = self._settings, {view.settings.rate for view in views}
-        self._has_counts = "counts" in rates
-        self._has_sightings = any(learner.needs_sightings for learner in self.learners)
+    families: Sequence[Linear]
+
+    def __init__(self, transforms: Sequence[FeatureTransform], expected: int = 0) -> None:
+        self.transforms, self._settings, self.rows = transforms, transforms[0].settings, 0
+        self.families = self._new_families()
+        self.coefficients = [bag for each in dict.fromkeys(self.families) for bag in each.bags]
+        settings, variants = self._settings, [each.settings for each in transforms]
+        self._has_counts = any(each.rate == "counts" for each in variants)
+        self._has_sightings = any("min_count" in RULES[each.rule].settings for each in variants)
         self._is_compact = settings.precision == "q2.13"
-        self._counts = counts.MorrisCounts if self._is_compact else counts.ExactCounts
-        first, *others = (list(learner.layout) for learner in self.learners)
-        first += counts.layout(settings.precision) if self._has_counts else []
-        self.table = Table(
-            [first + list(counts.SIGHTINGS) * self._has_sightings, *others], expected
+        first, *others = (
+            layout for each in dict.fromkeys(self.families) for layout in each.layouts
         )
+        shared = [
+            *(counts.layout(settings.precision) if self._has_counts else ()),
+            *(counts.SIGHTINGS if self._has_sightings else ()),
+        ]
+        self.table = Table([*first, *shared, *(each for own in others for each in own)], expected)
 
         method, _, amount = (settings.inclusion or "").partition(":")
         self.bloom = Bloom(int(amount)) if method == "bloom" else None
         self._admitted_share = float(amount) if method == "poisson" else None
         # With inclusion, all signals count: a variant must not depend on what the others use.
-        self._skips_signals = all(view.drops_signals for view in views) and not (
+        self._skips_signals = all(each.drops_signals for each in transforms) and not (
             method or settings.hash_bits
         )
-        self._admits_all = not (
-            method or self._skips_signals or self._has_counts or self._has_sightings
-        )
+        self._admits_all = not (method or self._skips_signals)
 
-    def _learners(
-        self, views: Sequence[FeatureTransform]
-    ) -> tuple[list[Learner], list[list[Learner]]]:
-        learners: list[Learner] = []
-        of_variant = []
-        for view in views:
-            bags = range(view.settings.bags)
-            of_variant.append([Learner(view.settings, len(learners) + bag, bag) for bag in bags])
-            learners += of_variant[-1]
-        return learners, of_variant
+    def _new_families(self) -> list[Linear]:
+        families: list[Linear] = []
+        for each in self.transforms:
+            families.append(Linear(each.settings, sum(len(other.bags) for other in families)))
+        return families
 
     @property
     def nbytes(self) -> int:
         return self.table.nbytes + (self.bloom.filters.words.nbytes if self.bloom else 0)
 
-    def learn(self, lesson: TrainingBatch, log_odds: np.ndarray, spread: Spread) -> np.ndarray:
-        """Adds to each variant's `log_odds`. Returns the places of the features that woke."""
-        first = self.views[0].apply(lesson.features, lesson.schema)
-        self.table.favour(first.keys)
-        slots = None if self._admits_all and lesson.learns_all else self._admit(first, lesson)
-        shared = self._shared_rows(first, lesson, slots)
-        slots, woken = self._learn_variant(0, first, lesson, shared, slots, log_odds)
-        if len(self.views) == 1:
-            return woken[:0] if self._settings.hash_bits else woken
+    def learn(self, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread) -> np.ndarray:
+        """Gather the batch's working set, learn on it, and write it back.
 
-        def learn_other(variant: int) -> np.ndarray:
-            features = self.views[variant].apply(lesson.features, lesson.schema)
-            return self._learn_variant(variant, features, lesson, shared, slots, log_odds)[1].copy()
+        Add to each variant's `log_odds`, and return the codes that have gained a weight.
+        """
+        is_folded = bool(self._settings.hash_bits)
+        if is_folded:
+            batch = batch._replace(features=self.transforms[0].apply(batch.features, batch.schema))
+        keys, learned = batch.features.keys, np.count_nonzero(batch.weights)
+        if not self._admits_all or learned < len(batch.weights):
+            batch, keys = self._admitted(batch)
+        working = self.table.gather(keys, admits=True)
+        gained = self.learn_on(working, batch, log_odds, spread)
+        self.table.write_back(working)
+        self.rows += int(learned)
+        return gained[:0] if is_folded else gained
 
-        return np.concatenate([woken, *spread(learn_other, range(1, len(self.views)))])
-
-    def _admit(self, features: Features, lesson: TrainingBatch) -> np.ndarray:
-        wanted = (
-            [] if lesson.learns_all else [np.repeat(lesson.weights > 0, np.diff(features.offsets))]
-        )
-        if self._skips_signals:
-            used = np.any([view.used(lesson.schema) for view in self.views], axis=0)
-            wanted.append(used[features.signals])
-        if self._admitted_share is not None:
-            is_drawn = self._noise("inclusion", features, lesson) < self._admitted_share
-            wanted.append(is_drawn | (features.keys == INTERCEPT))
-        mask = functools.reduce(np.logical_and, wanted) if wanted else None
-        return self.table.admit(features.keys, mask, self.bloom)
-
-    def _noise(self, purpose: str, features: Features, lesson: TrainingBatch) -> np.ndarray:
-        salt = draws.salt_of(self._settings.seed, purpose)
-        return draws.for_features(salt, lesson.numbers, features.offsets, features.keys)
-
-    def _shared_rows(self, features: Features, lesson: TrainingBatch, slots: Any) -> loop.Rows:
-        """Count the rows, once for all variants."""
-        offsets, size = features.offsets, len(features.keys)
-        before = after = sightings = None
-        if self._has_counts:
-            before, after = pooled((2, size), np.float64)
-            noise = self._noise("counts", features, lesson) if self._is_compact else None
-            field = self.table.field("non_clicks", self._counts)
-            counts.count_rows(
-                field, offsets, slots, lesson.labels, lesson.weights, noise, before, after
-            )
-        if self._has_sightings:
-            sightings, field = pooled(size, np.float64), self.table.field("sightings")
-            counts.count_sightings(field, offsets, slots, lesson.weights, sightings)
-        noise = self._noise("rounding", features, lesson) if self._is_compact else None
-        return loop.Rows(
-            offsets,
-            lesson.labels,
-            lesson.weights,
-            features.values,
-            None,
-            before,
-            after,
-            sightings,
-            noise,
-        )
-
-    def _learn_variant(
-        self,
-        variant: int,
-        features: Features,
-        lesson: TrainingBatch,
-        rows: loop.Rows,
-        slots: Any,
-        log_odds: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        learners, settings = self._of_variant[variant], self.views[variant].settings
-        if variant:
-            rows = rows._replace(values=features.values)
-        if self._has_sightings and not learners[0].needs_sightings:
-            rows = rows._replace(sightings=None)
-        if settings.rate == "global":
-            after = np.repeat(lesson.numbers.astype(float), np.diff(rows.offsets))
-            rows = rows._replace(n_before=after, n_after=after)  # Only ogd, which reads one.
-        elif self._has_counts and settings.rate != "counts":
-            rows = rows._replace(n_before=None, n_after=None)
-        if len(learners) == 1 and not settings.dropout:
-            return learners[0].learn(self.table, rows, features.keys, slots, log_odds[variant])
-
-        of_bags, woken = np.tile(log_odds[variant], (len(learners), 1)), []
-        for learner, out in zip(learners, of_bags, strict=True):
-            own = learner.own_rows(rows, features.keys, lesson.numbers)
-            slots, places = learner.learn(self.table, own, features.keys, slots, out)
-            woken.append(places.copy())
-        log_odds[variant] = of_bags.mean(axis=0)
-        return slots, np.concatenate(woken)
-
-    def weights(
-        self, slots: np.ndarray, variant: int, roots: np.ndarray | None = None
+    def learn_on(
+        self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread
     ) -> np.ndarray:
-        first, *others = self._of_variant[variant]
-        n = self._given_n(slots, variant)
-        weights = first.read(self.table, slots, n, roots)
-        if others:
-            weights = (weights + sum(bag.read(self.table, slots, n) for bag in others)) / (
-                1 + len(others)
+        """Do the learning of `learn`, on a working set from anywhere."""
+        batch = self._counted(working.records, batch)
+
+        def learn_variant(variant: int) -> np.ndarray:
+            own, transform = batch, self.transforms[variant]
+            if transform.rescales and not self._settings.hash_bits:
+                own = batch._replace(features=transform.rescaled(batch.features, batch.schema))
+            return self.families[variant].learn(working, own, log_odds[variant])
+
+        if len(self.families) == 1:
+            return learn_variant(0)
+        return np.unique(np.concatenate(list(spread(learn_variant, range(len(self.families))))))
+
+    def _admitted(self, batch: TrainingBatch) -> tuple[TrainingBatch, np.ndarray]:
+        """Return the batch without the features that have not entered by their row, and their keys."""
+        features = batch.features
+        wanted = np.repeat(batch.weights > 0, np.diff(features.offsets))
+        if self._skips_signals:
+            used = np.any([each.used(batch.schema) for each in self.transforms], axis=0)
+            wanted &= used[features.signals][features.codes]
+        if self._admitted_share is not None:
+            is_drawn = self._noise("inclusion", batch) < self._admitted_share
+            wanted &= is_drawn | (features.keys == INTERCEPT)[features.codes]
+        is_in = self.table.find(features.keys) != 0
+        codes = admitted_codes(features.codes, features.keys, is_in, wanted, self.bloom)
+        return batch._replace(admitted=codes), np.where(is_in, features.keys, MISSING)
+
+    def _noise(self, purpose: str, batch: TrainingBatch) -> np.ndarray:
+        offsets, codes, _, keys, _ = batch.features
+        salt = draws.salt_of(self._settings.seed, purpose)
+        return draws.for_features(salt, batch.numbers, offsets, codes, keys)
+
+    def _counted(self, records: np.ndarray, batch: TrainingBatch) -> TrainingBatch:
+        """Return the batch with the counts and the noise that all variants share."""
+        features = batch.admitted_features
+        if self._has_counts:
+            before = counts.n_of(records)
+            noise = self._noise("counts", batch) if self._is_compact else ABSENT
+            after = counts.count_labels(records, features, batch.labels, batch.weights, noise)
+            batch = batch._replace(n_before=before, n_after=after)
+        if self._has_sightings:
+            batch = batch._replace(
+                sightings=counts.count_sightings(records, features, batch.weights)
             )
-        if dropout := first.settings.dropout:
-            weights *= np.where(self.table.column("key")[slots] == INTERCEPT, 1, 1 - dropout)
-        return weights
-
-    def weights_and_roots(
-        self, keys: np.ndarray, slots: np.ndarray, variant: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        roots = pooled(len(slots) + WIDTH, np.float64)
-        weights = self.weights(slots, variant, roots)
-        for bag in self._of_variant[variant][1:]:  # Those that lack a feature have its n at 0.
-            own = np.zeros_like(roots)
-            bag.read(self.table, slots, self._given_n(slots, variant), own)
-            np.fmax(roots, own, out=roots)
-        return weights, roots[: len(slots)]
-
-    def _given_n(self, slots: np.ndarray, variant: int) -> np.ndarray | None:
-        rate = self.views[variant].settings.rate
-        if rate != "counts":
-            return np.full(len(slots), float(self.rows)) if rate == "global" else None
-        n = pooled(len(slots), np.float64)
-        counts.read_n(self.table.field("non_clicks", self._counts), slots, n)
-        return n
+        return batch._replace(noise=self._noise("rounding", batch)) if self._is_compact else batch
 
     def nonzero(self, variant: int) -> int:
-        first, *others = self._of_variant[variant]
-        return (
-            sum(len(keys) for keys, _ in self.nonzero_weights(variant)) if others else first.nonzero
-        )
+        first, *others = self.families[variant].bags
+        return super().nonzero(variant) if others else first.nonzero
 
     @property
     def tallies(self) -> list[int]:
         """The counts of non-zero weights that it keeps up as it learns."""
-        return [learner.nonzero for learner in self.learners]
+        return [each.nonzero for each in self.coefficients]
 
     def restore_tallies(self, tallies: list[int]) -> None:
-        for learner, count in zip(self.learners, tallies, strict=True):
-            learner.nonzero = count
+        for each, count in zip(self.coefficients, tallies, strict=True):
+            each.nonzero = count
 
     def copy_variant(self, variant: int, alone: "VariantGroup") -> None:
-        """Fill an empty group of just that variant."""
-        names = {name: name for name in alone.table.column_types}
-        for ours, theirs in zip(self._of_variant[variant], alone.learners, strict=True):
+        """Fill an empty group that has just that variant."""
+        names = {name: name for name in alone.table.record_type.names or ()}
+        for ours, theirs in zip(self.families[variant].bags, alone.coefficients, strict=True):
             names |= {a: b for (a, _), (b, _) in zip(theirs.layout, ours.layout, strict=True)}
             theirs.nonzero = ours.nonzero
-        for _, slots in self.table.ranges():
-            alone.table.insert({new: self.table.column(old)[slots] for new, old in names.items()})
+        for _, working in self.table.ranges():
+            alone.table.insert({new: working.records[old] for new, old in names.items()})
         alone.rows, alone.bloom = self.rows, self.bloom

@@ -8,13 +8,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from trenches.cells.coded_rows import CodedRows, FeatureNames
 from trenches.engine.ablations.transform import FeatureTransform
-from trenches.engine.families.linear import loop
-from trenches.engine.scorer import FixedWeights, Scorer
+from trenches.engine.families.family import Family, Terms, TrainingBatch
+from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS
+from trenches.engine.scorer import Scorer, ServingTable
+from trenches.engine.table.table import WorkingSet
 from trenches.engine.uncertainty import CompactRoots, check_has_uncertainty, uncertainties
-from trenches.engine.variant_group import Spread, TrainingBatch, VariantGroup
+from trenches.engine.variant_group import Spread, VariantGroup
 from trenches.errors import SettingsError
-from trenches.features.rows import Features
 from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
@@ -24,15 +26,16 @@ _FEATURES_FOR_THREADS = 2**15
 class Learned(NamedTuple):
     log_odds: np.ndarray
     """For each variant and row, from before the row was learned."""
-    woken: np.ndarray
-    """The places in the batch of features whose weight left zero."""
+    gained: np.ndarray
+    """The codes of the features that have gained a weight."""
 
 
 class Scored(NamedTuple):
     log_odds: np.ndarray
-    features: Features
+    """For each variant and row. The other fields are for the first variant."""
+    features: CodedRows
     """As the variant sees them."""
-    slots: np.ndarray
+    working: WorkingSet
     uncertainties: np.ndarray | None
 
 
@@ -62,20 +65,24 @@ class Engine:
     @classmethod
     def learning(cls, settings: Settings, expected: Sequence[int] = ()) -> Self:
         """`expected` are the numbers of features in the tables."""
-        views = [
+        transforms = [
             FeatureTransform(each, settings.has_intercept) for each in settings.of_variants.values()
         ]
-        exact = [number for number, view in enumerate(views) if not view.settings.hash_bits]
-        members = [exact] * bool(exact) + [[n] for n in range(len(views)) if n not in exact]
+        exact = [
+            number
+            for number, transform in enumerate(transforms)
+            if not transform.settings.hash_bits
+        ]
+        members = [exact] * bool(exact) + [[n] for n in range(len(transforms)) if n not in exact]
         kind = VariantGroup
         if settings.shared_value:
-            from trenches.engine.families.linear.shared_value import SharedValue as kind
+            from trenches.engine.shared_value import SharedValue as kind
         sizes = itertools.chain(expected, itertools.repeat(0))
-        return cls([kind([views[n] for n in each], next(sizes)) for each in members], members)
+        return cls([kind([transforms[n] for n in each], next(sizes)) for each in members], members)
 
     @classmethod
     def serving(cls, settings: Settings, expected: int) -> Self:
-        return cls([FixedWeights(settings, expected)], [[0]])
+        return cls([ServingTable(settings, expected)], [[0]])
 
     @property
     def size(self) -> int:
@@ -92,104 +99,102 @@ class Engine:
         part, index = self._places[variant]
         return part.nonzero(index)
 
+    def family(self, variant: int) -> Family:
+        part, index = self._places[variant]
+        return part.families[index]
+
     def learn(
         self,
-        features: Features,
+        features: CodedRows,
         schema: Schema,
         labels: np.ndarray,
         weights: np.ndarray,
-        bases: np.ndarray | None = None,
+        initial: np.ndarray | None = None,
         threads: int = 1,
     ) -> Learned:
+        """Predict each row, then learn from it. Its log-odds start from the `initial` ones."""
         log_odds = np.zeros((len(self._places), len(labels)))
-        if bases is not None:
-            log_odds += bases
-        learned, first = np.count_nonzero(weights), self.groups[0]
-        lesson = TrainingBatch(
-            features, schema, labels, weights, first.rows, learned == len(labels)
-        )
+        if initial is not None:
+            log_odds += initial
+        batch = TrainingBatch(features, schema, labels, weights, self.groups[0].rows)
+        spread = spread_over(threads, len(features.codes))
         if len(self.groups) == 1:
-            first.rows += int(learned)
-            return Learned(
-                log_odds, first.learn(lesson, log_odds, spread_over(threads, len(features.keys)))
-            )
-        woken = []
+            return Learned(log_odds, self.groups[0].learn(batch, log_odds, spread))
+        gained = []
         for group, variants in zip(self.groups, self._members, strict=True):
             own = log_odds[variants]
-            woken.append(group.learn(lesson, own, spread_over(threads, len(features.keys))))
-            log_odds[variants], group.rows = own, group.rows + int(learned)
-        return Learned(log_odds, np.concatenate(woken))
+            gained.append(group.learn(batch, own, spread))
+            log_odds[variants] = own
+        return Learned(log_odds, np.concatenate(gained))
 
     def score(
         self,
-        features: Features,
+        features: CodedRows,
         schema: Schema,
         variants: Sequence[int],
-        bases: np.ndarray | None,
+        initial: np.ndarray | None,
         uncertain: bool = False,
-        favouring: bool = False,
-    ) -> list[Scored]:
-        scored, found = [], {}
-        for variant in variants:
-            part, index = self._places[variant]
-            seen = part.views[index].apply(features, schema)
-            if part not in found:
-                if favouring:
-                    part.table.favour(seen.keys)
-                found[part] = part.table.find(seen.keys)
-            log_odds = np.zeros(seen.rows) if bases is None else bases.copy()
-            if uncertain:
-                weights, roots = part.weights_and_roots(seen.keys, found[part], index)
-                doubts = uncertainties(seen, roots, part.views[index].settings)
-            else:
-                weights, doubts = part.weights(found[part], index), None
-            loop.score_rows(seen.offsets, weights, seen.values, log_odds)
-            scored.append(Scored(log_odds, seen, found[part], doubts))
-        return scored
+    ) -> Scored:
+        log_odds, gathered = np.zeros((len(variants), features.rows)), {}
+        if initial is not None:
+            log_odds += initial
+        for place in reversed(range(len(variants))):
+            part, index = self._places[variants[place]]
+            seen, family = part.transforms[index].apply(features, schema), part.families[index]
+            if part not in gathered:
+                gathered[part] = part.table.gather(seen.keys)
+            family.score(working := gathered[part], seen, log_odds[place])
+        np.minimum(np.maximum(log_odds, -LARGEST_LOG_ODDS), LARGEST_LOG_ODDS, out=log_odds)
+        doubts = uncertainties(seen, family.roots(working), family.settings) if uncertain else None
+        return Scored(log_odds, seen, working, doubts)
+
+    def explain(
+        self, features: CodedRows, names: FeatureNames, schema: Schema, variant: int
+    ) -> Terms:
+        part, index = self._places[variant]
+        seen = part.transforms[index].rescaled(features, schema)
+        return part.families[index].explain(self._gather(features.keys, variant), seen, names)
+
+    def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
+        return self.family(variant).weights(self._gather(keys, variant))
+
+    def _gather(self, keys: np.ndarray, variant: int) -> WorkingSet:
+        part, index = self._places[variant]
+        return part.table.gather(part.transforms[index].folded(keys))
 
     def check_has_uncertainty(self, variant: int) -> None:
         part, index = self._places[variant]
-        check_has_uncertainty(part.views[index].settings)
-        if isinstance(part, FixedWeights) and part.roots is None:
+        check_has_uncertainty(part.families[index].settings)
+        if isinstance(part, ServingTable) and part.family.compact_roots is None:
             raise SettingsError(
                 "This serving model gives no uncertainty. Export the training model with --uncertainty."
             )
 
-    def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
-        part, index = self._places[variant]
-        return part.weights(part.table.find(part.views[index].folded(keys)), index)
-
     def frozen(self, variant: int, uncertain: bool = False) -> "Engine":
-        """A copy of one variant's non-zero weights."""
+        """Return a copy of one variant's non-zero weights."""
         part, index = self._places[variant]
-        settings = part.views[index].settings
-        copy = FixedWeights(settings, part.nonzero(index))
+        copy = ServingTable(part.transforms[index].settings, part.nonzero(index))
         for keys, weights in part.nonzero_weights(index):
             copy.table.insert({"key": keys, "weight": weights})
         if uncertain:
             self.check_has_uncertainty(variant)
-            copy.roots = part.roots if isinstance(part, FixedWeights) else _roots_of(part, index)
+            copy.family.compact_roots = _compact_roots(part, index)
         return Engine([copy], [[0]])
 
-    def condensed(self, variant: int) -> "Engine":
-        """`frozen`, for rows that are still hashed for all the variants."""
-        part, index = self._places[variant]
-        copy = self.frozen(variant)
-        copy.parts[0].views = [part.views[index]]
-        return copy
-
     def only(self, variant: int) -> "Engine":
-        """A copy of one variant, which can go on learning in this one's stead."""
+        """Return a copy of one variant, which can go on learning in place of this engine."""
         part, index = self._places[variant]
         assert isinstance(part, VariantGroup)
-        copy = Engine.learning(part.views[index].settings, [part.table.size])
+        copy = Engine.learning(part.transforms[index].settings, [part.table.size])
         part.copy_variant(index, copy.groups[0])
         return copy
 
 
-def _roots_of(part: Scorer, variant: int) -> CompactRoots:
-    roots = CompactRoots(part.views[variant].settings.beta, part.table.size)
-    for _, slots in part.table.ranges():
-        keys = part.table.column("key")[slots]
-        roots.insert(keys, part.weights_and_roots(keys, slots, variant)[1])
+def _compact_roots(part: Scorer, variant: int) -> CompactRoots | None:
+    if isinstance(part, ServingTable):
+        return part.family.compact_roots
+    family = part.families[variant]
+    roots = CompactRoots(family.settings.beta, part.table.size)
+    for _, working in part.table.ranges():
+        roots.insert(working.keys, family.roots(working))
     return roots

@@ -1,16 +1,48 @@
-"""Rows that are ready for the engine."""
+"""The coded batch: the one thing that passes from reading to learning, predicting and measuring."""
 
 import dataclasses
 from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 
-from trenches.features.crosses import NO_PART
-from trenches.features.rows import Features, Targets
+from trenches.cells.coded_rows import CodedRows, FeatureNames
+from trenches.errors import DataError
 from trenches.features.slices import Slices
 from trenches.readers.block import Block
 from trenches.schema.schema import Schema
+
+
+@dataclasses.dataclass
+class Targets:
+    """What a row has besides its features. Without a weight column, weights are 1."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    times: np.ndarray | None = None
+
+    def in_full_log(self, negative_rate: float) -> np.ndarray:
+        """Return the weights that undo the thinning of unclicked rows."""
+        if negative_rate == 1:
+            return self.weights
+        return np.where(self.labels, self.weights, self.weights / negative_rate)
+
+
+@dataclasses.dataclass
+class BaseFeatures:
+    """A block's features before crossing, and what else coding them found."""
+
+    features: CodedRows
+    names: FeatureNames
+    fractions: dict[str, int] = dataclasses.field(default_factory=dict)
+    """How many fractions there were in each column of integers."""
+    largest: dict[str, float] = dataclasses.field(default_factory=dict)
+    """The largest size in each numeric column that has huge values."""
+    has_numbers: bool = False
+    """Whether sparse rows have values other than 1."""
+    targets: Targets | None = None
+    """Where the rows carry their own, as lines of sparse text do."""
+    initial_log_odds: np.ndarray | None = None
+    """What to add to each row's log-odds."""
 
 
 @dataclasses.dataclass
@@ -18,49 +50,29 @@ class Batch:
     schema: Schema
     block: Block
     """The rows as they were read, the bad ones too."""
-    kept: np.ndarray | None
-    """Which of them the other fields describe; None for all."""
-    fault: str
-    """What is wrong with the first one that was skipped."""
-    features: Features
+    features: CodedRows
+    names: FeatureNames
+    base: BaseFeatures
     targets: Targets | None
-    base: Features
-    """The features before crossing."""
-    parents: np.ndarray | None
-    """For each of `features`, the places in `base` of its parts; None without crosses."""
-    name_base: Callable[[np.ndarray], pa.Array]
-    """Names the features at some places in `base`."""
-    fractions: dict[str, int]
-    largest: dict[str, float]
-    bases: np.ndarray | None = None
-    """What to add to each row's log-odds."""
-    dropped: int = 0
+    kept: np.ndarray | None
+    """Which of the block's rows the other fields describe; None for all."""
+    fault: DataError | None
+    """What is wrong with the first row that was skipped."""
+    dropped: int
     """How many of the rows that are not kept were dropped by subsampling."""
-    slices: dict[str, Slices] = dataclasses.field(default_factory=dict)
+    slices: dict[str, Slices]
     """By the name of the slicing."""
-    queries: Callable[[], np.ndarray] | None = None
-    """Works out the key of each row's query, if there is a column of them."""
+    queries: Callable[[], np.ndarray] | None
+    """Returns the key of each row's query, if there is a column of them."""
 
     @property
     def rows(self) -> int:
         return self.features.rows
 
     def for_every_row(self, values: np.ndarray) -> np.ndarray:
-        """Values for the kept rows, with NaN put in for the skipped ones."""
+        """Return values for the kept rows, with NaN put in for the skipped ones."""
         if self.kept is None:
             return values
         full = np.full((*values.shape[:-1], len(self.block)), np.nan)
         full[..., self.kept] = values
         return full
-
-    def names(self, places: np.ndarray) -> pa.Array:
-        """The names of the features at some places in `features`."""
-        if self.parents is None:
-            return self.name_base(places)
-        import pyarrow.compute as pc
-
-        parents = self.parents[places]
-        present = parents != NO_PART
-        offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
-        parts = pa.ListArray.from_arrays(offsets, self.name_base(parents[present]))
-        return pc.binary_join(parts, " & ")

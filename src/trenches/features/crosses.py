@@ -3,11 +3,14 @@
 A signal crossed with itself gives each unordered pair once, squares included.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from trenches.features.rows import Features
+from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames
+from trenches.cells.dictionary import numbered
 from trenches.jit import inline, kernel
 from trenches.jit.memory import pooled
 from trenches.keys.hashing import combine
@@ -29,32 +32,60 @@ class Crosser(NamedTuple):
             row[: len(cross)] = np.add(cross, 1)
         return cls(parts, np.array([True, *(column.is_feature for column in schema.columns)]))
 
-    def lengths(self, base: Features) -> np.ndarray:
-        """How many features each row has after crossing, as floats, which cannot overflow."""
+    def lengths(self, base: CodedRows) -> np.ndarray:
+        """Return how many features each row has after crossing, as floats, which cannot overflow."""
         out = np.empty(base.rows)
         _count(self, base, np.empty(len(self.shown)), out)
         return out
 
-    def apply(self, base: Features, size: int) -> tuple[Features, np.ndarray]:
-        """The crossed rows, and for each feature the places in `base` of its parts."""
-        out = Features.empty(base.rows, size, valued=base.values is not None, traced=False)
-        parents = pooled((size, 3), np.int32)
-        links = pooled(len(base.keys), np.int64)
-        _cross(self, base, np.empty(len(self.shown), np.int64), links, out, parents)
-        if base.values is not None and out.values is not None:
-            _multiply(base.values, parents, out.values)
-        return out, parents
+    def apply(
+        self, base: CodedRows, base_names: FeatureNames, size: int
+    ) -> tuple[CodedRows, FeatureNames]:
+        """Return the rows with their crosses, which have `size` features in all, and their names."""
+        out = _Crossed(
+            pooled(size, np.uint64), pooled(size, np.uint16), pooled((size, 3), np.int32)
+        )
+        offsets, links = np.zeros(base.rows + 1, np.int64), pooled(len(base.codes), np.int64)
+        _cross(self, base, np.empty(len(self.shown), np.int64), links, offsets, out)
+        values = pooled(size, np.float64) if len(base.values) else ABSENT
+        if len(values):
+            _multiply(base.values, out.parents, values)
+        codes, keys, firsts = numbered(out.keys)
+        signals, parents = np.zeros(len(keys), np.uint16), np.full((len(keys), 3), NO_PART)
+        signals[1:], parents[1:] = out.signals[firsts[1:]], out.parents[firsts[1:]]
+        names = functools.partial(_names, base.codes, base_names, parents)
+        return CodedRows(offsets, codes, values, keys, signals), names
+
+
+class _Crossed(NamedTuple):
+    """For each feature of each row."""
+
+    keys: np.ndarray
+    signals: np.ndarray
+    parents: np.ndarray
+    """The places of its parts among the codes before crossing."""
+
+
+def _names(
+    base_codes: np.ndarray, base_names: FeatureNames, parents: np.ndarray, codes: np.ndarray
+) -> pa.Array:
+    import pyarrow.compute as pc
+
+    present = parents[codes] != NO_PART
+    offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
+    parts = base_names(base_codes[parents[codes][present]])
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, parts), " & ")
 
 
 @kernel
-def _count(crosser: Crosser, base: Features, counts: np.ndarray, out: np.ndarray) -> None:
+def _count(crosser: Crosser, base: CodedRows, counts: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
         for signal in range(len(counts)):
             counts[signal] = 0
         out[row] = 0
         for i in range(base.offsets[row], base.offsets[row + 1]):
-            counts[base.signals[i]] += 1
-            out[row] += crosser.shown[base.signals[i]]
+            counts[base.signals[base.codes[i]]] += 1
+            out[row] += crosser.shown[base.signals[base.codes[i]]]
         for cross in range(len(crosser.parts)):
             a, b, c = crosser.parts[cross, 0], crosser.parts[cross, 1], crosser.parts[cross, 2]
             size = counts[a] * (counts[b] + (a == b)) / (1 + (a == b))
@@ -65,14 +96,14 @@ def _count(crosser: Crosser, base: Features, counts: np.ndarray, out: np.ndarray
 
 
 @inline
-def _crossed_key(keys: np.ndarray, parts: Any, i: int, j: int, k: int) -> np.uint64:
+def _crossed_key(base: CodedRows, parts: Any, i: int, j: int, k: int) -> np.uint64:
     """Parts from one signal go in the order of their keys, so their order in the row is lost."""
-    first, second = keys[i], keys[j]
+    first, second = base.keys[base.codes[i]], base.keys[base.codes[j]]
     if parts[0] == parts[1]:
         first, second = min(first, second), max(first, second)
     if k == NO_PART:
         return combine(first, second)
-    third = keys[k]
+    third = base.keys[base.codes[k]]
     if parts[1] == parts[2]:
         second, third = min(second, third), max(second, third)
         if parts[0] == parts[1]:
@@ -81,23 +112,20 @@ def _crossed_key(keys: np.ndarray, parts: Any, i: int, j: int, k: int) -> np.uin
 
 
 @inline
-def _add(
-    out: Features, parents: np.ndarray, at: int, key: np.uint64, signal: int, parts: Any
-) -> int:
+def _add(out: _Crossed, at: int, key: np.uint64, signal: int, parents: Any) -> int:
     out.keys[at], out.signals[at] = key, signal
-    parents[at, 0], parents[at, 1], parents[at, 2] = parts
+    out.parents[at, 0], out.parents[at, 1], out.parents[at, 2] = parents
     return at + 1
 
 
 @inline
 def _add_cross(
-    keys: np.ndarray,
+    base: CodedRows,
     parts: np.ndarray,
     signal: int,
     heads: np.ndarray,
     links: np.ndarray,
-    out: Features,
-    parents: np.ndarray,
+    out: _Crossed,
     at: int,
 ) -> int:
     is_triple = parts[2] != NO_PART
@@ -107,16 +135,11 @@ def _add_cross(
     while i != NO_PART:
         j = i if parts[0] == parts[1] else heads[parts[1]]
         while j != NO_PART:
-            if is_triple:
-                k = j if parts[1] == parts[2] else heads[parts[2]]
-                while k != NO_PART:
-                    at = _add(
-                        out, parents, at, _crossed_key(keys, parts, i, j, k), signal, (i, j, k)
-                    )
-                    k = links[k]
-            else:
-                key = _crossed_key(keys, parts, i, j, NO_PART)
-                at = _add(out, parents, at, key, signal, (i, j, NO_PART))
+            k = NO_PART if not is_triple else j if parts[1] == parts[2] else heads[parts[2]]
+            while True:
+                at = _add(out, at, _crossed_key(base, parts, i, j, k), signal, (i, j, k))
+                if k == NO_PART or (k := links[k]) == NO_PART:
+                    break
             j = links[j]
         i = links[i]
     return at
@@ -125,11 +148,11 @@ def _add_cross(
 @kernel
 def _cross(
     crosser: Crosser,
-    base: Features,
+    base: CodedRows,
     heads: np.ndarray,
     links: np.ndarray,
-    out: Features,
-    parents: np.ndarray,
+    offsets: np.ndarray,
+    out: _Crossed,
 ) -> None:
     at = 0
     for row in range(len(base.offsets) - 1):
@@ -138,14 +161,15 @@ def _cross(
         for signal in range(len(heads)):
             heads[signal] = NO_PART
         for i in range(stop - 1, start - 1, -1):
-            links[i], heads[base.signals[i]] = heads[base.signals[i]], i
+            signal = base.signals[base.codes[i]]
+            links[i], heads[signal] = heads[signal], i
         for i in range(start, stop):
-            if crosser.shown[base.signals[i]]:
-                at = _add(out, parents, at, base.keys[i], base.signals[i], (i, NO_PART, NO_PART))
+            code = base.codes[i]
+            if crosser.shown[base.signals[code]]:
+                at = _add(out, at, base.keys[code], base.signals[code], (i, NO_PART, NO_PART))
         for cross in range(len(crosser.parts)):
-            parts, signal = crosser.parts[cross], len(heads) + cross
-            at = _add_cross(base.keys, parts, signal, heads, links, out, parents, at)
-        out.offsets[row + 1] = at
+            at = _add_cross(base, crosser.parts[cross], len(heads) + cross, heads, links, out, at)
+        offsets[row + 1] = at
 
 
 @kernel

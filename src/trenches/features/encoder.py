@@ -8,21 +8,20 @@ import numpy as np
 from pyarrow import types
 
 from trenches import limits
-from trenches.cells import decimals, parsing, times
+from trenches.cells import arrays, cell_keys, decimals, parsing, times
+from trenches.cells.coded_rows import CodedRows, FeatureNames
+from trenches.cells.coder import InputColumn, TooLargeError, code_column
 from trenches.cells.faults import Faults
 from trenches.errors import SettingsError, quoted
-from trenches.features.batch import Batch
+from trenches.features.batch import BaseFeatures, Batch, Targets
 from trenches.features.crosses import Crosser
-from trenches.features.matrices import MatrixHasher
-from trenches.features.naming import TabularNamer
-from trenches.features.rows import Features, Targets
-from trenches.features.slices import Slicer
-from trenches.features.sparse import SparseText
-from trenches.features.tabular import InputColumn, TabularHasher, bind_columns
-from trenches.keys.feature_keys import signal_seed
+from trenches.features.matrices import MatrixCoder
+from trenches.features.slicer import Slicer
+from trenches.features.sparse import SparseCoder
+from trenches.features.tabular import TableCoder, input_columns
 from trenches.readers.block import Block, Header
 from trenches.readers.sources.matrices import MATRIX
-from trenches.schema.schema import CATEGORICAL, NUMERIC, WORDS, Schema
+from trenches.schema.schema import NUMERIC, WORDS, Column, Schema
 from trenches.settings import Settings
 
 _FEATURES_IN_BATCH = 2**21
@@ -47,21 +46,30 @@ class Encoder:
         by_counts = any(each.rate == "counts" for each in settings.of_variants.values())
         self._learns_by_counts = labelled and by_counts
         self._marks, self._time_format, self._slicer = marks, time_format, slicer
-        self._hasher: TabularHasher | SparseText | MatrixHasher
-        self._namer: TabularNamer | SparseText | MatrixHasher
-        self._columns = [] if header.sparse else bind_columns(schema, header)
+        self._columns = [] if header.sparse else input_columns(schema, header)
+        self._coder: TableCoder | SparseCoder | MatrixCoder
         if header.sparse == MATRIX:
-            self._hasher = self._namer = MatrixHasher(schema, settings)
+            self._coder = MatrixCoder(schema, settings)
         elif header.sparse:
-            self._hasher = self._namer = SparseText(schema, header.sparse, settings, labelled)
+            self._coder = SparseCoder(schema, header.sparse, settings, labelled)
         else:
-            self._hasher = TabularHasher(self._columns, settings)
-            self._namer = TabularNamer(schema, self._columns, settings.buckets_per_octave)
+            self._coder = TableCoder(schema, self._columns, settings)
         self._crosser = Crosser.of(schema) if schema.crosses else None
 
     def encode(self, block: Block) -> Iterator[Batch]:
-        """One batch, or several where crosses would make it too large."""
-        kept, fault, dropped = None, "", 0
+        """Yield one batch, or several where crosses or long texts would make it too large."""
+        try:
+            batch = self._batch(block)
+        except TooLargeError as error:
+            step = max(1, len(block) // error.pieces)
+        else:
+            yield batch
+            return
+        for start in range(0, len(block), step):
+            yield from self.encode(block.select(slice(start, start + step)))
+
+    def _batch(self, block: Block) -> Batch:
+        kept, fault, dropped = None, None, 0
         if block.sampling is not None:
             kept = np.flatnonzero((block.sampling["factor"] > 0) | block.sampling["is_bad"])
             dropped = len(block) - len(kept)
@@ -69,56 +77,59 @@ class Encoder:
         while True:
             faults = Faults(rows)
             targets = self._targets(rows, faults) if self._has_label_column else None
-            base, findings = self._hasher.hash(rows, faults)
-            targets = (targets or findings.targets) if self._labelled else None
-            size = self._size_after_crossing(base, faults)
-            if size > _FEATURES_IN_BATCH and len(block) > 1:
-                del base, findings
-                yield from self._in_pieces(block, size)
-                return
-            features, parents = self._crossed(base, size, faults)
+            base = self._coder.code(rows, faults)
+            features, names = self._crossed(base, faults)
             if not faults.error:
                 break
             if not self._settings.skip_bad_rows:
                 raise faults.error
             good = np.flatnonzero(~faults.bad)
-            kept, fault = good if kept is None else kept[good], fault or faults.message
+            kept, fault = good if kept is None else kept[good], fault or faults.error
             rows = rows.select(good)
+        targets = (targets or base.targets) if self._labelled else None
         if targets and rows.sampling is not None:
             targets.weights = targets.weights * rows.sampling["factor"]
-        if findings.has_numbers and self._learns_by_counts:
+        if base.has_numbers and self._learns_by_counts:
             raise SettingsError(
                 f"{block.header.source} has features with values, which rate = counts would ignore."
             )
-        name_base = functools.partial(self._namer.names, rows, base, findings.items)
-        slices = (
-            self._slicer.slices(rows, targets.times if targets else None) if self._slicer else {}
+        seconds = targets.times if targets else None
+        slices = self._slicer.slices(rows, seconds) if self._slicer else {}
+        queries = functools.partial(self.queries, rows) if self.schema.query else None
+        return Batch(
+            self.schema,
+            block,
+            features,
+            names,
+            base,
+            targets,
+            kept,
+            fault,
+            dropped,
+            slices,
+            queries,
         )
-        yield Batch(
-            self.schema, block, kept, fault, features, targets, base, parents, name_base,
-            findings.fractions, findings.largest, findings.bases, dropped, slices,
-            functools.partial(self.queries, rows) if self.schema.query else None,
-        )  # fmt: skip
 
     def outline(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Whether each row is a click, the key of its query, and whether it is plainly bad."""
+        """Return whether each row is a click, the key of its query, and whether it is plainly bad."""
         rows = decimals.respelled(block, self._marks)
         faults = Faults(rows)
-        if isinstance(self._hasher, TabularHasher):
+        if isinstance(self._coder, TableCoder):
             labels = parsing.labels(rows, rows.header.index(self.schema.label), faults)
         else:
-            labels = self._hasher.labels(rows, faults)
+            labels = self._coder.labels(rows, faults)
         return (labels > 0) & ~faults.bad, self.queries(rows), faults.bad
 
     def queries(self, block: Block) -> np.ndarray:
-        keys = np.zeros(len(block), np.uint64)
-        if self.schema.query and self.schema.query in block.header:
-            column = block.header.index(self.schema.query)
-            parsing.hash_column(block, column, signal_seed(self.schema.query), False, keys)
-        return keys
+        """Return the key of each row's query, or MISSING."""
+        name = self.schema.query
+        if not name or name not in block.header:
+            return np.zeros(len(block), np.uint64)
+        codes, keys, _ = code_column(block, Column(name).as_input(block.header.index(name)))
+        return keys[codes]
 
     def check(self, block: Block) -> None:
-        """Raise what `encode` would, without hashing the columns of Arrow that cannot be wrong."""
+        """Raise what `encode` would, without coding the Arrow columns that cannot be wrong."""
         kinds = {column.kind for column in self.schema.columns}
         is_plain = block.grid is None and not self.schema.sparse and WORDS not in kinds
         if not is_plain or (self._crosser and NUMERIC in kinds):
@@ -128,14 +139,9 @@ class Encoder:
         if self._labelled:
             self._targets(block, faults)
         if doubtful := [each for each in self._columns if _may_be_wrong(each, block)]:
-            TabularHasher(doubtful, self._settings).hash(block, faults)
+            TableCoder(self.schema, doubtful, self._settings).code(block, faults)
         if faults.error:
             raise faults.error
-
-    def _in_pieces(self, block: Block, size: int) -> Iterator[Batch]:
-        step = max(1, len(block) * _FEATURES_IN_BATCH // (2 * size))
-        for start in range(0, len(block), step):
-            yield from self.encode(block.select(slice(start, start + step)))
 
     def _targets(self, block: Block, faults: Faults) -> Targets:
         schema, index = self.schema, block.header.index
@@ -146,8 +152,10 @@ class Encoder:
             targets.times = times.seconds(block, index(schema.time), self._time_format, faults)
         return targets
 
-    def _size_after_crossing(self, base: Features, faults: Faults) -> int:
-        lengths = self._crosser.lengths(base) if self._crosser else np.diff(base.offsets)
+    def _crossed(self, base: BaseFeatures, faults: Faults) -> tuple[CodedRows, FeatureNames]:
+        """Return the features with their crosses, and note the rows that are past a limit."""
+        features, names = base.features, base.names
+        lengths = self._crosser.lengths(features) if self._crosser else np.diff(features.offsets)
         too_long = lengths > limits.FEATURES_IN_ROW
         faults.add(
             too_long,
@@ -156,31 +164,27 @@ class Encoder:
                 f"the limit is {limits.FEATURES_IN_ROW:,}."
             ),
         )
-        return 0 if too_long.any() else int(lengths.sum())
-
-    def _crossed(
-        self, base: Features, size: int, faults: Faults
-    ) -> tuple[Features, np.ndarray | None]:
-        features, parents = base, None
-        if self._crosser and (size or not faults):
-            features, parents = self._crosser.apply(base, size)
+        if self._crosser and not too_long.any():
+            size = int(lengths.sum())
+            if size > _FEATURES_IN_BATCH and features.rows > 1:
+                raise TooLargeError(2 * size // _FEATURES_IN_BATCH)
+            features, names = self._crosser.apply(features, names, size)
         values = features.values
-        if values is not None and max(values.max(initial=0), -values.min(initial=0)) > limits.VALUE:
+        if len(values) and max(values.max(), -values.min()) > limits.VALUE:
             places = np.flatnonzero(np.abs(values) > limits.VALUE)
-            name = self.schema.signal_names[features.signals[places[0]]]
+            name = self.schema.signal_names[features.signals[features.codes[places[0]]]]
             faults.add(
-                np.isin(np.arange(features.rows), features.rows_of(places)),
+                features.has_any(places),
                 lambda _: (
                     f"{quoted(name)} gives the value {values[places[0]]:g}, "
                     f"beyond the limit of ±{limits.VALUE:g}."
                 ),
             )
-        return features, parents
+        return features, names
 
 
-def _may_be_wrong(bound: InputColumn, block: Block) -> bool:
-    kind = block.arrays[bound.place].type
+def _may_be_wrong(column: InputColumn, block: Block) -> bool:
+    kind = block.arrays[column.place].type
     kind = kind.value_type if types.is_dictionary(kind) else kind
-    is_text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
-    is_safe = types.is_integer(kind) or (is_text and not bound.column.in_numbers)
-    return bound.column.kind != CATEGORICAL or not is_safe
+    is_safe = types.is_integer(kind) or (arrays.is_text(kind) and column.kind == cell_keys.CATEGORY)
+    return column.kind > cell_keys.CATEGORY or not is_safe

@@ -1,73 +1,64 @@
 """The features of a matrix. Column j is the feature that libsvm calls j."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.cells import arrays, cell_kernels, parsing
+from trenches.cells import arrays, parsing
+from trenches.cells.cell_keys import CATEGORY, INTERCEPT_CODE
+from trenches.cells.coded_rows import CodedRows
+from trenches.cells.coder import CellCoder, InputColumn
 from trenches.cells.faults import Faults
 from trenches.errors import DataError
-from trenches.features import assembly
-from trenches.features.rows import Features, Targets
-from trenches.features.tabular import Findings
-from trenches.jit.text import read_only
+from trenches.features.batch import BaseFeatures, Targets
 from trenches.keys import feature_keys
 from trenches.readers.block import Block
 from trenches.readers.sources.matrices import INDICES, LABELS, VALUES, WEIGHTS
-from trenches.schema.schema import INTERCEPT_NAME, INTERCEPT_SIGNAL, Schema
+from trenches.schema.schema import INTERCEPT_NAME, Schema
 from trenches.settings import Settings
 
 
+def _coder_of_indices(signal: int) -> CellCoder:
+    column = InputColumn(0, signal, feature_keys.signal_seed(""), CATEGORY)
+    return CellCoder([column], [INTERCEPT_NAME, *[""] * signal])
+
+
 def column_keys(columns: np.ndarray) -> np.ndarray:
-    out = np.empty(len(columns), np.uint64)
-    cell_kernels.hash_integers(read_only(columns), feature_keys.signal_seed(""), out)
-    return out
+    """Return the keys of a matrix's columns, by their numbers."""
+    coded = _coder_of_indices(1).code(len(columns), None, {0: pa.array(columns)}).features
+    return coded.keys[coded.codes]
 
 
-class MatrixHasher:
+class MatrixCoder:
     def __init__(self, schema: Schema, settings: Settings) -> None:
         names = [column.name for column in schema.columns]
-        self._signal = 1 + (names.index("") if "" in names else len(names) - 1)
+        self._coder = _coder_of_indices(1 + (names.index("") if "" in names else len(names) - 1))
         self._intercept = settings.has_intercept
 
-    def hash(self, block: Block, faults: Faults) -> tuple[Features, Findings]:
-        findings, lists = Findings(), block.arrays[INDICES]
-        findings.items[self._signal] = lists.flatten()
-        indices = arrays.stored_numbers(lists.flatten())
-        values = arrays.stored_numbers(block.arrays[VALUES].flatten()).copy()
-        values[np.isnan(values)] = 0
-        offsets = arrays.stored_numbers(lists.offsets)
-        signals = np.full(len(values), self._signal, np.uint16)
-        origins = np.arange(len(values), dtype=np.int32)
-        features = Features(offsets - offsets[0], column_keys(indices), values, signals, origins)
-        if len(values):
-            sizes, findings.has_numbers = (
-                np.abs(values),
-                bool(((values != 0) & (values != 1)).any()),
-            )
-            findings.largest[str(indices[sizes.argmax()])] = sizes.max()
+    def code(self, block: Block, faults: Faults) -> BaseFeatures:
+        indices = block.arrays[INDICES].flatten()
+        coded, names, _ = self._coder.code(len(indices), None, {0: indices})
+        values = arrays.stored_numbers(block.arrays[VALUES].flatten())
+        values = np.where(np.isnan(values), 0, values)
+        offsets = arrays.stored_numbers(block.arrays[INDICES].offsets)
+        features = coded._replace(offsets=offsets - offsets[0], values=values)
+        base = BaseFeatures(
+            features, names, has_numbers=bool(((values != 0) & (values != 1)).any())
+        )
+        if len(sizes := np.abs(values)):
+            base.largest[str(indices[int(sizes.argmax())])] = sizes.max()
             if len(bad := np.flatnonzero(sizes > limits.VALUE)):
-                problem = f"column {indices[bad[0]]} is beyond the limit of ±{limits.VALUE:g}."
-                faults.add(np.isin(np.arange(len(block)), features.rows_of(bad)), lambda _: problem)
+                problem = f"column {indices[int(bad[0])]} is beyond the limit of ±{limits.VALUE:g}."
+                faults.add(features.has_any(bad), lambda _: problem)
         if LABELS in block.arrays:
-            labels = self.labels(block, faults)
-            findings.targets = Targets(labels, parsing.weights(block, WEIGHTS, faults))
-        features = assembly.without_repeats(features)
-        if self._intercept:
-            features = assembly.joined(_intercepts(len(block)), features)
-        return features, findings
+            base.targets = Targets(
+                self.labels(block, faults), parsing.weights(block, WEIGHTS, faults)
+            )
+        base.features = (_with_intercept(features) if self._intercept else features).merged()
+        return base
 
     def labels(self, block: Block, faults: Faults) -> np.ndarray:
         return parsing.labels(block, LABELS, faults)
-
-    def names(
-        self, block: Block, features: Features, items: Mapping[int, pa.Array], places: np.ndarray
-    ) -> pa.Array:
-        is_intercept = features.signals[places] == INTERCEPT_SIGNAL
-        origins = pa.array(features.origins[places], mask=is_intercept)
-        return items[self._signal].take(origins).cast(pa.string()).fill_null(INTERCEPT_NAME)
 
 
 def refuse_unlabelled(block: Block) -> None:
@@ -77,6 +68,10 @@ def refuse_unlabelled(block: Block) -> None:
         )
 
 
-def _intercepts(rows: int) -> Features:
-    signals = np.full(rows, INTERCEPT_SIGNAL, np.uint16)
-    return Features(np.arange(rows + 1), np.full(rows, feature_keys.INTERCEPT), None, signals)
+def _with_intercept(features: CodedRows) -> CodedRows:
+    starts, features.keys[INTERCEPT_CODE] = features.offsets[:-1], feature_keys.INTERCEPT
+    return features._replace(
+        offsets=features.offsets + np.arange(features.rows + 1),
+        codes=np.insert(features.codes, starts, INTERCEPT_CODE),
+        values=np.insert(features.values, starts, 1),
+    )

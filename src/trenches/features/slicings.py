@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from trenches import limits
 from trenches.errors import SettingsError, quoted
-from trenches.features.slices import HOUR, Slicer
+from trenches.features.slicer import Slicer
+from trenches.features.slices import HOUR
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.block import Block, Header

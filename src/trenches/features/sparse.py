@@ -1,18 +1,19 @@
 """The features and targets of a block of sparse text, before crossing."""
 
+import functools
 import re
-from collections.abc import Mapping
 
 import numpy as np
-import pyarrow as pa
 
 from trenches import limits
+from trenches.cells import distinct
+from trenches.cells.coded_rows import ABSENT, CodedRows
+from trenches.cells.dictionary import COUNT, TILE
 from trenches.cells.faults import Faults
 from trenches.errors import quoted
-from trenches.features import assembly, sparse_kernels, sparse_names
-from trenches.features.rows import Features, Targets
+from trenches.features import sparse_kernels, sparse_names
+from trenches.features.batch import BaseFeatures, Targets
 from trenches.features.sparse_kernels import LEFT_OUT, LIBFFM, LIBSVM, VW, Namespaces
-from trenches.features.tabular import Findings
 from trenches.jit.memory import pooled
 from trenches.readers.block import Block
 from trenches.readers.formats.sparse import BODY, HEAD
@@ -44,38 +45,42 @@ def signals_of(planned: Schema) -> Namespaces:
     return Namespaces(seeds[order], signals[[*order, -1]])
 
 
-class SparseText:
+class SparseCoder:
     def __init__(self, schema: Schema, form: str, settings: Settings, labelled: bool) -> None:
         self._form, self._spaces = _FORMS[form], signals_of(schema)
         self._intercept, self._labelled = settings.has_intercept, labelled
 
-    def hash(self, block: Block, faults: Faults) -> tuple[Features, Findings]:
+    def code(self, block: Block, faults: Faults) -> BaseFeatures:
         grid, rows = block.grid, len(block)
         assert grid is not None
-        findings = Findings()
         heads, problems = self._heads(block)
-        findings.targets = Targets(heads[0], heads[1])
-        findings.bases = heads[2] if heads[2].any() else None
-
         sizes = grid.bounds[grid.firsts + BODY + 1] - grid.bounds[grid.firsts + BODY]
-        longest = int(sizes.max(initial=0))
-        features = Features.empty(rows, int(sizes.sum()) // 2 + 2 * rows, valued=True, traced=True)
-        stops = pooled(longest + sparse_kernels.SPARE_STOPS, np.int32)
-        tails = pooled(len(stops), np.uint64)
-        seen = np.full(max(4096, 1 << longest.bit_length()), -1, np.int32)
-        has_values, has_repeats = sparse_kernels.parse_features(
-            grid, self._form, self._spaces, self._intercept, stops, tails, seen, features, problems
+        most = int(sizes.sum()) // 2 + 2 * rows
+        room = int(sizes.max(initial=0)) + sparse_kernels.SPARE_STOPS + TILE
+        kinds = np.uint64, np.uint16, np.int32, np.int32, np.uint64
+        words = sparse_kernels.Words(*(pooled(room, each) for each in kinds))
+        found = distinct.buffers_for(most, 0)[0]
+        distinct.reset(found, most)
+        # Far less is written than they have room for, and only that takes memory.
+        out = np.zeros(rows + 1, np.int64), np.empty(most, np.uint32), np.empty(most)
+        has_values = sparse_kernels.parse_features(
+            grid, self._form, self._spaces, self._intercept, words, found, out, problems
         )
         faults.add(problems[:, 0] != 0, lambda row: self._describe(block, row, *problems[row]))
-        features = features.trimmed() if has_values else features._replace(values=None).trimmed()
-        findings.has_numbers = has_values
-        if has_repeats:
-            features = assembly.without_repeats(assembly.completed(features))
-        if features.values is not None and len(features.values):
+        (offsets, codes, values), count = out, found.dictionary.sizes[COUNT]
+        keys, signals = found.dictionary.hashes[:count].copy(), found.signals[:count].copy()
+        values = values[: offsets[-1]] if has_values else ABSENT
+        features = CodedRows(offsets, codes[: offsets[-1]], values, keys, signals).merged()
+        names = functools.partial(
+            sparse_names.names, grid, self._form, signals, found.ends[1 : count + 1].copy()
+        )
+        base = BaseFeatures(features, names, has_numbers=has_values, targets=Targets(*heads[:2]))
+        base.initial_log_odds = heads[2] if heads[2].any() else None
+        if len(features.values):
             place = np.abs(features.values).argmax(keepdims=True)
             if (largest := abs(features.values[place[0]])) >= limits.HUGE_NUMBER:
-                findings.largest[self.names(block, features, {}, place)[0].as_py()] = largest
-        return features, findings
+                base.largest[names(features.codes[place])[0].as_py()] = largest
+        return base
 
     def labels(self, block: Block, faults: Faults) -> np.ndarray:
         heads, problems = self._heads(block)
@@ -88,12 +93,6 @@ class SparseText:
         heads[1] = 1
         sparse_kernels.parse_heads(block.grid, self._form, self._labelled, heads, problems)
         return heads, problems
-
-    def names(
-        self, block: Block, features: Features, items: Mapping[int, pa.Array], places: np.ndarray
-    ) -> pa.Array:
-        assert block.grid is not None
-        return sparse_names.names(block.grid, self._form, features, places)
 
     def _describe(self, block: Block, row: int, problem: int, place: int) -> str:
         grid = block.grid

@@ -8,7 +8,8 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.cells.cell_kernels import parse_label
-from trenches.features.rows import Features
+from trenches.cells.dictionary import TILE, code_of, look_up
+from trenches.cells.distinct import DistinctCells
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import (
     count_ones,
@@ -17,6 +18,7 @@ from trenches.jit.machine import (
     match_64_bytes,
     signed,
     trailing_zeros,
+    unsigned,
 )
 from trenches.jit.text import MINUS, PLUS, POINT, SPACE, TAB, ZERO, Grid, is_digit, trimmed
 from trenches.keys import feature_keys as key_of
@@ -91,19 +93,6 @@ def is_text(data: np.ndarray, start: int, stop: int) -> bool:
     )
 
 
-@inline
-def _is_repeat(keys: np.ndarray, at: int, first: int, seen: np.ndarray) -> bool:
-    """`seen` is a hash table of places in `keys`, in which those before `first` count as empty."""
-    mask = uint64(len(seen) - 1)
-    slot = keys[uint64(at)] & mask
-    while seen[slot] >= first:
-        if keys[seen[slot]] == keys[uint64(at)]:
-            return True
-        slot = (slot + uint64(1)) & mask
-    seen[slot] = at
-    return False
-
-
 @outline
 def _add_plain_words(
     data: np.ndarray,
@@ -128,31 +117,55 @@ def _add_plain_words(
     return signed(count)
 
 
+class Words(NamedTuple):
+    """The features of the last few rows, which wait to be coded together."""
+
+    keys: np.ndarray
+    signals: np.ndarray
+    origins: np.ndarray
+    """Where each one's word starts in the text."""
+    stops: np.ndarray
+    tails: np.ndarray
+
+
+@outline
+def _code_words(words: Words, count: int, distinct: DistinctCells, codes: np.ndarray) -> None:
+    for start in range(0, count, TILE):
+        keys, own = words.keys[start : min(count, start + TILE)], codes[start:]
+        for i in distinct.dictionary.misses[: look_up(distinct.dictionary, keys, own)]:
+            code, is_new = code_of(distinct.dictionary, keys[i])
+            own[i] = code
+            if is_new:
+                distinct.signals[unsigned(code)] = words.signals[start + i]
+                distinct.ends[unsigned(code) + uint64(1)] = words.origins[start + i]
+
+
 @kernel
 def parse_features(
     grid: Grid,
     form: int,
     spaces: Namespaces,
     intercept: bool,
-    stops: np.ndarray,
-    tails: np.ndarray,
-    seen: np.ndarray,
-    out: Features,
+    out: Words,
+    distinct: DistinctCells,
+    rows: tuple[np.ndarray, np.ndarray, np.ndarray],
     problems: np.ndarray,
-) -> tuple[bool, bool]:
-    """Returns whether `out.values` were needed, and whether a row repeats a feature.
+) -> bool:
+    """Fill in the offsets, codes and values of the `rows`. Return whether values were needed.
 
-    A feature's origin is where its word starts. A bad row gets its problem and that place.
+    `distinct` gets each code's key, signal and, as its end, its origin. A bad row gets its problem
+    and where that starts.
     """
-    data, at, has_values, has_repeats = grid.data, 0, False, False
-    default_seed = key_of.seed_of_text(data, 0, 0)
+    data, stops, (offsets, codes, values) = grid.data, out.stops, rows
+    coded = at = 0
+    default_seed, has_values = key_of.seed_of_text(data, 0, 0), False
     for row in range(len(grid.firsts)):
         start, stop = grid.span(row, BODY)
         _find_stops(data, start, stop, stops)
         out.keys[at], out.signals[at], out.origins[at] = key_of.INTERCEPT, INTERCEPT_SIGNAL, 0
         if has_values:
-            out.values[at] = 1.0
-        first = at = at + intercept
+            values[coded + at] = 1.0
+        at += intercept
         seed, signal, scale = default_seed, _signal_of(spaces, default_seed), 1.0
         following, turn, nameless, after_bar = start, 0, 0, False
         while following < stop:
@@ -192,29 +205,30 @@ def parse_features(
                 continue
             if value != 1 and not has_values:
                 has_values = True
-                for before in range(at):
-                    out.values[before] = 1.0
+                for before in range(coded + at):
+                    values[before] = 1.0
             place = uint64(at)
             out.keys[place], out.signals[place], out.origins[place] = key, signal, start
             if has_values:
-                out.values[place] = value
+                values[coded + at] = value
             at += 1
             if is_plain and not after_bar and following < stop:
                 # More such words are likely, and are hashed together.
                 keys, origins = out.keys[at:], out.origins[at:]
                 count = _add_plain_words(
-                    data, following, stops[turn:], stop, seed, keys, origins, tails
+                    data, following, stops[turn:], stop, seed, keys, origins, out.tails
                 )
                 for i in range(uint64(at), uint64(at + count)):
                     out.signals[i] = signal
                     if has_values:
-                        out.values[i] = value
+                        values[uint64(coded) + i] = value
                 at, turn = at + count, turn + count
                 following = stops[turn - 1] + 1
-        for i in range(first, at):
-            has_repeats |= _is_repeat(out.keys, i, first, seen)
-        out.offsets[row + 1] = at
-    return has_values, has_repeats
+        offsets[row + 1] = coded + at
+        if at >= TILE // 2 or row + 1 == len(grid.firsts):
+            _code_words(out, at, distinct, codes[coded:])
+            coded, at = coded + at, 0
+    return has_values
 
 
 @kernel

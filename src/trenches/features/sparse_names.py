@@ -5,7 +5,6 @@ import pyarrow as pa
 from numpy import uint64
 
 from trenches import limits
-from trenches.features.rows import Features
 from trenches.features.sparse_kernels import LIBFFM, VW, is_text
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_byte, signed
@@ -20,16 +19,20 @@ _CARET = ord("^")
 _LONGEST_NUMBER = 20
 
 
-def names(grid: Grid, form: int, features: Features, places: np.ndarray) -> pa.Array:
-    written = np.flatnonzero(features.signals[places] != INTERCEPT_SIGNAL)
-    written = written[np.argsort(features.origins[places[written]])]
-    chosen = places[written]
+def names(
+    grid: Grid, form: int, signals: np.ndarray, origins: np.ndarray, codes: np.ndarray
+) -> pa.Array:
+    """Return the names of some codes. `origins` say where a word of each code starts in the text."""
+    written = np.flatnonzero(signals[codes] != INTERCEPT_SIGNAL)
+    written = written[np.argsort(origins[codes[written]])]
+    chosen = origins[codes[written]]
     spans = np.empty((len(chosen), 5), np.int64)
-    _find_parts(grid.rows(features.rows_of(chosen)), form, features.origins[chosen], spans)
+    rows = np.searchsorted(grid.bounds[grid.firsts], chosen, "right") - 1
+    _find_parts(grid.rows(rows), form, chosen, spans)
     size = (spans[:, 1] - spans[:, 0] + spans[:, 3] - spans[:, 2] + 1 + _LONGEST_NUMBER).sum()
     data, offsets = np.empty(size, np.uint8), np.zeros(len(chosen) + 1, np.int32)
     _write_names(grid.data, spans, data, offsets)
-    order = np.full(len(places), len(chosen))
+    order = np.full(len(codes), len(chosen))
     order[written] = np.arange(len(chosen))
     return take(pa.concat_arrays([as_arrow(data, offsets), pa.array([INTERCEPT_NAME])]), order)
 

@@ -18,7 +18,8 @@ Class = TypeVar("Class", bound=type)
 
 # Callers hand kernels their buffers, so kernels run without reference counting.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-_IMPORT = re.compile(r"^from (trenches[\w.]*) import (.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^from (trenches[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_ROOT = Path(__file__).parents[2]
 _PROCESS = os.urandom(6).hex()
 
 
@@ -36,7 +37,15 @@ def kernel(function: Function) -> Function:
         files._data_name_pattern = f"{_PROCESS}.{files._data_name_pattern}"
         # A full disk costs the next run a compile, and must not fail this one.
         compiled._cache._guard_against_spurious_io_errors = lambda: contextlib.suppress(OSError)
+        # Before loading, Numba imports all of its compiler, which takes longer than a short run.
+        compiled._cache.load_overload = functools.partial(_load, compiled._cache._load_overload)
     return compiled
+
+
+def _load(load_from_cache: Callable[..., Any], *arguments: Any) -> Any:
+    with contextlib.suppress(OSError):
+        return load_from_cache(*arguments)
+    return None
 
 
 def inline(function: Function) -> Function:
@@ -76,17 +85,28 @@ def _digest_of_sources(module: str) -> str:
 
     Numba's cache misses edits to a function or a constant in another file, so its key must cover them.
     """
-    path = Path(__file__).parents[2].joinpath(*module.split("."))
-    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    if not path.is_file():
-        return ""
-    source = path.read_text(encoding="utf-8")
-    imported = [
-        each
-        for parent, names in _IMPORT.findall(source)
-        for each in (parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names)))
-        if each != "trenches"
-    ]
-    return hashlib.sha256(
-        "".join([source, *map(_digest_of_sources, imported)]).encode()
-    ).hexdigest()[:12]
+    modules = [module]
+    for each in modules:
+        modules += [name for name in _read_module(each)[1] if name not in modules]
+    return hashlib.sha256(b"".join(_read_module(each)[0] for each in modules)).hexdigest()[:12]
+
+
+@functools.cache
+def _read_module(module: str) -> tuple[bytes, list[str]]:
+    """Return the hash of a module's source, and the project's modules that it imports."""
+    path = _file_of(module)
+    source = Path(path).read_text(encoding="utf-8") if path else ""
+    imported = []
+    for parent, names in _IMPORT.findall(source):
+        is_package = _file_of(parent).endswith("__init__.py")
+        inner = [f"{parent}.{name}" for name in re.findall(r"\w+", names)] if is_package else []
+        imported += filter(_file_of, inner if parent == "trenches" else [parent, *inner])
+    return hashlib.sha256(source.encode()).digest(), list(dict.fromkeys(imported))
+
+
+@functools.cache
+def _file_of(module: str) -> str:
+    stem = _ROOT.joinpath(*module.split("."))
+    return next(
+        (str(p) for p in (stem.with_suffix(".py"), stem / "__init__.py") if p.is_file()), ""
+    )

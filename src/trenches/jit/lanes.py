@@ -8,11 +8,13 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from trenches.jit.machine import INT32, INT64, call_llvm, pointer_into, splat
+from trenches.jit import inline
+from trenches.jit.machine import BYTE, INT32, INT64, call_llvm, pointer_into, splat
 
 WIDTH = 8
 Lanes: TypeAlias = Any
@@ -32,7 +34,11 @@ class _LanesModel(models.PrimitiveModel):
 
 
 FLOATS, _MASK = _LanesType(types.float64), _LanesType(types.boolean)
-VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+VECTOR, _INTEGERS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(INT32, WIDTH)
+# For each mask of eight bits, the lanes whose bit is set, and then the others.
+_SET_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(WIDTH) & 1, kind="stable").astype(
+    "u4"
+)
 
 
 def _on_floats(result: _LanesType, emit: Callable[..., Any], *operands: Any) -> Any:
@@ -65,9 +71,7 @@ _define(operator.sub, FLOATS, ir.IRBuilder.fsub)
 _define(operator.mul, FLOATS, ir.IRBuilder.fmul)
 _define(operator.truediv, FLOATS, ir.IRBuilder.fdiv)
 _define(operator.gt, _MASK, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-_define(operator.eq, _MASK, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
 _define(operator.ne, _MASK, lambda builder, a, b: builder.fcmp_ordered("!=", a, b))
-_define(operator.and_, _MASK, ir.IRBuilder.and_)
 
 
 def _function(name: str) -> Any:
@@ -77,7 +81,7 @@ def _function(name: str) -> Any:
     return intrinsic(lambda _, value: _on_floats(FLOATS, emit, value))
 
 
-sqrt, absolute, floor = _function("sqrt"), _function("fabs"), _function("floor")
+sqrt, floor = _function("sqrt"), _function("floor")
 _define(
     operator.pow, FLOATS, lambda builder, a, b: call_llvm(builder, "llvm.pow.v8f64", VECTOR, a, b)
 )
@@ -123,24 +127,14 @@ def total(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def as_bits(_: Any, mask: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(WIDTH)), INT64)
-
-    return types.uint64(mask), emit
-
-
-@intrinsic
 def load(_: Any, array: Any, start: Any, stop: Any) -> Any:
-    """array[start:start + 8], with 0 from `stop` on. An array that is None is all ones."""
-    result = FLOATS if array == types.none else _LanesType(array.dtype)
+    """array[start:start + 8], with 0 from `stop` on."""
+    result = _LanesType(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(result)
-        count = splat(builder, builder.sub(args[2], args[1]), WIDTH)
-        inside = builder.icmp_signed("<", ir.VectorType(INT64, WIDTH)(list(range(WIDTH))), count)
-        if array == types.none:
-            return builder.select(inside, vector([1.0] * WIDTH), vector(None))
+        count = splat(builder, builder.trunc(builder.sub(args[2], args[1]), INT32), WIDTH)
+        inside = builder.icmp_signed("<", _INTEGERS(list(range(WIDTH))), count)
         offset = builder.mul(args[1], INT64(array.dtype.bitwidth // 8))
         pointer = pointer_into(context, builder, array, args[0], offset, vector)
         name = f"llvm.masked.load.v{WIDTH}{vector.element.intrinsic_name}.p0"
@@ -167,3 +161,30 @@ def poke(_: Any, array: Any, start: Any, value: Any) -> Any:
         builder.store(args[2], pointer_into(context, builder, array, args[0], offset, VECTOR), 8)
 
     return types.void(array, types.int64, value), emit
+
+
+@intrinsic
+def _store_nonzero(_: Any, codes: Any, orders: Any, out: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_set = builder.icmp_unsigned("!=", args[0], _INTEGERS(None))
+        mask = builder.zext(builder.bitcast(is_set, BYTE), INT64)
+        at = pointer_into(
+            context, builder, orders, args[1], builder.mul(mask, INT64(32)), _INTEGERS
+        )
+        order, packed = builder.load(at, align=4), _INTEGERS(ir.Undefined)
+        for lane in map(INT32, range(WIDTH)):
+            code = builder.extract_element(args[0], builder.extract_element(order, lane))
+            packed = builder.insert_element(packed, code, lane)
+        offset = builder.mul(args[3], INT64(4))
+        builder.store(packed, pointer_into(context, builder, out, args[2], offset, _INTEGERS), 4)
+        return call_llvm(builder, "llvm.ctpop.i64", INT64, mask)
+
+    return types.int64(codes, orders, out, types.int64), emit
+
+
+@inline
+def append_nonzero(codes: np.ndarray, start: int, stop: int, out: np.ndarray, at: int) -> int:
+    """Copy the uint32s other than 0 to `out[at:]`, and return their end. It may write 8 past that."""
+    for i in range(start, stop, WIDTH):
+        at += _store_nonzero(load(codes, i, stop), _SET_FIRST, out, at)
+    return at

@@ -16,9 +16,3 @@ def pooled(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
         return np.empty(shape, dtype)
     size = count * np.dtype(dtype).itemsize
     return np.frombuffer(pa.allocate_buffer(int(size)), dtype).reshape(shape)
-
-
-def aligned(rows: int, length: int) -> np.ndarray:
-    """Rows of at least `length` floats that each start a cache line."""
-    length = (length + 7) // 8 * 8
-    return np.frombuffer(pa.allocate_buffer(int(8 * rows * length))).reshape(rows, length)

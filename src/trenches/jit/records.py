@@ -1,10 +1,9 @@
-"""Moves numbers between lanes and the records of a table, eight slots at a time.
+"""Moves numbers between lanes and eight records of an array.
 
-`aim` notes where eight records are, in a scratch array of `places`. The others then read or write
-those records. Keeping the places in memory takes fewer instructions than picking them from a vector.
+`aim` notes the records' byte offsets in a scratch array of `places`. The others then read or write
+the eight records at `places[start:]`. That takes fewer instructions than picking them from a vector.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -16,31 +15,35 @@ from trenches.jit.machine import BYTE, INT32, INT64, pointer_into, splat
 
 _PAIR = ir.VectorType(ir.DoubleType(), 2)
 _PLACES = ir.VectorType(INT64, WIDTH)
+# From the pairs of the even and of the odd records to their first and second numbers, and back.
+_FIRSTS, _SECONDS = [0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15]
 
 
 @intrinsic
-def aim(_: Any, places: Any, start: Any, slots: Any, width: Any) -> Any:
-    """places[start:start + 8] = slots * width"""
+def aim(_: Any, places: Any, start: Any, codes: Any, width: Any) -> Any:
+    """places[start:start + 8] = codes * width"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        widths = splat(builder, builder.trunc(args[3], INT32), WIDTH)
-        offsets = builder.mul(builder.zext(args[2], _PLACES), builder.zext(widths, _PLACES))
-        at = builder.mul(args[1], INT64(8))
-        builder.store(offsets, pointer_into(context, builder, places, args[0], at, _PLACES), 8)
+        offsets = builder.mul(args[2], splat(builder, builder.trunc(args[3], INT32), WIDTH))
+        at = builder.mul(args[1], INT64(4))
+        builder.store(offsets, pointer_into(context, builder, places, args[0], at, offsets.type), 4)
 
-    return types.void(places, types.int64, slots, types.int64), emit
+    return types.void(places, types.int64, codes, types.int64), emit
 
 
 def _pointers(context: Any, builder: Any, signature: Any, args: Any, to: Any) -> list[Any]:
-    """From the arguments that all of these start with: records, offset, places, start."""
-    base = pointer_into(context, builder, signature.args[0], args[0], args[1], BYTE)
-    at = builder.mul(args[3], INT64(8))
-    places = pointer_into(context, builder, signature.args[2], args[2], at, INT64)
+    """From the arguments that all of these start with: records, places, start."""
+    base = pointer_into(context, builder, signature.args[0], args[0], INT64(0), BYTE)
+    at = builder.mul(args[2], INT64(4))
+    first = pointer_into(context, builder, signature.args[1], args[1], at, INT32)
     # An atomic load is a plain one that LLVM does not turn back into a pick from the vector.
-    loaded = [
-        builder.load_atomic(builder.gep(places, [INT64(i)]), "monotonic", 8) for i in range(WIDTH)
+    places = [
+        builder.load_atomic(builder.gep(first, [INT64(i)]), "monotonic", 4) for i in range(WIDTH)
     ]
-    return [builder.bitcast(builder.gep(base, [place]), to.as_pointer()) for place in loaded]
+    return [
+        builder.bitcast(builder.gep(base, [builder.zext(p, INT64)]), to.as_pointer())
+        for p in places
+    ]
 
 
 def _shuffle(builder: Any, left: Any, right: Any, order: Any) -> Any:
@@ -48,85 +51,63 @@ def _shuffle(builder: Any, left: Any, right: Any, order: Any) -> Any:
 
 
 @intrinsic
-def gather_pairs(_: Any, records: Any, offset: Any, places: Any, start: Any) -> Any:
-    """The two float64s that lie `offset` bytes into each record."""
+def gather_floats(_: Any, records: Any, places: Any, start: Any, field: Any) -> Any:
+    """Return the float64 of each record that has the number `field`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = [
-            builder.load(p, align=1) for p in _pointers(context, builder, signature, args, _PAIR)
-        ]
+        lanes = VECTOR(ir.Undefined)
+        for lane, at in enumerate(_pointers(context, builder, signature, args, VECTOR.element)):
+            value = builder.load(builder.gep(at, [args[3]]), align=8)
+            lanes = builder.insert_element(lanes, value, INT32(lane))
+        return lanes
 
+    return FLOATS(records, places, types.int64, types.int64), emit
+
+
+@intrinsic
+def gather_fours(_: Any, records: Any, places: Any, start: Any) -> Any:
+    """Return the four float64s of each record."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def joined(a: Any, b: Any, c: Any, d: Any) -> Any:
             halves = _shuffle(builder, a, b, range(4)), _shuffle(builder, c, d, range(4))
             return _shuffle(builder, *halves, range(8))
 
-        even, odd = joined(*pairs[0::2]), joined(*pairs[1::2])
-        firsts = _shuffle(builder, even, odd, [0, 8, 2, 10, 4, 12, 6, 14])
-        seconds = _shuffle(builder, even, odd, [1, 9, 3, 11, 5, 13, 7, 15])
-        return context.make_tuple(builder, signature.return_type, [firsts, seconds])
+        pointers = _pointers(context, builder, signature, args, _PAIR)
+        parts = []
+        for half in range(2):
+            pairs = [builder.load(builder.gep(at, [INT64(half)]), align=8) for at in pointers]
+            even, odd = joined(*pairs[0::2]), joined(*pairs[1::2])
+            parts += [_shuffle(builder, even, odd, order) for order in (_FIRSTS, _SECONDS)]
+        return context.make_tuple(builder, signature.return_type, parts)
 
-    return types.UniTuple(FLOATS, 2)(records, types.int64, places, types.int64), emit
+    return types.UniTuple(FLOATS, 4)(records, places, types.int64), emit
 
 
 @intrinsic
-def scatter_pairs(
-    _: Any, records: Any, offset: Any, places: Any, start: Any, first: Any, second: Any
+def scatter_fours(
+    _: Any, records: Any, places: Any, start: Any, a: Any, b: Any, c: Any, d: Any
 ) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        even = _shuffle(builder, args[4], args[5], [0, 8, 2, 10, 4, 12, 6, 14])
-        odd = _shuffle(builder, args[4], args[5], [1, 9, 3, 11, 5, 13, 7, 15])
-        for lane, pointer in enumerate(_pointers(context, builder, signature, args, _PAIR)):
-            half, at = (odd if lane % 2 else even), lane // 2 * 2
-            builder.store(_shuffle(builder, half, half, [at, at + 1]), pointer, align=1)
+        pointers = _pointers(context, builder, signature, args, _PAIR)
+        for half, parts in enumerate([args[3:5], args[5:7]]):
+            even, odd = (
+                _shuffle(builder, parts[0], parts[1], order) for order in (_FIRSTS, _SECONDS)
+            )
+            for lane, at in enumerate(pointers):
+                pairs, first = (odd if lane % 2 else even), lane // 2 * 2
+                pair = _shuffle(builder, pairs, pairs, [first, first + 1])
+                builder.store(pair, builder.gep(at, [INT64(half)]), align=8)
 
-    return types.void(records, types.int64, places, types.int64, first, second), emit
-
-
-def _accessors(stored: Any, decode: Callable[..., Any], encode: Callable[..., Any]) -> Any:
-    """A gather and a scatter of one number in each record, which is kept as `stored`."""
-    vector = ir.VectorType(stored, WIDTH)
-
-    @intrinsic
-    def gather(_: Any, records: Any, offset: Any, places: Any, start: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            lanes = vector(ir.Undefined)
-            for lane, pointer in enumerate(_pointers(context, builder, signature, args, stored)):
-                lanes = builder.insert_element(lanes, builder.load(pointer, align=1), INT32(lane))
-            return decode(builder, lanes, VECTOR)
-
-        return FLOATS(records, types.int64, places, types.int64), emit
-
-    @intrinsic
-    def scatter(_: Any, records: Any, offset: Any, places: Any, start: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            lanes = encode(builder, args[4], vector)
-            for lane, pointer in enumerate(_pointers(context, builder, signature, args, stored)):
-                builder.store(builder.extract_element(lanes, INT32(lane)), pointer, align=1)
-
-        return types.void(records, types.int64, places, types.int64, value), emit
-
-    return gather, scatter
-
-
-def _from_upper_half(builder: Any, halves: Any, to: Any) -> Any:
-    return builder.bitcast(builder.shl(builder.zext(halves, _PLACES), _PLACES([32] * WIDTH)), to)
-
-
-def _to_upper_half(builder: Any, floats: Any, to: Any) -> Any:
-    return builder.trunc(builder.lshr(builder.bitcast(floats, _PLACES), _PLACES([32] * WIDTH)), to)
+    return types.void(records, places, types.int64, a, b, c, d), emit
 
 
 @intrinsic
 def upper_half_step(_: Any, value: Any) -> Any:
-    """The distance between the neighbouring numbers that the upper half of a float64 can hold."""
+    """Return the distance between the neighbouring numbers that half of a float64 can hold."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         exponent = builder.and_(builder.bitcast(args[0], _PLACES), _PLACES([0x7FF << 52] * WIDTH))
         return builder.fmul(builder.bitcast(exponent, VECTOR), VECTOR([2.0**-20] * WIDTH))
 
     return FLOATS(value), emit
-
-
-gather_floats, scatter_floats = _accessors(ir.DoubleType(), *[ir.IRBuilder.bitcast] * 2)
-gather_shorts, scatter_shorts = _accessors(ir.IntType(16), ir.IRBuilder.sitofp, ir.IRBuilder.fptosi)
-gather_upper_halves, scatter_upper_halves = _accessors(INT32, _from_upper_half, _to_upper_half)

@@ -29,7 +29,7 @@ class ComparedModel:
             if self._bound is None or self._bound[0] is not block.header:
                 self._bound = block.header, next(self._resolver.bind(iter([block])))[0]
             for own in self._bound[1].encode(block):
-                self.fault = self.fault or own.fault
+                self.fault = self.fault or str(own.fault or "")
                 predicted.append(own.for_every_row(self._predictor.of_batch(own).probabilities[0]))
         except DataError as error:
             raise DataError(f"For {self.name}: {error}") from None

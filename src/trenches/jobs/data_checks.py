@@ -5,11 +5,13 @@ from collections import Counter
 import numpy as np
 
 from trenches import limits
+from trenches.cells.coded_rows import CodedRows
+from trenches.engine.variants import Scored
 from trenches.errors import listed, quoted
-from trenches.features.batch import Batch
-from trenches.features.rows import Features, Targets
+from trenches.features.batch import Batch, Targets
 from trenches.notices import Notices
 from trenches.schema import schema
+from trenches.schema.schema import Schema
 from trenches.schema.signals import used_signals
 from trenches.state.state import State
 
@@ -30,11 +32,11 @@ class DataChecks:
         self._last_label, self._last_run = 0.0, 0
 
     def see(self, batch: Batch, learning: bool) -> None:
-        self._fractions.update(batch.fractions)
+        self._fractions.update(batch.base.fractions)
         if not learning or batch.targets is None or not batch.rows:
             return
         is_sparse = batch.schema.sparse
-        for name, largest in batch.largest.items():
+        for name, largest in batch.base.largest.items():
             if largest >= limits.HUGE_NUMBER:
                 self._notices.warn(
                     f"{'Feature' if is_sparse else 'Column'} {quoted(name)} is numeric and reaches "
@@ -56,7 +58,7 @@ class DataChecks:
         self._rows, self._clicks = self._rows + len(labels), self._clicks + int(labels.sum())
         run = int((labels[::-1] != labels[-1]).argmax()) or len(labels)
         goes_on = run == len(labels) and labels[-1] == self._last_label
-        self._last_label, self._last_run = labels[-1], run + self._last_run * goes_on
+        self._last_label, self._last_run = labels[-1], run + (self._last_run if goes_on else 0)
 
     def _see_times(self, batch: Batch, times: np.ndarray) -> None:
         before = -np.inf if self.latest_time is None else self.latest_time
@@ -91,7 +93,7 @@ class DataChecks:
 
 
 def _given_weights(batch: Batch, targets: Targets) -> np.ndarray:
-    """As they were before subsampling."""
+    """Return the rows' weights as given, before subsampling scaled them."""
     if batch.block.sampling is None:
         return targets.weights
     return targets.weights / np.maximum(1, batch.block.sampling["factor"][batch.kept])
@@ -106,15 +108,11 @@ class UnseenValueCheck:
         self._values = np.zeros(len(self._schema.signal_names))
         self._found = np.zeros(len(self._schema.signal_names))
 
-    @property
-    def has_enough(self) -> bool:
-        return self._rows >= _ROWS_FOR_UNSEEN
-
-    def see(self, features: Features, slots: np.ndarray) -> None:
-        if not self.has_enough:
-            self._rows += features.rows
-            self._values += np.bincount(features.signals, minlength=len(self._values))
-            self._found += np.bincount(features.signals, slots != 0, len(self._values))
+    def see(self, scored: Scored) -> None:
+        if self._rows < _ROWS_FOR_UNSEEN:
+            self._rows += scored.features.rows
+            values, found = _count_values(scored.features, scored.working.slots != 0, self._schema)
+            self._values, self._found = self._values + values, self._found + found
 
     def report(self, notices: Notices) -> None:
         unseen = [
@@ -131,18 +129,23 @@ class UnseenValueCheck:
             )
 
     def _usual(self, column: schema.Column) -> float:
-        """A model that holds only some of the features that it saw expects to find fewer."""
+        """Return the share of values to expect to find. Some models hold only part of what they saw."""
         if not self._state.is_serving and not self._state.settings.inclusion:
             return 1.0
         share = self._state.history.weighted_shares.get(column.title, 0.0)
         return share if share >= 0.2 else 0.0
 
 
+def _count_values(features: CodedRows, chosen: np.ndarray, schema: Schema) -> list[np.ndarray]:
+    """Return how many values each signal has in the rows, and how many have a `chosen` code."""
+    counts, size = np.bincount(features.codes, minlength=len(chosen)), len(schema.signal_names)
+    return [np.bincount(features.signals, each, size) for each in (counts, counts * chosen)]
+
+
 def weighted_shares(state: State, batch: Batch) -> dict[str, float]:
-    features, names = batch.features, batch.schema.signal_names
-    weights = state.engine.weights_of(features.keys, 0)
-    values = np.bincount(features.signals, minlength=len(names))
-    weighted = np.bincount(features.signals, weights != 0, len(names))
+    """Return, for each column, the share of its values in the batch that have a weight."""
+    names, weights = batch.schema.signal_names, state.engine.weights_of(batch.features.keys, 0)
+    values, weighted = _count_values(batch.features, weights != 0, batch.schema)
     columns = range(1, len(batch.schema.columns) + 1)
     return {
         names[s]: round(weighted[s] / values[s], 3) for s in columns if values[s] >= _FEWEST_VALUES

@@ -1,4 +1,4 @@
-"""A model's reading of a few dicts: by the short cut where they are plain, else by the encoder."""
+"""Reads a few dicts for a model: as a small block of text where they are plain, else as a source."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from trenches import limits
+from trenches.cells.coded_rows import CodedRows
 from trenches.errors import DataError, quoted
 from trenches.features.batch import Batch
-from trenches.features.dicts import DictHasher
-from trenches.features.rows import Features
+from trenches.features.dicts import DictCoder
 from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.keys.column_names import normal_name
@@ -25,22 +25,23 @@ class DictRows:
 
     def __init__(self, state: State, notices: Notices) -> None:
         self._state, self._notices = state, notices
-        self._hasher: DictHasher | None = None
-        self._slicer: DictHasher | None = None
+        self._coder: DictCoder | None = None
+        self._slicer: DictCoder | None = None
 
     @property
-    def hasher(self) -> DictHasher | None:
+    def coder(self) -> DictCoder | None:
         schema = self._state.schema
         if schema is None or schema.sparse:
             return None
-        if self._hasher is None or self._hasher.schema is not schema:
-            self._hasher = DictHasher(schema, self._state.settings)
-        return self._hasher
+        if self._coder is None or self._coder.schema is not schema:
+            self._coder = DictCoder(schema, self._state.settings)
+        return self._coder
 
-    def plain_features(self, rows: Sequence[Row]) -> Features | None:
-        hasher = self.hasher
-        text = hasher and hasher.spelled(rows, learning=False)
-        return hasher.hash(text, len(rows), learning=False) if hasher and text else None
+    def plain_features(self, rows: Sequence[Row]) -> CodedRows | None:
+        coder = self.coder
+        text = coder and coder.as_text(rows, learning=False)
+        coded = coder.code(text, len(rows), learning=False) if coder and text else None
+        return coded[0] if coded else None
 
     def predict_plain(self, rows: Sequence[Row], predictor: Predictor) -> Predicted | None:
         schema, column = self._state.trained_schema, predictor.column
@@ -51,7 +52,7 @@ class DictRows:
 
     def _slice_keys(self, rows: Sequence[Row], column: Column) -> np.ndarray | None:
         if self._slicer is None or self._slicer.schema.columns != (column,):
-            self._slicer = DictHasher.of_column(column, self._state.settings)
+            self._slicer = DictCoder.of_column(column, self._state.settings)
         return self._slicer.column_keys(rows)
 
     def batches(self, rows: Sequence[Row], by: Column | None, **options: bool) -> Iterator[Batch]:
@@ -62,12 +63,12 @@ class DictRows:
         )
         for encoder, block in resolver.bind(Dicts(rows).blocks(resolver.request)):
             yield from encoder.encode(block)
-        for row in rows if self._hasher else ():
-            self._hasher.accept(row)  # type: ignore[union-attr]
+        for row in rows if self._coder else ():
+            self._coder.accept(row)  # type: ignore[union-attr]
 
 
 def weight_of(row: Row, column: str | None, given: Any = None) -> float:
-    """The `given` one, else that in the row's `column`, else 1."""
+    """Return the `given` weight, else that in the row's `column`, else 1."""
     if given is None and column:
         given = next(
             (value for key, value in row.items() if normal_name(str(key)) == normal_name(column)),

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.cells.arrays import as_valid_text
+from trenches.engine.families.family import Terms
 from trenches.engine.families.linear import loop
 from trenches.features.batch import Batch
 from trenches.jobs import scoring
@@ -40,17 +41,12 @@ def _lines(
     batch: Batch, predictor: Predictor, predicted: Predicted
 ) -> tuple[np.ndarray, pa.Array, np.ndarray, np.ndarray]:
     state, (variant,) = predictor.state, predictor.variants
-    part, index = state.engine.place(variant)
     with state.lock:
-        features = part.views[index].rescaled(batch.features, batch.schema)
-        weights = state.engine.weights_of(features.keys, variant)
-    values = np.ones(len(weights)) if features.values is None else features.values
-    places = np.flatnonzero(weights * values)
-    rows = features.rows_of(places)
-    lines = [(rows, as_valid_text(batch.names(places)), values[places], weights[places])]
-
-    bases = np.zeros(batch.rows) if batch.bases is None else batch.bases
-    unclipped = bases + np.bincount(rows, (weights * values)[places], batch.rows)
+        terms = state.engine.explain(batch.features, batch.names, batch.schema, variant)
+    lines, rows = [terms._replace(names=as_valid_text(terms.names))], terms.rows
+    initial = batch.base.initial_log_odds
+    bases = np.zeros(batch.rows) if initial is None else initial
+    unclipped = bases + np.bincount(rows, terms.weights * terms.values, batch.rows)
     others = {
         "(base)": bases,
         "(clipping)": unclipped.clip(-loop.LARGEST_LOG_ODDS, loop.LARGEST_LOG_ODDS) - unclipped,
@@ -61,7 +57,7 @@ def _lines(
     bare = np.flatnonzero(np.bincount(rows, minlength=batch.rows) == 0)
     shown["(no feature with a weight)"] = bare, np.zeros(batch.rows)
     for name, (own, shares) in shown.items():
-        lines.append((own, pa.repeat(name, len(own)), np.ones(len(own)), shares[own]))
+        lines.append(Terms(own, pa.repeat(name, len(own)), np.ones(len(own)), shares[own]))
     of_rows, names, of_values, of_weights = zip(*lines, strict=True)
     return (
         np.concatenate(of_rows),

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.engine.variants import Engine, Scored
+from trenches.cells.coded_rows import CodedRows
+from trenches.engine.variants import Scored
 from trenches.features.batch import Batch
-from trenches.features.rows import Features
 from trenches.schema.schema import Column, Schema
 from trenches.state.state import State
 
@@ -17,13 +17,13 @@ class Predicted(NamedTuple):
 
     probabilities: np.ndarray
     uncalibrated: np.ndarray
-    scored: list[Scored]
+    scored: Scored
 
     @property
     def uncertainties(self) -> np.ndarray:
         """Of the first variant, if they were asked for."""
-        assert self.scored[0].uncertainties is not None
-        return self.scored[0].uncertainties
+        assert self.scored.uncertainties is not None
+        return self.scored.uncertainties
 
 
 class Predictor:
@@ -40,38 +40,28 @@ class Predictor:
         """The one by whose slices it calibrates."""
         for variant in variants if uncertain else ():
             state.engine.check_has_uncertainty(variant)
-        self._is_long = False
-        self._condensed: Engine | None = None
-
-    def prepare_for_many(self) -> None:
-        """From here on, look features up in the non-zero weights alone where that will do, with
-        the common ones first in line. That changes no result.
-        """
-        needs_table = self._uncertain or len(self.variants) > 1
-        if not (self._is_long or needs_table or self.state.is_serving):
-            with self.state.lock:
-                self._condensed = self.state.engine.condensed(self.variants[0])
-        self._is_long = True
 
     def of_batch(self, batch: Batch) -> Predicted:
         slices = batch.slices[self.column.name] if self.column else None
-        keys = slices.keys[slices.codes] if slices else None
-        return self.of(batch.features, batch.schema, keys, batch.bases)
+        by_slice = (slices.keys, slices.codes) if slices else (None, None)
+        return self.of(batch.features, batch.schema, *by_slice, batch.base.initial_log_odds)
 
     def of(
         self,
-        features: Features,
+        features: CodedRows,
         schema: Schema,
-        keys: np.ndarray | None,
-        bases: np.ndarray | None = None,
+        slice_keys: np.ndarray | None = None,
+        slice_codes: np.ndarray | None = None,
+        initial: np.ndarray | None = None,
     ) -> Predicted:
-        """`keys` are those of the rows' slices."""
+        """Predict some rows. Their slices are given as `Layer.apply` takes them."""
         with self.state.lock:
-            engine = self._condensed or self.state.engine
-            variants = [0] if self._condensed else self.variants
-            scored = engine.score(features, schema, variants, bases, self._uncertain, self._is_long)
-        plain = self.state.probabilities(np.array([each.log_odds for each in scored]))
+            scored = self.state.engine.score(
+                features, schema, self.variants, initial, self._uncertain
+            )
+        plain = self.state.probabilities(scored.log_odds)
         if self.layer is None:
             return Predicted(plain, plain, scored)
         pairs = zip(self.variants, plain, strict=True)
-        return Predicted(np.array([self.layer.apply(v, p, keys) for v, p in pairs]), plain, scored)
+        calibrated = [self.layer.apply(v, p, slice_keys, slice_codes) for v, p in pairs]
+        return Predicted(np.array(calibrated), plain, scored)

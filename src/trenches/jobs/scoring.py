@@ -9,9 +9,6 @@ from trenches.jobs.data_checks import DataChecks, UnseenValueCheck
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.jobs.stream import BatchStream
 
-# Condensing a table costs about as much as several look-ups for each of its features.
-_LOOK_UPS_FOR_FEATURE = 4
-
 
 def predict(
     job: JobContext, predictor: Predictor, keep: Collection[str] = ()
@@ -36,19 +33,15 @@ def stream_for(
 def scored(
     job: JobContext, stream: BatchStream, predictor: Predictor
 ) -> Iterator[tuple[Batch, Predicted, float | None]]:
-    """With the share of the input that has been read."""
+    """Yield each batch, its predictions, and the share of the input that has been read."""
     checks, unseen = DataChecks(job.notices), UnseenValueCheck(job.state, predictor.variants[0])
-    look_ups = 0
     with stream.batches() as items:
         for _, batch, share in items:
             if batch is not None:
                 predicted = predictor.of_batch(batch)
                 stream.counts.add_batch(batch)
                 checks.see(batch, learning=False)
-                unseen.see(predicted.scored[0].features, predicted.scored[0].slots)
+                unseen.see(predicted.scored)
                 yield batch, predicted, share
-                look_ups += len(batch.features.keys)
-                if unseen.has_enough and look_ups > _LOOK_UPS_FOR_FEATURE * job.state.engine.size:
-                    predictor.prepare_for_many()
     checks.report()
     unseen.report(job.notices)

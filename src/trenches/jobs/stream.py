@@ -46,7 +46,7 @@ class RowCounts:
         self.first_fault = self.first_fault or fault
 
     def add_batch(self, batch: Batch) -> None:
-        self.add(len(batch.block), batch.rows, batch.dropped, batch.fault)
+        self.add(len(batch.block), batch.rows, batch.dropped, str(batch.fault or ""))
 
     def report(self, notices: Notices) -> None:
         if self.skipped and not self.rows:
@@ -60,10 +60,7 @@ class BatchStream:
         self,
         sources: Sequence[Source],
         resolver: SchemaResolver,
-        chore: Callable[[], None] = lambda: None,
     ) -> None:
-        """A reading thread calls `chore` before it encodes a block, to spare the job's own thread."""
-        self._chore = chore
         self._sources, self._resolver = sources, resolver
         self._request = resolver.request
         self.counts = RowCounts()
@@ -151,7 +148,6 @@ class BatchStream:
     def _encoded(
         self, source: Source, encoder: Encoder, block: Block, share: float | None
     ) -> Iterator[StreamItem]:
-        self._chore()
         for batch in encoder.encode(block):
             yield StreamItem(source, batch, share)
 

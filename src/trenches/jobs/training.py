@@ -12,47 +12,14 @@ from trenches.features.subsampling import Subsampler
 from trenches.jobs import calibrating
 from trenches.jobs.context import JobContext
 from trenches.jobs.data_checks import DataChecks, weighted_shares
+from trenches.jobs.learning import learn_batch
 from trenches.jobs.resume.resumption import Resumption
 from trenches.jobs.stream import BatchStream, StreamItem, Thin
 from trenches.jobs.summary import Summary
 from trenches.metrics.losses import log_losses
-from trenches.metrics.scoreboard import Outcomes, Scoreboard
-from trenches.notices import Notices
+from trenches.metrics.scoreboard import Scoreboard
 from trenches.settings.combinations import cautions
 from trenches.state.file import model_file
-from trenches.state.state import State
-
-
-def learn_batch(state: State, batch: Batch, threads: int = 1) -> np.ndarray:
-    """Returns the probabilities that each variant gave each row before learning it."""
-    assert batch.targets is not None
-    labels, weights, sampling = batch.targets.labels, batch.targets.weights, batch.block.sampling
-    with state.lock:
-        learned = state.engine.learn(
-            batch.features, batch.schema, labels, weights, batch.bases, threads
-        )
-        state.schema = batch.schema
-        state.history.rows += batch.rows
-        state.history.rows_read += len(batch.block)
-        state.history.last_query = None if sampling is None else sampling[-1].item()[:2]
-        if state.settings.names:
-            state.names.add(batch, learned.woken)
-    return state.probabilities(learned.log_odds)
-
-
-def learn_and_follow(state: State, batch: Batch, notices: Notices) -> tuple[np.ndarray, np.ndarray]:
-    """For rows outside a run. Returns each variant's LogLoss on each, and their weights."""
-    outcomes = Outcomes.of(batch, False, state.settings.negative_rate)
-    predicted = learn_batch(state, batch)
-    calibrating.follow(state, predicted, outcomes, notices)
-    losses = log_losses(predicted, outcomes.labels)
-    tally_losses(state, losses, outcomes.weights)
-    return losses, outcomes.weights
-
-
-def tally_losses(state: State, losses: np.ndarray, weights: np.ndarray) -> None:
-    """Keep up which variant is the best."""
-    state.history.losses = ((losses * weights).sum(axis=1) + (state.history.losses or 0)).tolist()
 
 
 class Training:
@@ -78,7 +45,7 @@ class Training:
         self._job, self._checkpoint, self._on_predictions = job, checkpoint, on_predictions
         self._resumption = Resumption(state.history, job.sources, relearn, job.notices)
         self._resolver = job.resolver(True, calibrating.settled_column(state), learns=True)
-        self._stream = BatchStream(self._resumption.sources, self._resolver, state.names.catch_up)
+        self._stream = BatchStream(self._resumption.sources, self._resolver)
         self._board = Scoreboard(len(settings.of_variants))
         self._checks = DataChecks(job.notices, state.history.latest_time)
         self._progress = job.progress()
@@ -98,7 +65,6 @@ class Training:
                 if not self._interrupted:
                     self._pass(number)
                     self.passes_done += not self._interrupted
-        self._job.state.names.catch_up()
         self._update_history()
         self._checks.report()
         state, facts = self._job.state, {"is_progressive": True, "interrupted": self._interrupted}
@@ -142,11 +108,10 @@ class Training:
         settings = self._job.settings
         if batch.schema is not self._job.state.schema:
             self._job.check_schema(batch.schema)
-        outcomes = Outcomes.of(batch, len(settings.of_variants) > 1, settings.negative_rate)
-        labels, weights = outcomes.labels, outcomes.weights
         with self._job.state.lock:
-            predicted = learn_batch(self._job.state, batch, self._job.settings.thread_count)
-            calibrating.follow(self._job.state, predicted, outcomes, self._job.notices)
+            predicted, outcomes = learn_batch(
+                self._job.state, batch, self._job.notices, settings.thread_count, number == 0
+            )
             if number == 0:
                 self._resumption.advance(item.source, len(batch.block))
         self._unsaved_rows += len(batch.block)
@@ -156,13 +121,12 @@ class Training:
             self._stream.counts.add_batch(batch)
             self._checks.see(batch, learning=True)
             losses = self._board.add(predicted, outcomes, self._job.settings.thread_count)
-            tally_losses(self._job.state, losses, weights)
             if self._on_predictions:
                 self._on_predictions(batch.for_every_row(predicted))
         else:
-            losses = log_losses(predicted[:1], labels)
+            losses = log_losses(predicted[:1], outcomes.labels)
         share = item.share and (number + item.share) / self._job.settings.passes
-        self._progress.advance(batch.rows, share, losses[0], weights)
+        self._progress.advance(batch.rows, share, losses[0], outcomes.weights)
 
     def _update_history(self) -> None:
         state = self._job.state

@@ -129,7 +129,7 @@ class Log:
                 raise faults.error
             good = np.flatnonzero(~faults.bad)
             self.skipped_rows += len(block) - len(good)
-            self._first_fault = self._first_fault or faults.message
+            self._first_fault = self._first_fault or str(faults.error)
             block, ids, seconds = block.select(good), take(ids, good), seconds[good]
         return Events(block, ids, np.rint(seconds * TICKS_IN_SECOND).astype(np.int64))
 

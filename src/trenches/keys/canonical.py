@@ -15,6 +15,9 @@ from trenches.keys.numbers import lower_word, parse_number
 # What a cell turns out to be. The last two stand as they are, like TEXT.
 MISSING, TEXT, TRUE, FALSE, WHOLE, MOMENT, FRACTION, INEXACT = range(8)
 
+MOST_ADDED_BYTES = 17
+"""How much longer than a cell its canonical text can be, as for 1e+15."""
+
 _TRUE, _FALSE, _ZEROS = word("true"), word("false"), word("00000000")
 _NANS = word("NaN"), word("nan")
 _NULLS = word("nan"), word("na"), word("null"), word("n/a"), word("#n/a")
@@ -113,44 +116,44 @@ def _below_zero(letters: uint64) -> uint64:
 
 
 @inline
-def short_key(seed: uint64, bytes_at_start: uint64, length: int) -> tuple[uint64, bool]:
-    """The key of a cell, and whether it is right: whether the cell is short and plainly canonical.
-
-    It has no branch, so that loops over it are vectorised.
-    """
-    used = ~(~uint64(0) << uint64(4 * length & 63) << uint64(4 * length & 63))
-    letters = bytes_at_start & used
+def _is_plainly_canonical(data: np.ndarray, start: int, stop: int) -> bool:
+    """A quick test that passes most cells, and none that `classify` would change or remark on."""
+    length = stop - start
+    if length > 8:
+        head, tail = load_word(data, start), load_word(data, stop - 8)
+        is_no_clock = load_byte(data, start + 2) != timestamps.COLON
+        return (_below_zero(head) | _below_zero(tail) == 0) & (tail != _ZEROS) & is_no_clock
+    letters = short_word(data, start, length)
     first = np.int64(letters & uint64(0xFF)) | 32
     may_be_word = (length <= 5) & ((first == _T) | (first == _N) | (first == _F) & (length == 5))
-    is_right = (uint64(length) <= uint64(8)) & (_below_zero(letters) & used == 0) & ~may_be_word
-    return hash_short(seed, letters, length) & (uint64(0) - uint64(length != 0)), is_right
+    return (_below_zero(letters) << uint64(64 - 8 * length) == 0) & ~may_be_word
 
 
 @inline
 def category_key(
     seed: uint64, data: np.ndarray, start: int, stop: int, in_numbers: bool
 ) -> tuple[uint64, int]:
-    """Any cell's key and form."""
-    if stop - start > 8:
-        head, tail = load_word(data, start), load_word(data, stop - 8)
-        is_no_clock = load_byte(data, start + 2) != timestamps.COLON
-        if (_below_zero(head) | _below_zero(tail) == 0) & (tail != _ZEROS) & is_no_clock:
-            return hash_text(seed, data, start, stop), TEXT
+    """Return the key and the form of a cell that is not empty."""
+    if _is_plainly_canonical(data, start, stop):
+        return hash_text(seed, data, start, stop), TEXT
     return _careful_key(seed, data, start, stop, in_numbers)
 
 
 @inline
 def write_integer(whole: int, out: np.ndarray, at: int) -> int:
-    size, end = abs(whole), at + feature_keys.decimal_length(uint64(abs(whole)), whole < 0)
+    """Write an integer's digits, and return where they end."""
+    size = uint64(0) - uint64(whole) if whole < 0 else uint64(whole)
+    end = at + feature_keys.decimal_length(size, whole < 0)
     for place in range(end - 1, at - 1, -1):
-        out[place] = MINUS if whole < 0 and place == at else ZERO + size % 10
-        size //= 10
+        out[uint64(place)] = uint64(ZERO) + size % uint64(10)
+        size //= uint64(10)
+    out[at] = MINUS if whole < 0 else out[at]
     return end
 
 
 @inline
 def write_canonical(data: np.ndarray, start: int, stop: int, out: np.ndarray, at: int) -> int:
-    """Write a value's canonical text, which is at most 17 bytes longer than the value."""
+    """Write a value's canonical text, and return where it ends."""
     form, start, stop, whole = classify(data, start, stop, False)
     if form == WHOLE:
         return write_integer(whole, out, at)

@@ -6,15 +6,14 @@ import numpy as np
 from numpy import uint64
 
 from trenches.jit import inline, outline
-from trenches.jit.machine import bits_of_float, trailing_zeros
+from trenches.jit.machine import bits_of_float
 from trenches.jit.text import MINUS, ZERO
 from trenches.keys.column_names import normal_name
-from trenches.keys.hashing import GOLDEN, as_key, combine, hash_short, hash_text, mix
+from trenches.keys.hashing import GOLDEN, as_key, combine, hash_text, mix
 
 VERSION = 1
 INTERCEPT = uint64(1 << 63)
 MISSING = uint64(0)
-SMALL = uint64(10**8)
 _FRACTION_BITS = uint64(52)
 
 
@@ -50,20 +49,6 @@ def bucket_key(seed: uint64, number: float, per_octave: int) -> uint64:
 
 
 @inline
-def _eight_digits(number: uint64) -> uint64:
-    """The digits of a number below 10^8, one to a byte, the first in the lowest.
-
-    The multiplications and shifts divide by 10,000, 100 and 10.
-    """
-    upper = (number * uint64(109951163)) >> uint64(40)
-    fours = upper | ((number - upper * uint64(10_000)) << uint64(32))
-    upper = ((fours * uint64(10486)) >> uint64(20)) & uint64(0x0000007F0000007F)
-    twos = upper | ((fours - upper * uint64(100)) << uint64(16))
-    upper = ((twos * uint64(103)) >> uint64(10)) & uint64(0x000F000F000F000F)
-    return upper | ((twos - upper * uint64(10)) << uint64(8))
-
-
-@inline
 def decimal_length(size: uint64, negative: bool) -> int:
     length = 1 + negative
     while size >= uint64(10):
@@ -88,11 +73,3 @@ def integer_key(seed: uint64, size: uint64, negative: bool) -> uint64:
     state = mix((seed + uint64(length) * GOLDEN) ^ first)
     state = mix(state ^ second) if length > 8 else state
     return as_key(mix(state ^ third) if length > 16 else state)
-
-
-@inline
-def small_integer_key(seed: uint64, number: uint64) -> uint64:
-    """`integer_key` of a number below SMALL, without a branch."""
-    digits = _eight_digits(number)
-    zeros = trailing_zeros(digits | (uint64(1) << uint64(56))) >> 3
-    return hash_short(seed, (digits | uint64(0x3030303030303030)) >> uint64(8 * zeros), 8 - zeros)

@@ -21,6 +21,14 @@ def mix(word: uint64) -> uint64:
 
 
 @inline
+def unmix(word: uint64) -> uint64:
+    """The inverse of `mix`."""
+    word = (word ^ (word >> uint64(31)) ^ (word >> uint64(62))) * uint64(0x319642B2D24D8EC3)
+    word = (word ^ (word >> uint64(27)) ^ (word >> uint64(54))) * uint64(0x96DE1B173F119089)
+    return word ^ (word >> uint64(30)) ^ (word >> uint64(60))
+
+
+@inline
 def as_key(hashed: uint64) -> uint64:
     """0 marks an empty slot and a missing cell, so it is never a key."""
     return max(hashed, uint64(1))
@@ -57,10 +65,15 @@ def hash_two_words(seed: uint64, head: uint64, tail: uint64, length: int) -> uin
 
 
 @inline
-def hash_text(seed: uint64, data: np.ndarray, start: int, stop: int) -> uint64:
+def unmixed_hash(seed: uint64, data: np.ndarray, start: int, stop: int) -> uint64:
+    """Return `hash_text` before its last `mix`. Two texts share it only if they share their key."""
     state = seed + uint64(stop - start) * GOLDEN
     while stop - start > 8:
         state = mix(state ^ load_word(data, start))
         start += 8
-    last = short_word(data, start, stop - start) if stop > start else uint64(0)
-    return as_key(mix(state ^ last))
+    return state ^ (short_word(data, start, stop - start) if stop > start else uint64(0))
+
+
+@inline
+def hash_text(seed: uint64, data: np.ndarray, start: int, stop: int) -> uint64:
+    return as_key(mix(unmixed_hash(seed, data, start, stop)))

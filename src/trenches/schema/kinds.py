@@ -92,7 +92,7 @@ def _warn_of_spoiled_numbers(
     sample: Block, index: int, found: np.ndarray, notices: Notices
 ) -> None:
     texts = np.flatnonzero(found == TEXT)
-    if not len(texts) or pa.types.is_nested(sample.select(texts[:1]).array(index).type):
+    if not len(texts) or (index in sample.arrays and pa.types.is_nested(sample.arrays[index].type)):
         return
     is_mostly_numbers = (found == FRACTION).any() and 2 * len(texts) < (found > NULL_WORD).sum()
     first = arrays.cell_text(sample, texts[0], index)

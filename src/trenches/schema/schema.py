@@ -5,6 +5,8 @@ import functools
 
 import numpy as np
 
+from trenches.cells import cell_keys
+from trenches.cells.coder import InputColumn
 from trenches.keys import feature_keys
 from trenches.keys.column_names import normal_name
 
@@ -14,6 +16,16 @@ NAMESPACE = "namespace"
 INTERCEPT_SIGNAL = 0
 INTERCEPT_NAME, DEFAULT_NAMESPACE = "(intercept)", "(default)"
 OTHER_NAMESPACES = "|"  # No real one can be called that.
+
+_CODED_AS: dict[str | None, int] = {
+    BUCKET: cell_keys.BUCKET,
+    NUMERIC: cell_keys.NUMERIC,
+    WORDS: cell_keys.WORDS,
+}
+_CATEGORY_OF: dict[str | None, int] = {
+    INTEGERS: cell_keys.INTEGER_CATEGORY,
+    FRACTIONS: cell_keys.NUMBER_CATEGORY,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +45,11 @@ class Column:
     @property
     def seed(self) -> np.uint64:
         return feature_keys.signal_seed(self.name, exact=self.kind == NAMESPACE)
+
+    def as_input(self, place: int = 0, signal: int = 1) -> InputColumn:
+        """Return it as the coder takes it, at a place among a block's columns."""
+        kind = _CATEGORY_OF.get(self.holds, cell_keys.CATEGORY)
+        return InputColumn(place, signal, self.seed, _CODED_AS.get(self.kind, kind))
 
     @property
     def title(self) -> str:
@@ -63,6 +80,14 @@ class Schema:
         """The intercept, the columns, then the crosses."""
         names = [column.title for column in self.columns]
         return [INTERCEPT_NAME, *names, *(":".join(names[i] for i in c) for c in self.crosses)]
+
+    @functools.cached_property
+    def name_prefixes(self) -> list[str]:
+        """How the names of the intercept and of each column's features start."""
+        return [
+            INTERCEPT_NAME,
+            *(c.name if c.kind == NUMERIC else f"{c.name}=" for c in self.columns),
+        ]
 
     @functools.cached_property
     def unsettled(self) -> list[int]:

@@ -1,25 +1,27 @@
 """A model as the routes use it: to score rows, and to refuse those that it could not learn."""
 
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from trenches import limits
 from trenches.cells import times
 from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.batch import Batch
+from trenches.jit.text import Grid
 from trenches.jobs.dict_rows import DictRows, weight_of
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
-from trenches.readers.sources.dicts import DICTS, Row
+from trenches.readers.objects import array_of
+from trenches.readers.sources.dicts import Row
 from trenches.schema.schema import BUCKET, CATEGORICAL, NUMERIC, Column
-from trenches.serve.http.plain_json import JsonSpeller
+from trenches.serve.plain_json import JsonRows
 from trenches.state.state import State
 
 _SCALARS = frozenset([str, int, float, bool, type(None)])
-_PLACE = re.compile(rf"{DICTS}(?:, (?:row|line) (\d+))?(?:, column (['\"])(.*?)\2)?: ")
 
 
 class BadRowError(Exception):
@@ -40,8 +42,8 @@ class Served:
         self._single_valued = {
             normal_name(c.name) for c in columns if c.kind in (CATEGORICAL, BUCKET, NUMERIC)
         }
-        hasher = self._rows.hasher
-        self._speller = JsonSpeller(hasher.names if hasher else [])
+        coder = self._rows.coder
+        self._json = JsonRows(coder.names if coder else [])
         self._warm_up()
 
     def _warm_up(self) -> None:
@@ -63,14 +65,14 @@ class Served:
 
     def predict_plain_json(self, body: bytes) -> Predicted | None:
         """None unless the whole body of the request is plain."""
-        predictor, hasher = (
+        predictor, coder = (
             Predictor(self.state, [self.variant], self.calibrated),
-            self._rows.hasher,
+            self._rows.coder,
         )
-        if predictor.column or not hasher or not (spelled := self._speller.spelled(body)):
+        if predictor.column or not coder or not (text := self._json.as_text(body)):
             return None
-        features = hasher.hash(*spelled, learning=False)
-        return None if features is None else predictor.of(features, hasher.schema, None)
+        coded = coder.code(*text, learning=False)
+        return predictor.of(coded[0], coder.schema) if coded else None
 
     def check(self, rows: Sequence[Row], by: Column | None = None) -> None:
         """Raise what learning them would."""
@@ -95,10 +97,10 @@ class Served:
             return
         wanted = normal_name(column)
         keys = {key for key in set().union(*rows) if normal_name(key) == wanted}
-        for number, row in enumerate(rows):
-            for key, value in row.items():
-                if key in keys and value is not None and not times.is_spelled(str(value), spelling):
-                    raise BadRowError(number, key, f"The model's time_format is {spelling}.")
+        found = [(n, key) for n, row in enumerate(rows) for key in keys if row.get(key) is not None]
+        texts = array_of([str(rows[number][key]) for number, key in found])
+        for place in np.flatnonzero(np.isinf(times.seconds_of(Grid.of(texts), 0, spelling))):
+            raise BadRowError(*found[place], f"The model's time_format is {spelling}.")
 
     def _check_nesting(self, rows: Sequence[Row]) -> None:
         for number, row in enumerate(rows):
@@ -121,17 +123,15 @@ class Served:
         features = 0
         try:
             for batch in self._rows.batches(as_texts(rows, self.state), by) if rows else ():
-                features += len(batch.features.keys)
+                features += len(batch.features.codes)
                 if features > limits.FEATURES_IN_REQUEST:
                     raise DataError(
                         f"The limit of a request is {limits.FEATURES_IN_REQUEST:,} features."
                     )
                 yield batch
         except DataError as error:
-            if not (place := _PLACE.match(str(error))):
-                raise BadRowError(None, None, str(error)) from None
-            message = str(error)[place.end() :]
-            raise BadRowError(int(place[1]) - 1 if place[1] else None, place[3], message) from None
+            row = error.line and error.line - 1
+            raise BadRowError(row, error.column, error.reason) from None
 
 
 def _check_spellings(rows: Sequence[Row]) -> None:

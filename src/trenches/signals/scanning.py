@@ -62,10 +62,11 @@ def scan(job: JobContext) -> dict[str, Scan]:
 def _add(batch: Batch, tallies: list[_Tally]) -> None:
     if batch.schema.sparse:
         raise DataError("Sparse text has no columns to scan: add its namespaces as signals.")
-    offsets, keys, _, signals, _ = batch.base
-    is_first = np.append(signals != np.roll(signals, 1), True)
+    offsets, codes, _, keys, signals = batch.base.features
+    is_first = np.append(signals[codes] != np.roll(signals[codes], 1), True)
     is_first[offsets] = True
-    counts = np.bincount(signals[is_first[:-1]], minlength=len(tallies))
+    counts = np.bincount(signals[codes][is_first[:-1]], minlength=len(tallies))
+    keys, signals = keys[keys != 0], signals[keys != 0]
     small = np.flatnonzero(keys < np.array([each.bound for each in tallies], np.uint64)[signals])
     small = small[np.argsort(signals[small], kind="stable")]
     groups = np.split(

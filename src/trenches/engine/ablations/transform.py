@@ -1,12 +1,11 @@
-"""A variant's view of the rows: its own signals, normalised and folded as its settings say."""
+"""The rows as one variant sees them: its own signals, normalised and folded as its settings say."""
 
 import math
 
 import numpy as np
 from numpy import uint64
 
-from trenches.features import assembly
-from trenches.features.rows import Features
+from trenches.cells.coded_rows import CodedRows
 from trenches.jit import kernel
 from trenches.jit.memory import pooled
 from trenches.schema.schema import INTERCEPT_SIGNAL, Schema
@@ -20,7 +19,7 @@ class FeatureTransform:
     def __init__(self, settings: Settings, rows_have_intercept: bool) -> None:
         self.settings = settings
         self.drops_signals = bool(settings.without) or rows_have_intercept > settings.intercept
-        self._rescales = self.drops_signals or settings.normalize is not None
+        self.rescales = self.drops_signals or settings.normalize is not None
         self._used: tuple[Schema | None, np.ndarray] = None, np.empty(0, bool)
 
     def used(self, schema: Schema) -> np.ndarray:
@@ -28,46 +27,37 @@ class FeatureTransform:
             self._used = schema, used_signals(schema, self.settings)
         return self._used[1]
 
-    def apply(self, features: Features, schema: Schema) -> Features:
+    def apply(self, features: CodedRows, schema: Schema) -> CodedRows:
         features = self.rescaled(features, schema)
-        if self.settings.hash_bits:
-            copied = None if features.values is None else features.values.copy()
-            keys, signals = self.folded(features.keys), features.signals.copy()
-            features = Features(features.offsets.copy(), keys, copied, signals)
-            features = assembly.without_repeats(assembly.completed(features))
-        return features
+        return (
+            features.with_keys(self.folded(features.keys)) if self.settings.hash_bits else features
+        )
 
-    def rescaled(self, features: Features, schema: Schema) -> Features:
-        """The keys stay as they are, and those that it drops have the value 0."""
-        if not self._rescales:
+    def rescaled(self, features: CodedRows, schema: Schema) -> CodedRows:
+        """Return the rows with the variant's values. A feature that it drops has the value 0."""
+        if not self.rescales:
             return features
-        values = pooled(len(features.keys), np.float64)
-        norm, used = _NORMS[self.settings.normalize], self.used(schema)
-        _rescale(features.offsets, features.signals, features.values, used, norm, values)
+        values = pooled(len(features.codes), np.float64)
+        _rescale(features, self.used(schema), _NORMS[self.settings.normalize], values)
         return features._replace(values=values)
 
     def folded(self, keys: np.ndarray) -> np.ndarray:
-        """The upper bits are kept, since they are what spreads keys over the table."""
+        """Return the keys under `hash_bits`. They keep their upper bits, which the table places by."""
         if not self.settings.hash_bits:
             return keys
-        return np.maximum(keys & (~uint64(0) << uint64(64 - self.settings.hash_bits)), uint64(1))
+        upper_bits = ~uint64(0) << uint64(64 - self.settings.hash_bits)
+        return np.maximum(keys & upper_bits, keys != 0)
 
 
 @kernel
-def _rescale(
-    offsets: np.ndarray,
-    signals: np.ndarray,
-    values: np.ndarray | None,
-    used: np.ndarray,
-    norm: int,
-    out: np.ndarray,
-) -> None:
+def _rescale(features: CodedRows, used: np.ndarray, norm: int, out: np.ndarray) -> None:
     """The intercept stays 1, and is no part of the norm."""
+    offsets, codes, values, _, signals = features
     for i in range(len(out)):
-        out[i] = used[signals[i]] * (1.0 if values is None else values[i])
+        out[i] = used[signals[codes[i]]] * (values[i] if len(values) else 1.0)
     for row in range(len(offsets) - 1 if norm else 0):
         start, stop = offsets[row], offsets[row + 1]
-        start += start < stop and signals[start] == INTERCEPT_SIGNAL
+        start += start < stop and signals[codes[start]] == INTERCEPT_SIGNAL
         largest = size = 0.0
         for i in range(start, stop):
             largest = max(largest, abs(out[i]))

@@ -12,9 +12,7 @@ class Fobos(NamedTuple):
     alpha: float
     beta: float
     l1: float
-
-    coefficient = "w"  # type: ignore[misc]
-    weight, has_weight, unit = Ogd.weight, Ogd.has_weight, Ogd.unit  # type: ignore[misc]
+    weight, unit = Ogd.weight, Ogd.unit  # type: ignore[misc]
 
     def update(
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes

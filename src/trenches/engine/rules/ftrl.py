@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from trenches.jit import methods
-from trenches.jit.lanes import Lanes, absolute, clip
+from trenches.jit.lanes import Lanes, clip
 
 
 @methods
@@ -12,8 +12,6 @@ class Ftrl(NamedTuple):
     beta: float
     l1: float
     l2: float
-
-    coefficient = "z"  # type: ignore[misc]
 
     def weight(self, z: Lanes, root: Lanes) -> Lanes:
         # w = 0 if |z| <= l1, else -(z - sign(z) l1) / ((beta + sqrt(n)) / alpha + l2)
@@ -25,9 +23,6 @@ class Ftrl(NamedTuple):
         # s = (sqrt(n + g^2) - sqrt(n)) / alpha;  z += g - s w
         s = (next_root - root) * (1 / self.alpha)
         return z + (g - s * w)
-
-    def has_weight(self, z: Lanes) -> Lanes:
-        return absolute(z) > self.l1
 
     def unit(self, root: Lanes) -> Lanes:
         """The coefficient is this many times a number of about a weight's size: here, 1 / η."""

@@ -19,8 +19,6 @@ class Ogd(NamedTuple):
     alpha: float
     beta: float
 
-    coefficient = "w"  # type: ignore[misc]
-
     def weight(self, z: Lanes, root: Lanes) -> Lanes:
         return z
 
@@ -28,9 +26,6 @@ class Ogd(NamedTuple):
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes
     ) -> Lanes:
         return w - learning_rate(self, next_root) * g
-
-    def has_weight(self, z: Lanes) -> Lanes:
-        return z != 0.0
 
     def unit(self, root: Lanes) -> Lanes:
         return spread(1.0)

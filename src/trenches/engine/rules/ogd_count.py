@@ -12,9 +12,7 @@ class OgdCount(NamedTuple):
     alpha: float
     beta: float
     min_count: float
-
-    coefficient = "w"  # type: ignore[misc]
-    weight, has_weight, unit = Ogd.weight, Ogd.has_weight, Ogd.unit  # type: ignore[misc]
+    weight, unit = Ogd.weight, Ogd.unit  # type: ignore[misc]
 
     def update(
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes

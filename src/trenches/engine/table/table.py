@@ -1,12 +1,11 @@
-"""The exact table: every key has its own slot, and the table grows as keys arrive."""
+"""The exact table: every key has its own record, and the table grows as keys arrive."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from trenches.engine.table import probing
-from trenches.engine.table.bloom import Bloom
 from trenches.errors import TrenchesError
 from trenches.jit.memory import pooled
 
@@ -16,16 +15,24 @@ Layout = Sequence[tuple[str, str]]
 _FULLEST = 0.72
 _GROWTH = 1.25
 _SMALLEST = 1024
+# Growing moves every record. A table of fewer bytes than this can afford three steps at once.
+_SMALL_BYTES = 2**26
 _PIECE = 2**18
 _KEYS_IN_RANGE = 2**18
-_PROMOTED_SHARE = 128
+_NO_RECORDS = np.empty((0, 8), np.uint8)
 
 
-class Field(NamedTuple):
-    """Where a kernel finds one number of every slot."""
+class WorkingSet(NamedTuple):
+    """A dense copy of the records of a batch's distinct keys. All three arrays are by code."""
 
+    keys: np.ndarray
     records: np.ndarray
-    offset: int
+    """A structured array. The record of a key that the table lacks is all zero."""
+    slots: np.ndarray
+    """Good until the table next admits a key."""
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: self.records[name] for name in self.records.dtype.names or ()}
 
 
 class KeyRange(NamedTuple):
@@ -34,145 +41,93 @@ class KeyRange(NamedTuple):
 
 
 class Table:
-    """State for each key, in one or more planes: arrays of records that share slot numbers.
-
-    The first plane starts with the key, so that the state in it comes with the same cache line.
-    Further planes can be written by other threads without contending for that line.
-    """
-
-    def __init__(self, layouts: Sequence[Layout], expected: int = 0) -> None:
-        first, *others = layouts
-        self._types = [np.dtype([("key", "<u8"), *first]), *(np.dtype(list(o)) for o in others)]
-        self._places = {
-            name: (plane, place[1])
-            for plane, record in enumerate(self._types)
-            for name, place in (record.fields or {}).items()
-        }
+    def __init__(self, layout: Layout, expected: int = 0) -> None:
+        self.record_type = np.dtype([("key", "<u8"), *layout])
         self._homes = _SMALLEST
         while self._homes * _FULLEST < expected:
             self._homes = int(self._homes * _GROWTH)
-        self._planes = self._empty_planes(self._homes)
-        self._misses = np.empty(probing.STRETCH, np.int64)
-        self._cursor = np.empty(3, np.int64)
+        self._bytes = self._empty(self._homes)
         self.size = 0
 
     @property
     def nbytes(self) -> int:
-        return sum(plane.nbytes for plane in self._planes)
-
-    @property
-    def column_types(self) -> dict[str, np.dtype]:
-        return {name: self._types[plane][name] for name, (plane, _) in self._places.items()}
-
-    def field(self, name: str, kind: Callable[[np.ndarray, int], Any] = Field) -> Any:
-        """Good until the next `admit`, like slots and `column`."""
-        plane, offset = self._places[name]
-        return kind(self._planes[plane], offset)
+        return self._bytes.nbytes
 
     def column(self, name: str) -> np.ndarray:
-        plane = self._places[name][0]
-        return self._planes[plane].view(self._types[plane])[:, 0][name]
+        """Return a view of one number of every slot. It is good until the table next admits a key."""
+        return self._bytes.view(self.record_type)[:, 0][name]
+
+    def gather(self, keys: np.ndarray, admits: bool = False) -> WorkingSet:
+        """Return the working set of some keys. If it `admits`, the new ones enter the table."""
+        out = pooled((len(keys), self._bytes.shape[1]), np.uint8)
+        return WorkingSet(
+            keys, np.frombuffer(out, self.record_type), self._locate(keys, admits, out)
+        )
+
+    def write_back(self, working: WorkingSet) -> None:
+        dense = np.ndarray((len(working.slots), self._bytes.shape[1]), np.uint8, working.records)
+        probing.copy_records(self._bytes, working.slots, dense, True)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
-        """The slot of each key; 0, whose state is all zero, for one that is absent."""
-        slots = pooled(len(keys), np.uint32)
-        probing.locate(self._search(keys, slots, 0, probing.NO_ADDING), None, None)
-        return slots
-
-    def admit(
-        self, keys: np.ndarray, wanted: np.ndarray | None = None, bloom: Bloom | None = None
-    ) -> np.ndarray:
-        """`find`, adding the keys that are new, `wanted`, and seen often enough for the `bloom`."""
-
-        def locate(search: probing.Search) -> bool:
-            while not probing.locate(search, wanted, bloom and bloom.filters):
-                if bloom is None or not bloom.filters.is_full():
-                    return False
-                bloom.roll()
-            return True
-
-        return self.admit_during(keys, locate)
-
-    def admit_during(self, keys: np.ndarray, work: Callable[[probing.Search], bool]) -> np.ndarray:
-        """`admit`, by `work` that advances the search as it goes, to hide the wait for memory.
-
-        When the work returns False for lack of room, the table grows and it is called again.
-        """
-        slots, done = pooled(len(keys), np.uint32), 0
-        while True:
-            room = int(self._homes * _FULLEST) - self.size
-            search = self._search(keys, slots, done, room)
-            is_finished = work(search)
-            self.size += room - int(search.cursor[probing.ROOM])
-            if is_finished:
-                return slots
-            done = search.cursor[probing.LOCATED]
-            self._grow()
-            slots[:done] = np.where(slots[:done], self.find(keys[:done]), probing.ABSENT)
-
-    def favour(self, keys: np.ndarray) -> None:
-        """Move a sample of the keys to their homes.
-
-        Common keys are sampled most, so most look-ups end at their first probe. That halves their
-        cost, and changes no result.
-        """
-        if len(keys) >= _PROMOTED_SHARE:
-            sample = keys[: len(keys) // _PROMOTED_SHARE]
-            swaps = np.empty((len(sample), 2), np.int64)
-            count = probing.promote(self._planes[0], self._homes, sample, swaps)
-            for plane in self._planes[1:]:
-                probing.repeat_swaps(plane, swaps[:count])
+        """Return each key's slot, or 0 for a key that the table lacks."""
+        return self._locate(keys, False, _NO_RECORDS)
 
     def insert(self, columns: Mapping[str, np.ndarray]) -> None:
         """Set the state of some keys. Sorted keys need a table that `expected` them."""
-        slots = self.admit(columns["key"])
-        for name in self._places.keys() - {"key"}:
-            self.column(name)[slots] = columns[name]
+        records = np.empty(len(columns["key"]), self.record_type)
+        for name in self.record_type.names or ():
+            records[name] = columns[name]
+        keys = np.require(columns["key"], requirements=["C", "W", "A"])
+        self.write_back(WorkingSet(keys, records, self._locate(keys, True, _NO_RECORDS)))
 
-    def ranges(self) -> Iterator[tuple[KeyRange, np.ndarray]]:
-        """All slots in the order of their keys, a range of keys at a time.
-
-        The ranges depend only on the number of keys.
-        """
+    def ranges(self) -> Iterator[tuple[KeyRange, WorkingSet]]:
+        """Yield all records in the order of their keys, in ranges that depend only on their number."""
         bits = (self.size // _KEYS_IN_RANGE).bit_length()
         for index in range(2**bits):
-            keys = KeyRange(index << (64 - bits), ((index + 1) << (64 - bits)) - 1)
-            yield keys, self._slots_in(keys)
+            span = KeyRange(index << (64 - bits), ((index + 1) << (64 - bits)) - 1)
+            slots = self._slots_in(span)
+            out = pooled((len(slots), self._bytes.shape[1]), np.uint8)
+            probing.copy_records(self._bytes, slots, out, False)
+            records = np.frombuffer(out, self.record_type)
+            yield span, WorkingSet(records["key"].copy(), records, slots)
 
-    def _slots_in(self, keys: KeyRange) -> np.ndarray:
-        first, last = np.uint64(keys.first), np.uint64(keys.last)
+    def _locate(self, keys: np.ndarray, admits: bool, out: np.ndarray) -> np.ndarray:
+        slots = pooled(len(keys), np.uint32)
+        while True:
+            room = int(self._homes * _FULLEST) - self.size if admits else probing.NO_ADDING
+            is_done, left = probing.gather(self._bytes, self._homes, keys, room, slots, out)
+            self.size += room - left
+            if is_done:
+                return slots
+            self._grow()
+
+    def _slots_in(self, span: KeyRange) -> np.ndarray:
+        first, last = np.uint64(span.first), np.uint64(span.last)
         most = min(self.size, 2 * _KEYS_IN_RANGE)
         while True:
             slots = np.empty(most, np.uint32)
-            count = probing.slots_in_range(self._planes[0], self._homes, first, last, slots)
+            count = probing.slots_in_range(self._bytes, self._homes, first, last, slots)
             if count >= 0:
                 return slots[:count]
             most *= 2
 
-    def _search(self, keys: np.ndarray, slots: np.ndarray, start: int, room: int) -> probing.Search:
-        cursor = self._cursor
-        cursor[probing.LOCATED] = cursor[probing.HOMED] = start
-        cursor[probing.ROOM] = room
-        return probing.Search(self._planes[0], self._homes, keys, slots, cursor, self._misses)
-
-    def _empty_planes(self, homes: int) -> list[np.ndarray]:
+    def _empty(self, homes: int) -> np.ndarray:
         overflow = 64 + homes // 1024
         if homes + overflow > probing.MOST_SLOTS:
             raise TrenchesError(f"The table is at its limit, with {self.size:,} features.")
-        return [np.zeros((homes + overflow, record.itemsize), np.uint8) for record in self._types]
+        return np.zeros((homes + overflow, self.record_type.itemsize), np.uint8)
 
     def _grow(self) -> None:
         """Move to a larger table from the top down, freeing each old piece once it has moved.
 
         New pages take memory only when they are written, so the two tables never exist side by side.
         """
-        homes = int(self._homes * _GROWTH)
-        planes = self._empty_planes(homes)
-        slots = np.empty(_PIECE, np.int64)
-        for start in reversed(range(0, len(self._planes[0]), _PIECE)):
-            probing.claim_slots(self._planes[0][start:], planes[0], homes, slots)
-            for old, new in zip(self._planes, planes, strict=True):
-                probing.move_records(old[start:], new, slots)
-                if start:
-                    old.resize((start, old.shape[1]), refcheck=False)
-        self._planes, self._homes = planes, homes
+        old, homes = self._bytes, self._homes
+        for _ in range(3 if old.nbytes < _SMALL_BYTES else 1):
+            homes = int(homes * _GROWTH)
+        records = self._empty(homes)
+        for start in reversed(range(0, len(old), _PIECE)):
+            probing.move_records(old[start:], records, homes)
+            if start:
+                old.resize((start, old.shape[1]), refcheck=False)
+        self._bytes, self._homes = records, homes

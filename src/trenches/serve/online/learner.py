@@ -11,11 +11,11 @@ import numpy as np
 from pydantic_core import from_json
 
 from trenches.errors import DataError
-from trenches.features.batch import Batch
-from trenches.features.rows import Targets
+from trenches.features.batch import Batch, Targets
 from trenches.jobs import calibrating
 from trenches.jobs.dict_rows import DictRows, weight_of
-from trenches.jobs.training import learn_and_follow
+from trenches.jobs.learning import learn_batch
+from trenches.metrics.losses import log_losses
 from trenches.metrics.window import Window
 from trenches.notices import Notices, ShowMessage
 from trenches.readers.sources.dicts import Row
@@ -60,7 +60,6 @@ class OnlineLearner:
         self.has_failed = False
         scratch = dataclasses.replace(State.new(state.settings), schema=state.schema)
         self._learn(scratch, sample_rows(state), [1] * len(sample_rows(state)), Window(1))
-        scratch.names.catch_up()
         self._publish(state)
         self._next_save = time.monotonic() + options.save_every
 
@@ -166,8 +165,10 @@ class OnlineLearner:
         self, state: State, rows: Sequence[Row], labels: Sequence[int], window: Window
     ) -> None:
         for batch in self._labelled(state, rows, labels):
-            losses, weights = learn_and_follow(state, batch, self._notices)
-            window.add(losses[self.served.variant], weights)
+            predicted, outcomes = learn_batch(state, batch, self._notices)
+            window.add(
+                log_losses(predicted[self.served.variant], outcomes.labels), outcomes.weights
+            )
 
     def _labelled(self, state: State, rows: Sequence[Row], labels: Sequence[int]) -> list[Batch]:
         """Return the rows as batches. Rows that fail together, say by too many keys, are split."""

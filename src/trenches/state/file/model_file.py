@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from trenches.engine.scorer import FixedWeights, Scorer
+from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.table import Table
 from trenches.engine.uncertainty import CompactRoots
 from trenches.engine.variant_group import VariantGroup
@@ -107,9 +107,9 @@ def _write_slots(table: Table, writer: container.Writer) -> Json:
     spans = []
 
     def gathered() -> Iterator[container.Columns]:
-        for span, slots in table.ranges():
+        for span, working in table.ranges():
             spans.append({"first_key": f"{span.first:016x}", "last_key": f"{span.last:016x}"})
-            yield {name: table.column(name)[slots] for name in table.column_types}
+            yield working.columns()
 
     entries = writer.chunks(gathered())
     return {"features": table.size, "state": list(map(operator.or_, spans, entries))}
@@ -117,8 +117,8 @@ def _write_slots(table: Table, writer: container.Writer) -> Json:
 
 def _write_table(part: Scorer, writer: container.Writer, written: Json) -> Json:
     stored = dict(written) or _write_slots(part.table, writer)
-    if isinstance(part, FixedWeights) and part.roots:
-        stored["uncertainty"] = _write_slots(part.roots.table, writer)
+    if isinstance(part, ServingTable) and part.family.compact_roots:
+        stored["uncertainty"] = _write_slots(part.family.compact_roots.table, writer)
     if isinstance(part, VariantGroup):
         stored = {"rows": part.rows, "nonzero": part.tallies} | stored
         if part.bloom:
@@ -132,10 +132,12 @@ def _write_table(part: Scorer, writer: container.Writer, written: Json) -> Json:
 def _read_table(part: Scorer, stored: Json, reader: container.Reader) -> None:
     for chunk in reader.chunks(stored["state"]):
         part.table.insert(chunk)
-    if isinstance(part, FixedWeights) and "uncertainty" in stored:
-        part.roots = CompactRoots(part.views[0].settings.beta, stored["uncertainty"]["features"])
+    if isinstance(part, ServingTable) and "uncertainty" in stored:
+        part.family.compact_roots = CompactRoots(
+            part.family.settings.beta, stored["uncertainty"]["features"]
+        )
         for chunk in reader.chunks(stored["uncertainty"]["state"]):
-            part.roots.table.insert(chunk)
+            part.family.compact_roots.table.insert(chunk)
     if isinstance(part, VariantGroup):
         part.rows = stored["rows"]
         part.restore_tallies(stored["nonzero"])

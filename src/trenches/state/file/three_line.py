@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from trenches import limits
 from trenches.engine.variants import Engine
@@ -42,7 +43,9 @@ def read(path: Path, settings: Settings, notices: Notices) -> State:
     weights = engine.weights_of(column_keys, 0)
     engine.groups[0].restore_tallies([int(np.count_nonzero(weights))])
     _check_weights(path, settings, n, w, weights, notices)
-    named = Names.of_texts(column_keys, names) if settings.names else Names()
+    named = Names()
+    if settings.names:
+        named.add(column_keys, pa.array(names))
     return State(settings, engine, dataclasses.replace(planned, columns=columns), named)
 
 
@@ -60,8 +63,8 @@ def write(state: State, path: Path, variant: int) -> None:
         )
     with state.lock:
         (alone,) = state.engine.only(variant).groups
-    slots = alone.table.find(_keys(names))
-    lines = [*(alone.table.column(name)[slots] for name in "nz"), alone.weights(slots, 0)]
+    working = alone.table.gather(_keys(names))
+    lines = [working.records["n"], working.records["z"], alone.families[0].weights(working)]
     check_is_no_store(path)
     with replacing(path) as file:
         file.write(

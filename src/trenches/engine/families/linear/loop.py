@@ -1,62 +1,47 @@
-"""The one learning loop, and its read-only half. Both take a row's features eight at a time."""
+"""The one learning loop, and the one sum that scores. Both take a row's features eight at a time."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import uint64
 
-from trenches.engine.table.probing import LOCATED, Search, advance, fetch_ahead
+from trenches.cells.coded_rows import CodedRows
+from trenches.engine.families.linear import rounding
 from trenches.jit import inline, kernel
 from trenches.jit.lanes import (
     WIDTH,
     Lanes,
-    as_bits,
-    is_nonzero,
     load,
-    peek,
-    poke,
     spread,
     sqrt,
     total,
     where,
 )
-from trenches.jit.machine import count_ones, trailing_zeros
-from trenches.jit.records import aim
+from trenches.jit.machine import signed, unsigned
+from trenches.jit.records import aim, gather_floats, gather_fours, scatter_fours
 
 LARGEST_LOG_ODDS = 35.0
 
-# The places in a loop's tally.
-ROWS, WOKE, SLEPT = range(3)
-SCRATCH_ROWS = 6
+Z, N, ROOT, W = range(4)
+"""What the loop keeps of a feature: the coefficient, n, sqrt(n) and the weight."""
+_STATE_BYTES = 32
+_FIRST_EIGHT = _STATE_BYTES * np.arange(WIDTH, dtype=np.uint32)
 
 
-class Rows(NamedTuple):
-    """What the loop learns from. The fields after `weights` have a number for each feature of
-    each row, or are None, which compiles their cost away.
-    """
+class RowArrays(NamedTuple):
+    """What the loop learns from. Those after `weights` go with `codes`, or are ABSENT."""
 
     offsets: np.ndarray
+    codes: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
-    values: Any = None
-    """1 if None. A feature of value 0, or without a slot, is not learned."""
-    shown: Any = None
+    values: np.ndarray
+    shown: np.ndarray
     """The values to predict from, if not those."""
-    n_before: Any = None
-    n_after: Any = None
-    """n, if it is not the sum of squared gradients."""
-    sightings: Any = None
-    noise: Any = None
-    """Uniform on [0, 1), to round with."""
-
-
-class Outcome(NamedTuple):
-    log_odds: np.ndarray
-    """Each row's base, to which its prediction is added."""
-    woken: np.ndarray
-    """The places of the features whose weight left zero."""
-    tally: np.ndarray
+    n_after: np.ndarray
+    """n after the row, if it is not the sum of squared gradients."""
+    sightings: np.ndarray
+    noise: np.ndarray
 
 
 @inline
@@ -65,127 +50,126 @@ def clipped(log_odds: float) -> float:
 
 
 @inline
-def _record_changes(
-    had: uint64, has: uint64, start: int, woken: np.ndarray, tally: np.ndarray
+def _root(n: Lanes, power: float) -> Lanes:
+    return sqrt(n) if power == 0.5 else n**power
+
+
+@inline
+def _given_or(otherwise: Lanes, is_plain: bool, given: np.ndarray, start: int, stop: int) -> Lanes:
+    return otherwise if is_plain or not len(given) else load(given, start, stop)
+
+
+@kernel
+def derive_weights(rule: Any, power: float, is_compact: bool, state: np.ndarray) -> None:
+    """Fill in ROOT and W of each feature's `state` from Z, as it is stored, and N."""
+    for first in range(0, len(state), WIDTH):
+        z, n, _, _ = gather_fours(state[first:], _FIRST_EIGHT, 0)
+        root = _root(n, power)
+        z = rounding.from_steps(z, rule.unit(root)) if is_compact else z
+        scatter_fours(state[first:], _FIRST_EIGHT, 0, z, n, root, rule.weight(z, root))
+
+
+@inline
+def _learn_row(
+    rule: Any,
+    is_plain: bool,
+    power: float,
+    state: np.ndarray,
+    places: np.ndarray,
+    rows: RowArrays,
+    row: int,
+    log_odds: np.ndarray,
 ) -> None:
-    tally[SLEPT] += count_ones(had & ~has)
-    waking = has & ~had
-    while waking:
-        woken[tally[WOKE]] = start + trailing_zeros(waking)
-        tally[WOKE] += 1
-        waking &= waking - uint64(1)
+    """`is_plain` is a constant. It leaves out of the compiled code all that most runs do not use."""
+    start, stop = rows.offsets[row], rows.offsets[row + 1]
+    products = shown = spread(0.0)
+    for i in range(start, stop, WIDTH):
+        aim(places, i - start, load(rows.codes, i, stop), _STATE_BYTES)
+        w = gather_floats(state, places, i - start, W)
+        products = products + w * _given_or(spread(1.0), is_plain, rows.values, i, stop)
+        shown = shown + w * _given_or(spread(0.0), is_plain, rows.shown, i, stop)
+    own = clipped(log_odds[row] + total(products))
+    log_odds[row] = (
+        own if is_plain or not len(rows.shown) else clipped(log_odds[row] + total(shown))
+    )
+    error = rows.weights[row] * (1 / (1 + math.exp(-own)) - rows.labels[row])
 
-
-@inline
-def value_at(values: np.ndarray | None, i: int) -> float:
-    if values is None:
-        return 1.0
-    return values[i]
-
-
-@inline
-def _root(n: Lanes, power: float | None) -> Lanes:
-    if power is None:
-        return sqrt(n)
-    return n**power
-
-
-@inline
-def _given_or(otherwise: Lanes, given: np.ndarray | None, start: int, stop: int) -> Lanes:
-    if given is None:
-        return otherwise
-    return load(given, start, stop)
+    is_compact = not is_plain and len(rows.noise) > 0
+    for i in range(start, stop if rows.weights[row] else start, WIDTH):
+        z, n, root, w = gather_fours(state, places, i - start)
+        x = _given_or(spread(1.0), is_plain, rows.values, i, stop)
+        g, seen = (
+            error * x,
+            where(x != 0.0, _given_or(spread(1.0), is_plain, rows.sightings, i, stop), 0.0),
+        )
+        n = rounding.rounded_n(n + g * g, load(rows.noise, i, stop)) if is_compact else n + g * g
+        n = _given_or(n, is_plain, rows.n_after, i, stop)
+        next_root = sqrt(n) if is_plain else _root(n, power)
+        z = rule.update(z, w, g, root, next_root, seen)
+        if is_compact:
+            unit = rule.unit(next_root)
+            z = rounding.from_steps(rounding.as_steps(z, unit, load(rows.noise, i, stop)), unit)
+        scatter_fours(state, places, i - start, z, n, next_root, rule.weight(z, next_root))
+    for part in range(4):  # Code 0 stands for no feature, so what it learned is thrown away.
+        state[0, part] = 0.0
 
 
 @kernel
 def learn_rows(
     rule: Any,
-    store: Any,
-    power: float | None,
-    rows: Rows,
-    scratch: np.ndarray,
-    outcome: Outcome,
-    slots: np.ndarray,
-    search: Search | None,
-) -> bool:
-    """Predict each row, then learn from it, going on from `tally[ROWS]`.
-
-    With a `search`, it fills in the slots as it goes; False if that runs out of room.
-    """
-    log_odds, woken, tally = outcome
-    places, xs, zs, ns = scratch[0], scratch[1], scratch[2], scratch[3]
-    roots, ws = scratch[4], scratch[5]
-    for row in range(tally[ROWS], len(rows.labels)):
-        start, stop = rows.offsets[row], rows.offsets[row + 1]
-        if search is not None:
-            while search.cursor[LOCATED] < stop:
-                if not advance(search, None, None):
-                    tally[ROWS] = row
-                    return False
-
-        products = shown = spread(0.0)
-        for i in range(start, stop, WIDTH):
-            at, lanes = i - start, load(slots, i, stop)
-            aim(places, at, lanes, store.records.shape[1])
-            stored, n = store.read(places, at)
-            root = _root(_given_or(n, rows.n_before, i, stop), power)
-            z = store.scale(stored, rule.unit(root))
-            w = rule.weight(z, root)
-            x = where(is_nonzero(lanes), _given_or(spread(1.0), rows.values, i, stop), 0.0)
-            products = products + w * x
-            shown = shown + w * _given_or(x, rows.shown, i, stop)
-            poke(xs, at, x)
-            poke(zs, at, z)
-            poke(ns, at, n)
-            poke(roots, at, root)
-            poke(ws, at, w)
-            fetch_ahead(store.records, slots, i, WIDTH)
-        p = 1 / (1 + math.exp(-clipped(log_odds[row] + total(products))))
-        log_odds[row] = clipped(log_odds[row] + total(shown))
-        error = rows.weights[row] * (p - rows.labels[row])
-
-        for i in range(start, stop if rows.weights[row] else start, WIDTH):
-            at, noise = i - start, load(rows.noise, i, stop)
-            x, z = peek(xs, at), peek(zs, at)
-            g, seen = error * x, where(x != 0.0, load(rows.sightings, i, stop), 0.0)
-            n = store.round_n(peek(ns, at) + g * g, noise)
-            root = _root(_given_or(n, rows.n_after, i, stop), power)
-            next_z = rule.update(z, peek(ws, at), g, peek(roots, at), root, seen)
-            next_z = store.write(places, at, next_z, n, rule.unit(root), noise)
-            had, has = as_bits(rule.has_weight(z)), as_bits(rule.has_weight(next_z))
-            if had != has:
-                _record_changes(had, has, i, woken, tally)
-    return True
-
-
-@kernel
-def read_state(
-    rule: Any,
-    store: Any,
-    power: float | None,
-    slots: np.ndarray,
-    given_n: np.ndarray | None,
+    power: float,
+    is_compact: bool,
+    state: np.ndarray,
     places: np.ndarray,
-    weights: np.ndarray,
-    roots: np.ndarray | None,
-) -> None:
-    for i in range(0, len(slots), WIDTH):
-        aim(places, 0, load(slots, i, len(slots)), store.records.shape[1])
-        stored, n = store.read(places, 0)
-        root = _root(_given_or(n, given_n, i, len(slots)), power)
-        poke(weights, i, rule.weight(store.scale(stored, rule.unit(root)), root))
-        if roots is not None:
-            poke(roots, i, root)
-        fetch_ahead(store.records, slots, i, WIDTH)
+    rows: RowArrays,
+    log_odds: np.ndarray,
+    gained: np.ndarray,
+) -> tuple[int, int]:
+    """Predict each row, then learn from it. Z and N of the `state` go in and come out as stored.
+
+    List the codes whose weight is no longer 0. Return their number, and how many have become 0.
+    """
+    derive_weights(rule, power, is_compact, state)
+    for code in range(unsigned(len(gained))):
+        gained[code] = state[code, W] != 0
+
+    options = len(rows.values) + len(rows.n_after) + len(rows.sightings) + len(rows.noise)
+    for row in range(len(log_odds)):
+        if options or power != 0.5:
+            _learn_row(rule, False, power, state, places, rows, row, log_odds)
+        else:
+            _learn_row(rule, True, power, state, places, rows, row, log_odds)
+
+    count = lost = 0
+    for code in range(unsigned(len(gained))):
+        if gained[code] != (state[code, W] != 0):
+            had, gained[count] = signed(gained[code]), code
+            lost, count = lost + had, count + 1 - had
+    for first in range(0, len(state) if is_compact else 0, WIDTH):
+        z, n, root, w = gather_fours(state[first:], _FIRST_EIGHT, 0)
+        steps = rounding.as_steps(z, rule.unit(root), spread(0.5))
+        scatter_fours(state[first:], _FIRST_EIGHT, 0, steps, n, root, w)
+    return count, lost
+
+
+def add_products(features: CodedRows, weights: np.ndarray, out: np.ndarray) -> None:
+    """Add to `out` the sum of weight times value in each row. `weights[0]` is 0."""
+    _add_products(*features[:3], weights, np.empty(WIDTH, np.uint32), out)
 
 
 @kernel
-def score_rows(
-    offsets: np.ndarray, weights: np.ndarray, values: np.ndarray | None, log_odds: np.ndarray
+def _add_products(
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    places: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    for row in range(len(log_odds)):
-        stop = offsets[row + 1]
-        products = spread(0.0)
+    for row in range(len(out)):
+        stop, products = offsets[row + 1], spread(0.0)
         for i in range(offsets[row], stop, WIDTH):
-            products = products + load(weights, i, stop) * load(values, i, stop)
-        log_odds[row] = clipped(log_odds[row] + total(products))
+            aim(places, 0, load(codes, i, stop), 8)
+            w = gather_floats(weights, places, 0, 0)
+            products = products + w * _given_or(spread(1.0), False, values, i, stop)
+        out[row] += total(products)

@@ -1,6 +1,6 @@
-"""From a request's JSON to rows as `DictHasher` spells them, with no Python object for a cell.
+"""Turns a request's JSON into the text of `DictCoder`, with no Python object for a cell.
 
-It gives what parsing and then spelling gives, or nothing: whatever is odd or wrong is left to those.
+It gives what parsing and `DictCoder.as_text` would, or None where anything is unusual or wrong.
 """
 
 import re
@@ -22,21 +22,21 @@ _MOST_COLUMNS = 1000  # A key that is out of order is searched for among them al
 _ODD = -1
 
 
-class JsonSpeller:
+class JsonRows:
     def __init__(self, columns: Sequence[str]) -> None:
         names = [name.encode() for name in columns]
         self._names = np.frombuffer(b"".join(names), np.uint8)
         self._bounds = np.cumsum([0, *map(len, names)])
 
-    def spelled(self, body: bytes) -> tuple[bytes, int] | None:
-        """The text, and its number of rows."""
+    def as_text(self, body: bytes) -> tuple[bytes, int] | None:
+        """Return the text, and its number of rows."""
         columns, opening = len(self._bounds) - 1, _OPENING.match(body)
         if not opening or not 0 < columns <= _MOST_COLUMNS:
             return None
         # The zero stops every scan, so none needs to look for the end.
         data, out = np.frombuffer(body + b"\0", np.uint8), np.empty(len(body) + 2**16, np.uint8)
         cells = np.empty((columns, 2), np.int64)
-        end, size, rows = _spell_rows(data, opening.end(), self._names, self._bounds, cells, out)
+        end, size, rows = _write_rows(data, opening.end(), self._names, self._bounds, cells, out)
         if end == _ODD or rows > limits.ROWS_IN_REQUEST or not _CLOSING.fullmatch(body, end):
             return None
         return out[:size].tobytes(), rows
@@ -135,7 +135,7 @@ def _read_row(
 
 
 @kernel
-def _spell_rows(
+def _write_rows(
     data: np.ndarray,
     at: int,
     names: np.ndarray,

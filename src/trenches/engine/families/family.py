@@ -1,0 +1,83 @@
+"""What a kind of model must do. It sees a working set, and never the table or the input."""
+
+import abc
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames
+from trenches.engine.table.table import Layout, WorkingSet
+from trenches.schema.schema import Schema
+from trenches.settings import Settings
+
+
+class TrainingBatch(NamedTuple):
+    """Rows to learn from. A feature that is not admitted, or whose value is 0, is not learned."""
+
+    features: CodedRows
+    schema: Schema
+    labels: np.ndarray
+    weights: np.ndarray
+    rows_before: int
+    """How many rows the model has learned. One of weight 0 is not learned."""
+    admitted: np.ndarray | None = None
+    """The features' codes, with 0 where one is not in the table by its row. None if all are."""
+    n_before: np.ndarray = ABSENT
+    """By code: the n that the shared counts gave before the batch."""
+    n_after: np.ndarray = ABSENT
+    """For each feature of each row, like the rest: that n after the row."""
+    sightings: np.ndarray = ABSENT
+    noise: np.ndarray = ABSENT
+    """Uniform on [0, 1), to round with."""
+
+    @property
+    def admitted_features(self) -> CodedRows:
+        return (
+            self.features if self.admitted is None else self.features._replace(codes=self.admitted)
+        )
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """Each row's number in the model's life, from 1."""
+        return self.rows_before + np.cumsum(self.weights > 0)
+
+
+class Terms(NamedTuple):
+    """The parts of some rows' log-odds. Each is a value times a weight."""
+
+    rows: np.ndarray
+    names: pa.Array
+    values: np.ndarray
+    weights: np.ndarray
+
+
+class Family(abc.ABC):
+    """One variant's model."""
+
+    settings: Settings
+    layouts: list[Layout]
+    """Its numbers in each feature's record, which are saved under these names."""
+
+    @abc.abstractmethod
+    def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
+        """Add each row's prediction to `log_odds`, then learn from the row.
+
+        Return the codes of the features that have gained a weight, and so need a name.
+        """
+
+    @abc.abstractmethod
+    def score(self, working: WorkingSet, features: CodedRows, log_odds: np.ndarray) -> None:
+        """Add each row's prediction to `log_odds`."""
+
+    @abc.abstractmethod
+    def explain(self, working: WorkingSet, features: CodedRows, names: FeatureNames) -> Terms:
+        """Return the terms, other than 0, that `score` adds up."""
+
+    @abc.abstractmethod
+    def weights(self, working: WorkingSet) -> np.ndarray:
+        """Return each key's weight, as a serving model saves it."""
+
+    @abc.abstractmethod
+    def roots(self, working: WorkingSet) -> np.ndarray:
+        """Return each key's sqrt(n), from which its learning rate follows."""

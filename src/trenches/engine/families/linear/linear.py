@@ -1,0 +1,73 @@
+"""The linear family: a row's log-odds are the sum of its features' weights times their values."""
+
+import numpy as np
+
+from trenches.cells.coded_rows import CodedRows, FeatureNames
+from trenches.engine.ablations.dropping import bag_values, dropout_values
+from trenches.engine.families.family import Family, Terms, TrainingBatch
+from trenches.engine.families.linear import loop
+from trenches.engine.families.linear.coefficients import Coefficients
+from trenches.engine.table.table import WorkingSet
+from trenches.engine.uncertainty import CompactRoots
+from trenches.errors import ModelFileError
+from trenches.keys.feature_keys import INTERCEPT
+from trenches.settings import Settings
+
+
+class _LinearScores(Family):
+    def score(self, working: WorkingSet, features: CodedRows, log_odds: np.ndarray) -> None:
+        loop.add_products(features, self.weights(working), log_odds)
+
+    def explain(self, working: WorkingSet, features: CodedRows, names: FeatureNames) -> Terms:
+        weights, values = self.weights(working)[features.codes], features.all_values
+        places = np.flatnonzero(weights * values)
+        rows, codes = features.rows_of(places), features.codes[places]
+        return Terms(rows, names(codes), values[places], weights[places])
+
+
+class Linear(_LinearScores):
+    def __init__(self, settings: Settings, first: int) -> None:
+        """`first` is the number of its first coefficient among those of the table."""
+        self.settings = settings
+        self.bags = [Coefficients(settings, first + bag) for bag in range(settings.bags)]
+        self.layouts = [bag.layout for bag in self.bags]
+
+    def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
+        if len(self.bags) == 1 and not self.settings.dropout:
+            return self.bags[0].learn(working, batch, log_odds)
+        of_bags, gained = np.tile(log_odds, (len(self.bags), 1)), []
+        for number, (bag, out) in enumerate(zip(self.bags, of_bags, strict=True)):
+            features = bag_values(batch.features, self.settings, number)
+            features, shown = dropout_values(features, self.settings, batch.numbers)
+            gained.append(bag.learn(working, batch._replace(features=features), out, shown))
+        log_odds[:] = of_bags.mean(axis=0)
+        return np.concatenate(gained)
+
+    def weights(self, working: WorkingSet) -> np.ndarray:
+        first, *others = (bag.read(working.records)[0] for bag in self.bags)
+        weights = (first + sum(others)) / len(self.bags) if others else first
+        if dropout := self.settings.dropout:
+            weights *= np.where(working.keys == INTERCEPT, 1, 1 - dropout)
+        return weights
+
+    def roots(self, working: WorkingSet) -> np.ndarray:
+        # The bags that lack a feature have its n at 0.
+        return np.fmax.reduce([bag.read(working.records)[1] for bag in self.bags])
+
+
+class FixedWeights(_LinearScores):
+    """The non-zero weights of one variant, as a serving model holds them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.layouts = settings, [[("weight", "<f8")]]
+        self.compact_roots: CompactRoots | None = None
+
+    def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
+        raise ModelFileError("A serving model holds only weights, so it cannot learn.")
+
+    def weights(self, working: WorkingSet) -> np.ndarray:
+        return working.records["weight"].copy()
+
+    def roots(self, working: WorkingSet) -> np.ndarray:
+        assert self.compact_roots is not None
+        return self.compact_roots.of(working.keys)

@@ -1,0 +1,69 @@
+"""Learns one batch, and brings the rest of the model up to date. All training goes through here."""
+
+import numpy as np
+
+from trenches.cells.coded_rows import CodedRows, FeatureNames
+from trenches.features.batch import Batch, Targets
+from trenches.jobs import calibrating
+from trenches.metrics.losses import log_losses
+from trenches.metrics.scoreboard import Outcomes
+from trenches.notices import Notices
+from trenches.schema.schema import Schema
+from trenches.state.state import State
+
+
+def learn_rows(
+    state: State,
+    schema: Schema,
+    features: CodedRows,
+    names: FeatureNames,
+    targets: Targets,
+    initial: np.ndarray | None = None,
+    threads: int = 1,
+) -> np.ndarray:
+    """Return the probability that each variant gave each row before it learned from it.
+
+    Hold the state's lock from here until `record_learned` has returned.
+    """
+    log_odds, gained = state.engine.learn(
+        features, schema, targets.labels, targets.weights, initial, threads
+    )
+    state.schema = schema
+    if len(gained) and state.settings.names:
+        state.names.add(features.keys[gained], names(gained))
+    return state.probabilities(log_odds)
+
+
+def learn_batch(
+    state: State, batch: Batch, notices: Notices, threads: int = 1, is_first_pass: bool = True
+) -> tuple[np.ndarray, Outcomes]:
+    """Learn and record a batch. Return its progressive probabilities, and what came of its rows."""
+    assert batch.targets is not None
+    settings, sampling = state.settings, batch.block.sampling
+    outcomes = Outcomes.of(batch, len(settings.of_variants) > 1, settings.negative_rate)
+    with state.lock:
+        predicted = learn_rows(
+            state, batch.schema, batch.features, batch.names, batch.targets,
+            batch.base.initial_log_odds, threads,
+        )  # fmt: skip
+        state.history.last_query = None if sampling is None else sampling[-1].item()[:2]
+        record_learned(state, predicted, outcomes, len(batch.block), notices, is_first_pass)
+    return predicted, outcomes
+
+
+def record_learned(
+    state: State,
+    predicted: np.ndarray,
+    outcomes: Outcomes,
+    rows_read: int,
+    notices: Notices,
+    is_first_pass: bool = True,
+) -> None:
+    """Count rows that were just learned, follow them for calibration, and rank the variants."""
+    history = state.history
+    history.rows += len(outcomes.labels)
+    history.rows_read += rows_read
+    calibrating.follow(state, predicted, outcomes, notices)
+    if is_first_pass and len(predicted) > 1:
+        losses = (log_losses(predicted, outcomes.labels) * outcomes.weights).sum(axis=1)
+        history.losses = (losses + (history.losses or 0)).tolist()
