@@ -14,7 +14,7 @@ from helpers import ADS, write
 from servers import until
 
 import trenches
-from trenches.features.dicts import DictHasher
+from trenches.features.dicts import DictCoder
 from trenches.serve.online import log as log_module
 from trenches.serve.online.joined import JoinedFile
 from trenches.serve.online.log import Log, StorageError
@@ -201,10 +201,10 @@ def test_a_joined_file_that_moves_repeats_no_row(model, monkeypatch):
 
 def test_long_keys_are_not_remembered(model):
     state = model_file.load(Path("m"))[0]
-    hasher, row = DictHasher(state.schema, state.settings), {"x" * 999: 1, "w" + " " * 999: 1}
-    hasher.accept(row | {"short": 1})
-    hasher.spelled([dict(reversed(row.items()))], learning=False)
-    assert hasher._unused == {"short"}
+    coder, row = DictCoder(state.schema, state.settings), {"x" * 999: 1, "w" + " " * 999: 1}
+    coder.accept(row | {"short": 1})
+    coder.as_text([dict(reversed(row.items()))], learning=False)
+    assert coder._unused == {"short"}
 
 
 def test_an_impression_spells_its_time_as_the_model_does(cli, serve):

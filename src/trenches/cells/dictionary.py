@@ -15,7 +15,7 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.jit import inline, kernel, outline
-from trenches.jit.machine import leading_zeros, signed, unsigned
+from trenches.jit.machine import leading_zeros, prefetch, signed, unsigned
 from trenches.keys.hashing import GOLDEN
 
 TILE = 1024
@@ -89,6 +89,11 @@ def code_of(dictionary: Dictionary, hashed: uint64) -> tuple[int, bool]:
     if code == count:
         dictionary.hashes[unsigned(count)], dictionary.sizes[COUNT] = hashed, count + 1
     return code, code == count
+
+
+@inline
+def prefetch_home(slots: np.ndarray, bits: int, hashed: uint64) -> None:
+    prefetch(slots, 8 * signed((hashed * GOLDEN) >> unsigned(64 - bits)))
 
 
 @inline

@@ -11,7 +11,17 @@ import numpy as np
 from numpy import uint64
 
 from trenches import limits
-from trenches.cells.dictionary import COUNT, MOST_BITS, TILE, Dictionary, clear, code_of, look_up
+from trenches.cells.dictionary import (
+    BITS,
+    COUNT,
+    MOST_BITS,
+    TILE,
+    Dictionary,
+    clear,
+    code_of,
+    look_up,
+    prefetch_home,
+)
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import load_byte, load_word, signed, store_word, unsigned
 from trenches.jit.text import Grid, copy_bytes, is_blank
@@ -126,12 +136,13 @@ def add_text(distinct: DistinctCells, grid: Grid, columns: np.ndarray, out: np.n
     rows = len(grid.firsts) if width else 0
     height = max(1, TILE // max(1, width))
     for first in range(0, rows, height):
-        count = uint64(0)
+        count, bits = uint64(0), distinct.dictionary.sizes[BITS]
         for row in range(first, min(first + height, rows)):
             bounds = grid.bounds[grid.firsts[unsigned(row)] :]
             for i in range(unsigned(width)):
                 start, stop = bounds[places[i]] + grid.gap, signed(bounds[places[i] + uint64(1)])
-                tile[count + i] = _hash(seeds[i], grid.data, start, stop)
+                tile[count + i] = hashed = _hash(seeds[i], grid.data, start, stop)
+                prefetch_home(distinct.dictionary.slots, bits, hashed)
             count += unsigned(width)
         entries = out[first * width :]
         for miss in distinct.dictionary.misses[

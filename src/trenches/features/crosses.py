@@ -135,11 +135,15 @@ def _add_cross(
     while i != NO_PART:
         j = i if parts[0] == parts[1] else heads[parts[1]]
         while j != NO_PART:
-            k = NO_PART if not is_triple else j if parts[1] == parts[2] else heads[parts[2]]
-            while True:
-                at = _add(out, at, _crossed_key(base, parts, i, j, k), signal, (i, j, k))
-                if k == NO_PART or (k := links[k]) == NO_PART:
-                    break
+            if not is_triple:
+                at = _add(
+                    out, at, _crossed_key(base, parts, i, j, NO_PART), signal, (i, j, NO_PART)
+                )
+            else:
+                k = j if parts[1] == parts[2] else heads[parts[2]]
+                while k != NO_PART:
+                    at = _add(out, at, _crossed_key(base, parts, i, j, k), signal, (i, j, k))
+                    k = links[k]
             j = links[j]
         i = links[i]
     return at

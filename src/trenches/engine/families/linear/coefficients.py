@@ -53,10 +53,17 @@ class Coefficients:
             n_after, batch.sightings if self._takes_sightings else ABSENT, batch.noise,
         )  # fmt: skip
         state, gained = self._state(records, batch.n_before), pooled(len(records), np.uint32)
+        places = pooled(min(len(features.codes), limits.FEATURES_IN_ROW) + WIDTH, np.uint32)
         count, lost = loop.learn_rows(
-            self._rule, self.settings.rate_power, self._is_compact, state,
-            pooled(min(len(features.codes), limits.FEATURES_IN_ROW) + WIDTH, np.uint32), rows, log_odds, gained,
-        )  # fmt: skip
+            self._rule,
+            self.settings.rate_power,
+            self._is_compact,
+            state,
+            places,
+            rows,
+            log_odds,
+            gained,
+        )
         self.nonzero += count - lost
         records[self._z], n = state[: len(records), loop.Z], state[: len(records), loop.N]
         if self._n:
