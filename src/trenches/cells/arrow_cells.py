@@ -28,7 +28,7 @@ class ArrowCells(NamedTuple):
 
 
 def arrow_cells(array: pa.Array, kind: int, column: np.ndarray) -> ArrowCells:
-    """`column` is an array of shape (3, 1) with 0, the column's signal, and its seed."""
+    """`column` is from `text_columns`, with the place 0."""
     if isinstance(array, pa.DictionaryArray):
         values = array.dictionary
         is_short = len(values) <= _DICTIONARY_OVER_ROWS * len(array)
@@ -61,7 +61,7 @@ def arrow_words(array: pa.Array, column: np.ndarray, bounds: np.ndarray) -> Arro
 
     def add(to: DistinctCells, out: np.ndarray) -> None:
         first, bounds[0] = bounds[0], 0
-        distinct.add_words(to, grid, column.ravel(), False, out, bounds)
+        distinct.add_words(to, grid, column, False, out, bounds)
         bounds[:] += first
 
     return ArrowCells(size // 2 + len(array), size, add)

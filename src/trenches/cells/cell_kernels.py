@@ -39,6 +39,7 @@ def number_in(data: np.ndarray, start: int, stop: int) -> float:
 def parse_numbers(grid: Grid, column: int, out: np.ndarray) -> None:
     for row in range(len(out)):
         start, stop = grid.span(row, column)
+        grid.fetch_ahead(row, column)
         out[row] = number_in(grid.data, start, stop)
 
 
@@ -61,6 +62,7 @@ def parse_labels(grid: Grid, column: int, out: np.ndarray) -> None:
     for row in range(len(out)):
         start, stop = grid.span(row, column)
         start, stop = trimmed(grid.data, start, stop)
+        grid.fetch_ahead(row, column)
         out[row] = parse_label(grid.data, start, stop)
 
 

@@ -75,9 +75,9 @@ class _Plan(NamedTuple):
     intercept: bool
     has_lists: bool
     grid_singles: np.ndarray
-    """The columns of one value that are in the grid, as `add_text` takes them."""
+    """The columns of one value that are in the grid, as `text_columns` gives them."""
     grid_words: np.ndarray
-    """The place, signal and seed of each column of words. The signal is 0 if it is not in the grid."""
+    """The same of each column of words. Its signal is 0 if it is not in the grid."""
     steps: np.ndarray
     """For each column of one value, its entry in row r is at rows * [0] + [1] + r * [2]."""
 
@@ -101,7 +101,7 @@ class CellCoder:
         self._seeds = np.zeros(len(self.prefixes), np.uint64)
         for _, signal, seed, kind in self.columns:
             self._kinds[signal], self._seeds[signal] = kind, seed
-        self._alone = {c: np.array([[0], [c.signal], [c.seed]], np.uint64) for c in self.columns}
+        self._alone = {c: distinct.text_columns([(0, c.signal, c.seed)]) for c in self.columns}
         self._prefixes = Grid.of(pa.array(self.prefixes, pa.string()))
         self._has_values, self._has_buckets = NUMERIC in self._kinds, BUCKET in self._kinds
         self._plans: dict[frozenset[int], _Plan] = {}
@@ -111,7 +111,7 @@ class CellCoder:
         plan, singles = self._plan(frozenset(typed)), rows * len(self._singles)
         bounds = np.empty((len(self._words), rows + 1), np.int64)
         cells, size, sources = singles, len(grid.data) if grid else 0, []
-        at = rows * plan.grid_singles.shape[1]
+        at = rows * len(plan.grid_singles)
         for column in self._singles if typed else ():
             if column.place in typed:
                 source = arrow_cells(typed[column.place], column.kind, self._alone[column])
@@ -212,8 +212,8 @@ class CellCoder:
             words = [(c.place, 0 if c.place in typed else c.signal, c.seed) for c in self._words]
             plan = self._plans[typed] = _Plan(
                 self._kinds, self._seeds, self.per_octave, self.intercept, self.from_dicts,
-                np.array(in_grid, np.uint64).reshape(-1, 3).T.copy(),
-                np.array(words, np.uint64).reshape(-1, 3),
+                distinct.text_columns(in_grid),
+                distinct.text_columns(words),
                 np.array(steps, np.int64).reshape(-1, 3).T.copy(),
             )  # fmt: skip
         return plan
@@ -234,7 +234,7 @@ def _list_codes(
     If `is_same`, every entry is its own code.
     """
     rows, width, steps = len(offsets) - 1, plan.steps.shape[1], plan.steps
-    is_row_by_row, at = plan.grid_singles.shape[1] == width, 0
+    is_row_by_row, at = len(plan.grid_singles) == width, 0
     for entry in range(unsigned(0 if is_same else rows * width)):
         entries[entry] *= codes_of[entries[entry]] != 0
     offsets[0] = 0
@@ -274,7 +274,7 @@ def _code_rows(
     distinct.add_text(found, grid, plan.grid_singles, entries)
     for i in range(len(bounds)):
         if plan.grid_words[i, 1]:
-            distinct.add_words(found, grid, plan.grid_words[i], plan.has_lists, entries, bounds[i])
+            distinct.add_words(found, grid, plan.grid_words[i:], plan.has_lists, entries, bounds[i])
     count = found.dictionary.sizes[COUNT]
     features, problems = key_cells(found, plan.kinds, plan.seeds, plan.per_octave, keyed)
     keyed.keys[INTERCEPT_CODE] = INTERCEPT if plan.intercept and len(offsets) > 1 else MISSING

@@ -15,7 +15,7 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.jit import inline, kernel, outline
-from trenches.jit.machine import leading_zeros, prefetch, signed, unsigned
+from trenches.jit.machine import mark_at_least, signed, trailing_zeros, unsigned
 from trenches.keys.hashing import GOLDEN
 
 TILE = 1024
@@ -92,11 +92,6 @@ def code_of(dictionary: Dictionary, hashed: uint64) -> tuple[int, bool]:
 
 
 @inline
-def prefetch_home(slots: np.ndarray, bits: int, hashed: uint64) -> None:
-    prefetch(slots, 8 * signed((hashed * GOLDEN) >> unsigned(64 - bits)))
-
-
-@inline
 def look_up(dictionary: Dictionary, hashes: np.ndarray, codes: np.ndarray) -> int:
     """Fill in the codes of the hashes that are at home. Return how many `misses` need `code_of`.
 
@@ -104,16 +99,14 @@ def look_up(dictionary: Dictionary, hashes: np.ndarray, codes: np.ndarray) -> in
     """
     slots, bits, count = dictionary.slots, unsigned(dictionary.sizes[BITS]), uint64(0)
     away, shift = uint64(1) << (bits - uint64(1)), uint64(64) - bits
+    for i in range(unsigned(len(hashes))):
+        product = hashes[i] * GOLDEN
+        codes[i] = min(slots[product >> shift] ^ (product << bits), away)
     for start in range(0, len(hashes), 64):
-        missed, stop = uint64(0), min(start + 64, len(hashes))
-        for i in range(unsigned(start), unsigned(stop)):
-            product = hashes[i] * GOLDEN
-            codes[i] = code = slots[product >> shift] ^ (product << bits)
-            missed = missed + missed + uint64(code >= away)
+        missed = mark_at_least(codes, start, len(hashes), signed(away))
         while missed:
-            highest = 63 - leading_zeros(missed)
-            dictionary.misses[count], count = stop - 1 - highest, count + uint64(1)
-            missed ^= uint64(1) << unsigned(highest)
+            dictionary.misses[count], count = start + trailing_zeros(missed), count + uint64(1)
+            missed &= missed - uint64(1)
     return signed(count)
 
 

@@ -5,6 +5,7 @@ Entry 0 stands for an empty cell, and entry 1 for the intercept.
 """
 
 import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.cells.dictionary import (
-    BITS,
     COUNT,
     MOST_BITS,
     TILE,
@@ -20,18 +20,18 @@ from trenches.cells.dictionary import (
     clear,
     code_of,
     look_up,
-    prefetch_home,
 )
 from trenches.jit import inline, kernel, outline
-from trenches.jit.machine import load_byte, load_word, signed, store_word, unsigned
-from trenches.jit.text import Grid, copy_bytes, is_blank
+from trenches.jit.machine import load_byte, load_word, signed, store_word, unlikely, unsigned
+from trenches.jit.text import Grid, is_blank
 from trenches.keys.canonical import write_integer
-from trenches.keys.hashing import GOLDEN, mix, unmixed_hash
+from trenches.keys.hashing import GOLDEN, mix, short_word, unmixed_hash
 
 LIST_MARK = 1
 """In rows made from dicts, this byte comes before each item of a list."""
 
 INTEGER_BYTES = 20
+_PLACE, _SIGNAL, _SEED, _STARTS = range(4)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], uint64)
 _BUFFERS = threading.local()
 
@@ -90,36 +90,44 @@ def reset(distinct: DistinctCells, cells: int) -> None:
     clear(dictionary, bits)
 
 
+def text_columns(columns: Sequence[tuple[int, int, uint64]]) -> np.ndarray:
+    """Return the places, signals and seeds of some columns as the kernels here take them.
+
+    Each row ends with what the hash of a cell of 0 to 8 bytes starts from.
+    """
+    table = np.zeros((len(columns), _STARTS + 9), uint64)
+    table[:, :_STARTS] = np.array(columns, uint64).reshape(-1, _STARTS)
+    table[:, _STARTS + 1 :] = table[:, _SEED, None] + np.arange(1, 9, dtype=uint64) * GOLDEN
+    return table
+
+
 @outline
-def _hash_last(seed: uint64, data: np.ndarray, start: int, stop: int) -> uint64:
+def _long_hash(seed: uint64, data: np.ndarray, start: int, stop: int) -> uint64:
     return unmixed_hash(seed, data, start, stop) if start < stop else uint64(0)
 
 
 @inline
-def _hash(seed: uint64, data: np.ndarray, start: int, stop: int) -> uint64:
-    """Return `unmixed_hash` of a cell as it stands, or 0 for an empty one."""
+def _hash(columns: np.ndarray, i: uint64, data: np.ndarray, start: int, stop: int) -> uint64:
+    """Return `unmixed_hash` of a cell of column `i` as it stands, or 0 for an empty one."""
     length = unsigned(stop - start)
-    if length > uint64(8):
-        return unmixed_hash(seed, data, start, stop) if start < stop else uint64(0)
-    if start > len(data) - 8:
-        return _hash_last(seed, data, start, stop)
-    hashed = (seed + length * GOLDEN) ^ (load_word(data, start) & _LOW_BYTES[length])
-    return hashed & (uint64(0) - uint64(length != 0))
+    if unlikely((length > uint64(8)) | (start > len(data) - 8)):
+        return _long_hash(columns[i, _SEED], data, start, stop)
+    return columns[i, uint64(_STARTS) + length] ^ (load_word(data, start) & _LOW_BYTES[length])
 
 
 @inline
 def _entry_of(
-    distinct: DistinctCells, hashed: uint64, signal: int, data: np.ndarray, start: int, stop: int
+    distinct: DistinctCells, columns: np.ndarray, i: uint64, data: np.ndarray, start: int, stop: int
 ) -> int:
-    entry, is_new = code_of(distinct.dictionary, hashed)
+    entry, is_new = code_of(distinct.dictionary, _hash(columns, i, data, start, stop))
     if is_new:
         at = signed(distinct.ends[unsigned(entry)])
-        distinct.signals[unsigned(entry)] = signal
+        distinct.signals[unsigned(entry)] = columns[i, _SIGNAL]
         distinct.ends[unsigned(entry + 1)] = at + stop - start
-        while start < stop and start + 8 <= len(data):
+        while unlikely(stop - start > 8):
             store_word(distinct.text, at, load_word(data, start))
             at, start = at + 8, start + 8
-        copy_bytes(data, start, stop, distinct.text, at)
+        store_word(distinct.text, at, short_word(data, start, stop - start))
     return entry
 
 
@@ -130,27 +138,30 @@ def _is_valid(validity: np.ndarray, bit: int) -> int:
 
 @kernel
 def add_text(distinct: DistinctCells, grid: Grid, columns: np.ndarray, out: np.ndarray) -> None:
-    """Add some columns of a grid, row after row. `columns` has their places, signals and seeds."""
-    places, signals, seeds = columns[0], columns[1], columns[2]
-    width, tile = len(places), distinct.tile
-    rows = len(grid.firsts) if width else 0
+    """Add some `text_columns` of a grid, row after row."""
+    (data, bounds, firsts, gap), width, tile = grid, len(columns), distinct.tile
     height = max(1, TILE // max(1, width))
-    for first in range(0, rows, height):
-        count, bits = uint64(0), distinct.dictionary.sizes[BITS]
-        for row in range(first, min(first + height, rows)):
-            bounds = grid.bounds[grid.firsts[unsigned(row)] :]
-            for i in range(unsigned(width)):
-                start, stop = bounds[places[i]] + grid.gap, signed(bounds[places[i] + uint64(1)])
-                tile[count + i] = hashed = _hash(seeds[i], grid.data, start, stop)
-                prefetch_home(distinct.dictionary.slots, bits, hashed)
-            count += unsigned(width)
-        entries = out[first * width :]
-        for miss in distinct.dictionary.misses[
-            : look_up(distinct.dictionary, tile[: signed(count)], entries)
-        ]:
-            row, i = first + signed(miss // np.uint32(width)), miss % np.uint32(width)
-            start, stop = grid.span(row, signed(places[i]))
-            entries[miss] = _entry_of(distinct, tile[miss], signals[i], grid.data, start, stop)
+    for first in range(0, len(firsts) if width else 0, height):
+        rows, entries = firsts[first : first + height], out[first * width :]
+        if width == 1:
+            for row in range(unsigned(len(rows))):
+                if gap:
+                    grid.fetch_ahead(first + signed(row), signed(columns[0, _PLACE]))
+                at = unsigned(rows[row]) + columns[0, _PLACE]
+                tile[row] = _hash(
+                    columns, uint64(0), data, bounds[at] + gap, bounds[at + uint64(1)]
+                )
+        else:
+            for row in range(len(rows)):
+                own, hashes = bounds[rows[row] :], tile[row * width :]
+                for i in range(unsigned(width)):
+                    at = columns[i, _PLACE]
+                    hashes[i] = _hash(columns, i, data, own[at] + gap, own[at + uint64(1)])
+        count = look_up(distinct.dictionary, tile[: len(rows) * width], entries)
+        for miss in distinct.dictionary.misses[:count]:
+            row, i = unsigned(miss // np.uint32(width)), unsigned(miss % np.uint32(width))
+            start, stop = grid.span(first + signed(row), signed(columns[i, _PLACE]))
+            entries[miss] = _entry_of(distinct, columns, i, data, start, stop)
 
 
 @kernel
@@ -165,16 +176,15 @@ def add_indexed(
     out: np.ndarray,
 ) -> None:
     """Add an Arrow dictionary array. `entries` is zeroed, and has one more than there are texts."""
-    signal, seed, null = column[1, 0], column[2, 0], unsigned(len(entries) - 1)
-    entries[null] = 1
-    for row in range(len(out)):
-        index = unsigned(indices[row]) if _is_valid(validity, offset + row) else null
-        index = min(index, null)
-        if not entries[index]:  # They are kept plus 1, since 0 is an entry too.
+    null = unsigned(len(entries) - 1)
+    entries[null] = 1  # They are kept plus 1, since 0 is an entry too.
+    for row in range(unsigned(len(out))):
+        index = min(unsigned(indices[row]), null)
+        if len(validity):
+            index = index if _is_valid(validity, offset + signed(row)) else null
+        if not entries[index]:
             start, stop = texts.span(signed(index), 0)
-            hashed = _hash(seed, texts.data, start, stop)
-            entry = _entry_of(distinct, hashed, signal, texts.data, start, stop) if hashed else 0
-            entries[index] = entry + 1
+            entries[index] = 1 + _entry_of(distinct, column, uint64(0), texts.data, start, stop)
         out[row] = entries[index] - 1
 
 
@@ -188,7 +198,7 @@ def add_integers(
     out: np.ndarray,
 ) -> None:
     """Add an Arrow array of int64. An entry's text is the integer's digits."""
-    seed = mix(column[2, 0])
+    seed = mix(column[0, _SEED])
     for first in range(0, len(out), TILE):
         tile, entries = distinct.tile[: min(TILE, len(out) - first)], out[first:]
         for i in range(len(tile)):
@@ -198,7 +208,7 @@ def add_integers(
             entry, is_new = code_of(distinct.dictionary, tile[miss])
             entries[miss] = entry
             if is_new:
-                at, distinct.signals[entry] = signed(distinct.ends[entry]), column[1, 0]
+                at, distinct.signals[entry] = signed(distinct.ends[entry]), column[0, _SIGNAL]
                 distinct.ends[entry + 1] = write_integer(integers[first + miss], distinct.text, at)
 
 
@@ -212,7 +222,7 @@ def add_floats(
         out[row] = entry = unsigned(first + row)
         distinct.dictionary.hashes[entry], distinct.numbers[entry] = 0, numbers[row]
         distinct.signals[entry], distinct.ends[entry + uint64(1)] = (
-            column[1, 0],
+            column[0, _SIGNAL],
             distinct.ends[first],
         )
     distinct.dictionary.sizes[COUNT] += len(out)
@@ -228,7 +238,7 @@ def add_words(
     bounds: np.ndarray,
 ) -> None:
     """Add a column's words from `out[bounds[0]]` on, and note in `bounds` where each row's end."""
-    data, at, place, signal, seed = grid.data, bounds[0], signed(column[0]), column[1], column[2]
+    data, at, place = grid.data, bounds[0], signed(column[0, _PLACE])
     for row in range(len(grid.firsts)):
         start, stop = grid.span(row, place)
         is_list = has_lists and start < stop and load_byte(data, start) == LIST_MARK
@@ -236,7 +246,6 @@ def add_words(
             byte = load_byte(data, end) if end < stop else 0
             if end == stop or (byte == LIST_MARK if is_list else is_blank(byte)):
                 if start < end:
-                    hashed = _hash(seed, data, start, end)
-                    out[at], at = _entry_of(distinct, hashed, signal, data, start, end), at + 1
+                    out[at], at = _entry_of(distinct, column, uint64(0), data, start, end), at + 1
                 start = end + 1
         bounds[row + 1] = at

@@ -7,7 +7,14 @@ import pyarrow as pa
 from numpy import uint64
 
 from trenches.jit import inline, methods
-from trenches.jit.machine import load_byte, match_64_bytes, signed, trailing_zeros, unsigned
+from trenches.jit.machine import (
+    load_byte,
+    match_64_bytes,
+    prefetch,
+    signed,
+    trailing_zeros,
+    unsigned,
+)
 
 TAB, NEWLINE, RETURN, SPACE, QUOTE, PLUS, MINUS, POINT, ZERO = b'\t\n\r "+-.0'
 _COUNTING = np.arange(2**16, dtype=np.int32)
@@ -46,6 +53,12 @@ class Grid(NamedTuple):
     def span(self, row: int, column: int) -> tuple[int, int]:
         index = self.firsts[uint64(row)] + column
         return self.bounds[uint64(index)] + self.gap, signed(self.bounds[uint64(index + 1)])
+
+    def fetch_ahead(self, row: int, column: int) -> None:
+        """Prefetch cells of later rows, for a loop down one column of a wide grid."""
+        if row + 32 < len(self.firsts):
+            prefetch(self.bounds, 4 * (self.firsts[uint64(row + 32)] + column))
+            prefetch(self.data, self.span(row + 16, column)[0])
 
     def size(self, column: int) -> int:
         """At least the bytes in a column."""

@@ -45,8 +45,9 @@ def short_word(data: np.ndarray, start: int, length: int) -> uint64:
     if start + 8 <= len(data):
         return load_word(data, start) & (~uint64(0) >> uint64(64 - 8 * length))
     word = uint64(0)
-    for i in range(length):
-        word |= uint64(load_byte(data, start + i)) << uint64(8 * i)
+    while length > 0:
+        length -= 1
+        word = word << uint64(8) | uint64(load_byte(data, start + length))
     return word
 
 
