@@ -7,8 +7,8 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.cells.cell_kernels import number_in
-from trenches.cells.dictionary import COUNT, code_of
-from trenches.cells.distinct import CellKeys, DistinctCells
+from trenches.cells.dictionary import BASE, COUNT, clear, code_of
+from trenches.cells.distinct import CODES, INTERCEPT_CODE, PROBLEMS, CellKeys, DistinctCells
 from trenches.jit import inline, kernel
 from trenches.jit.machine import signed, unsigned
 from trenches.keys import canonical, feature_keys
@@ -20,7 +20,7 @@ INTEGER_CATEGORY, NUMBER_CATEGORY, CATEGORY, WORDS, BUCKET, NUMERIC = range(6)
 # What may be wrong with a cell, as bits.
 FRACTION, INEXACT, HUGE, NO_NUMBER = 1, 2, 4, 8
 
-INTERCEPT_CODE = 1
+_CELLS_OF_NEXT_COLUMN = 1024
 
 
 @inline
@@ -46,16 +46,19 @@ def _quantity(kind: int, seed: uint64, number: float, per_octave: int) -> tuple[
 @kernel
 def key_cells(
     distinct: DistinctCells, kinds: np.ndarray, seeds: np.ndarray, per_octave: int, out: CellKeys
-) -> tuple[int, int]:
-    """Give each entry its feature. Return the number of codes, and all the problems found.
+) -> None:
+    """Give a feature to each entry that has none yet, then clear the dictionary for other columns.
 
     `kinds` and `seeds` are by signal.
     """
-    dictionary, codes, size, problems = distinct.dictionary, out.codes, INTERCEPT_CODE + 1, 0
-    entries = unsigned(dictionary.sizes[COUNT])
-    for entry in range(entries):
+    dictionary, codes, (size, problems) = distinct.dictionary, out.codes, out.totals
+    first, end = (
+        unsigned(max(dictionary.sizes[BASE], INTERCEPT_CODE) + 1),
+        unsigned(dictionary.sizes[COUNT]),
+    )
+    for entry in range(first, end):
         codes[entry] = 0
-    for entry in range(uint64(INTERCEPT_CODE + 1), entries):
+    for entry in range(first, end):
         start, stop = signed(distinct.ends[entry]), signed(distinct.ends[entry + uint64(1)])
         signal = distinct.signals[entry]
         kind, seed = signed(kinds[signal]), seeds[signal]
@@ -79,4 +82,5 @@ def key_cells(
             out.keys[code], out.signals[code], out.entries[code] = key, signal, entry
             size += 1
         codes[entry] = codes[owner]
-    return size, problems
+    out.totals[CODES], out.totals[PROBLEMS], dictionary.sizes[COUNT] = size, problems, end
+    clear(dictionary, min(signed(end - first), _CELLS_OF_NEXT_COLUMN))

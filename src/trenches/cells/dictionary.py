@@ -15,14 +15,15 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.jit import inline, kernel, outline
-from trenches.jit.machine import mark_at_least, signed, trailing_zeros, unsigned
+from trenches.jit.machine import mark_at_least, signed, trailing_zeros, unlikely, unsigned
 from trenches.keys.hashing import GOLDEN
 
 TILE = 1024
 """How many hashes are looked up together, so that their waits for memory overlap."""
 
-# The places in a dictionary's `sizes`: the next code, log2 of the slots in use, and the most it has been.
-COUNT, BITS, MOST_BITS = range(3)
+# The places in a dictionary's `sizes`: the next code; the last code from before it was cleared, which
+# the slots count from; log2 of the slots in use; and the most that has been.
+COUNT, BASE, BITS, MOST_BITS = range(4)
 _FEWEST_BITS = 12
 _EMPTY = ~uint64(0)
 
@@ -40,42 +41,55 @@ class Dictionary(NamedTuple):
         slots = np.empty(1 << max(_FEWEST_BITS, (2 * most + 4).bit_length()), uint64)
         misses = np.empty(TILE + limits.COLUMNS, np.uint32)
         return cls(
-            slots, np.zeros(most + 1, uint64), np.array([1, _FEWEST_BITS, _FEWEST_BITS]), misses
+            slots, np.zeros(most + 1, uint64), np.array([1, 0, _FEWEST_BITS, _FEWEST_BITS]), misses
         )
 
 
 @inline
-def clear(dictionary: Dictionary, bits: int) -> None:
-    dictionary.sizes[BITS], dictionary.sizes[MOST_BITS] = (
-        bits,
-        max(bits, dictionary.sizes[MOST_BITS]),
-    )
+def _empty_slots(dictionary: Dictionary, bits: int) -> None:
+    sizes = dictionary.sizes
+    sizes[BITS], sizes[MOST_BITS] = bits, max(bits, sizes[MOST_BITS])
     for slot in range(unsigned(1 << bits)):
         dictionary.slots[slot] = _EMPTY
     dictionary.slots[0] = 0
 
 
 @inline
+def clear(dictionary: Dictionary, expected: int) -> None:
+    """Forget the hashes, but go on numbering. Start with room for the `expected`, or as many as ever."""
+    bits = 4
+    while 1 << bits < 4 * expected and bits < dictionary.sizes[MOST_BITS]:
+        bits += 1
+    dictionary.sizes[BASE] = dictionary.sizes[COUNT] - 1
+    _empty_slots(dictionary, bits)
+
+
+@inline
 def _find_or_add(dictionary: Dictionary, hashed: uint64, new_code: uint64) -> uint64:
-    slots, bits = dictionary.slots, unsigned(dictionary.sizes[BITS])
+    slots, bits, base = (
+        dictionary.slots,
+        unsigned(dictionary.sizes[BITS]),
+        unsigned(dictionary.sizes[BASE]),
+    )
     away, product = uint64(1) << (bits - uint64(1)), hashed * GOLDEN
     slot = home = product >> (uint64(64) - bits)
     while slots[slot] != _EMPTY:
-        code = slots[slot] & (away - uint64(1))
-        if (slots[slot] ^ (product << bits)) >> bits == 0 and dictionary.hashes[code] == hashed:
-            return code
+        if (slots[slot] ^ (product << bits)) >> bits == 0:
+            code = base + (slots[slot] & (away - uint64(1))) if slot else uint64(0)
+            if dictionary.hashes[code] == hashed:
+                return code
         slot = (slot + uint64(1)) & (away + away - uint64(1))
-    slots[slot] = (product << bits) | (away if slot != home else uint64(0)) | new_code
+    slots[slot] = (product << bits) | (away if slot != home else uint64(0)) | (new_code - base)
     return new_code
 
 
 @outline
 def _grow(dictionary: Dictionary) -> None:
-    bits, count = dictionary.sizes[BITS], dictionary.sizes[COUNT]
-    while 2 * (count + 1) >= 1 << bits:
+    count, base, bits = dictionary.sizes[COUNT], dictionary.sizes[BASE], dictionary.sizes[BITS]
+    while 2 * (count - base + 1) >= 1 << bits:
         bits += 1
-    clear(dictionary, bits)
-    for code in range(uint64(1), unsigned(count)):
+    _empty_slots(dictionary, bits)
+    for code in range(unsigned(base + 1), unsigned(count)):
         _find_or_add(dictionary, dictionary.hashes[code], code)
 
 
@@ -83,7 +97,7 @@ def _grow(dictionary: Dictionary) -> None:
 def code_of(dictionary: Dictionary, hashed: uint64) -> tuple[int, bool]:
     """Return the code of a hash, and whether the hash is new."""
     count = dictionary.sizes[COUNT]
-    if 2 * (count + 1) >= 1 << dictionary.sizes[BITS]:
+    if unlikely(2 * (count - dictionary.sizes[BASE] + 1) >= 1 << dictionary.sizes[BITS]):
         _grow(dictionary)
     code = signed(_find_or_add(dictionary, hashed, unsigned(count)))
     if code == count:
@@ -107,6 +121,9 @@ def look_up(dictionary: Dictionary, hashes: np.ndarray, codes: np.ndarray) -> in
         while missed:
             dictionary.misses[count], count = start + trailing_zeros(missed), count + uint64(1)
             missed &= missed - uint64(1)
+    base = np.uint32(dictionary.sizes[BASE])
+    for i in range(unsigned(len(hashes) if base else 0)):
+        codes[i] += base if codes[i] else np.uint32(0)
     return signed(count)
 
 
@@ -122,7 +139,7 @@ def numbered(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _number(
     dictionary: Dictionary, hashes: np.ndarray, codes: np.ndarray, firsts: np.ndarray
 ) -> int:
-    clear(dictionary, _FEWEST_BITS)
+    clear(dictionary, len(hashes))
     for start in range(0, len(hashes), TILE):
         for i in dictionary.misses[
             : look_up(dictionary, hashes[start : start + TILE], codes[start:])

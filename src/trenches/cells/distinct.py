@@ -14,7 +14,6 @@ from numpy import uint64
 from trenches import limits
 from trenches.cells.dictionary import (
     COUNT,
-    MOST_BITS,
     TILE,
     Dictionary,
     clear,
@@ -29,6 +28,10 @@ from trenches.keys.hashing import GOLDEN, mix, short_word, unmixed_hash
 
 LIST_MARK = 1
 """In rows made from dicts, this byte comes before each item of a list."""
+
+INTERCEPT_CODE = 1
+# The places in `CellKeys.totals`: the number of codes, and the bits of all problems found.
+CODES, PROBLEMS = range(2)
 
 INTEGER_BYTES = 20
 _PLACE, _SIGNAL, _SEED, _STARTS = range(4)
@@ -57,6 +60,8 @@ class CellKeys(NamedTuple):
     """By code, like `signals` and `entries`."""
     signals: np.ndarray
     entries: np.ndarray
+    totals: np.ndarray
+    tile: np.ndarray
 
 
 def buffers_for(cells: int, size: int) -> tuple[DistinctCells, CellKeys]:
@@ -74,20 +79,24 @@ def buffers_for(cells: int, size: int) -> tuple[DistinctCells, CellKeys]:
             np.empty(size + size // 4 + TILE, np.uint8),
             np.zeros(most + 1, np.int32),
         )
-        kinds = np.uint8, uint64, np.uint16, np.int32
-        keyed = CellKeys(np.zeros(2 * most, np.uint32), *(np.zeros(most, each) for each in kinds))
+        keyed = CellKeys(
+            np.zeros(2 * most, np.uint32),
+            *(np.zeros(most, each) for each in (np.uint8, uint64, np.uint16, np.int32)),
+            totals=np.zeros(2, np.int64),
+            tile=np.empty(16 * limits.COLUMNS, np.uint32),
+        )  # type: ignore[misc]
         _BUFFERS.held = held = distinct, keyed
     return held
 
 
 @kernel
-def reset(distinct: DistinctCells, cells: int) -> None:
-    """Empty the buffers. The dictionary starts as large as it has been, unless cells are few."""
-    dictionary, bits = distinct.dictionary, 4
-    dictionary.sizes[COUNT], dictionary.hashes[1], distinct.ends[2] = 2, 0, 0
-    while 1 << bits < 4 * cells and bits < dictionary.sizes[MOST_BITS]:
-        bits += 1
-    clear(dictionary, bits)
+def reset(distinct: DistinctCells, keyed: CellKeys, cells: int) -> None:
+    """Empty the buffers for a block, whose first columns have so many cells."""
+    distinct.dictionary.sizes[COUNT] = 1
+    clear(distinct.dictionary, cells)
+    distinct.dictionary.sizes[COUNT] = keyed.totals[CODES] = INTERCEPT_CODE + 1
+    distinct.dictionary.hashes[1] = distinct.ends[2] = keyed.totals[PROBLEMS] = 0
+    keyed.codes[INTERCEPT_CODE] = INTERCEPT_CODE
 
 
 def text_columns(columns: Sequence[tuple[int, int, uint64]]) -> np.ndarray:
@@ -177,15 +186,19 @@ def add_indexed(
 ) -> None:
     """Add an Arrow dictionary array. `entries` is zeroed, and has one more than there are texts."""
     null = unsigned(len(entries) - 1)
-    entries[null] = 1  # They are kept plus 1, since 0 is an entry too.
     for row in range(unsigned(len(out))):
-        index = min(unsigned(indices[row]), null)
-        if len(validity):
-            index = index if _is_valid(validity, offset + signed(row)) else null
-        if not entries[index]:
-            start, stop = texts.span(signed(index), 0)
-            entries[index] = 1 + _entry_of(distinct, column, uint64(0), texts.data, start, stop)
-        out[row] = entries[index] - 1
+        out[row] = min(unsigned(indices[row]), null)
+    for row in range(len(out) if len(validity) else 0):
+        out[row] = out[row] if _is_valid(validity, offset + row) else null
+    for index in out:
+        entries[index] = 1
+    entries[null] = 0
+    for index in range(len(entries)):  # In the texts' order, which the processor reads ahead in.
+        if entries[index]:
+            start, stop = texts.span(index, 0)
+            entries[index] = _entry_of(distinct, column, uint64(0), texts.data, start, stop)
+    for row in range(unsigned(len(out))):
+        out[row] = entries[out[row]]
 
 
 @kernel

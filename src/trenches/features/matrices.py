@@ -5,9 +5,10 @@ import pyarrow as pa
 
 from trenches import limits
 from trenches.cells import arrays, parsing
-from trenches.cells.cell_keys import CATEGORY, INTERCEPT_CODE
+from trenches.cells.cell_keys import CATEGORY
 from trenches.cells.coded_rows import CodedRows
 from trenches.cells.coder import CellCoder, InputColumn
+from trenches.cells.distinct import INTERCEPT_CODE
 from trenches.cells.faults import Faults
 from trenches.errors import DataError
 from trenches.features.batch import BaseFeatures, Targets

@@ -59,8 +59,8 @@ class SparseCoder:
         room = int(sizes.max(initial=0)) + sparse_kernels.SPARE_STOPS + TILE
         kinds = np.uint64, np.uint16, np.int32, np.int32, np.uint64
         words = sparse_kernels.Words(*(pooled(room, each) for each in kinds))
-        found = distinct.buffers_for(most, 0)[0]
-        distinct.reset(found, most)
+        found, keyed = distinct.buffers_for(most, 0)
+        distinct.reset(found, keyed, most)
         # Far less is written than they have room for, and only that takes memory.
         out = np.zeros(rows + 1, np.int64), np.empty(most, np.uint32), np.empty(most)
         has_values = sparse_kernels.parse_features(

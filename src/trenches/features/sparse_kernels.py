@@ -237,6 +237,7 @@ def parse_heads(
 ) -> None:
     """Fill in the label, the importance and the base of each row that gives them."""
     for row in range(len(grid.firsts)):
+        grid.fetch_ahead(row, HEAD)
         start, stop = grid.span(row, HEAD)
         start, stop = trimmed(grid.data, start, stop)
         part, problem = 0, NO_LABEL if labelled and start == stop else FINE

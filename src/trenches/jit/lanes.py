@@ -172,9 +172,12 @@ def _store_nonzero(_: Any, codes: Any, orders: Any, out: Any, start: Any) -> Any
             context, builder, orders, args[1], builder.mul(mask, INT64(32)), _INTEGERS
         )
         order, packed = builder.load(at, align=4), _INTEGERS(ir.Undefined)
-        for lane in map(INT32, range(WIDTH)):
-            code = builder.extract_element(args[0], builder.extract_element(order, lane))
-            packed = builder.insert_element(packed, code, lane)
+        if "+avx2" in context.codegen().magic_tuple()[2]:  # LLVM does not find this instruction.
+            packed = call_llvm(builder, "llvm.x86.avx2.permd", _INTEGERS, args[0], order)
+        else:
+            for lane in map(INT32, range(WIDTH)):
+                code = builder.extract_element(args[0], builder.extract_element(order, lane))
+                packed = builder.insert_element(packed, code, lane)
         offset = builder.mul(args[3], INT64(4))
         builder.store(packed, pointer_into(context, builder, out, args[2], offset, _INTEGERS), 4)
         return call_llvm(builder, "llvm.ctpop.i64", INT64, mask)

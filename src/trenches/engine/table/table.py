@@ -15,8 +15,6 @@ Layout = Sequence[tuple[str, str]]
 _FULLEST = 0.72
 _GROWTH = 1.25
 _SMALLEST = 1024
-# Growing moves every record. A table of fewer bytes than this can afford three steps at once.
-_SMALL_BYTES = 2**26
 _PIECE = 2**18
 _KEYS_IN_RANGE = 2**18
 _NO_RECORDS = np.empty((0, 8), np.uint8)
@@ -43,9 +41,7 @@ class KeyRange(NamedTuple):
 class Table:
     def __init__(self, layout: Layout, expected: int = 0) -> None:
         self.record_type = np.dtype([("key", "<u8"), *layout])
-        self._homes = _SMALLEST
-        while self._homes * _FULLEST < expected:
-            self._homes = int(self._homes * _GROWTH)
+        self._homes = self._homes_for(expected)
         self._bytes = self._empty(self._homes)
         self.size = 0
 
@@ -99,7 +95,7 @@ class Table:
             self.size += room - left
             if is_done:
                 return slots
-            self._grow()
+            self._grow(self.size + int(np.count_nonzero(self.find(keys)[keys != 0] == 0)))
 
     def _slots_in(self, span: KeyRange) -> np.ndarray:
         first, last = np.uint64(span.first), np.uint64(span.last)
@@ -111,20 +107,25 @@ class Table:
                 return slots[:count]
             most *= 2
 
+    @staticmethod
+    def _homes_for(keys: int) -> int:
+        homes = _SMALLEST
+        while homes * _FULLEST < keys:
+            homes = int(homes * _GROWTH)
+        return homes
+
     def _empty(self, homes: int) -> np.ndarray:
         overflow = 64 + homes // 1024
         if homes + overflow > probing.MOST_SLOTS:
             raise TrenchesError(f"The table is at its limit, with {self.size:,} features.")
         return np.zeros((homes + overflow, self.record_type.itemsize), np.uint8)
 
-    def _grow(self) -> None:
+    def _grow(self, least: int) -> None:
         """Move to a larger table from the top down, freeing each old piece once it has moved.
 
         New pages take memory only when they are written, so the two tables never exist side by side.
         """
-        old, homes = self._bytes, self._homes
-        for _ in range(3 if old.nbytes < _SMALL_BYTES else 1):
-            homes = int(homes * _GROWTH)
+        old, homes = self._bytes, self._homes_for(max(least, int(self._homes * _FULLEST) + 1))
         records = self._empty(homes)
         for start in reversed(range(0, len(old), _PIECE)):
             probing.move_records(old[start:], records, homes)
