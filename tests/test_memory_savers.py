@@ -8,7 +8,7 @@ from conftest import simulated
 from helpers import ADS, flags, learned, read_probabilities, write
 
 import trenches
-from trenches.engine.families.linear import counts
+from trenches.engine import counts
 from trenches.engine.table import bloom
 from trenches.state.file import model_file
 

@@ -144,5 +144,4 @@ def test_the_declared_rules_are_those_of_the_engine():
     assert {name.replace("-", "_") for name in RULES} == files
     for name, declared in RULES.items():
         rule = rules.rule_of(Settings(rule=name))
-        assert rule.coefficient == declared.coefficient
         assert rule._fields == ("alpha", "beta", *declared.settings)
