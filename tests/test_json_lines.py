@@ -11,7 +11,7 @@ import trenches
 from trenches.cells.arrays import as_text
 from trenches.errors import DataError
 from trenches.readers.formats.json_bulk import BulkParser
-from trenches.schema.sample import take_sample
+from trenches.schema.sample import Lookahead, take_sample
 
 
 def jsonl(*rows):
@@ -113,7 +113,8 @@ def test_a_key_for_each_row_meets_the_limit():
 def test_the_sample_joins_late_keys_and_changed_types():
     early, late = {"click": 1, "x": 1, "pad": "p" * 200}, {"click": 0, "x": "a", "tags": ["t"]}
     first, *rest = blocks(jsonl(*[early] * 2000, late))
-    sample, again = take_sample(first, iter(rest), "click", wait=True)
+    again = Lookahead(iter(rest))
+    sample = take_sample(first, again, "click", wait=True)
     assert sample.header.names == ["click", "x", "pad", "tags"]
     assert as_text(sample.array(1)).to_pylist() == ["1"] * 2000 + ["a"]
     assert sample.array(3).to_pylist() == [None] * 2000 + [["t"]]

@@ -1,5 +1,8 @@
 """Predictions against a slow version of the methods, and against other programs."""
 
+import json
+import weakref
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,6 +11,10 @@ from conftest import peer, simulated
 from helpers import flags, learned, read_probabilities, weights_of, write
 
 import trenches
+from trenches.features.resolver import SchemaResolver
+from trenches.notices import Notices
+from trenches.readers.sources.frames import Frame
+from trenches.settings import Settings
 
 KINDS = {
     "country": "categorical",
@@ -163,6 +170,38 @@ def test_a_column_that_starts_empty_is_settled_when_it_has_values():
     late = [None] * 70_000 + [0.5, 0.25]
     log = pa.table({"click": [1, 0] * 35_001, "late": pa.array(late, pa.float64())})
     assert "late=[0.5, 0.75)" in learned(write("log.csv", log))
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "jsonl", "dicts", "stream"])
+def test_every_late_value_is_learned_at_any_block_size(form, monkeypatch):
+    monkeypatch.setattr("trenches.schema.sample.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("trenches.features.resolver.SAMPLE_ROWS", 100)
+    rows = [{"click": n % 2, "a": f"a{n % 7}"} for n in range(3000)]
+    for n in range(1234, 3000, 45):
+        rows[n]["late"] = f"v{n}"
+    rows[2500]["price"], rows[2590]["price"] = 1, 1 if form == "stream" else 0.5
+    log = pa.table({key: [row.get(key) for row in rows] for key in ("click", "a", "late", "price")})
+    expected = learned(log, categorical="late", bucket=[] if form == "stream" else "price")
+    assert sum(name.startswith("late=") for name in expected) == 40
+    for size in 37, 700, 5000:
+        monkeypatch.setattr("trenches.readers.tables._ROWS_IN_BLOCK", size)
+        monkeypatch.setattr("trenches.readers.formats.json_lines._ROWS_IN_BLOCK", size)
+        if form == "jsonl":
+            data = write("log.jsonl", "\n".join(map(json.dumps, rows)))
+        elif form == "dicts":
+            data = rows
+        else:
+            data = log.to_reader() if form == "stream" else write(f"log.{form}", log)
+        assert learned(data) == expected
+
+
+def test_the_sampled_blocks_are_not_kept_to_the_end_of_the_input():
+    resolver = SchemaResolver(None, Settings(), Notices(), labelled=True, learns=True)
+    log = pa.table({"click": [0, 1] * 100_000, "a": ["x"] * 200_000})
+    resolved = resolver.resolve(Frame(log).blocks(resolver.request))
+    first = weakref.ref(next(resolved)[1].places)
+    next(resolved)
+    assert first() is None
 
 
 def test_wide_crosses_are_cut_into_batches_that_change_nothing():

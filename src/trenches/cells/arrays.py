@@ -1,4 +1,4 @@
-"""Arrow arrays of any type, as the text, numbers or items that the kernels read."""
+"""Converts Arrow arrays of any type to the text or numbers that the kernels read."""
 
 import dataclasses
 import functools
@@ -31,7 +31,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """Without the encodings that wrap another type."""
+    """Return the array without dictionary, view or extension encoding."""
     if isinstance(array, pa.ExtensionArray):
         return plain(array.storage)
     if types.is_string_view(array.type):
@@ -49,29 +49,29 @@ def _numpy_type(kind: pa.DataType) -> np.dtype:
 
 
 def stored_numbers(array: pa.Array) -> np.ndarray:
-    """The buffer of an array of integers or floats, with anything at all where it is null."""
+    """Return a view of an array of integers or floats. Values at its nulls are undefined."""
     kind = _numpy_type(array.type)
     buffer = array.buffers()[1] or b""
     return read_only(np.frombuffer(buffer, kind, len(array), array.offset * kind.itemsize))
 
 
 def as_floats(array: pa.Array) -> np.ndarray:
-    """NaN where it is null."""
+    """Return the array as float64, with NaN for a null."""
     return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
 
 
-def spelled(array: pa.Array) -> pa.Array:
-    """Each value as a CSV file would spell it."""
+def formatted(array: pa.Array) -> pa.Array:
+    """Return each value as the text that a CSV file would hold. Nulls stay null."""
     array = plain(array)
     kind = array.type
     if types.is_string(kind):
         return array
     if types.is_nested(kind):
-        # One list among JSON's labels or times makes lists of the rows around it, which are good.
+        # One JSON list in a column turns the block's other values into lists of one: unwrap them.
         values = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in array.to_pylist()]
         return pa.array([None if v is None else str(v) for v in values], pa.string())
     if types.is_floating(kind):
-        # NumPy's spelling, like Python's and pandas', is the shortest that reads back.
+        # NumPy, like Python and pandas, writes the shortest text that reads back exactly.
         distinct, places = np.unique(array.to_numpy(zero_copy_only=False), return_inverse=True)
         return take(pa.array(distinct.astype(str).tolist(), pa.string()), places)
     if types.is_timestamp(kind) or types.is_time(kind):
@@ -84,8 +84,8 @@ def spelled(array: pa.Array) -> pa.Array:
 
 
 def as_text(array: pa.Array) -> pa.Array:
-    """`spelled`, in composed form and with an empty text for a null."""
-    texts = spelled(array)
+    """Return each value as text in composed form (NFC), with empty text for a null."""
+    texts = formatted(array)
     if texts.null_count:
         texts = texts.fill_null("") if _has_bytes_under_nulls(texts) else texts
         buffers = [None, *texts.buffers()[1:]]
@@ -109,7 +109,7 @@ def _composed(texts: pa.Array) -> pa.Array:
 
 
 def text_cells(block: Block, column: int) -> tuple[Grid, int]:
-    """A grid that holds a column as text, and the column's place in it."""
+    """Return a grid that holds a column as text, and the column's position in it."""
     if block.grid is not None and column not in block.arrays:
         return block.grid, column
     return Grid.of(as_text(block.arrays[column])), 0
@@ -124,7 +124,7 @@ def cell_text(block: Block, row: int, column: int) -> str:
 
 
 def as_valid_text(texts: pa.Array) -> pa.Array:
-    """Text or bytes as text that can be shown, with what is not UTF-8 spelled out."""
+    """Return text or bytes as valid text, with bytes that are not UTF-8 escaped."""
     raw = texts.view(pa.binary()) if texts.type == pa.string() else texts
     try:
         return raw.cast(pa.string())

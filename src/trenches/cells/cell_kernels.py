@@ -10,7 +10,7 @@ from trenches.jit.text import MINUS, PLUS, POINT, ZERO, Grid, copy_bytes, trimme
 from trenches.keys import canonical
 from trenches.keys.numbers import lower_word, parse_number
 
-# What a cell says about its column.
+# The types of cell, from which a column's kind is inferred.
 EMPTY, NULL_WORD, INTEGER, FRACTION, BARE_EXPONENT, TEXT = range(6)
 NOT_A_NUMBER = math.inf
 
@@ -45,7 +45,7 @@ def parse_numbers(grid: Grid, column: int, out: np.ndarray) -> None:
 
 @inline
 def parse_label(data: np.ndarray, start: int, stop: int) -> float:
-    """1, 0, or NaN for what is no label."""
+    """Return 1 for a click, 0 for a non-click, and NaN for any other text."""
     if stop - start == 1 and load_byte(data, start) | 1 == ZERO + 1:
         return float(load_byte(data, start) & 1)
     if stop - start == 2 and load_byte(data, start) == MINUS and data[start + 1] == ZERO + 1:

@@ -19,11 +19,11 @@ _MISSING = r"(?i)^(|nan?|null|#?n/a)$"
 
 
 def find_marks(sample: Block, columns: Iterable[int], given: str | None) -> dict[int, str]:
-    """The decimal mark of each of the columns that may need respelling."""
+    """Return the decimal mark of each of the columns whose numbers may need rewriting."""
     if sample.delimiter is None:
         return {}
     texts = {column: sample.array(column) for column in columns}
-    with_commas = [column for column, cells in texts.items() if _holds(cells, ",")]
+    with_commas = [column for column, cells in texts.items() if _contains_any(cells, ",")]
     if not with_commas and not given and sample.delimiter != ";":
         return {}
     fitting = {column: _fitting_marks(cells) for column, cells in texts.items()}
@@ -37,19 +37,19 @@ def find_marks(sample: Block, columns: Iterable[int], given: str | None) -> dict
             found[column] = marks[0]
         elif marks and usual:
             found[column] = usual
-        elif marks and sample.delimiter == ";" and not _holds(texts[column], "."):
+        elif marks and sample.delimiter == ";" and not _contains_any(texts[column], "."):
             found[column] = ","
         elif marks and column in with_commas:
             raise _ambiguous(sample, column)
     return found
 
 
-def respelled(block: Block, marks: Mapping[int, str]) -> Block:
-    """The block with the numbers in those columns written plainly."""
+def normalised(block: Block, marks: Mapping[int, str]) -> Block:
+    """Return the block with those columns rewritten as plain numbers, such as 1234.5."""
     changed = {}
     for column, mark in marks.items():
         texts = block.array(column)
-        if _holds(texts, ", '\u00a0\u202f" if mark == "." else ",. '\u00a0\u202f"):
+        if _contains_any(texts, ", '\u00a0\u202f" if mark == "." else ",. '\u00a0\u202f"):
             import pyarrow.compute as pc
 
             plain = pc.replace_substring_regex(texts, _GROUPING[mark], "")
@@ -58,17 +58,17 @@ def respelled(block: Block, marks: Mapping[int, str]) -> Block:
     return block.with_arrays(changed)
 
 
-def _holds(texts: pa.Array, characters: str) -> bool:
+def _contains_any(texts: pa.Array, characters: str) -> bool:
     grid = Grid.of(texts)
     data = grid.data[grid.bounds[0] : grid.bounds[-1]].tobytes()
     return any(character.encode() in data for character in characters)
 
 
 def _fitting_marks(texts: pa.Array) -> list[str]:
-    """The marks under which every cell is a number."""
+    """Return the decimal marks under which every cell is a number."""
     import pyarrow.compute as pc
 
-    if _holds(texts, " ") and not _holds(texts, ",."):
+    if _contains_any(texts, " ") and not _contains_any(texts, ",."):
         return []  # "101 205" is more likely two ids than one number.
     return [
         mark

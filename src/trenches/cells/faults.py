@@ -10,7 +10,7 @@ from trenches.readers.block import Block
 
 
 class Faults:
-    """Marks every bad row, and words what is wrong with the first."""
+    """Marks every bad row, and keeps an error that describes the first."""
 
     def __init__(self, block: Block) -> None:
         self._block = block
@@ -34,7 +34,7 @@ class Faults:
                 self.error = DataError(describe(row), place=self._block.where(row, column))
 
     def add_cells(self, bad: np.ndarray, column: int, problem: str) -> None:
-        """The message shows the cell, followed by the problem."""
+        """Mark bad rows, with a message that quotes the cell and then gives the problem."""
 
         def describe(row: int) -> str:
             text = cell_text(self._block, row, column)

@@ -24,7 +24,7 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 
 
 def find_format(sample: Block, column: int) -> str:
-    """How the times are spelled, where only one reading fits the sample."""
+    """Return the time format of a column. Raise if the sample fits several that disagree."""
     if column in sample.arrays and types.is_temporal(arrays.plain(sample.arrays[column]).type):
         return ISO
     texts = parsing.canonical_texts(*arrays.text_cells(sample, column)).unique().to_pylist()
@@ -60,32 +60,32 @@ def find_format(sample: Block, column: int) -> str:
     return formats[0] if formats else ISO
 
 
-def seconds(block: Block, column: int, spelling: str, faults: Faults) -> np.ndarray:
-    """NaN where the time is missing."""
+def seconds(block: Block, column: int, time_format: str, faults: Faults) -> np.ndarray:
+    """Return the times in seconds, with NaN where one is missing or invalid."""
     array = arrays.plain(block.arrays[column]) if column in block.arrays else None
     if array is not None and (types.is_timestamp(array.type) or types.is_date(array.type)):
         array = array if types.is_timestamp(array.type) else array.cast(pa.timestamp("s"))
         return arrays.as_floats(array.cast(pa.int64())) / _SECONDS_IN[array.type.unit]
-    if spelling == EPOCH and array is not None and arrays.is_number(array.type):
+    if time_format == EPOCH and array is not None and arrays.is_number(array.type):
         times = _from_epoch(arrays.as_floats(array))
     else:
-        times = seconds_of(*arrays.text_cells(block, column), spelling)
+        times = seconds_of(*arrays.text_cells(block, column), time_format)
     bad = np.isinf(times)
     expected = {EPOCH: "a count of seconds", ISO: "an ISO time"}.get(
-        spelling, f"a time like {spelling}"
+        time_format, f"a time like {time_format}"
     )
     faults.add_cells(bad, column, f"is not {expected}. Give the spelling with --time-format.")
     return np.where(bad, np.nan, times)
 
 
-def seconds_of(grid: Grid, column: int, spelling: str) -> np.ndarray:
-    """Return the times in a column of text: NaN where one is missing, infinity where it is none."""
-    if spelling == EPOCH:
+def seconds_of(grid: Grid, column: int, time_format: str) -> np.ndarray:
+    """Return the times in a column of text: NaN where one is missing, infinity where invalid."""
+    if time_format == EPOCH:
         cell_kernels.parse_numbers(grid, column, counts := np.empty(len(grid.firsts)))
         return _from_epoch(counts)
     texts = parsing.canonical_texts(grid, column)
-    bulk = _iso_in_bulk(texts) if spelling == ISO else None
-    times = _each_distinct(texts, lambda text: _parse(text, spelling)) if bulk is None else bulk
+    bulk = _iso_in_bulk(texts) if time_format == ISO else None
+    times = _each_distinct(texts, lambda text: _parse(text, time_format)) if bulk is None else bulk
     return np.where(np.abs(times) > _LAST_SECOND, np.inf, times)
 
 
@@ -98,7 +98,7 @@ def _from_epoch(counts: np.ndarray) -> np.ndarray:
 
 
 def _iso_in_bulk(texts: pa.Array) -> np.ndarray | None:
-    """Arrow is fast, but takes only times that all have a zone or all lack one."""
+    """Return ISO times as parsed by Arrow, or None unless all have a zone or all lack one."""
     for zone in None, "UTC":
         try:
             texts[:1].cast(pa.timestamp("us", zone))
@@ -116,10 +116,10 @@ def _each_distinct(texts: pa.Array, parse: Callable[[str], float]) -> np.ndarray
     return times[arrays.stored_numbers(encoded.indices)]
 
 
-def _parse(text: str, spelling: str) -> float:
+def _parse(text: str, time_format: str) -> float:
     try:
-        if spelling != ISO:
-            time = datetime.strptime(text, spelling)
+        if time_format != ISO:
+            time = datetime.strptime(text, time_format)
         elif text[4:5] == "-":
             time = datetime.fromisoformat(text.removesuffix(" UTC"))
         else:
@@ -129,5 +129,5 @@ def _parse(text: str, spelling: str) -> float:
         return math.nan
 
 
-def _is_recent(text: str, spelling: str) -> bool:
-    return 1990 <= datetime.strptime(text, spelling).year <= 2060
+def _is_recent(text: str, time_format: str) -> bool:
+    return 1990 <= datetime.strptime(text, time_format).year <= 2060

@@ -26,19 +26,19 @@ def merged(
         damping = (settings.beta + n**settings.rate_power) / settings.alpha + settings.l2 * has_z
         return 1 / np.maximum(damping, 1e-150)
 
-    def weightlike(pair: Pair) -> np.ndarray:
+    def on_weight_scale(pair: Pair) -> np.ndarray:
         return pair[0] * rate(pair[1]) if has_z else pair[0]
 
     own, of_others, others = pushed[1] - pulled[1], now[1] - pulled[1], max(1, workers - 1)
     n = now[1] + own
     corrected = -np.expm1(-features_in_row * rate(n) * np.array([own, of_others / others]))
     share = 1 / np.maximum(1, corrected[0] + others * corrected[1])
-    v = weightlike(now) + share * (weightlike(pushed) - weightlike(pulled))
+    v = on_weight_scale(now) + share * (on_weight_scale(pushed) - on_weight_scale(pulled))
     return np.array([v / rate(n) if has_z else v, n])
 
 
 def obstacles(settings: Settings) -> Iterator[str]:
-    """Why changes cannot be merged under some settings."""
+    """Yield each reason why workers' changes cannot be merged under these settings."""
     if settings.precision != "float64":
         yield "precision = q2.13 rounds away the changes that shards must merge"
     if settings.shared_value:

@@ -89,7 +89,7 @@ class ClusterTraining:
         parts: list[tuple[Part, str]] = []
         for source in resumption.sources:
             assert isinstance(source, RowCheckpoints) and isinstance(source.source, File)
-            first = next(resolver.bind(source.blocks(resolver.request)), None)
+            first = next(resolver.resolve(source.blocks(resolver.request)), None)
             if first is None and source.folder is None:
                 raise DataError(f"{source.name}: there are no rows in it.")
             if first is not None:

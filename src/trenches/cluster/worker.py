@@ -79,7 +79,7 @@ class Worker:
         resolver = SchemaResolver(
             self._schema, settings, self._notices, labelled=True, slicings=slicings
         )
-        bound = resolver.bind(part.blocks(resolver.request))
+        bound = resolver.resolve(part.blocks(resolver.request))
         if settings.subsample < 1:
             # No two parts may share their draws.
             bound = Subsampler(settings, self._rows + (self._number << 48)).decide(bound, None)
@@ -151,8 +151,8 @@ class Worker:
 
 def _with_names(slices: Slices) -> Slices:
     """Return the slices with their names in hand, since the block that they come from stays here."""
-    names = np.array(slices.spell(np.arange(len(slices.keys))), object)
-    return slices._replace(spell=functools.partial(_at, names))
+    names = np.array(slices.texts(np.arange(len(slices.keys))), object)
+    return slices._replace(texts=functools.partial(_at, names))
 
 
 def _at(names: np.ndarray, places: np.ndarray) -> list[str]:

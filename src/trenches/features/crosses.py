@@ -58,12 +58,12 @@ class Crosser(NamedTuple):
 
 
 class _Crossed(NamedTuple):
-    """For each feature of each row."""
+    """The key, signal and parts of each feature of each row, after crossing."""
 
     keys: np.ndarray
     signals: np.ndarray
     parents: np.ndarray
-    """The places of its parts among the codes before crossing."""
+    """The positions of its parts among the codes before crossing."""
 
 
 def _names(
@@ -97,7 +97,7 @@ def _count(crosser: Crosser, base: CodedRows, counts: np.ndarray, out: np.ndarra
 
 @inline
 def _crossed_key(base: CodedRows, parts: Any, i: int, j: int, k: int) -> np.uint64:
-    """Parts from one signal go in the order of their keys, so their order in the row is lost."""
+    """Return the key of a cross. Parts from one signal are sorted, so their order is ignored."""
     first, second = base.keys[base.codes[i]], base.keys[base.codes[j]]
     if parts[0] == parts[1]:
         first, second = min(first, second), max(first, second)
@@ -136,9 +136,8 @@ def _add_cross(
         j = i if parts[0] == parts[1] else heads[parts[1]]
         while j != NO_PART:
             if not is_triple:
-                at = _add(
-                    out, at, _crossed_key(base, parts, i, j, NO_PART), signal, (i, j, NO_PART)
-                )
+                key = _crossed_key(base, parts, i, j, NO_PART)
+                at = _add(out, at, key, signal, (i, j, NO_PART))
             else:
                 k = j if parts[1] == parts[2] else heads[parts[2]]
                 while k != NO_PART:

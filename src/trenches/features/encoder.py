@@ -73,7 +73,7 @@ class Encoder:
         if block.sampling is not None:
             kept = np.flatnonzero((block.sampling["factor"] > 0) | block.sampling["is_bad"])
             dropped = len(block) - len(kept)
-        rows = decimals.respelled(block if kept is None else block.select(kept), self._marks)
+        rows = decimals.normalised(block if kept is None else block.select(kept), self._marks)
         while True:
             faults = Faults(rows)
             targets = self._targets(rows, faults) if self._has_label_column else None
@@ -112,7 +112,7 @@ class Encoder:
 
     def outline(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return whether each row is a click, the key of its query, and whether it is plainly bad."""
-        rows = decimals.respelled(block, self._marks)
+        rows = decimals.normalised(block, self._marks)
         faults = Faults(rows)
         if isinstance(self._coder, TableCoder):
             labels = parsing.labels(rows, rows.header.index(self.schema.label), faults)

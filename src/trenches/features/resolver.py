@@ -1,7 +1,6 @@
-"""Pairs each block of an input with an encoder, settling the schema on the way."""
+"""Pairs each block of an input with an encoder, and infers the schema from the first rows."""
 
 import dataclasses
-import itertools
 from collections.abc import Collection, Iterator
 
 from trenches.cells import decimals, times
@@ -18,7 +17,7 @@ from trenches.readers.sources.dicts import DICTS
 from trenches.readers.sources.matrices import MATRIX
 from trenches.schema import kinds, namespaces, roles, schema
 from trenches.schema.checks import check_columns
-from trenches.schema.sample import take_sample
+from trenches.schema.sample import SAMPLE_ROWS, Lookahead, take_sample
 from trenches.schema.schema import Schema
 from trenches.schema.signals import used_signals
 from trenches.settings import Settings
@@ -26,7 +25,7 @@ from trenches.settings.declared import SPARSE_FORMATS
 
 
 class SchemaResolver:
-    """Works through the inputs of one job, in order. Only a job that `learns` changes the schema."""
+    """Matches a job's inputs to the schema, in order. Only a job that `learns` changes the schema."""
 
     def __init__(
         self,
@@ -39,9 +38,7 @@ class SchemaResolver:
         unused: Collection[str] = (),
         slicings: Slicings | None = None,
     ) -> None:
-        """`also` has the names or patterns of further columns that the job uses. It does without
-        the model's `unused` ones.
-        """
+        """`also` has names or patterns of extra columns to read. `unused` columns may be absent."""
         self.schema = known
         self._settings, self._notices = settings, notices
         self._labelled, self._learns, self._also = labelled, learns, also
@@ -56,7 +53,7 @@ class SchemaResolver:
         )
 
     def check(self, header: Header) -> Schema:
-        """Refuse an input that lacks a column which the job needs."""
+        """Return the schema for a header. Raise if the input lacks a column that the job needs."""
         known = self.schema = self._schema_for(header)
         if self._is_new:
             for variant in self._settings.of_variants.values():
@@ -88,22 +85,36 @@ class SchemaResolver:
             self._notices.note(f"{header.source}: {said}", about=said)
         return known
 
-    def bind(
-        self, blocks: Iterator[Block], is_stream: bool = False
+    def resolve(
+        self, source: Iterator[Block], is_stream: bool = False
     ) -> Iterator[tuple[Encoder, Block]]:
-        encoder, header = None, None
-        while (block := next(blocks, None)) is not None:
-            if encoder is None or block.header is not header or self._brings_news(block):
-                known, header = self.check(block.header), block.header
-                if header.sparse:
-                    following = [] if is_stream else list(itertools.islice(blocks, 1))
-                    blocks = itertools.chain(following, blocks)
-                    encoder = self._sparse_encoder(block, is_all=not (following or is_stream))
-                else:
-                    label = known.label if self._labelled else None
-                    sample, blocks = take_sample(block, blocks, label, wait=not is_stream)
-                    header = sample.header
-                    encoder, block = self._encoder(self.check(header), sample), next(blocks)
+        """Yield each block of one input with its encoder.
+
+        A block is cut where an empty column gets its first value, and a new sample is taken from
+        that row on. So no value is missed, wherever the edges of the blocks fall.
+        """
+        blocks, encoder, header = Lookahead(source), None, None
+        sampled = 0  # How many of the coming rows the last sample of kinds covered.
+        for block in blocks:
+            is_new_header = block.header is not header
+            if is_new_header:
+                self.check(header := block.header)
+            if block.header.sparse:
+                if encoder is None or is_new_header or self._has_new_namespace(block):
+                    encoder = self._sparse_encoder(block, is_all=not is_stream and blocks.at_end())
+                yield encoder, block
+                continue
+            cut = 0 if encoder is None else self._next_sample_row(block, sampled, is_stream)
+            if encoder is None or is_new_header or cut == 0:
+                encoder = self._table_encoder(block, blocks, is_stream, infers_kinds=cut == 0)
+                block = next(blocks)
+                if cut == 0:
+                    sampled = min(len(block), SAMPLE_ROWS) if is_stream else SAMPLE_ROWS
+                header, cut = block.header, self._next_sample_row(block, sampled, is_stream)
+            if cut:
+                blocks.put_back([block.select(slice(cut, None))])
+                block = block.select(slice(cut))
+            sampled = max(0, sampled - len(block))
             yield encoder, block
 
     def _schema_for(self, header: Header) -> Schema:
@@ -127,17 +138,23 @@ class SchemaResolver:
             known = dataclasses.replace(known, label=roles.label_in(header, settings))
         return known
 
-    def _brings_news(self, block: Block) -> bool:
-        """Whether it has a column's first values, or a new namespace for a pattern to match."""
+    def _next_sample_row(self, block: Block, start: int, is_stream: bool) -> int | None:
+        """Return the first row, from `start` on, in which a column without a kind has a value."""
         assert self.schema is not None
-        header = block.header
-        if not self._learns:
-            return False
-        if header.sparse:
-            has_patterns = namespaces.has_patterns(self._settings)
-            return has_patterns and not _namespaces_in(block) <= self._namespaces
-        waiting = (self.schema.columns[place].name for place in self.schema.unsettled)
-        return any(kinds.has_values(block, header.index(n)) for n in waiting if n in header)
+        if not (self._learns and self.schema.unsettled) or start >= len(block):
+            return None
+        names = [self.schema.columns[place].name for place in self.schema.unsettled]
+        columns = [block.header.index(name) for name in names if name in block.header]
+        row = kinds.first_value_row(block.select(slice(start, None)) if start else block, columns)
+        if row is None:
+            return None
+        # A stream is not waited for, so its sample starts early enough to be full.
+        return max(start, min(start + row, len(block) - SAMPLE_ROWS)) if is_stream else start + row
+
+    def _has_new_namespace(self, block: Block) -> bool:
+        """Return whether the block has a new namespace, which a pattern might match."""
+        has_patterns = self._learns and namespaces.has_patterns(self._settings)
+        return has_patterns and not _namespaces_in(block) <= self._namespaces
 
     def _sparse_encoder(self, block: Block, is_all: bool) -> Encoder:
         header, settings = block.header, self._settings
@@ -153,11 +170,16 @@ class SchemaResolver:
         slicer = self.slicings.slicer(self.schema, block)
         return Encoder(self.schema, header, settings, self._labelled, {}, None, slicer)
 
-    def _encoder(self, known: Schema, sample: Block) -> Encoder:
-        settings, header = self._settings, sample.header
+    def _table_encoder(
+        self, first: Block, rest: Lookahead, is_stream: bool, infers_kinds: bool
+    ) -> Encoder:
+        """Return an encoder from a sample of the coming rows. `first` is put back before `rest`."""
+        label = self.schema.label if self.schema and self._labelled else None
+        sample = take_sample(first, rest, label, wait=not is_stream)
+        settings, header, known = self._settings, sample.header, self.check(sample.header)
         marks = decimals.find_marks(sample, self._number_columns(known, sample), settings.decimal)
-        sample = decimals.respelled(sample, marks)
-        if self._learns and known.unsettled:
+        sample = decimals.normalised(sample, marks)
+        if infers_kinds and self._learns and known.unsettled:
             settled = kinds.settled(known, sample, self._notices)
             self.schema = known if settled == known else settled
             fresh = [self.schema.columns[place] for place in known.unsettled]
@@ -175,7 +197,7 @@ class SchemaResolver:
         return Encoder(known, header, settings, self._labelled, marks, time_format, slicer)
 
     def _number_columns(self, known: Schema, sample: Block) -> list[int]:
-        """Those whose commas may be decimal marks. In a category they rarely are."""
+        """Return the columns whose commas may be decimal marks. In a category they rarely are."""
         comma_is_decimal = sample.delimiter == ";" or self._settings.decimal == ","
         names = [
             column.name

@@ -15,13 +15,13 @@ _LONGEST_NAME = 1000
 
 class Slices(NamedTuple):
     keys: np.ndarray
-    """Each once. MISSING is the slice of rows that have no value."""
+    """The distinct keys. MISSING is the slice of rows that have no value."""
     codes: np.ndarray
-    """Each row's place in `keys`."""
-    spell: Callable[[np.ndarray], list[str]]
-    """The values at some places in `keys`."""
+    """Each row's position in `keys`."""
+    texts: Callable[[np.ndarray], list[str]]
+    """Returns the values, as text, at some positions in `keys`."""
     column: Column | None = None
-    """None for hours."""
+    """The column that is sliced by, or None for the slicing by hour."""
 
     @classmethod
     def of(cls, row_keys: np.ndarray, texts_of_rows: Callable[[np.ndarray], list[str]]) -> "Slices":
@@ -34,7 +34,7 @@ class Slices(NamedTuple):
         return self._replace(codes=self.codes[rows])
 
     def names(self, places: np.ndarray) -> list[str]:
-        pairs = zip(self.keys[places], self.spell(places), strict=True)
+        pairs = zip(self.keys[places], self.texts(places), strict=True)
         return [NO_VALUE if key == feature_keys.MISSING else _as_name(text) for key, text in pairs]
 
 

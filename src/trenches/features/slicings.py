@@ -1,4 +1,4 @@
-"""Which columns a job slices by, and whether by value or by bucket. Its first input settles that."""
+"""Which columns a job slices by, and whether by value or by bucket, as its first input decides."""
 
 import dataclasses
 import fnmatch
@@ -24,7 +24,7 @@ class Slicings:
     ) -> None:
         self._settings, self._patterns = settings, patterns
         self.columns = {column.name: column for column in settled}
-        """A column's `holds` is None until it is settled."""
+        """By name. A column's `holds` is None until its kind is inferred."""
 
     def check(self, header: Header, known: Schema) -> None:
         """Refuse an input that lacks one of the columns."""
@@ -45,7 +45,7 @@ class Slicings:
                 raise roles.missing_column(header, name, "which rows are sliced or calibrated by")
 
     def may_be_numbers(self, known: Schema) -> list[str]:
-        """The columns that the model does not have, and that may be sliced by bucket."""
+        """Return the slicing columns that are not features and may hold numbers."""
         features = {normal_name(column.name) for column in known.columns}
         return [
             name

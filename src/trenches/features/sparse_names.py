@@ -22,7 +22,7 @@ _LONGEST_NUMBER = 20
 def names(
     grid: Grid, form: int, signals: np.ndarray, origins: np.ndarray, codes: np.ndarray
 ) -> pa.Array:
-    """Return the names of some codes. `origins` say where a word of each code starts in the text."""
+    """Return the feature names of some codes. `origins` has where each code occurs in the text."""
     written = np.flatnonzero(signals[codes] != INTERCEPT_SIGNAL)
     written = written[np.argsort(origins[codes[written]])]
     chosen = origins[codes[written]]
@@ -74,7 +74,7 @@ def _find_namespaces(grid: Grid, is_vw: bool, spans: np.ndarray, seeds: np.ndarr
 
 @kernel
 def _find_parts(grid: Grid, form: int, origins: np.ndarray, spans: np.ndarray) -> None:
-    """For words in rising order: the spans of namespace and name, and a nameless one's number."""
+    """Find each word's namespace and name, or its number if it has none. `origins` are sorted."""
     data = grid.data
     cursor = space = space_end = nameless = 0
     for i in range(len(origins)):

@@ -16,44 +16,42 @@ ResolvedBlock = tuple[Encoder, Block]
 
 
 class Subsampler:
-    """Gives each row its fate, a block at a time. A row with no query is a query of its own."""
+    """Decides which rows to keep, and at what weight. A row with no query is its own query."""
 
     def __init__(self, settings: Settings, rows_before: int) -> None:
         self._share, self._salt = settings.subsample, draws.salt_of(settings.seed, "subsample")
         self._rows = rows_before
 
     def decide(
-        self, bound: Iterator[ResolvedBlock], going_on: tuple[int, float] | None
+        self, blocks: Iterator[ResolvedBlock], unfinished: tuple[int, float] | None
     ) -> Iterator[ResolvedBlock]:
-        """One input's blocks. `going_on` is the fate of a query that an earlier run stopped in."""
-        waiting: list[ResolvedBlock] = []  # The last query so far, which a click may yet save.
-        query, factor = going_on or (MISSING, 0.0)
-        is_settled = going_on is not None
-        for encoder, block in bound:
+        """Yield the blocks with `sampling` set. `unfinished` is the last run's last query and factor."""
+        waiting: list[ResolvedBlock] = []  # Rows of the last query, which may yet get a click.
+        query, factor = unfinished or (MISSING, 0.0)
+        is_decided = unfinished is not None
+        for encoder, block in blocks:
             clicked, queries, bad = encoder.outline(block)
             starts = np.ones(len(block), bool)
             starts[0], starts[1:] = queries[0] != query, queries[1:] != queries[:-1]
             starts |= queries == MISSING
-            # Run 0 is the query that goes on from the last block.
+            # Run 0 is the query that continues from the last block.
             runs, firsts = starts.cumsum(), np.flatnonzero(starts)
             drawn = draws.for_rows(self._salt, self._rows + firsts) < self._share
             factors = np.concatenate([[factor], drawn / self._share])
-            saved = np.bincount(runs, clicked) > 0
-            saved[0] &= not is_settled
-            factors[saved] = 1
+            has_click = np.bincount(runs, clicked) > 0
+            has_click[0] &= not is_decided
+            factors[has_click] = 1
             sampling = np.empty(len(block), SAMPLING)
             sampling["query"], sampling["factor"], sampling["is_bad"] = queries, factors[runs], bad
-            block, self._rows = (
-                dataclasses.replace(block, sampling=sampling),
-                self._rows + len(block),
-            )
+            block = dataclasses.replace(block, sampling=sampling)
+            self._rows += len(block)
 
-            is_settled = (is_settled and not len(firsts)) or saved[-1] or queries[-1] == MISSING
-            if len(firsts) or is_settled:
+            is_decided = (is_decided and not len(firsts)) or has_click[-1] or queries[-1] == MISSING
+            if len(firsts) or is_decided:
                 yield from _with_factor(waiting, factors[0])
                 waiting = []
             query, factor = queries[-1], factors[-1]
-            end = len(block) if is_settled else firsts[-1] if len(firsts) else 0
+            end = len(block) if is_decided else firsts[-1] if len(firsts) else 0
             if end:
                 yield encoder, block.select(slice(end))
             if end < len(block):

@@ -1,4 +1,4 @@
-"""Another saved model, which scores the rows of a job in its own way."""
+"""A second saved model, which scores a job's rows under its own schema and settings."""
 
 import numpy as np
 
@@ -15,20 +15,20 @@ from trenches.state.state import State
 
 class ComparedModel:
     def __init__(self, name: str, state: State, run: Settings, calibrated: bool = True) -> None:
-        """It takes the settings of the `run` that are no part of a model."""
+        """Only the options that a model does not store, such as the delimiter, come from `run`."""
         self._predictor = predictor = Predictor(state, [state.variant(None)], calibrated)
         self.name, self.nonzero, self.fault = name, state.engine.nonzero(0), ""
         job = JobContext(state, (), state.settings.changed(run.options()), Notices())
         self._resolver = job.resolver(False, predictor.column, unused=state.unused([0]))
-        self._bound: tuple[Header, Encoder] | None = None
+        self._resolved: tuple[Header, Encoder] | None = None
 
     def predict(self, batch: Batch) -> np.ndarray:
-        """For the rows that the batch kept; NaN for those that are bad for this model."""
+        """Return a probability for each row that the batch kept, or NaN if this model rejects it."""
         block, predicted = batch.block, []
         try:
-            if self._bound is None or self._bound[0] is not block.header:
-                self._bound = block.header, next(self._resolver.bind(iter([block])))[0]
-            for own in self._bound[1].encode(block):
+            if self._resolved is None or self._resolved[0] is not block.header:
+                self._resolved = block.header, next(self._resolver.resolve(iter([block])))[0]
+            for own in self._resolved[1].encode(block):
                 self.fault = self.fault or str(own.fault or "")
                 predicted.append(own.for_every_row(self._predictor.of_batch(own).probabilities[0]))
         except DataError as error:

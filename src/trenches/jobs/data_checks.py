@@ -1,4 +1,4 @@
-"""Warnings that only the whole run can give."""
+"""Warnings about the data that are gathered over a whole run."""
 
 from collections import Counter
 
@@ -18,7 +18,7 @@ from trenches.state.state import State
 _ROWS_FOR_UNSEEN = 50_000
 _FEWEST_VALUES = 20
 _NEARLY_ALL = 0.95
-_SHORTEST_RUN, _NO_CHANCE = 30, 1e-9
+_SHORTEST_RUN, _NEGLIGIBLE_CHANCE = 30, 1e-9
 
 
 class DataChecks:
@@ -78,7 +78,10 @@ class DataChecks:
                 f"later: {count:,}. If it is a quantity, train anew with --bucket {quoted(name)}."
             )
         alike = self._clicks if self._last_label else self._rows - self._clicks
-        if self._last_run >= _SHORTEST_RUN and (alike / self._rows) ** self._last_run < _NO_CHANCE:
+        if (
+            self._last_run >= _SHORTEST_RUN
+            and (alike / self._rows) ** self._last_run < _NEGLIGIBLE_CHANCE
+        ):
             self._notices.warn(
                 f"The last {self._last_run:,} rows are all {'' if self._last_label else 'non-'}clicks. "
                 "The model follows its latest rows, so its predictions are off, however good the "
@@ -120,7 +123,8 @@ class UnseenValueCheck:
             for signal, column in enumerate(self._schema.columns, 1)
             if self._used[signal]
             and self._values[signal] >= _FEWEST_VALUES
-            and self._found[signal] < (1 - _NEARLY_ALL) * self._values[signal] * self._usual(column)
+            and self._found[signal]
+            < (1 - _NEARLY_ALL) * self._values[signal] * self._expected_share(column)
         ]
         if unseen:
             notices.warn(
@@ -128,7 +132,7 @@ class UnseenValueCheck:
                 "Are they spelled as they were in training?"
             )
 
-    def _usual(self, column: schema.Column) -> float:
+    def _expected_share(self, column: schema.Column) -> float:
         """Return the share of values to expect to find. Some models hold only part of what they saw."""
         if not self._state.is_serving and not self._state.settings.inclusion:
             return 1.0

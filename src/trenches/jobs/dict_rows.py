@@ -61,7 +61,7 @@ class DictRows:
         resolver = JobContext(self._state, (), settings, self._notices).resolver(
             False, by, **options
         )
-        for encoder, block in resolver.bind(Dicts(rows).blocks(resolver.request)):
+        for encoder, block in resolver.resolve(Dicts(rows).blocks(resolver.request)):
             yield from encoder.encode(block)
         for row in rows if self._coder else ():
             self._coder.accept(row)  # type: ignore[union-attr]

@@ -18,7 +18,7 @@ from trenches.state.state import THINNING
 
 
 def explain(job: JobContext, predictor: Predictor) -> Iterator[pa.RecordBatch]:
-    """Rows are numbered from 1, over all inputs. Within one, the largest share comes first."""
+    """Yield each row's features, largest share first. Rows are numbered from 1 across inputs."""
     before = 0
     for batch, predicted in scoring.predict(job, predictor):
         numbers = before + 1 + (np.arange(batch.rows) if batch.kept is None else batch.kept)

@@ -1,4 +1,4 @@
-"""Predicting, which leaves the model as it is."""
+"""Predicts for a job's inputs, without changing the model."""
 
 import contextlib
 from collections.abc import Collection, Iterator

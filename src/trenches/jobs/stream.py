@@ -75,7 +75,7 @@ class BatchStream:
         skips: Mapping[Source, int] | None = None,
         cut_every: int | None = None,
         rows: int = 0,
-        thin: Thin = lambda _, bound: bound,
+        thin: Thin = lambda _, blocks: blocks,
     ) -> Iterator[Iterator[StreamItem]]:
         """Give the batches in input order, while other threads read and encode those that follow.
 
@@ -98,7 +98,7 @@ class BatchStream:
         tables = [source for source in self._sources if source.is_in_memory]
         if not self._request.settings.skip_bad_rows:
             for source in tables:
-                for encoder, block in self._resolver.bind(self._blocks(source, self._request)):
+                for encoder, block in self._resolver.resolve(self._blocks(source, self._request)):
                     encoder.check(block)
 
     def _check_headers(self) -> None:
@@ -134,7 +134,7 @@ class BatchStream:
         has_end = total and not any(source.is_stream for source in self._sources)
         for source in self._sources:
             blocks = after(self._blocks(source, request), skips.get(source, 0))
-            for encoder, block in thin(source, self._resolver.bind(blocks, source.is_stream)):
+            for encoder, block in thin(source, self._resolver.resolve(blocks, source.is_stream)):
                 read = block.share_read if has_end else None
                 share = read and (before + read * source.size) / total
                 while cut_every and (room := cut_every - rows % cut_every) < len(block):

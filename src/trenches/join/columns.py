@@ -46,7 +46,7 @@ class Columns:
             if array.null_count == len(array):
                 continue  # The type of an all-null column is arbitrary.
             if not _duckdb_supports(array.type):
-                array = arrays.spelled(array)
+                array = arrays.formatted(array)
             if array.type not in column.slots:
                 self.slots.append(f"slot{len(self.slots)}")
                 column.slots[array.type] = self.slots[-1]
@@ -81,7 +81,7 @@ def _restored(column: _Column, batch: pa.RecordBatch) -> pa.Array:
 
 
 def _as_texts(array: pa.Array) -> pa.Array:
-    return pc.if_else(array.is_valid(), arrays.as_valid_text(arrays.spelled(array)), None)
+    return pc.if_else(array.is_valid(), arrays.as_valid_text(arrays.formatted(array)), None)
 
 
 def _as_lists(array: pa.Array) -> pa.Array:

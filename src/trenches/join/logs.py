@@ -17,7 +17,7 @@ from trenches.readers.block import Block, Header, take
 from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
 from trenches.schema.roles import missing_column
-from trenches.schema.sample import take_sample
+from trenches.schema.sample import Lookahead, take_sample
 from trenches.settings import Settings
 
 _INEXACT_ID = "is a float too large to have kept its digits. Save the ids as text or integers."
@@ -66,15 +66,16 @@ class Log:
             )
 
     def _events_of(self, source: Source, normalises_decimals: bool) -> Iterator[Events]:
-        blocks = source.blocks(self._request)
+        blocks = Lookahead(source.blocks(self._request))
         if (first := next(blocks, None)) is None:
             return
-        sample, blocks = take_sample(first, blocks, None, wait=True)
+        sample = take_sample(first, blocks, None, wait=True)
         self._check(sample.header)
         time_format = self._time_format(sample)
         marks = self._decimal_marks(sample) if normalises_decimals else {}
+        del first, sample  # Or they would stay in memory to the end of the file.
         for block in blocks:
-            events = self._good_events(decimals.respelled(block, marks), time_format)
+            events = self._good_events(decimals.normalised(block, marks), time_format)
             self.rows += len(events.block)
             if len(events.block):
                 self.last_tick = max(self.last_tick, int(events.ticks.max()))

@@ -12,7 +12,7 @@ from trenches.keys import feature_keys, timestamps
 from trenches.keys.hashing import hash_short, hash_text, short_word
 from trenches.keys.numbers import lower_word, parse_number
 
-# What a cell turns out to be. The last two stand as they are, like TEXT.
+# The forms of a cell. MOMENT is a date or time. FRACTION and INEXACT keep their text, like TEXT.
 MISSING, TEXT, TRUE, FALSE, WHOLE, MOMENT, FRACTION, INEXACT = range(8)
 
 MOST_ADDED_BYTES = 17
@@ -27,7 +27,7 @@ _T, _F, _N = b"tfn"
 
 @inline
 def is_null_word(data: np.ndarray, start: int, stop: int) -> bool:
-    """Whether this is one of the spellings of a missing number."""
+    """Return whether the cell is a word for a missing number, such as NA or null."""
     return lower_word(data, start, stop) in _NULLS
 
 
@@ -72,7 +72,7 @@ def _classify_number(data: np.ndarray, start: int, stop: int) -> tuple[int, int,
 def classify(
     data: np.ndarray, start: int, stop: int, in_numbers: bool
 ) -> tuple[int, int, int, int]:
-    """A cell's form, the span of its canonical text, and its value if WHOLE or zone if a MOMENT."""
+    """Return a cell's form, its canonical text's span, and its value (WHOLE) or zone (MOMENT)."""
     start, stop = trimmed(data, start, stop)
     if start == stop:
         return MISSING, start, stop, 0
@@ -92,7 +92,7 @@ def classify(
 
 
 @outline
-def _careful_key(
+def _classified_key(
     seed: uint64, data: np.ndarray, start: int, stop: int, in_numbers: bool
 ) -> tuple[uint64, int]:
     form, start, stop, whole = classify(data, start, stop, in_numbers)
@@ -111,13 +111,13 @@ def _careful_key(
 
 @inline
 def _below_zero(letters: uint64) -> uint64:
-    """Non-zero if a byte sorts before "0", as blanks, signs and the point do."""
+    """Return non-zero if any byte sorts before "0", as blanks, signs and the point do."""
     return (letters - _ONES * uint64(ZERO)) & ~letters & (_ONES << uint64(7))
 
 
 @inline
 def _is_plainly_canonical(data: np.ndarray, start: int, stop: int) -> bool:
-    """A quick test that passes most cells, and none that `classify` would change or remark on."""
+    """Return True for most cells, quickly, but never for one that needs `classify`."""
     length = stop - start
     if length > 8:
         head, tail = load_word(data, start), load_word(data, stop - 8)
@@ -136,7 +136,7 @@ def category_key(
     """Return the key and the form of a cell that is not empty."""
     if _is_plainly_canonical(data, start, stop):
         return hash_text(seed, data, start, stop), TEXT
-    return _careful_key(seed, data, start, stop, in_numbers)
+    return _classified_key(seed, data, start, stop, in_numbers)
 
 
 @inline

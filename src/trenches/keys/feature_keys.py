@@ -19,7 +19,7 @@ _FRACTION_BITS = uint64(52)
 
 @functools.lru_cache(maxsize=2**16)
 def signal_seed(name: str, exact: bool = False) -> uint64:
-    """`hash_text` of a column's name, in Python's integers."""
+    """Return `hash_text` of a column's name, computed without compiling a kernel."""
     data = (name if exact else normal_name(name)).encode()
     with np.errstate(over="ignore"):
         state = GOLDEN + uint64(len(data)) * GOLDEN
@@ -40,7 +40,7 @@ def numeric_key(seed: uint64) -> uint64:
 
 @inline
 def bucket_key(seed: uint64, number: float, per_octave: int) -> uint64:
-    """The bucket's code is the number's sign and exponent, with its place in the octave below."""
+    """Return the key of a number's bucket: of its sign, exponent and place within the octave."""
     bits = bits_of_float(number)
     fraction = bits & ((uint64(1) << _FRACTION_BITS) - uint64(1))
     code = bits - fraction + ((fraction * uint64(per_octave)) >> _FRACTION_BITS)
@@ -59,7 +59,7 @@ def decimal_length(size: uint64, negative: bool) -> int:
 
 @outline
 def integer_key(seed: uint64, size: uint64, negative: bool) -> uint64:
-    """`hash_text` of an integer's decimal digits, without writing them anywhere."""
+    """Return `hash_text` of an integer's decimal digits, without writing them to memory."""
     length = decimal_length(size, negative)
     first = second = third = uint64(0)
     for place in range(length):

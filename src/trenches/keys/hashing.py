@@ -14,7 +14,7 @@ GOLDEN = uint64(0x9E3779B97F4A7C15)
 
 @inline
 def mix(word: uint64) -> uint64:
-    """The finaliser of SplitMix64."""
+    """Return the word scrambled by the finaliser of SplitMix64."""
     word = (word ^ (word >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> uint64(27))) * uint64(0x94D049BB133111EB)
     return word ^ (word >> uint64(31))
@@ -22,7 +22,7 @@ def mix(word: uint64) -> uint64:
 
 @inline
 def unmix(word: uint64) -> uint64:
-    """The inverse of `mix`."""
+    """Return the word that `mix` maps to this one."""
     word = (word ^ (word >> uint64(31)) ^ (word >> uint64(62))) * uint64(0x319642B2D24D8EC3)
     word = (word ^ (word >> uint64(27)) ^ (word >> uint64(54))) * uint64(0x96DE1B173F119089)
     return word ^ (word >> uint64(30)) ^ (word >> uint64(60))
@@ -30,7 +30,7 @@ def unmix(word: uint64) -> uint64:
 
 @inline
 def as_key(hashed: uint64) -> uint64:
-    """0 marks an empty slot and a missing cell, so it is never a key."""
+    """Return the hash as a key. 0 becomes 1, because 0 marks empty slots and missing cells."""
     return max(hashed, uint64(1))
 
 
@@ -41,7 +41,7 @@ def combine(left: uint64, right: uint64) -> uint64:
 
 @inline
 def short_word(data: np.ndarray, start: int, length: int) -> uint64:
-    """One to eight bytes as a little-endian number."""
+    """Return one to eight bytes as a little-endian number."""
     if start + 8 <= len(data):
         return load_word(data, start) & (~uint64(0) >> uint64(64 - 8 * length))
     word = uint64(0)
@@ -53,13 +53,13 @@ def short_word(data: np.ndarray, start: int, length: int) -> uint64:
 
 @inline
 def hash_short(seed: uint64, word: uint64, length: int) -> uint64:
-    """`hash_text` of up to eight bytes that are already in a word."""
+    """Return `hash_text` of up to eight bytes that are already in a word."""
     return as_key(mix((seed + uint64(length) * GOLDEN) ^ word))
 
 
 @inline
 def hash_two_words(seed: uint64, head: uint64, tail: uint64, length: int) -> uint64:
-    """`hash_text` of the first 1 to 16 bytes of two words. Loops over it are vectorised."""
+    """Return `hash_text` of the first 1 to 16 bytes of two words. Loops over it vectorise."""
     state = seed + uint64(length) * GOLDEN
     state, last = (mix(state ^ head), tail) if length > 8 else (state, head)
     return as_key(mix(state ^ (last & (~uint64(0) >> uint64(-8 * length & 63)))))

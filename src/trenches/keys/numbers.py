@@ -31,7 +31,7 @@ _FIVES = np.array([_leading_bits_of_power_of_five(p) for p in range(_LEAST, _MOS
 
 @inline
 def lower_word(data: np.ndarray, start: int, stop: int) -> uint64:
-    """Up to eight bytes with their letters in lower case; 0 for any other length."""
+    """Return one to eight bytes as a word, in lower case. Return 0 for any other length."""
     if not 0 < stop - start <= 8:
         return uint64(0)
     letters = short_word(data, start, stop - start)
@@ -40,7 +40,7 @@ def lower_word(data: np.ndarray, start: int, stop: int) -> uint64:
 
 @outline
 def _scaled(digits: uint64, power: int) -> float:
-    """digits * 10^power, rounded by the method of Eisel and Lemire. Subnormals become 0."""
+    """Return digits * 10^power, rounded by the Eisel-Lemire method. Subnormals become 0."""
     if digits == 0 or power < _LEAST:
         return 0.0
     if power > _MOST:
@@ -68,7 +68,7 @@ def _scaled(digits: uint64, power: int) -> float:
 
 @inline
 def _exponent(data: np.ndarray, at: int, stop: int) -> tuple[int, int]:
-    """The value of a part such as e-5 and where it ends; 0 and `at` if there is none."""
+    """Return the value of an exponent such as e-5 and its end, or 0 and `at` if there is none."""
     if at + 1 >= stop or load_byte(data, at) | 32 != _EXPONENT:
         return 0, at
     sign = load_byte(data, at + 1)
@@ -82,7 +82,7 @@ def _exponent(data: np.ndarray, at: int, stop: int) -> tuple[int, int]:
 
 @outline
 def parse_number(data: np.ndarray, start: int, stop: int) -> tuple[float, bool]:
-    """The number that fills a span, and whether there is one. Digits after the 19th are cut."""
+    """Return the number in a span, and whether it is one. Digits after the 19th are dropped."""
     first = load_byte(data, start) if start < stop else 0
     sign = -1.0 if first == MINUS else 1.0
     at = start = start + ((first == MINUS) | (first == PLUS))

@@ -1,4 +1,4 @@
-"""The canonical text of dates and times, which each library spells its own way. Permanent."""
+"""The canonical text of dates and times, which libraries format differently. It never changes."""
 
 import numpy as np
 from numpy import uint64
@@ -15,7 +15,7 @@ _DATE_BYTES, _CLOCK_BYTES, _ZONE_BYTES = 10, 8, 5
 
 @inline
 def _has_shape(data: np.ndarray, at: int, shape: uint64, length: int) -> bool:
-    """A zero in the shape stands for any digit."""
+    """Return whether the text matches `shape`, in which a zero stands for any digit."""
     fits = True
     for i in range(length):
         byte, wanted = load_byte(data, at + i), np.int64(shape >> uint64(8 * i)) & 0xFF
@@ -25,7 +25,7 @@ def _has_shape(data: np.ndarray, at: int, shape: uint64, length: int) -> bool:
 
 @inline
 def _zone(data: np.ndarray, at: int, stop: int) -> int:
-    """The bytes of `+hhmm` as a number; 0 for none or UTC, and -1 for what is no zone."""
+    """Return the bytes of `+hhmm` as a number: 0 for UTC or no zone, and -1 if it is invalid."""
     size = stop - at
     if size == 0 or (size == 1 and load_byte(data, at) == _Z):
         return 0
@@ -45,7 +45,7 @@ def _zone(data: np.ndarray, at: int, stop: int) -> int:
 
 @outline
 def parse(data: np.ndarray, start: int, stop: int) -> tuple[int, int]:
-    """Where the canonical text ends before its zone, and the zone. -1 if this is no moment."""
+    """Return the end of the canonical text before its zone (-1 if it is no time), and the zone."""
     clock = start + _DATE_BYTES + 1
     if not (
         clock < stop
@@ -84,7 +84,7 @@ def byte_at(data: np.ndarray, start: int, end: int, zone: int, place: int) -> in
 
 @outline
 def key(seed: uint64, data: np.ndarray, start: int, end: int, zone: int) -> uint64:
-    """What `hash_text` would give for the canonical text."""
+    """Return `hash_text` of the canonical text, without writing it to memory."""
     size = length(start, end, zone)
     state = seed + uint64(size) * GOLDEN
     for first in range(0, size, 8):

@@ -88,10 +88,7 @@ class Block:
     def array(self, column: int) -> pa.Array:
         if self.grid is None or column in self.arrays:
             return self.arrays[column]
-        offsets = np.zeros(len(self) + 1, np.int32)
-        data = np.empty(self.grid.size(column), np.uint8)
-        _copy_cells(self.grid, column, data, offsets)
-        return as_arrow(data, offsets)
+        return cells_by_column(self.grid, column, column + 1)
 
     def in_grid(self, columns: np.ndarray) -> np.ndarray:
         """Return, for each of the columns, whether its cells are in the grid."""
@@ -135,9 +132,20 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
     return pa.binary() if pa.types.is_binary_view(kind) else kind
 
 
+def cells_by_column(grid: Grid, first: int, end: int) -> pa.Array:
+    """Return the trimmed cells of a range of columns as one array, a column after another."""
+    size = (grid.bounds[grid.firsts + end] - grid.bounds[grid.firsts + first]).sum()
+    data, offsets = np.empty(size, np.uint8), np.zeros(len(grid.firsts) * (end - first) + 1, "i4")
+    _copy_cells(grid, first, end, data, offsets)
+    return as_arrow(data, offsets)
+
+
 @kernel
-def _copy_cells(grid: Grid, column: int, out: np.ndarray, offsets: np.ndarray) -> None:
-    for row in range(len(grid.firsts)):
-        start, stop = grid.span(row, column)
-        start, stop = trimmed(grid.data, start, stop)
-        offsets[row + 1] = copy_bytes(grid.data, start, stop, out, offsets[row])
+def _copy_cells(grid: Grid, first: int, end: int, out: np.ndarray, offsets: np.ndarray) -> None:
+    cell = 0
+    for column in range(first, end):
+        for row in range(len(grid.firsts)):
+            start, stop = grid.span(row, column)
+            start, stop = trimmed(grid.data, start, stop)
+            offsets[cell + 1] = copy_bytes(grid.data, start, stop, out, offsets[cell])
+            cell += 1

@@ -16,7 +16,7 @@ from trenches.schema.schema import Column
 
 _FEWEST_ROWS = 100
 _FEWEST_OF_A_CLASS = 10
-_TELLING = 0.98
+_LEAKING_ACCURACY = 0.98
 
 
 def check_columns(columns: Iterable[Column], sample: Block, label: str, notices: Notices) -> None:
@@ -26,18 +26,21 @@ def check_columns(columns: Iterable[Column], sample: Block, label: str, notices:
             continue
         groups = _value_codes(column, sample)
         name, advice = quoted(column.name), f"--ignore {quoted(column.name)}"
-        sizes = np.bincount(groups)
+        # For each value, how many non-clicks and clicks have it. Value 0 is the empty cell.
+        counts = np.bincount(2 * groups + clicked, minlength=2 * int(groups.max(initial=0)) + 2)
+        counts = counts.reshape(-1, 2)
+        sizes = counts.sum(axis=1)
         if column.kind == schema.CATEGORICAL and len(groups) >= _FEWEST_ROWS and sizes.max() == 1:
             notices.warn(
                 f"Column {name} is different in each of the first {len(groups):,} rows, like an id. "
                 f"It takes memory and teaches nothing: leave it out with {advice}."
             )
-        elif _tells(groups == 0, clicked):
+        elif _predicts_label(np.array([counts[0], counts[1:].sum(axis=0)])):
             notices.warn(
                 f"Column {name} gives the label away by being empty or not. If it is not known "
                 f"before the click, leave it out with {advice}."
             )
-        elif _tells(np.where(sizes[groups] == 1, len(sizes), groups), clicked):
+        elif _predicts_label(np.vstack([counts[sizes > 1], counts[sizes == 1].sum(axis=0)])):
             notices.warn(
                 f"Column {name} gives the label away by its value. If it is not known before the "
                 f"click, leave it out with {advice}."
@@ -54,11 +57,12 @@ def _value_codes(column: Column, sample: Block) -> np.ndarray:
     return code_column(sample, whole_cells.as_input(index))[0]
 
 
-def _tells(groups: np.ndarray, clicked: np.ndarray) -> bool:
-    """Return whether the other rows of its group tell a row's label, for clicks and non-clicks alike."""
-    if min(clicked.sum(), (~clicked).sum()) < _FEWEST_OF_A_CLASS:
-        return False
-    groups = groups.astype(np.int64)
-    other_clicks = np.bincount(groups, clicked)[groups] - clicked
-    guessed = 2 * other_clicks > np.bincount(groups)[groups] - 1
-    return bool(guessed[clicked].mean() >= _TELLING and (~guessed[~clicked]).mean() >= _TELLING)
+def _predicts_label(counts: np.ndarray) -> bool:
+    """Return whether a vote of the other rows in its group gets nearly every row's label right.
+
+    `counts` has the non-clicks and clicks of each group. A tied vote is for a non-click.
+    """
+    non_clicks, clicks = counts.T
+    right = [non_clicks[non_clicks > clicks].sum(), clicks[clicks - 1 > non_clicks].sum()]
+    totals = counts.sum(axis=0)
+    return bool(totals.min() >= _FEWEST_OF_A_CLASS and (right / totals).min() >= _LEAKING_ACCURACY)

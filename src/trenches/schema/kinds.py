@@ -1,7 +1,8 @@
-"""Settles the kind of each column by its first values."""
+"""Infers the kind of each column from its first values."""
 
 import dataclasses
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +24,13 @@ _USUAL_KIND = {
 _AMOUNT = re.compile(r"[$€£¥]?\s*[+-]?[\d,]*\d[.,]\d+\s*[^\d\s.,]{0,4}")
 
 
-def has_values(block: Block, column: int) -> bool:
-    return bool(_survey(block, column).any())
+def first_value_row(block: Block, columns: Iterable[int]) -> int | None:
+    """Return the first row in which any of the columns has a value, or None if none has."""
+    filled = np.zeros(len(block), bool)
+    for column in columns:
+        if column not in block.arrays or block.arrays[column].null_count < len(block):
+            filled |= _survey(block, column) != EMPTY
+    return int(filled.argmax()) if filled.any() else None
 
 
 def settled(planned: Schema, sample: Block, notices: Notices) -> Schema:
@@ -106,7 +112,7 @@ def _warn_of_spoiled_numbers(
 
 
 def _looks_like_counts(column: Column, sample: Block) -> bool:
-    """Counts start at about 0, are mostly small, and have a long thin tail."""
+    """Return whether the integers start at about 0, are mostly small, and have a long tail."""
     if column.holds != schema.INTEGERS:
         return False
     values = parsing.raw_numbers(sample, sample.header.index(column.name))

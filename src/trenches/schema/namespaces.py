@@ -13,7 +13,7 @@ from trenches.settings import Settings
 
 
 def plan_schema(header: Header, settings: Settings, seen: Collection[str] = ()) -> Schema:
-    """Patterns are matched against the namespaces that have been `seen`."""
+    """Return the schema of sparse rows. Patterns are matched against the namespaces `seen`."""
     for name in "weight", "time", *schema.KINDS:
         if getattr(settings, name):
             raise SettingsError(
@@ -46,7 +46,7 @@ def has_patterns(settings: Settings) -> bool:
 def check_named(
     header: Header, settings: Settings, seen: Collection[str], is_all: bool, notices: Notices
 ) -> None:
-    """A namespace that the settings name may only be rare, unless `seen` is all of them."""
+    """Warn of a namespace that the settings name and `seen` lacks. Raise if the input `is_all` read."""
     shown = sorted(name or schema.DEFAULT_NAMESPACE for name in seen)
     for name in settings.signal_patterns:
         if _exact(name) not in seen and not (roles.is_pattern(name) and fnmatch.filter(seen, name)):

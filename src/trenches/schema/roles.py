@@ -53,7 +53,7 @@ def is_pattern(name: str) -> bool:
 
 
 def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Schema:
-    """The schema, with no kinds yet but those that the settings give."""
+    """Return the schema for a header. Only the kinds that the settings give are filled in."""
     roles = _roles(header, settings, labelled)
     if header.is_open:
         awaited = {normal_name(name): name for name in absent_names(header, settings)}
@@ -99,7 +99,7 @@ def absent_names(header: Header, settings: Settings) -> list[str]:
 
 
 def extended(known: Schema, header: Header, settings: Settings) -> Schema:
-    """An open schema, with the header's new columns."""
+    """Return an open schema with the header's new columns added."""
     kept = {column.name: column for column in known.columns}
     old = dict.fromkeys([*(getattr(known, role) for role in ROLES), *known.ignored, *kept])
     new = [name for name in header.names if normal_name(name) not in known.known_names]

@@ -1,23 +1,41 @@
-"""The first rows of an input, from which its kinds and spellings are settled."""
+"""Samples the rows from which column kinds, decimal marks and the time format are inferred."""
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from trenches.cells import arrays, parsing
 from trenches.cells.faults import Faults
-from trenches.readers.block import Block, Header
+from trenches.readers.block import Block, Header, cells_by_column
 
 SAMPLE_ROWS = 10_000
 
 
-def take_sample(
-    first: Block, rest: Iterator[Block], label: str | None, wait: bool
-) -> tuple[Block, Iterator[Block]]:
-    """The first good rows as one block, and all the blocks again. A stream does not `wait`."""
+class Lookahead(Iterator[Block]):
+    """An iterator over blocks, to which those that were read ahead can be put back."""
+
+    def __init__(self, blocks: Iterator[Block]) -> None:
+        self._blocks, self._held = blocks, list[Block]()
+
+    def __next__(self) -> Block:
+        return self._held.pop() if self._held else next(self._blocks)
+
+    def put_back(self, blocks: list[Block]) -> None:
+        self._held += reversed(blocks)
+
+    def at_end(self) -> bool:
+        self.put_back(list(itertools.islice(self, 1)))
+        return not self._held
+
+
+def take_sample(first: Block, rest: Lookahead, label: str | None, wait: bool) -> Block:
+    """Return the good rows among the next SAMPLE_ROWS as one block, and put all it read back.
+
+    Without `wait`, as for a stream, only `first` is sampled.
+    """
     read = [first]
     while wait and sum(map(len, read)) < SAMPLE_ROWS and (block := next(rest, None)) is not None:
         read.append(block)
@@ -26,8 +44,8 @@ def take_sample(
     for block in read:
         parts.append(_good_rows(block.select(slice(0, wanted)), label))
         wanted -= min(wanted, len(block))
-    sample = parts[0] if len(parts) == 1 else _joined(parts)
-    return sample, itertools.chain(read, rest)
+    rest.put_back(read)
+    return parts[0] if len(parts) == 1 else _joined(parts)
 
 
 def _good_rows(block: Block, label: str | None) -> Block:
@@ -38,26 +56,34 @@ def _good_rows(block: Block, label: str | None) -> Block:
 
 
 def _widened(block: Block, latest: Header) -> Block:
-    """With the keys that later rows of an open input have brought."""
+    """Return the block with null columns for the keys that later JSON rows have added."""
     header = block.header
     if header is latest or not latest.is_open:
         return block
     absent = pa.nulls(len(block), pa.string())
-    columns = [block.array(header.index(n)) if n in header else absent for n in latest.names]
-    return dataclasses.replace(block, header=latest, arrays=dict(enumerate(columns)))
+    columns = dict.fromkeys(range(len(latest.names)), absent)
+    columns |= {latest.index(name): block.arrays[i] for i, name in enumerate(header.names)}
+    return dataclasses.replace(block, header=latest, arrays=columns)
+
+
+def _columns(block: Block) -> list[pa.Array]:
+    """Return every column. Those in a grid are copied out together, which is much faster."""
+    rows, stored = len(block), block.header.stored
+    cells = cells_by_column(block.grid, 0, stored) if block.grid else pa.nulls(0)
+    return [
+        block.arrays[column] if column in block.arrays else cells.slice(column * rows, rows)
+        for column in range(len(block.header.names))
+    ]
 
 
 def _joined(parts: list[Block]) -> Block:
-    columns = {
-        column: _concatenated([part.array(column) for part in parts])
-        for column in range(len(parts[0].header.names))
-    }
+    columns = dict(enumerate(map(_concatenated, zip(*map(_columns, parts), strict=True))))
     places = np.concatenate([part.places for part in parts])
     return dataclasses.replace(parts[0], places=places, grid=None, arrays=columns)
 
 
-def _concatenated(pieces: list[pa.Array]) -> pa.Array:
-    """Where types differ, as in JSON, the pieces become text, or lists of text."""
+def _concatenated(pieces: Sequence[pa.Array]) -> pa.Array:
+    """Return the pieces as one array. If their types differ, it is of floats, text or lists."""
     if len({piece.type for piece in pieces}) == 1 and arrays.plain(pieces[0]) is pieces[0]:
         return pa.concat_arrays(pieces)
     pieces = [arrays.plain(piece) for piece in pieces]
@@ -77,4 +103,4 @@ def _as_lists(piece: pa.Array) -> pa.Array:
 
     if arrays.is_list(piece.type):
         return piece.cast(pa.list_(pa.string()))
-    return pc.ascii_split_whitespace(arrays.spelled(piece))
+    return pc.ascii_split_whitespace(arrays.formatted(piece))

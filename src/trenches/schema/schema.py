@@ -1,4 +1,4 @@
-"""What a model takes from each column. It is settled from the first rows, shown and stored."""
+"""A model's columns, their kinds and their crosses. It is inferred from the first rows and stored."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ TEXT, INTEGERS, FRACTIONS, LISTS = "text", "integers", "fractions", "lists"
 NAMESPACE = "namespace"
 INTERCEPT_SIGNAL = 0
 INTERCEPT_NAME, DEFAULT_NAMESPACE = "(intercept)", "(default)"
-OTHER_NAMESPACES = "|"  # No real one can be called that.
+OTHER_NAMESPACES = "|"  # No real namespace can have this name.
 
 _CODED_AS: dict[str | None, int] = {
     BUCKET: cell_keys.BUCKET,
@@ -32,9 +32,9 @@ _CATEGORY_OF: dict[str | None, int] = {
 class Column:
     name: str
     kind: str | None = None
-    """None until it is given, or the column has had a value."""
+    """None until a setting gives it, or it is inferred from the first values."""
     holds: str | None = None
-    """What its first values were."""
+    """The type of its first values: TEXT, INTEGERS, FRACTIONS or LISTS."""
     is_feature: bool = True
     """False for a column that is read only to be crossed."""
 
@@ -47,7 +47,7 @@ class Column:
         return feature_keys.signal_seed(self.name, exact=self.kind == NAMESPACE)
 
     def as_input(self, place: int = 0, signal: int = 1) -> InputColumn:
-        """Return it as the coder takes it, at a place among a block's columns."""
+        """Return the column as the coder takes it. `place` is its position in a block."""
         kind = _CATEGORY_OF.get(self.holds, cell_keys.CATEGORY)
         return InputColumn(place, signal, self.seed, _CODED_AS.get(self.kind, kind))
 
@@ -61,29 +61,29 @@ class Column:
 @dataclasses.dataclass(frozen=True)
 class Schema:
     label: str
-    """Empty until the model has met a column of labels."""
+    """The label column's name. Empty until the model has read an input that has one."""
     weight: str | None
     time: str | None
     query: str | None
     columns: tuple[Column, ...]
-    """In the order of their folded names, which is the order of a row's features."""
+    """Sorted by normalised name, which is the order of a row's features."""
     crosses: tuple[tuple[int, ...], ...]
-    """The places in `columns` of the parts of each cross."""
+    """The positions in `columns` of the parts of each cross."""
     ignored: tuple[str, ...]
     sparse: str | None = None
     """The format, if the rows list their own features. The columns are then namespaces."""
     is_open: bool = False
-    """Whether it began with dicts, so that a new key is a new column."""
+    """Whether the first input was dicts or JSON Lines, so that a new key adds a column."""
 
     @functools.cached_property
     def signal_names(self) -> list[str]:
-        """The intercept, the columns, then the crosses."""
+        """Return the names of the intercept, the columns and the crosses, in that order."""
         names = [column.title for column in self.columns]
         return [INTERCEPT_NAME, *names, *(":".join(names[i] for i in c) for c in self.crosses)]
 
     @functools.cached_property
     def name_prefixes(self) -> list[str]:
-        """How the names of the intercept and of each column's features start."""
+        """Return the prefix of the feature names of the intercept and of each column."""
         return [
             INTERCEPT_NAME,
             *(c.name if c.kind == NUMERIC else f"{c.name}=" for c in self.columns),

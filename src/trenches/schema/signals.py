@@ -13,7 +13,7 @@ from trenches.settings import Settings
 
 
 def used_signals(schema: Schema, settings: Settings) -> np.ndarray:
-    """For each signal, whether `without` leaves it. A dropped column takes its crosses along."""
+    """Return whether `without` keeps each signal. Dropping a column drops its crosses too."""
     used = np.ones(len(schema.signal_names), bool)
     used[INTERCEPT_SIGNAL] = settings.intercept
     first_cross = 1 + len(schema.columns)
@@ -24,7 +24,7 @@ def used_signals(schema: Schema, settings: Settings) -> np.ndarray:
         else:
             parts = [places_of(part, schema) for part in pattern.split(":")]
             crosses = [_is_made_of(cross, parts) for cross in schema.crosses]
-            if not any(crosses) and not _may_come(pattern, schema):
+            if not any(crosses) and not _may_match_later(pattern, schema):
                 names = schema.signal_names[1:]
                 raise SettingsError(
                     f"without names {quoted(pattern)}, which is none of the model's columns or "
@@ -35,15 +35,15 @@ def used_signals(schema: Schema, settings: Settings) -> np.ndarray:
 
 
 def unused_columns(schema: Schema, variants: list[Settings]) -> set[str]:
-    """Those that none of the variants needs."""
+    """Return the names of the columns that no variant uses."""
     used = np.any([used_signals(schema, each) for each in variants], axis=0)
     return {column.name for signal, column in enumerate(schema.columns, 1) if not used[signal]}
 
 
 def places_of(pattern: str, schema: Schema) -> set[int]:
-    """The columns that a name or a pattern stands for."""
-    spelled = str.strip if schema.sparse else normal_name
-    names, pattern = [spelled(column.title) for column in schema.columns], spelled(pattern)
+    """Return the positions of the columns that match a name or a pattern."""
+    normalised = str.strip if schema.sparse else normal_name
+    names, pattern = [normalised(column.title) for column in schema.columns], normalised(pattern)
     if pattern in names:
         return {names.index(pattern)}
     return {place for place, name in enumerate(names) if fnmatch.fnmatchcase(name, pattern)}
@@ -56,5 +56,5 @@ def _is_made_of(cross: tuple[int, ...], parts: list[set[int]]) -> bool:
     )
 
 
-def _may_come(pattern: str, schema: Schema) -> bool:
+def _may_match_later(pattern: str, schema: Schema) -> bool:
     return bool(schema.is_open or schema.sparse) and roles.is_pattern(pattern)

@@ -52,7 +52,7 @@ class Trials:
         job = JobContext(State.new(Settings.new(self.given)), sources, Settings.new(self.given))
         resolver = job.resolver(labelled=True, learns=True)
         firsts = (
-            first for each in sources for first in resolver.bind(each.blocks(resolver.request))
+            first for each in sources for first in resolver.resolve(each.blocks(resolver.request))
         )
         if (first := next(firsts, None)) is None:
             raise DataError("There are no rows in the input.")
