@@ -1,7 +1,6 @@
 """The time column, as seconds since 1970 in UTC. A time without a zone is taken as UTC."""
 
 import math
-from collections.abc import Callable
 from datetime import UTC, datetime
 
 import numpy as np
@@ -71,9 +70,8 @@ def seconds(block: Block, column: int, time_format: str, faults: Faults) -> np.n
     else:
         times = seconds_of(*arrays.text_cells(block, column), time_format)
     bad = np.isinf(times)
-    expected = {EPOCH: "a count of seconds", ISO: "an ISO time"}.get(
-        time_format, f"a time like {time_format}"
-    )
+    usual = {EPOCH: "a count of seconds", ISO: "an ISO time"}
+    expected = usual.get(time_format, f"a time like {time_format}")
     faults.add_cells(bad, column, f"is not {expected}. Give the spelling with --time-format.")
     return np.where(bad, np.nan, times)
 
@@ -85,7 +83,7 @@ def seconds_of(grid: Grid, column: int, time_format: str) -> np.ndarray:
         return _from_epoch(counts)
     texts = parsing.canonical_texts(grid, column)
     bulk = _iso_in_bulk(texts) if time_format == ISO else None
-    times = _each_distinct(texts, lambda text: _parse(text, time_format)) if bulk is None else bulk
+    times = _parse_each(texts, time_format) if bulk is None else bulk
     return np.where(np.abs(times) > _LAST_SECOND, np.inf, times)
 
 
@@ -108,10 +106,10 @@ def _iso_in_bulk(texts: pa.Array) -> np.ndarray | None:
     return None
 
 
-def _each_distinct(texts: pa.Array, parse: Callable[[str], float]) -> np.ndarray:
+def _parse_each(texts: pa.Array, time_format: str) -> np.ndarray:
     encoded = texts.dictionary_encode()
     distinct = encoded.dictionary.to_pylist()
-    times = np.nan_to_num(np.array([parse(text) for text in distinct]), nan=np.inf)
+    times = np.nan_to_num(np.array([_parse(text, time_format) for text in distinct]), nan=np.inf)
     times[[text.lower() in _MISSING for text in distinct]] = np.nan
     return times[arrays.stored_numbers(encoded.indices)]
 

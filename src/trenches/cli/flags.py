@@ -60,24 +60,22 @@ def checked(parse: values.Parser) -> values.Parser:
     return check
 
 
-count, duration = checked(values.whole(0)), checked(values.duration)
+def duration(command: Parser, name: str, default: str, meaning: str) -> None:
+    parse, meaning = checked(values.duration), f"{meaning} (default: {default})"
+    command.add_argument(name, type=parse, default=default, metavar="TIME", help=meaning)
+
+
+def whole(command: Parser, name: str, low: int, high: int = 2**53, **options: Any) -> None:
+    command.add_argument(name, type=checked(values.whole(low, high)), **{"metavar": "N"} | options)
 
 
 def windows(command: Parser) -> None:
-    command.add_argument(
-        "--wait",
-        type=duration,
-        default="30m",
-        metavar="TIME",
-        help="how long to wait for a click (default: 30m)",
-    )
-    command.add_argument(
-        "--remember",
-        type=duration,
-        default="24h",
-        metavar="TIME",
-        help="how long to remember an id (default: 24h)",
-    )
+    duration(command, "--wait", "30m", "how long to wait for a click")
+    duration(command, "--remember", "24h", "how long to remember an id")
+
+
+def config(command: Parser) -> None:
+    command.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
 
 
 class Listed(argparse.Action):

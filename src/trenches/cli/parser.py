@@ -10,7 +10,7 @@ from trenches import __version__
 from trenches.cli import flags, signal_verbs
 from trenches.cli.flags import Parser
 from trenches.errors import quoted, suggestion
-from trenches.settings import declared, values
+from trenches.settings import declared
 from trenches.settings.declared import DECLARED
 
 
@@ -67,7 +67,7 @@ def _train(command: Parser) -> None:
     flags.output(
         command, "MODEL", "where to save the model (default: over the resumed one, if any)"
     )
-    command.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
+    flags.config(command)
     command.add_argument("--resume", type=Path, metavar="MODEL", help="continue from a saved model")
     command.add_argument("--relearn", action="store_true", help="do not skip files already learned")
     command.add_argument(
@@ -79,12 +79,7 @@ def _train(command: Parser) -> None:
     command.add_argument(
         "--tune", action="store_true", help="try a grid of alpha, beta and l1, and save the best"
     )
-    command.add_argument(
-        "--workers",
-        type=flags.checked(values.whole(1, 4096)),
-        metavar="N",
-        help="train on Ray, in N shards",
-    )
+    flags.whole(command, "--workers", 1, 4096, help="train on Ray, in N shards")
     command.add_argument("--ray", metavar="ADDRESS", help="your cluster (default: a local Ray)")
     command.add_argument(
         "--name", help="check with the signal registry, and record the model there"
@@ -160,9 +155,7 @@ def _explain(command: Parser) -> None:
 def _inspect(command: Parser) -> None:
     """Show a model's settings, sizes and strongest features."""
     flags.model(command)
-    command.add_argument(
-        "--top", type=flags.count, default=20, metavar="N", help="features to show"
-    )
+    flags.whole(command, "--top", 0, default=20, help="features to show")
     flags.variant(command)
     flags.json(command)
     flags.settings(command, ["threads"])
@@ -185,17 +178,15 @@ def _import_(command: Parser) -> None:
     """Make a model from three lines of n, z and w."""
     command.add_argument("file", type=Path, metavar="THREE_LINE_FILE")
     flags.output(command, "MODEL", "where to save the model", required=True)
-    command.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
+    flags.config(command)
     flags.settings(command, flags.ALL)
 
 
 def _simulate(command: Parser) -> None:
     """Write a simulated log whose true click probabilities are known."""
     flags.output(command, "FILE", "CSV, TSV or Parquet, by its extension", required=True)
-    command.add_argument(
-        "--rows", type=flags.count, default=100_000, metavar="N", help="default: 100000"
-    )
-    command.add_argument("--seed", dest="draw", type=flags.count, default=0, metavar="S")
+    flags.whole(command, "--rows", 0, default=100_000, help="default: 100000")
+    flags.whole(command, "--seed", 0, dest="draw", default=0, metavar="S")
     command.add_argument("--shape", choices=("ads", "criteo"), default="ads")
     command.add_argument("--truth", type=Path, metavar="FILE", help="write the true probabilities")
     flags.settings(command, ["threads"])
@@ -227,19 +218,9 @@ def _serve(command: Parser) -> None:
     flags.model(command)
     add = command.add_argument
     add("--host", default="127.0.0.1", metavar="H", help="default: 127.0.0.1")
-    add(
-        "--port",
-        type=flags.checked(values.whole(0, 65535)),
-        default=8000,
-        metavar="P",
-        help="default: 8000",
-    )
-    add(
-        "--processes",
-        type=flags.checked(values.whole(1, 256)),
-        default=1,
-        metavar="N",
-        help="how many answer requests; not with --learn",
+    flags.whole(command, "--port", 0, 65535, default=8000, metavar="P", help="default: 8000")
+    flags.whole(
+        command, "--processes", 1, 256, default=1, help="how many answer requests; not with --learn"
     )
     flags.variant(command)
     flags.uncalibrated(command)
@@ -254,18 +235,7 @@ def _serve(command: Parser) -> None:
     add("--publish", type=Path, metavar="FILE", help="write a serving model at intervals")
     flags.uncertainty(command, "store uncertainty in the published model")
     add("--joined", type=Path, metavar="FILE", help="keep the labelled rows, as JSON Lines")
-    add(
-        "--save-every",
-        type=flags.duration,
-        default="10s",
-        metavar="TIME",
-        help="the least time between saves (default: 10s)",
-    )
-    add(
-        "--max-pending",
-        type=flags.count,
-        default=10**7,
-        metavar="N",
-        help="the most impressions awaiting a click (default: 10 million)",
-    )
+    flags.duration(command, "--save-every", "10s", "the least time between saves")
+    meaning = "the most impressions awaiting a click (default: 10 million)"
+    flags.whole(command, "--max-pending", 0, default=10**7, help=meaning)
     flags.settings(command, ["window", "threads"])

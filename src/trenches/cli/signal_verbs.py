@@ -67,6 +67,6 @@ def declare(command: Parser) -> None:
 
 def _with_data_flags(verb: Parser) -> Parser:
     flags.data(verb)
-    verb.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
+    flags.config(verb)
     flags.settings(verb, flags.ALL)
     return verb

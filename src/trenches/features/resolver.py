@@ -58,8 +58,7 @@ class SchemaResolver:
         if self._is_new:
             for variant in self._settings.of_variants.values():
                 used_signals(known, variant)  # Refuses a name that is none of them.
-        for pattern in self._also:
-            roles.matching(pattern, header, header.names, "keep")
+        kept = {n for p in self._also for n in roles.matching(p, header, header.names, "keep")}
         self.slicings.check(header, known)
         if header.sparse:
             return known
@@ -72,15 +71,9 @@ class SchemaResolver:
             if name not in header:
                 raise roles.missing_column(header, name, purpose)
             header.index(name)
-        used = {
-            n for each in self._also for n in roles.matching(each, header, header.names, "keep")
-        }
-        expected = (
-            known.known_names | self.request.labels | set(map(normal_name, self.slicings.columns))
-        )
-        if extra := [
-            n for n in header.names if n and normal_name(n) not in expected and n not in used
-        ]:
+        expected = known.known_names | self.request.labels
+        expected |= set(map(normal_name, [*self.slicings.columns, *kept]))
+        if extra := [name for name in header.names if name and normal_name(name) not in expected]:
             said = f"not in the model, so not used: {listed(extra)}."
             self._notices.note(f"{header.source}: {said}", about=said)
         return known

@@ -83,10 +83,8 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
     with contextlib.closing(job.progress()) as progress:
         for batch, predicted, share in scored(job, stream, predictor):
             outcomes = Outcomes.of(batch, False, job.settings.negative_rate)
-            is_held = (
-                draws.for_rows(salt, np.arange(stream.counts.rows - batch.rows, stream.counts.rows))
-                < _HELD_OUT
-            )
+            numbers = np.arange(stream.counts.rows - batch.rows, stream.counts.rows)
+            is_held = draws.for_rows(salt, numbers) < _HELD_OUT
             for aggregates, chosen in (fitting, ~is_held), (held_out, is_held):
                 labels, weights, slices, _ = outcomes.select(chosen)
                 aggregates.add(

@@ -65,9 +65,8 @@ class DataChecks:
         latest = np.fmax.accumulate(np.concatenate([[before], times]))
         late = np.flatnonzero(times < latest[:-1])
         if len(late) and not self._late_rows:
-            self._first_late = str(
-                batch.block.where(late[0] if batch.kept is None else batch.kept[late[0]])
-            )
+            row = late[0] if batch.kept is None else batch.kept[late[0]]
+            self._first_late = str(batch.block.where(row))
         self._late_rows += len(late)
         self.latest_time = float(latest[-1]) if np.isfinite(latest[-1]) else None
 

@@ -39,10 +39,8 @@ def compare(
     number = job.state.variant(variant)
     stream, board, _ = _measure(job, Predictor(job.state, [number], calibrated), compared)
     nonzero: dict[str, int] = {}
-    named = [
-        *((each.name, each.nonzero) for each in compared),
-        (name, job.state.engine.nonzero(number)),
-    ]
+    named = [(each.name, each.nonzero) for each in compared]
+    named.append((name, job.state.engine.nonzero(number)))
     for place, (called, count) in enumerate(named, 1):
         nonzero[f"{called} ({place})" if called in nonzero else called] = count
     best = list(nonzero)[int(np.argmin([each.log_loss for each in board.losses]))]

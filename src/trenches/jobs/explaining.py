@@ -23,7 +23,7 @@ def explain(job: JobContext, predictor: Predictor) -> Iterator[pa.RecordBatch]:
     for batch, predicted in scoring.predict(job, predictor):
         numbers = before + 1 + (np.arange(batch.rows) if batch.kept is None else batch.kept)
         before += len(batch.block)
-        rows, names, values, weights = _lines(batch, predictor, predicted)
+        rows, names, values, weights = _terms(batch, predictor, predicted)
         order = np.lexsort((-np.abs(values * weights), rows))
         yield pa.record_batch(
             {
@@ -37,9 +37,7 @@ def explain(job: JobContext, predictor: Predictor) -> Iterator[pa.RecordBatch]:
         )
 
 
-def _lines(
-    batch: Batch, predictor: Predictor, predicted: Predicted
-) -> tuple[np.ndarray, pa.Array, np.ndarray, np.ndarray]:
+def _terms(batch: Batch, predictor: Predictor, predicted: Predicted) -> Terms:
     state, (variant,) = predictor.state, predictor.variants
     with state.lock:
         terms = state.engine.explain(batch.features, batch.names, batch.schema, variant)
@@ -58,10 +56,6 @@ def _lines(
     shown["(no feature with a weight)"] = bare, np.zeros(batch.rows)
     for name, (own, shares) in shown.items():
         lines.append(Terms(own, pa.repeat(name, len(own)), np.ones(len(own)), shares[own]))
-    of_rows, names, of_values, of_weights = zip(*lines, strict=True)
-    return (
-        np.concatenate(of_rows),
-        pa.concat_arrays(names),
-        np.concatenate(of_values),
-        np.concatenate(of_weights),
-    )
+    of_rows, names, values, weights = zip(*lines, strict=True)
+    join = np.concatenate
+    return Terms(join(of_rows), pa.concat_arrays(names), join(values), join(weights))

@@ -56,11 +56,7 @@ class RowCounts:
 
 
 class BatchStream:
-    def __init__(
-        self,
-        sources: Sequence[Source],
-        resolver: SchemaResolver,
-    ) -> None:
+    def __init__(self, sources: Sequence[Source], resolver: SchemaResolver) -> None:
         self._sources, self._resolver = sources, resolver
         self._request = resolver.request
         self.counts = RowCounts()
@@ -104,10 +100,8 @@ class BatchStream:
     def _check_headers(self) -> None:
         """Check every header first, so that a fault in the last file is reported at once."""
         for source in self._sources:
-            if (
-                not source.is_stream
-                and (first := next(self._blocks(source, self._request), None)) is not None
-            ):
+            first = None if source.is_stream else next(self._blocks(source, self._request), None)
+            if first is not None:
                 self._resolver.check(first.header)
 
     def _blocks(self, source: Source, request: Request) -> Iterator[Block]:

@@ -58,10 +58,8 @@ class SliceRanking:
     def add(self, slots: np.ndarray, rows: ScoredRows) -> None:
         """Add rows. `slots` is each row's slot."""
         if (needed := self._buffered + len(slots)) > len(self._buffer.slots):
-            old, self._buffer = (
-                self._buffer,
-                _Rows.empty(self._variants, needed + self._most_buffered),
-            )
+            old = self._buffer
+            self._buffer = _Rows.empty(self._variants, needed + self._most_buffered)
             for source, target in zip(old, self._buffer, strict=True):
                 target[..., : self._buffered] = source[..., : self._buffered]
         self._count(_Rows(slots, rows.log_odds, rows.labels, rows.weights), len(slots))

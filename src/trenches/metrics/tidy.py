@@ -20,16 +20,14 @@ def _of_slicing(figures: Figures, variants: Sequence[str]) -> pa.Table:
     for values in changes.values():
         values[:, 0] = np.nan
     measured = dict(zip(METRICS, figures.metrics, strict=True)) | changes
+    flat = {name: values.ravel() for name, values in measured.items()}
     return pa.table(
         {
             "variant": pa.array(list(variants) * slices, pa.string()),
             "slicing": pa.repeat(figures.slicing, slices * count),
             "slice": pa.array([name for name in figures.names for _ in variants], pa.string()),
             **{name: counts.pop(name).astype(np.int64) for name in ("rows", "clicks")},
-            **{
-                name: pa.array(v.ravel(), mask=~np.isfinite(v.ravel()))
-                for name, v in measured.items()
-            },
+            **{name: pa.array(v, mask=~np.isfinite(v)) for name, v in flat.items()},
             **counts,
             "complete": figures.complete.repeat(count),
         }

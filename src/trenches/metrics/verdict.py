@@ -79,9 +79,8 @@ def _worse_slices(
     found: list[list[tuple[bool, float, WorseSlice]]] = [[] for _ in range(variants)]
     for figures in slicings:
         changes, losses = figures.against(control), figures.metrics[LOG_LOSS]
-        added = (losses - losses[:, control, None]) * figures.counts[
-            COUNTS.index("weight"), :, None
-        ]
+        weights = figures.counts[COUNTS.index("weight"), :, None]
+        added = (losses - losses[:, control, None]) * weights
         for place, v in np.argwhere(figures.against(control, significance).low[LOG_LOSS] > 0):
             change = (float(each[LOG_LOSS, place, v]) for each in changes)
             worse = WorseSlice(figures.slicing, figures.names[place], *change)

@@ -60,11 +60,8 @@ class Progress:
             time_left = datetime.timedelta(seconds=round(elapsed * (1 - self._share) / self._share))
             left = f"{self._share:.0%}, {time_left} left"
         if self._is_terminal:
-            parts = [
-                f"{_short(self._rows)} rows",
-                f"{_short(speed)} rows/s",
-                left.replace(", 0:", " "),
-            ]
+            left = left.replace(", 0:", " ")
+            parts = [f"{_short(self._rows)} rows", f"{_short(speed)} rows/s", left]
             self._draw([*parts, "" if loss is None else f"window LogLoss {figure(loss, '.4f')}"])
         else:
             parts = [f"{self._rows:,} rows", f"{speed:,.0f} rows/s", left]

@@ -117,16 +117,12 @@ def crosses_of(
     crosses: set[tuple[int, ...]] = set()
     for cross in settings.cross:
         parts = [places_of(part) for part in cross]
-        if math.prod(map(len, parts)) > math.factorial(len(parts)) * limits.CROSSES:
-            raise _too_many_crosses()
-        crosses.update(tuple(sorted(each)) for each in itertools.product(*parts))
-        if len(crosses) > limits.CROSSES:
-            raise _too_many_crosses()
+        is_huge = math.prod(map(len, parts)) > math.factorial(len(parts)) * limits.CROSSES
+        if not is_huge:
+            crosses.update(tuple(sorted(each)) for each in itertools.product(*parts))
+        if is_huge or len(crosses) > limits.CROSSES:
+            raise SettingsError(f"cross gives more than the limit of {limits.CROSSES:,} crosses.")
     return tuple(sorted(crosses))
-
-
-def _too_many_crosses() -> SettingsError:
-    return SettingsError(f"cross gives more than the limit of {limits.CROSSES:,} crosses.")
 
 
 def _roles(header: Header, settings: Settings, labelled: bool) -> dict[str, str]:

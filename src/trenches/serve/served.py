@@ -25,7 +25,7 @@ _SCALARS = frozenset([str, int, float, bool, type(None)])
 
 
 class BadRowError(Exception):
-    """`row` counts from 0. Either part of the place is None where it is not known."""
+    """A row is refused. `row` counts from 0; it and `column` are None where not known."""
 
     def __init__(self, row: int | None, column: str | None, message: str) -> None:
         self.row, self.column, self.message = row, column, message
@@ -56,7 +56,7 @@ class Served:
             Predictor(self.state, [self.variant], calibrated=False).of_batch(batch)
 
     def predict(self, rows: Sequence[Row], uncertain: bool) -> list[Predicted]:
-        """In one piece or several."""
+        """Return the predictions for the rows, in one piece or several."""
         predictor = Predictor(self.state, [self.variant], self.calibrated, uncertain)
         self._check_nesting(rows)
         if plain := self._rows.predict_plain(rows, predictor):
@@ -64,21 +64,19 @@ class Served:
         return [predictor.of_batch(each) for each in self._batches(rows, predictor.column)]
 
     def predict_plain_json(self, body: bytes) -> Predicted | None:
-        """None unless the whole body of the request is plain."""
-        predictor, coder = (
-            Predictor(self.state, [self.variant], self.calibrated),
-            self._rows.coder,
-        )
+        """Return the predictions for a request's body, or None unless all of it is plain JSON."""
+        predictor = Predictor(self.state, [self.variant], self.calibrated)
+        coder = self._rows.coder
         if predictor.column or not coder or not (text := self._json.as_text(body)):
             return None
         coded = coder.code(*text, learning=False)
         return predictor.of(coded[0], coder.schema) if coded else None
 
     def check(self, rows: Sequence[Row], by: Column | None = None) -> None:
-        """Raise what learning them would."""
+        """Raise the error that learning the rows would raise, if any."""
         self._check_nesting(rows)
         if not self.state.trained_schema.sparse:
-            _check_spellings(rows)
+            _check_repeated_keys(rows)
         column = self.state.trained_schema.weight
         for number, row in enumerate(rows if column else ()):
             try:
@@ -91,16 +89,16 @@ class Served:
                 pass
 
     def _check_times(self, rows: Sequence[Row]) -> None:
-        """The server does not read them, but `train` does, in the file of joined rows."""
-        column, spelling = self.state.trained_schema.time, self.state.settings.time_format
-        if not (column and spelling):
+        """Refuse bad times. The server ignores them, but `train` reads them from the joined file."""
+        column, time_format = self.state.trained_schema.time, self.state.settings.time_format
+        if not (column and time_format):
             return
         wanted = normal_name(column)
         keys = {key for key in set().union(*rows) if normal_name(key) == wanted}
         found = [(n, key) for n, row in enumerate(rows) for key in keys if row.get(key) is not None]
         texts = array_of([str(rows[number][key]) for number, key in found])
-        for place in np.flatnonzero(np.isinf(times.seconds_of(Grid.of(texts), 0, spelling))):
-            raise BadRowError(*found[place], f"The model's time_format is {spelling}.")
+        for place in np.flatnonzero(np.isinf(times.seconds_of(Grid.of(texts), 0, time_format))):
+            raise BadRowError(*found[place], f"The model's time_format is {time_format}.")
 
     def _check_nesting(self, rows: Sequence[Row]) -> None:
         for number, row in enumerate(rows):
@@ -134,8 +132,8 @@ class Served:
             raise BadRowError(row, error.column, error.reason) from None
 
 
-def _check_spellings(rows: Sequence[Row]) -> None:
-    """Where one of two spellings is empty, the encoder's verdict depends on the rows around."""
+def _check_repeated_keys(rows: Sequence[Row]) -> None:
+    """Refuse a row with two keys for one column. The encoder misses this if one is empty."""
     keys = set().union(*rows)
     if len(set(map(normal_name, keys))) < len(keys):
         for number, row in enumerate(rows):
@@ -146,23 +144,19 @@ def _check_spellings(rows: Sequence[Row]) -> None:
 
 
 def as_texts(rows: Sequence[Row], state: State) -> Sequence[Row]:
-    """As cells of a CSV file, so that no row's meaning depends on the types of those beside it."""
+    """Return the rows with text values, so that no row's meaning depends on the others' types."""
     if state.trained_schema.sparse:
         return rows
 
     def text(value: Any) -> Any:
-        return (
-            value
-            if value is None
-            else list(map(text, value))
-            if type(value) is list
-            else str(value)
-        )
+        if type(value) is list:
+            return list(map(text, value))
+        return None if value is None else str(value)
 
     return [{column: text(value) for column, value in row.items()} for row in rows]
 
 
 def sample_rows(state: State) -> list[Row]:
-    """Made-up rows that reach the kernels which real ones will."""
+    """Return made-up rows that use the same kernels as real ones, for warming up."""
     schema = state.trained_schema
     return [{"": "a"}] if schema.sparse else [{c.name: "1" for c in schema.columns if c.holds}, {}]

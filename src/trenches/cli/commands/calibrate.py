@@ -17,9 +17,5 @@ def run(args: argparse.Namespace) -> None:
     job = scoring_job(args, [])
     found = calibrate(job, args.method, args.by)
     model_file.save(job.state, args.output)
-    saved = printable(f"Saved {args.output}")
-    print(
-        json.dumps(dataclasses.asdict(found), allow_nan=False)
-        if args.json
-        else f"{found}\n\n{saved}"
-    )
+    text = f"{found}\n\n" + printable(f"Saved {args.output}")
+    print(json.dumps(dataclasses.asdict(found), allow_nan=False) if args.json else text)

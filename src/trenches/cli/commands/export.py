@@ -16,14 +16,7 @@ def run(args: argparse.Namespace) -> None:
     check_outputs([args.output], [args.model])
     state = load_model(args, args.model)[0]
     variant = state.variant(args.variant)
-    export(
-        state,
-        args.output,
-        args.form,
-        variant,
-        Notices(show_message),
-        args.uncertainty,
-        args.calibrated,
-    )
+    notices = Notices(show_message)
+    export(state, args.output, args.form, variant, notices, args.uncertainty, args.calibrated)
     weights = counted(state.engine.nonzero(variant), "non-zero weight")
     show_message("note", f"Wrote {weights} to {args.output}")

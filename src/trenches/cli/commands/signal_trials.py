@@ -114,10 +114,8 @@ def check(database: Database, args: Args) -> Answer:
         show_message(
             "note", "Columns that it does not name are features too: give --data to check those."
         )
-    lines = [
-        *(f"error: {text}" for text in found.errors),
-        *(f"warning: {text}" for text in found.warnings),
-    ]
+    lines = [f"error: {text}" for text in found.errors]
+    lines += [f"warning: {text}" for text in found.warnings]
     lines.append(f"Checked {', '.join(found.signals) or 'no signal'}.")
     return Answer(
         vars(found) | {"ok": not found.errors}, "\n".join(map(printable, lines)), bool(found.errors)

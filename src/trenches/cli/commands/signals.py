@@ -69,15 +69,12 @@ def _show(registry: Registry, args: Args) -> Answer:
     users = [each.name for each in registry.index.users(version)]
     facts = _facts(version) | {"consumers": users}
     shown = [
-        {"field": name, "value": value} for name, value in (facts | (version.scan or {})).items()
+        {"field": name, "value": value}
+        for name, value in (facts | (version.scan or {})).items()
+        if value and name not in ("name", "version", "scan")
     ]
-    shown = [
-        each for each in shown if each["value"] and each["field"] not in ("name", "version", "scan")
-    ]
-    tables = (
-        as_table(shown, ["field", "value"], ""),
-        as_table(history, ["when", "status", "who", "why"], ""),
-    )
+    fields = as_table(shown, ["field", "value"], "")
+    tables = fields, as_table(history, ["when", "status", "who", "why"], "")
     return Answer(facts | {"history": history}, "\n\n".join(tables))
 
 
@@ -92,11 +89,8 @@ def _consumers(registry: Registry, args: Args) -> Answer:
     index, (name, number) = registry.index, split_title(args.signal)
     version = index.find(args.signal)
     rows = [{"signal": version.title, **vars(user)} for user in index.users(version)]
-    older = [
-        v.title
-        for v in index.versions()
-        if v.name == version.name and v != version and index.users(v)
-    ]
+    others = [v for v in index.versions() if v.name == version.name and v != version]
+    older = [v.title for v in others if index.users(v)]
     if older and number is None:
         show_message(
             "note", f"{quoted(name)} means {version.title}. Also in use: {', '.join(older)}."

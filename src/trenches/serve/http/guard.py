@@ -25,9 +25,7 @@ class Guard:
             # Browsers send Origin with every POST, so this also stops DNS rebinding.
             if b"origin" in headers:
                 return JSONResponse({"detail": "A web page may not post events."}, 403)
-            if (
-                headers.get(b"content-type", b"").split(b";")[0].strip().lower()
-                != b"application/json"
-            ):
+            media_type = headers.get(b"content-type", b"").split(b";")[0]
+            if media_type.strip().lower() != b"application/json":
                 return JSONResponse({"detail": "Send Content-Type: application/json."}, 415)
         return None

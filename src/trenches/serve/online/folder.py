@@ -36,10 +36,8 @@ class StateFolder:
         if not log.totals.trimmed <= state.history.served[0] <= log.totals.decided:
             raise TrenchesError(f"{self.checkpoint} and {self.log} are not of the same moment.")
         notices.note(f"Going on from {self.checkpoint}.")
-        if first.exists() and model_file.digest_of(first) not in (
-            log.totals.origin,
-            manifest["digest"],
-        ):
+        own_digests = log.totals.origin, manifest["digest"]
+        if first.exists() and model_file.digest_of(first) not in own_digests:
             notices.warn(f"{first} is not used: this state began with another model.")
         return state, manifest["digest"]
 

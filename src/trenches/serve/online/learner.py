@@ -42,9 +42,8 @@ class OnlineLearner:
         self._options, self._show, self._notices = options, show, Notices(show)
         self._folder = folder = StateFolder(options.state)
         self.log = Log(folder.log, options.wait, options.remember, options.max_pending)
-        self._state, self._digest = state, digest = folder.load(
-            options.model, self.log, self._notices
-        )
+        state, digest = folder.load(options.model, self.log, self._notices)
+        self._state, self._digest = state, digest
         self.served = Served(state, digest, options.variant, options.calibrated, self._notices)
         self._by = calibrating.settled_column(state)
         self._stream = EventStream(options.events, options.max_pending) if options.events else None
@@ -109,10 +108,10 @@ class OnlineLearner:
             with contextlib.suppress(OSError):
                 traceback.print_exc()
 
-    def _attempt(self, what: str, work: Callable[[], bool]) -> bool:
+    def _attempt(self, what: str, work: Callable[[], bool | None]) -> bool:
         """Return the result of `work`. On a storage error, record the problem and return False."""
         try:
-            has_more = work()
+            has_more = bool(work())
         except (OSError, StorageError) as error:
             if what not in self._problems:
                 self._show("warning", f"Cannot {what} for now: {error}")
@@ -195,7 +194,7 @@ class OnlineLearner:
     def _unlocked(self) -> State:
         return dataclasses.replace(self._state, lock=threading.RLock())
 
-    def _save(self) -> bool:
+    def _save(self) -> None:
         learned = self._state.history.served[0]
         if learned > self._saved:
             calibrating.refit(self._state, self._notices)
@@ -203,14 +202,12 @@ class OnlineLearner:
                 self._unlocked(), self._folder.checkpoint
             )
             self._saved = learned
-        return False
 
-    def _publish_if_changed(self) -> bool:
+    def _publish_if_changed(self) -> None:
         learned = self._state.history.served[0]
         if learned > self._published:
             self._publish(self._unlocked())
             self._published = learned
-        return False
 
     def _publish(self, state: State) -> None:
         if (options := self._options).publish:

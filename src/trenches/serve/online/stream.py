@@ -73,20 +73,14 @@ class EventStream:
         with self._connection() as redis:
             for last, _ in redis.xrevrange(_KEY, count=1):
                 while entries := redis.xrange(_KEY, max=last, count=_ENTRIES_AT_ONCE):
-                    shown = [
-                        each for _, entry in entries for each in _events(entry, b"impressions")
-                    ]
+                    shown = [(name, row.encode()) for name, row in _events(entries, b"impressions")]
                     # A click that precedes its impression counts, so clicks can go first.
-                    log.add_clicks(
-                        [name for _, entry in entries for name in _events(entry, b"clicks")]
-                    )
-                    log.add_impressions(
-                        learnable([(name, row.encode()) for name, row in shown]), capped=False
-                    )
+                    log.add_clicks(_events(entries, b"clicks"))
+                    log.add_impressions(learnable(shown), capped=False)
                     redis.xdel(_KEY, *(number for number, _ in entries))
 
 
-def _events(entry: dict[bytes, bytes], kind: bytes) -> list[Any]:
-    if int(entry.get(b"version", 0)) > VERSION:
+def _events(entries: list[tuple[bytes, dict[bytes, bytes]]], kind: bytes) -> list[Any]:
+    if any(int(entry.get(b"version", 0)) > VERSION for _, entry in entries):
         raise StorageError("A replica is newer than this learner. Upgrade Trenches.")
-    return from_json(entry.get(kind, b"[]"))
+    return [event for _, entry in entries for event in from_json(entry.get(kind, b"[]"))]

@@ -5,7 +5,6 @@
 The final SHA-256 covers all but the chunks, whose own SHA-256s are in the manifest.
 """
 
-import contextlib
 import hashlib
 import json
 import os
@@ -17,6 +16,7 @@ import numpy as np
 
 from trenches.background import overlapped
 from trenches.errors import ModelFileError
+from trenches.output.files import flush_early
 
 VERSION = 1
 _MAGIC = b"TRENCHES"
@@ -50,10 +50,7 @@ class Writer:
             digest.update(data)
             self._offset += self._file.write(data)
             entry["columns"].append({"name": name, "type": values.dtype.str, "count": len(values)})
-        with contextlib.suppress(AttributeError, OSError):
-            # On Linux this starts the write to disk, so the final sync has less to wait for.
-            length = self._offset - entry["offset"]
-            os.posix_fadvise(self._file.fileno(), entry["offset"], length, os.POSIX_FADV_DONTNEED)
+        flush_early(self._file, self._offset - entry["offset"])
         return entry | {"sha256": digest.hexdigest()}
 
     def finish(self, manifest: dict[str, Any]) -> None:

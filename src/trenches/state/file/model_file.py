@@ -133,11 +133,10 @@ def _read_table(part: Scorer, stored: Json, reader: container.Reader) -> None:
     for chunk in reader.chunks(stored["state"]):
         part.table.insert(chunk)
     if isinstance(part, ServingTable) and "uncertainty" in stored:
-        part.family.compact_roots = CompactRoots(
-            part.family.settings.beta, stored["uncertainty"]["features"]
-        )
+        roots = CompactRoots(part.family.settings.beta, stored["uncertainty"]["features"])
+        part.family.compact_roots = roots
         for chunk in reader.chunks(stored["uncertainty"]["state"]):
-            part.family.compact_roots.table.insert(chunk)
+            roots.table.insert(chunk)
     if isinstance(part, VariantGroup):
         part.rows = stored["rows"]
         part.restore_tallies(stored["nonzero"])
