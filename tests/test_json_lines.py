@@ -10,8 +10,12 @@ from test_formats import blocks
 import trenches
 from trenches.cells.arrays import as_text
 from trenches.errors import DataError
+from trenches.notices import Notices
 from trenches.readers.formats.json_bulk import BulkParser
+from trenches.readers.request import Request
+from trenches.readers.sources.inputs import sources_of
 from trenches.schema.sample import Lookahead, take_sample
+from trenches.settings import Settings
 
 
 def jsonl(*rows):
@@ -108,6 +112,14 @@ def test_a_json_document_is_named(text, cause):
 def test_a_key_for_each_row_meets_the_limit():
     with pytest.raises(DataError, match="limit of 20,000 columns"):
         blocks(jsonl(*({f"k{i}": 1, f"j{i}": 1} for i in range(10_001))))
+
+
+def test_a_file_with_too_many_keys_is_refused_before_its_first_block():
+    path = write(
+        "a.jsonl", "\n".join(json.dumps({"click": 1, f"k{i}": "a"}) for i in range(21_000))
+    )
+    with pytest.raises(DataError, match="limit of 20,000 columns"):
+        next(sources_of(path)[0].blocks(Request(Settings(), Notices())))
 
 
 def test_the_sample_joins_late_keys_and_changed_types():

@@ -66,7 +66,8 @@ def duration(command: Parser, name: str, default: str, meaning: str) -> None:
 
 
 def whole(command: Parser, name: str, low: int, high: int = 2**53, **options: Any) -> None:
-    command.add_argument(name, type=checked(values.whole(low, high)), **{"metavar": "N"} | options)
+    options.setdefault("metavar", "N")
+    command.add_argument(name, type=checked(values.whole(low, high)), **options)
 
 
 def windows(command: Parser) -> None:

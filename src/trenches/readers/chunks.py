@@ -47,7 +47,7 @@ class Chunk(NamedTuple):
 class Chunks:
     def __init__(self, fill: Fill, source: str, encoding: str, is_stream: bool = False) -> None:
         self._fill = fill if encoding == "utf-8" else transcoded(fill, encoding, source)
-        self._source, self._encoding = source, encoding
+        self._source, self._encoding, self.is_stream = source, encoding, is_stream
         self._size, self._line, self._partial_line = first_bytes(is_stream), 1, b""
         self._start: Chunk | None = None
         self._buffers = Buffers()

@@ -10,7 +10,6 @@ import pyarrow as pa
 from trenches import limits
 from trenches.errors import DataError, Place
 from trenches.jit.text import NEWLINE, RETURN, SPACE, TAB
-from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunk, Chunks
 from trenches.readers.formats.json_bulk import BulkParser, Lines, Parsed
@@ -23,6 +22,7 @@ _CHUNK_BYTES = 2**22
 _CELLS_IN_BLOCK = 2**21
 _ROWS_IN_BLOCK = 2**16
 _MOST_BLANKS_TRIMMED = 16
+_KEY = re.compile(rb'"[^"]*+"(?=:)')
 _NOT_LINES = {
     rb"\[\s*(\{|$)": "one JSON array, not JSON Lines. Convert it with: jq -c '.[]'",
     rb'\{[^\n]*(?<![}\s])\s*\n\s*["}]|\{\s*$|\{[^\n]*\[\s*\n': (
@@ -39,6 +39,8 @@ def read_json_lines(chunks: Chunks, source: str, request: Request) -> Iterator[B
         lines = _cut(chunks.checked(chunk).data, chunk.line)
         return lines, reader.parse_ahead(lines)
 
+    if not chunks.is_stream:
+        _refuse_too_many_keys(chunks, source)
     texts = chunks.read(_ROWS_IN_BLOCK, size=_CHUNK_BYTES)
     for lines, ahead in request.pool.map(parse_ahead, texts):
         if is_first and len(lines):
@@ -64,6 +66,18 @@ def read_json_lines(chunks: Chunks, source: str, request: Request) -> Iterator[B
         if block.faults:
             raise _first_fault(block)
         yield block
+
+
+def _refuse_too_many_keys(chunks: Chunks, source: str) -> None:
+    """Look ahead while new keys pour in, to meet the limit before time is spent on each column."""
+    before = 0
+    for chunk in chunks.peek():
+        keys = len(set(_KEY.findall(chunk.data.data)))  # A quick estimate.
+        if keys > limits.COLUMNS:
+            Header(parse_exactly(_cut(chunk.data, chunk.line))[0], source)
+        if keys > limits.COLUMNS or keys - before <= limits.MANY_KEYS:
+            return
+        before = keys
 
 
 def _first_fault(block: Block) -> DataError:
@@ -107,7 +121,14 @@ class _Reader:
         self._bulk = BulkParser()
 
     def parse_ahead(self, lines: Lines) -> Parsed | None:
+        if self._is_sparse(lines):
+            return None
         return self._bulk.parse_ahead(lines[: self._most_rows()], 2 * _CELLS_IN_BLOCK)
+
+    def _is_sparse(self, lines: Lines) -> bool:
+        """Return whether rows hold few of many keys. Arrow's parser pays for every absent one."""
+        keys = len(self._header.names)
+        return keys > limits.MANY_KEYS and (lines.stops - lines.starts).sum() < keys * len(lines)
 
     def blocks(self, lines: Lines, ahead: Parsed | None) -> Iterator[Block]:
         start = 0
@@ -128,7 +149,8 @@ class _Reader:
     def _block(self, lines: Lines, ahead: Parsed | None) -> Block | None:
         """Return None if the lines bring so many new keys that fewer must be taken at a time."""
         faults: dict[int, str] = {}
-        columns = self._bulk.parse(lines, 2 * _CELLS_IN_BLOCK, ahead)
+        is_sparse = self._is_sparse(lines)
+        columns = None if is_sparse else self._bulk.parse(lines, 2 * _CELLS_IN_BLOCK, ahead)
         if columns is None:
             values, faults = parse_exactly(lines)
             self._add(list(values))
@@ -147,7 +169,5 @@ class _Reader:
             self._header = Header([*self._header.names, *new], self._header.source, is_open=True)
 
     def _by_position(self, columns: Mapping[str, pa.Array], rows: int) -> dict[int, pa.Array]:
-        found, absent = {normal_name(k): v for k, v in columns.items()}, pa.nulls(rows, pa.string())
-        return {
-            i: found.get(normal_name(name), absent) for i, name in enumerate(self._header.names)
-        }
+        absent = dict.fromkeys(range(len(self._header.names)), pa.nulls(rows, pa.string()))
+        return absent | {self._header.index(name): array for name, array in columns.items()}
