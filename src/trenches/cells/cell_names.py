@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from trenches.cells.cell_keys import BUCKET
 from trenches.cells.parsing import canonical_texts
-from trenches.jit.text import Grid, bytes_of
+from trenches.jit.text import Grid, read_only
 
 
 @dataclasses.dataclass(slots=True)
@@ -18,18 +18,18 @@ class CellNames:
     signals: np.ndarray
     """By code, like `entries`."""
     entries: np.ndarray
-    text: bytes
+    text: np.ndarray
     """With `ends` and `numbers`, a copy of the distinct cells."""
-    ends: bytes
+    ends: np.ndarray
     kinds: np.ndarray
     numbers: np.ndarray
     per_octave: int
 
     def __call__(self, codes: np.ndarray) -> pa.Array:
         signals, entries = self.signals[codes], self.entries[codes]
-        kinds, ends = self.kinds[signals], np.frombuffer(self.ends, np.int32)
+        kinds = self.kinds[signals]
         # A quantity's text is no part of its name.
-        cells = Grid(bytes_of(self.text), ends, entries * (kinds < BUCKET), 0)
+        cells = Grid(read_only(self.text), read_only(self.ends), entries * (kinds < BUCKET), 0)
         names = canonical_texts(cells, 0, self.prefixes.rows(signals))
         if not len(self.numbers):
             return names

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from trenches.cells.dictionary import numbered
 from trenches.jit import kernel
+from trenches.jit.memory import pooled
 from trenches.keys.feature_keys import MISSING
 
 ABSENT = np.empty(0)
@@ -55,7 +56,8 @@ class CodedRows(NamedTuple):
 
     def merged(self) -> "CodedRows":
         """Return the rows with repeated features summed, and zeros dropped. It works in place."""
-        lasts = np.full(len(self.keys), -1)
+        lasts = pooled(len(self.keys), np.int32)
+        lasts.fill(-1)
         if not len(self.values) and not _has_repeats(self, lasts):
             return self
         rows, is_used = self._replace(values=self.all_values), np.zeros(len(self.keys), bool)

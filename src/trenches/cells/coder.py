@@ -17,7 +17,7 @@ from trenches.cells.coded_rows import ABSENT, CodedRows
 from trenches.cells.distinct import CellKeys, DistinctCells
 from trenches.cells.row_codes import Plan, code_rows, column_stride
 from trenches.jit.lanes import WIDTH
-from trenches.jit.memory import pooled
+from trenches.jit.memory import pooled, pooled_copy
 from trenches.jit.text import Grid
 from trenches.readers.block import Block
 
@@ -86,7 +86,8 @@ class CellCoder:
         """Code the rows of a block, whose columns are in `typed` or else in the `grid`."""
         plan, grid = self._plan(frozenset(typed)), grid or _NO_GRID
         bounds = np.empty((len(self._words), rows + 1), np.int64) if self._words else _NO_WORDS
-        cells, size, sources = rows * len(self._singles), len(grid.data), []
+        cells, size = rows * len(self._singles), len(grid.data)
+        sources: list[tuple[InputColumn, int, ArrowCells]] = []
         if typed or self._words:
             cells, sources = self._lay_out(rows, grid, typed, plan, bounds)
             size += sum(source.size for _, _, source in sources)
@@ -109,12 +110,12 @@ class CellCoder:
             found, keyed, plan, grid, not sources, entries, bounds, offsets, codes, values
         )
 
-        keys, signals = keyed.keys[:features].copy(), keyed.signals[:features].copy()
+        keys, signals = pooled_copy(keyed.keys[:features]), pooled_copy(keyed.signals[:features])
         coded = CodedRows(offsets, codes[:used], values[:used], keys, signals)
         names = CellNames(
-            self._prefixes, signals, keyed.entries[:features].copy(),
-            found.text[:size].tobytes(), found.ends[: count + 1].tobytes(), self._kinds,
-            found.numbers[:count].copy() if self._has_buckets else ABSENT, self.per_octave,
+            self._prefixes, signals, pooled_copy(keyed.entries[:features]),
+            pooled_copy(found.text[:size]), pooled_copy(found.ends[: count + 1]), self._kinds,
+            pooled_copy(found.numbers[:count]) if self._has_buckets else ABSENT, self.per_octave,
         )  # fmt: skip
         problems = self._inexact_floats(sources, bounds) if sources else []
         if has_problems:

@@ -15,7 +15,7 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.jit import inline, kernel, outline
-from trenches.jit.machine import mark_at_least, signed, trailing_zeros, unlikely, unsigned
+from trenches.jit.machine import mark_at_least, prefetch, signed, trailing_zeros, unlikely, unsigned
 from trenches.keys.hashing import GOLDEN
 
 TILE = 1024
@@ -90,7 +90,7 @@ def _grow(dictionary: Dictionary) -> None:
         bits += 1
     _empty_slots(dictionary, bits)
     for code in range(unsigned(base + 1), unsigned(count)):
-        _find_or_add(dictionary, dictionary.hashes[code], code)
+        _find_or_add(dictionary, dictionary.hashes[code], unsigned(code))
 
 
 @inline
@@ -103,6 +103,11 @@ def code_of(dictionary: Dictionary, hashed: uint64) -> tuple[int, bool]:
     if code == count:
         dictionary.hashes[unsigned(count)], dictionary.sizes[COUNT] = hashed, count + 1
     return code, code == count
+
+
+@inline
+def prefetch_home(slots: np.ndarray, bits: int, hashed: uint64) -> None:
+    prefetch(slots, 8 * signed((hashed * GOLDEN) >> unsigned(64 - bits)))
 
 
 @inline

@@ -13,12 +13,14 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.cells.dictionary import (
+    BITS,
     COUNT,
     TILE,
     Dictionary,
     clear,
     code_of,
     look_up,
+    prefetch_home,
 )
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import load_byte, load_word, signed, store_word, unlikely, unsigned
@@ -152,6 +154,7 @@ def add_text(distinct: DistinctCells, grid: Grid, columns: np.ndarray, out: np.n
     height = max(1, TILE // max(1, width))
     for first in range(0, len(firsts) if width else 0, height):
         rows, entries = firsts[first : first + height], out[first * width :]
+        slots, bits = distinct.dictionary.slots, distinct.dictionary.sizes[BITS]
         if width == 1:
             for row in range(unsigned(len(rows))):
                 if gap:
@@ -165,7 +168,10 @@ def add_text(distinct: DistinctCells, grid: Grid, columns: np.ndarray, out: np.n
                 own, hashes = bounds[rows[row] :], tile[row * width :]
                 for i in range(unsigned(width)):
                     at = columns[i, _PLACE]
-                    hashes[i] = _hash(columns, i, data, own[at] + gap, own[at + uint64(1)])
+                    hashes[i] = hashed = _hash(
+                        columns, unsigned(i), data, own[at] + gap, own[at + uint64(1)]
+                    )
+                    prefetch_home(slots, bits, hashed)
         count = look_up(distinct.dictionary, tile[: len(rows) * width], entries)
         for miss in distinct.dictionary.misses[:count]:
             row, i = unsigned(miss // np.uint32(width)), unsigned(miss % np.uint32(width))

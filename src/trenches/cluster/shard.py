@@ -73,7 +73,7 @@ class Shard:
                 self._group.table.insert(
                     {name: v[own] for name, v in chunk.items()} | {"key": keys}
                 )
-                self._tally(self._have_weights(self._group.table.gather(keys).records))
+                self._tally(self._have_weights(self._group.table.gather(keys)))
 
     def pull(
         self, worker: int, keys: np.ndarray, sightings: np.ndarray | None, row: int
@@ -86,7 +86,7 @@ class Shard:
         if sightings is not None:
             own = np.where(self._included(own, keys == INTERCEPT, sightings, row), own, MISSING)
         self._pulled[worker] = working = self._group.table.gather(own, admits=True)
-        return working.records.view(np.uint8)
+        return working.data
 
     def _included(
         self, keys: np.ndarray, always: np.ndarray, sightings: np.ndarray, row: int
@@ -104,7 +104,9 @@ class Shard:
     def push(self, worker: int, data: np.ndarray, features_in_row: float) -> np.ndarray:
         """Take back the records of the last pull. Return the places of those that gained a weight."""
         pulled, table = self._pulled.pop(worker), self._group.table
-        now, records = table.gather(pulled.keys), data.copy().view(table.record_type)
+        now = table.gather(pulled.keys)
+        pushed = now._replace(data=data.copy())
+        records = pushed.records
         for each in self._group.coefficients:
             z, n = (name for name, _ in each.layout)
             was_changed = (now.records[z] != pulled.records[z]) | (
@@ -122,13 +124,13 @@ class Shard:
                 self._ranges.count,
                 features_in_row,
             )
-        table.write_back(now._replace(records=records))
-        had, has = self._have_weights(now.records), self._have_weights(records)
+        table.write_back(pushed)
+        had, has = self._have_weights(now), self._have_weights(pushed)
         self._tally(has.astype(np.int8) - had)
         return np.flatnonzero((has & ~had).any(axis=0))
 
-    def _have_weights(self, records: np.ndarray) -> np.ndarray:
-        return np.array([each.read(records)[0] != 0 for each in self._group.coefficients])
+    def _have_weights(self, working: WorkingSet) -> np.ndarray:
+        return np.array([each.read(working)[0] != 0 for each in self._group.coefficients])
 
     def _tally(self, changes: np.ndarray) -> None:
         self._group.restore_tallies((self._group.tallies + changes.sum(axis=1)).tolist())

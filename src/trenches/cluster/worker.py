@@ -13,6 +13,7 @@ from trenches.cluster.parts import Part
 from trenches.cluster.ranges import Ranges
 from trenches.cluster.shard import Usage
 from trenches.engine.families.family import TrainingBatch
+from trenches.engine.table.probing import copy_records
 from trenches.engine.table.table import WorkingSet
 from trenches.engine.variants import Engine
 from trenches.errors import TrenchesError
@@ -97,7 +98,7 @@ class Worker:
     def _learn(self, batch: Batch) -> Step:
         assert batch.targets is not None
         features, rows_before = batch.features, self._rows + (self._number << 48)
-        used = np.flatnonzero(features.keys)
+        used = np.flatnonzero(features.keys).astype(np.uint32)
         shares = [used[own] for own in self._ranges.split(features.keys[used])]
         working = self._pull(features, shares, rows_before)
         rows = TrainingBatch(
@@ -122,7 +123,7 @@ class Worker:
             batch.dropped,
             str(batch.fault or ""),
             (features.keys[gained], batch.names(gained)) if needs_names else None,
-            features.keys.nbytes + 2 * working.records.nbytes,
+            features.keys.nbytes + 2 * working.data.nbytes,
         )
 
     def _pull(self, features: CodedRows, shares: list[np.ndarray], row: int) -> WorkingSet:
@@ -134,16 +135,16 @@ class Worker:
             )
             for shard, own in zip(self._shards, shares, strict=True)
         ]
-        records = np.zeros(len(features.keys), self._group.table.record_type)
-        for own, data in zip(shares, ray.get(asked), strict=True):
-            # As plain bytes, which NumPy copies much faster than fields.
-            records.view(f"V{records.itemsize}")[own] = data.view(f"V{records.itemsize}")
-        return WorkingSet(features.keys, records, np.empty(0, np.uint32))
+        record_type = self._group.table.record_type
+        data = np.zeros((len(features.keys), record_type.itemsize), np.uint8)
+        for own, pulled in zip(shares, ray.get(asked), strict=True):
+            copy_records(data, own, np.require(pulled, requirements="W"), True)
+        return WorkingSet(features.keys, data, np.empty(0, np.uint32), record_type)
 
     def _push(self, working: WorkingSet, shares: list[np.ndarray], row_length: float) -> np.ndarray:
         """Send the working set back, and return the codes that have gained a weight."""
         asked = [
-            shard.push.remote(self._number, working.records.take(own).view(np.uint8), row_length)
+            shard.push.remote(self._number, working.data.take(own, axis=0), row_length)
             for shard, own in zip(self._shards, shares, strict=True)
         ]
         return np.concatenate([own[new] for own, new in zip(shares, ray.get(asked), strict=True)])

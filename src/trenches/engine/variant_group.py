@@ -82,7 +82,8 @@ class VariantGroup(Scorer):
         self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread
     ) -> np.ndarray:
         """Do the learning of `learn`, on a working set from anywhere."""
-        batch = self._counted(working.records, batch)
+        if self._has_counts or self._has_sightings or self._is_compact:
+            batch = self._counted(working.records, batch)
 
         def learn_variant(variant: int) -> np.ndarray:
             own, transform = batch, self.transforms[variant]

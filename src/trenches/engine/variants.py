@@ -13,8 +13,9 @@ from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.family import Family, Terms, TrainingBatch
 from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS
 from trenches.engine.scorer import Scorer, ServingTable
+from trenches.engine.table.compact_roots import CompactRoots
 from trenches.engine.table.table import WorkingSet
-from trenches.engine.uncertainty import CompactRoots, check_has_uncertainty, uncertainties
+from trenches.engine.uncertainty import check_has_uncertainty, uncertainties
 from trenches.engine.variant_group import Spread, VariantGroup
 from trenches.errors import SettingsError
 from trenches.schema.schema import Schema

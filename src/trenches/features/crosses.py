@@ -43,7 +43,9 @@ class Crosser(NamedTuple):
     ) -> tuple[CodedRows, FeatureNames]:
         """Return the rows with their crosses, which have `size` features in all, and their names."""
         out = _Crossed(
-            pooled(size, np.uint64), pooled(size, np.uint16), pooled((size, 3), np.int32)
+            pooled(size, np.uint64),
+            pooled(size, np.uint16),
+            pooled(3 * size, np.int32).reshape(size, 3),
         )
         offsets, links = np.zeros(base.rows + 1, np.int64), pooled(len(base.codes), np.int64)
         _cross(self, base, np.empty(len(self.shown), np.int64), links, offsets, out)

@@ -14,7 +14,7 @@ from trenches.errors import quoted
 from trenches.features import sparse_kernels, sparse_names
 from trenches.features.batch import BaseFeatures, Targets
 from trenches.features.sparse_kernels import LEFT_OUT, LIBFFM, LIBSVM, VW, Namespaces
-from trenches.jit.memory import pooled
+from trenches.jit.memory import pooled, pooled_copy
 from trenches.readers.block import Block
 from trenches.readers.formats.sparse import BODY, HEAD
 from trenches.schema.schema import Schema
@@ -62,17 +62,20 @@ class SparseCoder:
         found, keyed = distinct.buffers_for(most, 0)
         distinct.reset(found, keyed, most)
         # Far less is written than they have room for, and only that takes memory.
-        out = np.zeros(rows + 1, np.int64), np.empty(most, np.uint32), np.empty(most)
+        out = np.zeros(rows + 1, np.int64), pooled(most, np.uint32), pooled(most, np.float64)
         has_values = sparse_kernels.parse_features(
             grid, self._form, self._spaces, self._intercept, words, found, out, problems
         )
         faults.add(problems[:, 0] != 0, lambda row: self._describe(block, row, *problems[row]))
         (offsets, codes, values), count = out, found.dictionary.sizes[COUNT]
-        keys, signals = found.dictionary.hashes[:count].copy(), found.signals[:count].copy()
+        keys, signals = (
+            pooled_copy(found.dictionary.hashes[:count]),
+            pooled_copy(found.signals[:count]),
+        )
         values = values[: offsets[-1]] if has_values else ABSENT
         features = CodedRows(offsets, codes[: offsets[-1]], values, keys, signals).merged()
         names = functools.partial(
-            sparse_names.names, grid, self._form, signals, found.ends[1 : count + 1].copy()
+            sparse_names.names, grid, self._form, signals, pooled_copy(found.ends[1 : count + 1])
         )
         base = BaseFeatures(features, names, has_numbers=has_values, targets=Targets(*heads[:2]))
         base.initial_log_odds = heads[2] if heads[2].any() else None

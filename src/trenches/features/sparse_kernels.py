@@ -8,7 +8,7 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.cells.cell_kernels import parse_label
-from trenches.cells.dictionary import TILE, code_of, look_up
+from trenches.cells.dictionary import BITS, TILE, code_of, look_up, prefetch_home
 from trenches.cells.distinct import DistinctCells
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import (
@@ -224,6 +224,8 @@ def parse_features(
                         values[uint64(coded) + i] = value
                 at, turn = at + count, turn + count
                 following = stops[turn - 1] + 1
+        for i in range(unsigned(offsets[row] - coded), unsigned(at)):
+            prefetch_home(distinct.dictionary.slots, distinct.dictionary.sizes[BITS], out.keys[i])
         offsets[row + 1] = coded + at
         if at >= TILE // 2 or row + 1 == len(grid.firsts):
             _code_words(out, at, distinct, codes[coded:])

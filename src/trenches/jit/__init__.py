@@ -96,7 +96,7 @@ def _read_module(module: str) -> tuple[bytes, list[str]]:
     """Return the hash of a module's source, and the project's modules that it imports."""
     path = _file_of(module)
     source = Path(path).read_text(encoding="utf-8") if path else ""
-    imported = []
+    imported: list[str] = []
     for parent, names in _IMPORT.findall(source):
         is_package = _file_of(parent).endswith("__init__.py")
         inner = [f"{parent}.{name}" for name in re.findall(r"\w+", names)] if is_package else []

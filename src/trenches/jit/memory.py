@@ -1,18 +1,41 @@
-"""Large arrays that live for one batch."""
+"""Large arrays that live for one batch. Their memory is used again, since fresh pages are slow."""
 
-import math
+import weakref
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 _LARGE = 2**14
+_MOST_BYTES = 2**26
+_FREE: defaultdict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=3))
+"""By their size, which has three significant bits."""
 
 
-def pooled(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
-    """`np.empty` from Arrow's pool, which reuses pages that malloc would hand back and fault in."""
-    count = math.prod(shape) if isinstance(shape, tuple) else shape
-    if count < _LARGE:
-        return np.empty(shape, dtype)
-    size = count * np.dtype(dtype).itemsize
-    return np.frombuffer(pa.allocate_buffer(int(size)), dtype).reshape(shape)
+def pooled(count: int, dtype: Any) -> np.ndarray:
+    """Return `np.empty`, in memory that goes back to a pool when the array is dropped."""
+    if count < _LARGE or (size := int(count) * np.dtype(dtype).itemsize) > _MOST_BYTES:
+        return np.empty(count, dtype)
+    step = 1 << (size.bit_length() - 3)
+    size += -size % step
+    try:
+        buffer = _FREE[size].pop()
+    except IndexError:
+        buffer = np.empty(size + 64, np.uint8)
+    # It starts a cache line. Made from a memoryview, its views refer to it and not to `buffer`.
+    array = np.frombuffer(buffer.data, dtype, count, -buffer.ctypes.data % 64)
+    weakref.finalize(array, _FREE[size].append, buffer).atexit = False
+    return array
+
+
+def pooled_copy(array: np.ndarray) -> np.ndarray:
+    if len(array) < _LARGE:
+        return array.copy()
+    copy = pooled(len(array), array.dtype)
+    copy[:] = array
+    return copy
+
+
+def release_pool() -> None:
+    """Give the unused memory back, as at the end of a job."""
+    _FREE.clear()

@@ -43,8 +43,8 @@ class Predictor:
 
     def of_batch(self, batch: Batch) -> Predicted:
         slices = batch.slices[self.column.name] if self.column else None
-        by_slice = (slices.keys, slices.codes) if slices else (None, None)
-        return self.of(batch.features, batch.schema, *by_slice, batch.base.initial_log_odds)
+        keys, codes = (slices.keys, slices.codes) if slices else (None, None)
+        return self.of(batch.features, batch.schema, keys, codes, batch.base.initial_log_odds)
 
     def of(
         self,

@@ -11,6 +11,7 @@ from trenches.features.batch import Batch
 from trenches.features.encoder import Encoder
 from trenches.features.resolver import SchemaResolver
 from trenches.features.subsampling import ResolvedBlock
+from trenches.jit.memory import release_pool
 from trenches.notices import Notices
 from trenches.readers.block import Block
 from trenches.readers.read_ahead import ReadAhead, started
@@ -86,6 +87,7 @@ class BatchStream:
         finally:
             self._request.stop.set()
             pool.close()
+            release_pool()
             # Clearing it at the start instead could lose a signal that has just come.
             self._request.stop.clear()
 

@@ -25,7 +25,7 @@ def float_lines(columns: Sequence[pa.Array], delimiter: str) -> pa.Array | None:
     """Return a line of text for each row, or None if any value is null or out of range."""
     if any(column.null_count for column in columns):
         return None
-    values = pooled((len(columns), len(columns[0])), np.float64)
+    values = pooled(len(columns) * len(columns[0]), np.float64).reshape(len(columns), -1)
     np.stack([column.to_numpy() for column in columns], out=values)
     if not (values.min() >= _SMALLEST and values.max() < _LARGEST):
         return None

@@ -10,9 +10,9 @@ from trenches import limits
 from trenches.errors import DataError, Place
 from trenches.jit import kernel
 from trenches.jit.machine import count_ones, load_byte, match_64_bytes
+from trenches.jit.memory import pooled
 from trenches.jit.text import NEWLINE, QUOTE, RETURN, read_only
 from trenches.readers import tables
-from trenches.readers.buffers import Buffers
 from trenches.readers.byte_streams import Fill, transcoded
 from trenches.readers.unicode import composed, is_composed
 
@@ -50,7 +50,6 @@ class Chunks:
         self._source, self._encoding, self.is_stream = source, encoding, is_stream
         self._size, self._line, self._partial_line = first_bytes(is_stream), 1, b""
         self._start: Chunk | None = None
-        self._buffers = Buffers()
 
     def peek(self) -> Iterator[Chunk]:
         """Yield ever longer beginnings of the text, checked. `read` will still give them."""
@@ -110,7 +109,7 @@ class Chunks:
         while count and not end:
             held = len(self._partial_line)
             self.check_length(held, self._line)
-            data = self._buffers.empty(min(held + self._size, limits.LINE_BYTES + 64), np.uint8)
+            data = pooled(min(held + self._size, limits.LINE_BYTES + 64), np.uint8)
             data.data[:held] = self._partial_line
             count = self._fill(data[held:].data)
             end = _after_last_line(data[: held + count]) if count else held

@@ -21,16 +21,22 @@ _NO_RECORDS = np.empty((0, 8), np.uint8)
 
 
 class WorkingSet(NamedTuple):
-    """A dense copy of the records of a batch's distinct keys. All three arrays are by code."""
+    """A dense copy of the records of a batch's distinct keys. All its arrays are by code."""
 
     keys: np.ndarray
-    records: np.ndarray
-    """A structured array. The record of a key that the table lacks is all zero."""
+    data: np.ndarray
+    """Each record's bytes. The record of a key that the table lacks is all zero."""
     slots: np.ndarray
     """Good until the table next admits a key."""
+    record_type: np.dtype
+
+    @property
+    def records(self) -> np.ndarray:
+        """The `data` as a structured array."""
+        return np.frombuffer(self.data, self.record_type)
 
     def columns(self) -> dict[str, np.ndarray]:
-        return {name: self.records[name] for name in self.records.dtype.names or ()}
+        return {name: self.records[name] for name in self.record_type.names or ()}
 
 
 class KeyRange(NamedTuple):
@@ -55,14 +61,11 @@ class Table:
 
     def gather(self, keys: np.ndarray, admits: bool = False) -> WorkingSet:
         """Return the working set of some keys. If it `admits`, the new ones enter the table."""
-        out = pooled((len(keys), self._bytes.shape[1]), np.uint8)
-        return WorkingSet(
-            keys, np.frombuffer(out, self.record_type), self._locate(keys, admits, out)
-        )
+        data = self._room_for(len(keys))
+        return WorkingSet(keys, data, self._locate(keys, admits, data), self.record_type)
 
     def write_back(self, working: WorkingSet) -> None:
-        dense = np.ndarray((len(working.slots), self._bytes.shape[1]), np.uint8, working.records)
-        probing.copy_records(self._bytes, working.slots, dense, True)
+        probing.copy_records(self._bytes, working.slots, working.data, True)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """Return each key's slot, or 0 for a key that the table lacks."""
@@ -70,11 +73,12 @@ class Table:
 
     def insert(self, columns: Mapping[str, np.ndarray]) -> None:
         """Set the state of some keys. Sorted keys need a table that `expected` them."""
-        records = np.empty(len(columns["key"]), self.record_type)
-        for name in self.record_type.names or ():
-            records[name] = columns[name]
         keys = np.require(columns["key"], requirements=["C", "W", "A"])
-        self.write_back(WorkingSet(keys, records, self._locate(keys, True, _NO_RECORDS)))
+        slots = self._locate(keys, True, _NO_RECORDS)
+        working = WorkingSet(keys, self._room_for(len(keys)), slots, self.record_type)
+        for name, column in working.columns().items():
+            column[:] = columns[name]
+        self.write_back(working)
 
     def ranges(self) -> Iterator[tuple[KeyRange, WorkingSet]]:
         """Yield all records in the order of their keys, in ranges that depend only on their number."""
@@ -82,10 +86,13 @@ class Table:
         for index in range(2**bits):
             span = KeyRange(index << (64 - bits), ((index + 1) << (64 - bits)) - 1)
             slots = self._slots_in(span)
-            out = pooled((len(slots), self._bytes.shape[1]), np.uint8)
-            probing.copy_records(self._bytes, slots, out, False)
-            records = np.frombuffer(out, self.record_type)
-            yield span, WorkingSet(records["key"].copy(), records, slots)
+            probing.copy_records(self._bytes, slots, data := self._room_for(len(slots)), False)
+            keys = np.frombuffer(data, self.record_type)["key"].copy()
+            yield span, WorkingSet(keys, data, slots, self.record_type)
+
+    def _room_for(self, records: int) -> np.ndarray:
+        width = self._bytes.shape[1]
+        return pooled(records * width, np.uint8).reshape(records, width)
 
     def _locate(self, keys: np.ndarray, admits: bool, out: np.ndarray) -> np.ndarray:
         slots = pooled(len(keys), np.uint32)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches.errors import DataError, Place
+from trenches.jit.memory import pooled
 from trenches.jit.text import Grid, read_only
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block, Header
-from trenches.readers.buffers import Buffers
 from trenches.readers.chunks import Chunk, Chunks
 from trenches.readers.formats import tokenizer
 from trenches.readers.formats.header import FirstRow, find_header
@@ -101,17 +101,15 @@ class _Splitter:
     delimiter: str
     quoting: int
     keep_empty_rows: bool
-    texts: Buffers = dataclasses.field(default_factory=Buffers)
-    bounds: Buffers = dataclasses.field(default_factory=Buffers)
 
     def split(self, chunk: Chunk) -> _Split:
         """Return the chunk's first block. The chunk is left unchanged, to be split again if need be."""
         header, data, columns = self.header, chunk.data, len(self.header.names)
         if chunk.has_quotes and self.quoting != tokenizer.NEVER:  # They are removed in place.
-            data = self.texts.empty(len(data), np.uint8)
+            data = pooled(len(data), np.uint8)
             data[:] = chunk.data
         most = min(most_rows(columns), chunk.line_ends + 1)
-        bounds = self.bounds.empty(most * (columns + 1) + tokenizer.SPARE_BOUNDS, np.int32)
+        bounds = pooled(most * (columns + 1) + tokenizer.SPARE_BOUNDS, np.int32)
         places, cell_counts = np.empty(most, np.int64), np.empty(most, np.int32)
         rows, stop, line = tokenizer.split_rows(
             data, chunk.line, chunk.is_last, ord(self.delimiter), self.quoting, columns,

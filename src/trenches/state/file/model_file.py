@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.engine.scorer import Scorer, ServingTable
+from trenches.engine.table.compact_roots import CompactRoots
 from trenches.engine.table.table import Table
-from trenches.engine.uncertainty import CompactRoots
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError

@@ -7,8 +7,8 @@ from trenches.engine.ablations.dropping import bag_values, dropout_values
 from trenches.engine.families.family import Family, Terms, TrainingBatch
 from trenches.engine.families.linear import loop
 from trenches.engine.families.linear.coefficients import Coefficients
+from trenches.engine.table.compact_roots import CompactRoots
 from trenches.engine.table.table import WorkingSet
-from trenches.engine.uncertainty import CompactRoots
 from trenches.errors import ModelFileError
 from trenches.keys.feature_keys import INTERCEPT
 from trenches.settings import Settings
@@ -44,15 +44,16 @@ class Linear(_LinearScores):
         return np.concatenate(gained)
 
     def weights(self, working: WorkingSet) -> np.ndarray:
-        first, *others = (bag.read(working.records)[0] for bag in self.bags)
-        weights = (first + sum(others)) / len(self.bags) if others else first
+        weights = self.bags[0].read(working)[0]
+        if others := self.bags[1:]:
+            weights = (weights + sum(bag.read(working)[0] for bag in others)) / len(self.bags)
         if dropout := self.settings.dropout:
             weights *= np.where(working.keys == INTERCEPT, 1, 1 - dropout)
         return weights
 
     def roots(self, working: WorkingSet) -> np.ndarray:
         # The bags that lack a feature have its n at 0.
-        return np.fmax.reduce([bag.read(working.records)[1] for bag in self.bags])
+        return np.fmax.reduce([bag.read(working)[1] for bag in self.bags])
 
 
 class FixedWeights(_LinearScores):

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trenches.cells.coded_rows import CodedRows
-from trenches.engine.families.linear import rounding
-from trenches.jit import inline, kernel
+from trenches.engine.families.linear import storage
+from trenches.engine.families.linear.storage import Stored
+from trenches.jit import inline, kernel, outline
 from trenches.jit.lanes import (
     WIDTH,
     Lanes,
@@ -17,7 +18,7 @@ from trenches.jit.lanes import (
     total,
     where,
 )
-from trenches.jit.machine import signed, unsigned
+from trenches.jit.machine import prefetch, signed, unsigned
 from trenches.jit.records import aim, gather_floats, gather_fours, scatter_fours
 
 LARGEST_LOG_ODDS = 35.0
@@ -25,6 +26,9 @@ LARGEST_LOG_ODDS = 35.0
 Z, N, ROOT, W = range(4)
 """What the loop keeps of a feature: the coefficient, n, sqrt(n) and the weight."""
 _STATE_BYTES = 32
+_TILE = 128
+TILE_NUMBERS = 4 * _TILE
+_AHEAD = 128
 _FIRST_EIGHT = _STATE_BYTES * np.arange(WIDTH, dtype=np.uint32)
 
 
@@ -59,14 +63,39 @@ def _given_or(otherwise: Lanes, is_plain: bool, given: np.ndarray, start: int, s
     return otherwise if is_plain or not len(given) else load(given, start, stop)
 
 
-@kernel
-def derive_weights(rule: Any, power: float, is_compact: bool, state: np.ndarray) -> None:
-    """Fill in ROOT and W of each feature's `state` from Z, as it is stored, and N."""
-    for first in range(0, len(state), WIDTH):
-        z, n, _, _ = gather_fours(state[first:], _FIRST_EIGHT, 0)
+@outline
+def _unpack(
+    rule: Any, power: float, stored: Stored, first: int, size: int, state: np.ndarray
+) -> None:
+    """Fill the `state` of `size` features from the records, from code `first` on."""
+    for i in range(size + -size % WIDTH):
+        z, n = storage.read(stored, first + i) if i < size else (0.0, 0.0)
+        state[unsigned(4 * i + Z)], state[unsigned(4 * i + N)] = z, n
+    for i in range(0, size, WIDTH):
+        z, n, _, _ = gather_fours(state[4 * i :], _FIRST_EIGHT, 0)
         root = _root(n, power)
-        z = rounding.from_steps(z, rule.unit(root)) if is_compact else z
-        scatter_fours(state[first:], _FIRST_EIGHT, 0, z, n, root, rule.weight(z, root))
+        z = storage.from_steps(z, rule.unit(root)) if stored.is_compact else z
+        scatter_fours(state[4 * i :], _FIRST_EIGHT, 0, z, n, root, rule.weight(z, root))
+
+
+@kernel
+def read_weights(rule: Any, power: float, stored: Stored, out: np.ndarray) -> None:
+    """Fill `out` with all weights and then all sqrt(n). It has TILE_NUMBERS more, to work in."""
+    size = len(stored.records)
+    state = out[2 * size :]
+    for first in range(0, size, _TILE):
+        _unpack(rule, power, stored, first, min(_TILE, size - first), state)
+        for i in range(min(_TILE, size - first)):
+            out[unsigned(first + i)] = state[unsigned(4 * i + W)]
+            out[unsigned(size + first + i)] = state[unsigned(4 * i + ROOT)]
+
+
+@inline
+def _fetch_ahead(state: np.ndarray, width: int, codes: np.ndarray, start: int) -> None:
+    """Prefetch the state of the eight features that come a few rows after `start`."""
+    if start + _AHEAD + WIDTH <= len(codes):
+        for i in range(WIDTH):
+            prefetch(state, width * codes[unsigned(start + _AHEAD + i)])
 
 
 @inline
@@ -102,36 +131,40 @@ def _learn_row(
             error * x,
             where(x != 0.0, _given_or(spread(1.0), is_plain, rows.sightings, i, stop), 0.0),
         )
-        n = rounding.rounded_n(n + g * g, load(rows.noise, i, stop)) if is_compact else n + g * g
+        n = storage.rounded_n(n + g * g, load(rows.noise, i, stop)) if is_compact else n + g * g
         n = _given_or(n, is_plain, rows.n_after, i, stop)
         next_root = sqrt(n) if is_plain else _root(n, power)
         z = rule.update(z, w, g, root, next_root, seen)
         if is_compact:
             unit = rule.unit(next_root)
-            z = rounding.from_steps(rounding.as_steps(z, unit, load(rows.noise, i, stop)), unit)
+            z = storage.from_steps(storage.as_steps(z, unit, load(rows.noise, i, stop)), unit)
         scatter_fours(state, places, i - start, z, n, next_root, rule.weight(z, next_root))
+        _fetch_ahead(state, _STATE_BYTES, rows.codes, i)
     for part in range(4):  # Code 0 stands for no feature, so what it learned is thrown away.
-        state[0, part] = 0.0
+        state[part] = 0.0
 
 
 @kernel
 def learn_rows(
     rule: Any,
     power: float,
-    is_compact: bool,
+    stored: Stored,
     state: np.ndarray,
-    places: np.ndarray,
+    scratch: np.ndarray,
     rows: RowArrays,
     log_odds: np.ndarray,
-    gained: np.ndarray,
 ) -> tuple[int, int]:
-    """Predict each row, then learn from it. Z and N of the `state` go in and come out as stored.
+    """Unpack the records, predict each row and then learn from it, and pack the records again.
 
-    List the codes whose weight is no longer 0. Return their number, and how many have become 0.
+    List in `scratch` the codes whose weight is no longer 0. Return their number, and how many have
+    become 0.
     """
-    derive_weights(rule, power, is_compact, state)
-    for code in range(unsigned(len(gained))):
-        gained[code] = state[code, W] != 0
+    size = len(stored.records)
+    had_weight, places = scratch[:size], scratch[size:]
+    for first in range(0, size, _TILE):
+        _unpack(rule, power, stored, first, min(_TILE, size - first), state[4 * first :])
+        for code in range(first, min(first + _TILE, size)):
+            had_weight[unsigned(code)] = state[unsigned(4 * code + W)] != 0
 
     options = len(rows.values) + len(rows.n_after) + len(rows.sightings) + len(rows.noise)
     for row in range(len(log_odds)):
@@ -140,15 +173,16 @@ def learn_rows(
         else:
             _learn_row(rule, True, power, state, places, rows, row, log_odds)
 
+    for first in range(0, size if stored.is_compact else 0, WIDTH):
+        z, n, root, w = gather_fours(state[4 * first :], _FIRST_EIGHT, 0)
+        steps = storage.as_steps(z, rule.unit(root), spread(0.5))
+        scatter_fours(state[4 * first :], _FIRST_EIGHT, 0, steps, n, root, w)
     count = lost = 0
-    for code in range(unsigned(len(gained))):
-        if gained[code] != (state[code, W] != 0):
-            had, gained[count] = signed(gained[code]), code
-            lost, count = lost + had, count + 1 - had
-    for first in range(0, len(state) if is_compact else 0, WIDTH):
-        z, n, root, w = gather_fours(state[first:], _FIRST_EIGHT, 0)
-        steps = rounding.as_steps(z, rule.unit(root), spread(0.5))
-        scatter_fours(state[first:], _FIRST_EIGHT, 0, steps, n, root, w)
+    for code in range(size):
+        storage.write(stored, code, state[unsigned(4 * code + Z)], state[unsigned(4 * code + N)])
+        had = signed(had_weight[code])
+        if had != (state[unsigned(4 * code + W)] != 0):
+            scratch[count], count, lost = code, count + 1 - had, lost + had
     return count, lost
 
 
@@ -172,4 +206,5 @@ def _add_products(
             aim(places, 0, load(codes, i, stop), 8)
             w = gather_floats(weights, places, 0, 0)
             products = products + w * _given_or(spread(1.0), False, values, i, stop)
+            _fetch_ahead(weights, 8, codes, i)
         out[row] += total(products)
