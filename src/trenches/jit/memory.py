@@ -8,7 +8,7 @@ import numpy as np
 
 _LARGE = 2**14
 _MOST_BYTES = 2**26
-_FREE: defaultdict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=3))
+_FREE: defaultdict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=2))
 """By their size, which has three significant bits."""
 
 

@@ -145,11 +145,11 @@ def _count_values(features: CodedRows, chosen: np.ndarray, schema: Schema) -> li
     return [np.bincount(features.signals, each, size) for each in (counts, counts * chosen)]
 
 
-def weighted_shares(state: State, batch: Batch) -> dict[str, float]:
-    """Return, for each column, the share of its values in the batch that have a weight."""
-    names, weights = batch.schema.signal_names, state.engine.weights_of(batch.features.keys, 0)
-    values, weighted = _count_values(batch.features, weights != 0, batch.schema)
-    columns = range(1, len(batch.schema.columns) + 1)
+def weighted_shares(state: State, schema: Schema, features: CodedRows) -> dict[str, float]:
+    """Return, for each column, the share of its values in the rows that have a weight."""
+    names, weights = schema.signal_names, state.engine.weights_of(features.keys, 0)
+    values, weighted = _count_values(features, weights != 0, schema)
+    columns = range(1, len(schema.columns) + 1)
     return {
         names[s]: round(weighted[s] / values[s], 3) for s in columns if values[s] >= _FEWEST_VALUES
     }

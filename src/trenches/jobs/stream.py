@@ -83,7 +83,7 @@ class BatchStream:
         request = dataclasses.replace(self._request, pool=pool)
         tasks = self._tasks(request, skips or {}, cut_every, rows, thin)
         try:
-            yield itertools.chain.from_iterable(pool.map(started, tasks, spare=1))
+            yield itertools.chain.from_iterable(pool.map(started, tasks))
         finally:
             self._request.stop.set()
             pool.close()

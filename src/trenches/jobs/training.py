@@ -1,11 +1,13 @@
 """A run of learning: passes over the inputs, with metrics, checkpoints and a clean stop."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from trenches.cells.coded_rows import CodedRows
 from trenches.errors import SettingsError
 from trenches.features.batch import Batch
 from trenches.features.subsampling import Subsampler
@@ -18,6 +20,7 @@ from trenches.jobs.stream import BatchStream, StreamItem, Thin
 from trenches.jobs.summary import Summary
 from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Scoreboard
+from trenches.schema.schema import Schema
 from trenches.settings.combinations import cautions
 from trenches.state.file import model_file
 
@@ -49,7 +52,8 @@ class Training:
         self._board = Scoreboard(len(settings.of_variants))
         self._checks = DataChecks(job.notices, state.history.latest_time)
         self._progress = job.progress()
-        self._last: Batch | None = None
+        self._sizes_before = [group.table.size for group in state.engine.groups]
+        self._last: tuple[Schema, CodedRows] | None = None
         self._unsaved_rows = self.passes_done = 0
         self._interrupted = False
 
@@ -115,8 +119,9 @@ class Training:
             if number == 0:
                 self._resumption.advance(item.source, len(batch.block))
         self._unsaved_rows += len(batch.block)
-        if self._last is None or 2 * batch.rows >= self._last.rows:
-            self._last = batch
+        self._expect_features(item.share if number == 0 else None)
+        if self._last is None or 2 * batch.rows >= self._last[1].rows:
+            self._last = batch.schema, batch.features
         if number == 0:
             self._stream.counts.add_batch(batch)
             self._checks.see(batch, learning=True)
@@ -128,10 +133,16 @@ class Training:
         share = item.share and (number + item.share) / self._job.settings.passes
         self._progress.advance(batch.rows, share, losses[0], outcomes.weights)
 
+    def _expect_features(self, share: float | None) -> None:
+        """Tell the tables how large they will likely get, when a `share` of the input is read."""
+        for group, before in zip(self._job.state.engine.groups, self._sizes_before, strict=True):
+            # In a click log, new features come at least as fast as the square root of the rows.
+            group.table.expected = int(before + (group.table.size - before) / math.sqrt(share or 1))
+
     def _update_history(self) -> None:
         state = self._job.state
         with state.lock:
             calibrating.refit(state, self._job.notices)
             state.history.latest_time = self._checks.latest_time
             if self._last is not None:
-                state.history.weighted_shares |= weighted_shares(state, self._last)
+                state.history.weighted_shares |= weighted_shares(state, *self._last)

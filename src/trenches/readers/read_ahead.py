@@ -27,12 +27,10 @@ class ReadAhead:
         """Start some work, and return a function that waits for its result."""
         return self._pool.submit(work).result if self._pool else work
 
-    def map(
-        self, function: Callable[[Item], Result], items: Iterator[Item], spare: int = 0
-    ) -> Iterator[Result]:
+    def map(self, function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
         """Yield `function` of each item, in order. An error is raised in its turn.
 
-        It works ahead by one item for each thread, and `spare` more. The items are taken on a
+        It works ahead by one item for each thread. The items are taken on a
         thread of their own, so that waiting for a pipe does not hold back a finished result.
         """
         if self._pool is None:
@@ -40,7 +38,7 @@ class ReadAhead:
             return
         results: queue.SimpleQueue[Callable[[], Result] | BaseException | None]
         results = queue.SimpleQueue()
-        room = threading.Semaphore(min(self.threads, _MOST_AHEAD) + spare)
+        room = threading.Semaphore(min(self.threads, _MOST_AHEAD))
 
         def feed(pool: ThreadPoolExecutor) -> None:
             try:

@@ -15,6 +15,8 @@ Layout = Sequence[tuple[str, str]]
 _FULLEST = 0.72
 _GROWTH = 1.25
 _SMALLEST = 1024
+# Growing moves every record, so few steps are faster. These bound what a wrong guess can waste.
+_LARGEST_STEP, _MOST_GUESSED = 4, 4_000_000
 _PIECE = 2**18
 _KEYS_IN_RANGE = 2**18
 _NO_RECORDS = np.empty((0, 8), np.uint8)
@@ -50,6 +52,8 @@ class Table:
         self._homes = self._homes_for(expected)
         self._bytes = self._empty(self._homes)
         self.size = 0
+        self.expected = 0
+        """How many keys it will likely come to hold. It grows in larger steps toward that."""
 
     @property
     def nbytes(self) -> int:
@@ -132,7 +136,11 @@ class Table:
 
         New pages take memory only when they are written, so the two tables never exist side by side.
         """
-        old, homes = self._bytes, self._homes_for(max(least, int(self._homes * _FULLEST) + 1))
+        likely = min(self.expected, _LARGEST_STEP * self.size, _MOST_GUESSED)
+        old, homes = (
+            self._bytes,
+            self._homes_for(max(least, likely, int(self._homes * _FULLEST) + 1)),
+        )
         records = self._empty(homes)
         for start in reversed(range(0, len(old), _PIECE)):
             probing.move_records(old[start:], records, homes)
