@@ -37,6 +37,11 @@ class WorkingSet(NamedTuple):
         """The `data` as a structured array."""
         return np.frombuffer(self.data, self.record_type)
 
+    def offset_of(self, name: str) -> int:
+        """Return where a number starts in a record."""
+        assert self.record_type.fields is not None
+        return self.record_type.fields[name][1]
+
     def columns(self) -> dict[str, np.ndarray]:
         return {name: self.records[name] for name in self.record_type.names or ()}
 

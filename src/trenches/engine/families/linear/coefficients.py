@@ -65,5 +65,5 @@ class Coefficients:
         return scratch[:count]
 
     def _stored(self, working: WorkingSet, counted_n: np.ndarray) -> Stored:
-        offset = (working.record_type.fields or {})[self._z][1]
+        offset = working.offset_of(self._z)
         return Stored(working.data, offset, len(self.layout) == 2, self._is_compact, counted_n)
