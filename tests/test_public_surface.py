@@ -9,12 +9,12 @@ import trenches
 import trenches.sklearn
 from trenches.cli.parser import build_parser
 from trenches.jobs.calibrating import Calibrated, ClickRatios
-from trenches.jobs.summary import VariantSummary
+from trenches.jobs.summary import Validation, VariantSummary
 from trenches.settings import Settings
 from trenches.settings.declared import DECLARED
 
 PROMISED = Path(__file__).parent / "stored" / "surface.txt"
-RESULTS = [trenches.Summary, VariantSummary, Calibrated, ClickRatios]
+RESULTS = [trenches.Summary, VariantSummary, Validation, Calibrated, ClickRatios]
 
 
 def parameters(name, function):

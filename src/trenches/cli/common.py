@@ -74,11 +74,14 @@ def _check_outside(output: Path, folders: list[Path]) -> None:
             )
 
 
-def command_sources(args: argparse.Namespace, outputs: list[Path | None]) -> list[Source]:
-    """Return the inputs, after checking that the command overwrites none of them."""
-    sources = sources_of(args.data)
+def command_sources(
+    args: argparse.Namespace, outputs: list[Path | None], flag: str = "data"
+) -> list[Source]:
+    """Return a flag's inputs, after checking that the command overwrites none of them."""
+    data = getattr(args, flag)
+    sources = sources_of(data)
     files = [source.path for source in sources if isinstance(source, File)]
-    check_outputs(outputs, [*args.data, *files])
+    check_outputs(outputs, [*data, *files])
     with contextlib.suppress(OSError):  # Standard output may be no file at all.
         printed = os.fstat(sys.stdout.fileno())
         for path in files:

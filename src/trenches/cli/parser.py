@@ -79,6 +79,13 @@ def _train(command: Parser) -> None:
     command.add_argument(
         "--tune", action="store_true", help="try a grid of alpha, beta and l1, and save the best"
     )
+    command.add_argument(
+        "--validate",
+        action="append",
+        default=[],
+        metavar="DATA",
+        help="measure on these held-out rows after each pass, and keep the best pass",
+    )
     flags.whole(command, "--workers", 1, 4096, help="train on Ray, in N shards")
     command.add_argument("--ray", metavar="ADDRESS", help="your cluster (default: a local Ray)")
     command.add_argument(

@@ -17,10 +17,26 @@ from trenches.output.terminal import aligned, counted, figure, printable, size
 from trenches.report import wording
 from trenches.schema.schema import Schema
 
+_METRIC_TITLES = ("LogLoss", "AucLoss", "SquaredError", "Click ratio")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VariantSummary(Standing, Metrics):
     nonzero: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Validation:
+    """The metrics on held-out rows after each pass."""
+
+    rows: int
+    baseline_log_loss: float | None
+    variant: str
+    """The variant by whose LogLoss the passes were judged."""
+    passes: list[dict[str, Metrics]]
+    """For each pass, each variant's metrics."""
+    kept_pass: int
+    """The model is as it was after this pass, counted from 1."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +70,7 @@ class Summary:
     interrupted: bool = False
     cluster: dict[str, Any] | None = None
     """With workers: the time and memory of each process, and the bytes moved between them."""
+    validation: Validation | None = None
 
     def to_dict(self) -> dict[str, Any]:
         fields = dataclasses.asdict(dataclasses.replace(self, _scores=None))  # type: ignore[arg-type]
@@ -105,16 +122,32 @@ class Summary:
 
     def _tables(self) -> list[list[list[str]]]:
         ranked = sorted(self.variants.items(), key=lambda named: named[1].log_loss or 0)
-        losses = [["", "LogLoss", "AucLoss", "SquaredError", "Click ratio", "Non-zero"]]
-        for name, each in ranked:
-            own = map(figure, (each.log_loss, each.auc_loss, each.squared_error))
-            losses.append([name, *own, figure(each.click_ratio, ".3f"), f"{each.nonzero:,}"])
+        losses = [["", *_METRIC_TITLES, "Non-zero"]]
+        losses += [[name, *_metric_cells(each), f"{each.nonzero:,}"] for name, each in ranked]
         losses.append(["always the mean", figure(self.baseline_log_loss), *[""] * 4])
         changes = [wording.change_table(dict(ranked))] if len(ranked) > 1 else []
-        return [losses, *changes] if self.rows else []
+        held_out = [_validation_table(self.validation)] if self.validation else []
+        return [losses, *changes, *held_out] if self.rows else held_out
 
     def _verdict(self) -> list[str]:
         return wording.verdict(self.variants) if self.rows and len(self.variants) > 1 else []
+
+
+def _metric_cells(metrics: Metrics) -> list[str]:
+    losses = map(figure, (metrics.log_loss, metrics.auc_loss, metrics.squared_error))
+    return [*losses, figure(metrics.click_ratio, ".3f")]
+
+
+def _validation_table(validation: Validation) -> list[list[str]]:
+    title = counted(validation.rows, "held-out row")
+    if len(validation.passes[0]) > 1:
+        title += f", {validation.variant}"
+    table = [[title, *_METRIC_TITLES]]
+    for number, metrics in enumerate(validation.passes, 1):
+        is_marked = number == validation.kept_pass and len(validation.passes) > 1
+        name = f"pass {number}{' (kept)' if is_marked else ''}"
+        table.append([name, *_metric_cells(metrics[validation.variant])])
+    return [*table, ["always the mean", figure(validation.baseline_log_loss), *[""] * 3]]
 
 
 def how_taken(schema: Schema | None) -> dict[str, str]:

@@ -18,6 +18,7 @@ from trenches.jobs.learning import learn_batch
 from trenches.jobs.resume.resumption import Resumption
 from trenches.jobs.stream import BatchStream, StreamItem, Thin
 from trenches.jobs.summary import Summary
+from trenches.jobs.validating import Validator
 from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Scoreboard
 from trenches.schema.schema import Schema
@@ -32,6 +33,7 @@ class Training:
         relearn: bool = False,
         checkpoint: Path | None = None,
         on_predictions: Callable[[np.ndarray], None] | None = None,
+        validator: Validator | None = None,
     ) -> None:
         state, settings = job.state, job.settings
         state.check_can_learn()
@@ -46,6 +48,7 @@ class Training:
                 "A stream can be read only once: save it to a file for several passes."
             )
         self._job, self._checkpoint, self._on_predictions = job, checkpoint, on_predictions
+        self._validator = validator
         self._resumption = Resumption(state.history, job.sources, relearn, job.notices)
         self._resolver = job.resolver(True, calibrating.settled_column(state), learns=True)
         self._stream = BatchStream(self._resumption.sources, self._resolver)
@@ -61,17 +64,20 @@ class Training:
         """Stop after the batch in hand. Safe to call from a signal handler."""
         self._interrupted = True
         self._resolver.request.stop.set()
+        if self._validator:
+            self._validator.stop.set()
 
     def run(self) -> Summary:
         self._stream.check_tables()
         with contextlib.closing(self._progress):
-            for number in range(self._job.settings.passes):
-                if not self._interrupted:
+            if self._validator:
+                self._validated_passes(self._validator)
+            else:
+                for number in range(self._job.settings.passes):
                     self._pass(number)
-                    self.passes_done += not self._interrupted
-        self._update_history()
+                self._update_history()
         self._checks.report()
-        state, facts = self._job.state, {"is_progressive": True, "interrupted": self._interrupted}
+        state = self._job.state
         if state.layer and state.settings.calibrate:
             self._job.notices.note(
                 f"Fitted {state.layer.method} calibration to the recent rows. The progressive "
@@ -79,10 +85,32 @@ class Training:
             )
         checks = calibrating.recent_checks(state)
         return self._job.summary(
-            self._stream.counts, self._board, state.nonzero(), state.best_name, checks, **facts
+            self._stream.counts,
+            self._board,
+            state.nonzero(),
+            state.best_name,
+            checks,
+            is_progressive=True,
+            interrupted=self._interrupted,
+            validation=self._validator and self._validator.result,
         )
 
+    def _validated_passes(self, validator: Validator) -> None:
+        """Learn until a pass is worse or is interrupted, then go back to the pass before it."""
+        passes = self._job.settings.passes
+        with contextlib.closing(validator):
+            for number in range(passes):
+                self._pass(number)
+                self._update_history()
+                if self._interrupted or not validator.after_pass(is_last=number + 1 == passes):
+                    validator.restore_best()
+                    break
+        if validator.result:
+            self.passes_done = validator.result.kept_pass
+
     def _pass(self, number: int) -> None:
+        if self._interrupted:
+            return
         every = self._job.settings.checkpoint_every
         skips, thin = self._resumption.skips, self._thinning(number)
         with self._stream.batches(skips, every, self._unsaved_rows, thin) as items:
@@ -97,6 +125,7 @@ class Training:
                     self._update_history()
                     model_file.save(self._job.state, self._checkpoint)
                     self._unsaved_rows = 0
+        self.passes_done += not self._interrupted
 
     def _thinning(self, number: int) -> Thin:
         history, settings = self._job.state.history, self._job.settings
@@ -110,6 +139,8 @@ class Training:
 
     def _learn(self, item: StreamItem, batch: Batch, number: int) -> None:
         settings = self._job.settings
+        if self._validator:  # Only now is the schema of a new model known.
+            self._validator.check(batch.schema)
         if batch.schema is not self._job.state.schema:
             self._job.check_schema(batch.schema)
         with self._job.state.lock:

@@ -1,11 +1,12 @@
 """The Python interface."""
 
+import contextlib
 import io
 import os
 import signal
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from trenches.jobs.resume.resumed_settings import resumed_settings
 from trenches.jobs.single_rows import SingleRows
 from trenches.jobs.summary import Summary
 from trenches.jobs.training import Training
+from trenches.jobs.validating import Validator
 from trenches.notices import Notices
 from trenches.readers.sources.dicts import Dicts
 from trenches.readers.sources.inputs import sources_of
@@ -29,6 +31,7 @@ from trenches.readers.sources.matrices import Matrix, is_matrix
 from trenches.readers.sources.source import Source
 from trenches.settings import Settings
 from trenches.settings.declared import parsed
+from trenches.settings.grids import as_given, axes_from_dict, with_grid
 from trenches.state.file import model_file
 from trenches.state.state import State
 
@@ -50,12 +53,19 @@ class Model:
     array([0.7, 0.3])
     """
 
+    _given: dict[str, Any] | None = None
+    """The keywords that it was made with. A file or a pickle does not keep them."""
+
     def __init__(self, **settings: Any) -> None:
         self._adopt(State.new(Settings.new(settings)))
+        self._given = parsed({name: v for name, v in settings.items() if v is not None})
 
     def _adopt(self, state: State) -> None:
-        self._own_state = state
         self._learning = threading.Lock()
+        self._set_state(state)
+
+    def _set_state(self, state: State) -> None:
+        self._own_state = state
         self._single_rows = SingleRows(state)
 
     @property
@@ -82,27 +92,62 @@ class Model:
         *,
         relearn: bool = False,
         checkpoint: FilePath | None = None,
+        validate: Any = None,
+        tune: bool = False,
+        grid: Mapping[str, Sequence[Any]] | None = None,
         **options: Any,
     ) -> Summary:
         """Predict each row, then learn from it. Call it again to continue.
 
         Files that it has learned are skipped, with a warning, unless `relearn`. With
         `checkpoint_every`, the model is saved to `checkpoint` along the way.
+
+        `validate` is held-out data to measure on after each pass. Learning stops at a pass that
+        is worse there, and goes back to the one before.
+
+        On a new model, `grid` makes a variant for each combination of values, as in
+        `{"l1": [0.1, 1]}`. `tune` tries a grid of alpha, beta and l1, and keeps only the best.
         """
         path = None if checkpoint is None else Path(checkpoint)
         if path:
             model_file.check_replaceable(path)
-        with self._learning:
-            job = self._job(data, options)
-            training = Training(job, relearn, path)
+        with self._learning, self._with_grid(grid, tune):
+            job, validator = self._job(data, options), None
+            if validate is not None:
+                validator = Validator(job, _sources(validate, job.state), tune)
+            training = Training(job, relearn, path, validator=validator)
             with on_signals(training.interrupt, signal.SIGINT) as arrived:
                 summary = training.run()
+            if tune and not summary.interrupted:
+                self._set_state(job.state.only(job.state.best))
         if path:
             self.save(path)
         if arrived:
             signal.raise_signal(signal.SIGINT)
         _warn(job.notices)
         return summary
+
+    @contextlib.contextmanager
+    def _with_grid(self, grid: Any, tune: bool) -> Iterator[None]:
+        """Give a new model the grid's variants, and take them back if it then learns nothing."""
+        before = self._state
+        if grid is not None or tune:
+            if before.schema is not None:
+                raise SettingsError(
+                    "tune and grid are for a new model, and this one has learned. Leave them out "
+                    "to go on with it, or start from a new Model."
+                )
+            axes = {} if grid is None else axes_from_dict(grid)
+            given = with_grid(self._given or as_given(before.settings), axes, tune)
+            state = State.new(Settings.new(given))
+            if tune:
+                state.variant(None)  # Refuses shared_value, under which no variant can predict.
+            self._set_state(state)
+        try:
+            yield
+        finally:
+            if self._own_state is not before and self._own_state.schema is None:
+                self._set_state(before)
 
     def predict(
         self, data: Any, *, variant: str | None = None, uncalibrated: bool = False, **options: Any

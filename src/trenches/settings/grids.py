@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from trenches import limits
@@ -10,17 +10,16 @@ from trenches.errors import SettingsError, quoted
 from trenches.settings.declared import DECLARED, LEARNER, Declared, parsed
 from trenches.settings.rules import RULES
 
-Axes = dict[str, tuple[str, ...]]
+Axes = dict[str, tuple[Any, ...]]
 
 _TUNED: Axes = {"alpha": ("0.02", "0.05", "0.1", "0.25"), "beta": ("0.3", "1")}
 
 
-def with_grid(given: Mapping[str, Any], texts: Iterable[str], tune: bool) -> dict[str, Any]:
-    """Return the settings with a variant for each combination of `texts`, such as l1=0.1,1,10.
+def with_grid(given: Mapping[str, Any], axes: Axes, tune: bool) -> dict[str, Any]:
+    """Return the settings with a variant for each combination of the axes' values.
 
     With `tune`, alpha, beta and l1 are varied too, unless they are given.
     """
-    axes = _axes(texts)
     if not axes and not tune:
         return dict(given)
     variants = dict(given.get("variants") or {"": {}})
@@ -29,7 +28,7 @@ def with_grid(given: Mapping[str, Any], texts: Iterable[str], tune: bool) -> dic
     if tune:
 
         def usual(own: Mapping[str, Any]) -> Axes:
-            rule = own.get("rule", given.get("rule", "")).strip().lower()
+            rule = str(own.get("rule", given.get("rule"))).strip().lower()
             tried = _TUNED | {"l1": RULES.get(rule, RULES[Declared.rule]).tuned_l1}
             return {name: values for name, values in tried.items() if values and name not in fixed}
 
@@ -40,7 +39,16 @@ def with_grid(given: Mapping[str, Any], texts: Iterable[str], tune: bool) -> dic
     return {**given, **parsed({"variants": grid})}
 
 
-def _axes(texts: Iterable[str]) -> Axes:
+def as_given(settings: Declared) -> dict[str, Any]:
+    """Return the settings that are not at their defaults."""
+    defaults = vars(Declared()) | {"l1": RULES[settings.rule].default_l1}
+    return {
+        name: value for name in DECLARED if (value := getattr(settings, name)) != defaults[name]
+    }
+
+
+def axes_from_flags(texts: Iterable[str]) -> Axes:
+    """Return the axes of texts such as l1=0.1,1,10."""
     axes: Axes = {}
     for text in texts:
         name, equals, values = text.partition("=")
@@ -48,12 +56,27 @@ def _axes(texts: Iterable[str]) -> Axes:
             raise SettingsError(
                 f"--grid takes a setting and its values, as in l1=0.1,1, not {quoted(text)}."
             )
-        (name,) = parsed({name: None})
-        if DECLARED[name].metadata["group"] != LEARNER:
-            raise SettingsError(f"All variants share {name}, so --grid cannot vary it.")
+        name = _varied(name)
         listed = [value.strip() for value in values.split(",")]
         axes[name] = tuple(dict.fromkeys([*axes.get(name, ()), *listed]))
     return axes
+
+
+def axes_from_dict(grid: Any) -> Axes:
+    """Return the axes of a dict such as {"l1": [0.1, 1, 10]}."""
+    if isinstance(grid, Mapping) and all(
+        isinstance(values, Collection) and not isinstance(values, str) and len(values)
+        for values in grid.values()
+    ):
+        return {_varied(str(name)): tuple(values) for name, values in grid.items()}
+    raise SettingsError('grid has a list of values for each setting, as in {"l1": [0.1, 1]}.')
+
+
+def _varied(name: str) -> str:
+    (name,) = parsed({name: None})
+    if DECLARED[name].metadata["group"] != LEARNER:
+        raise SettingsError(f"All variants share {name}, so --grid cannot vary it.")
+    return name
 
 
 def _expanded(
@@ -67,5 +90,6 @@ def _expanded(
         axes = axes_of(own)
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
-            grid[",".join(filter(None, [name, *map("=".join, point.items())]))] = own | point
+            parts = [name, *(f"{setting}={value}" for setting, value in point.items())]
+            grid[",".join(filter(None, parts))] = own | point
     return grid

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import shlex
 import signal
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,16 +26,17 @@ from trenches.jobs.context import JobContext
 from trenches.jobs.interrupts import on_signals
 from trenches.jobs.resume.resumed_settings import resumed_settings
 from trenches.jobs.training import Training
+from trenches.jobs.validating import Validator
 from trenches.notices import Notices
 from trenches.output.terminal import printable
 from trenches.settings import Settings
-from trenches.settings.grids import with_grid
+from trenches.settings.grids import axes_from_flags, with_grid
 from trenches.state.file import model_file
 from trenches.state.state import State
 
 
 def run(args: argparse.Namespace) -> int:
-    given = with_grid(chosen_settings(args), args.grid, args.tune)
+    given = with_grid(chosen_settings(args), axes_from_flags(args.grid), args.tune)
     output = args.output or args.resume
     if not args.name and (args.registry or args.platform or args.domain or args.production):
         raise SettingsError("To use the registry, give the model a --name.")
@@ -42,9 +44,15 @@ def run(args: argparse.Namespace) -> int:
         raise SettingsError("--ray needs --workers N.")
     if args.workers and args.predictions:
         raise SettingsError("Workers learn rows out of order, so --predictions cannot be written.")
+    if args.workers and args.validate:
+        raise SettingsError(
+            "With --workers the model is spread over shards, so --validate cannot score it. "
+            "Train first, then run trenches evaluate."
+        )
     tables = [args.predictions, args.metrics, args.report]
     refuse_standard_output([output, *tables])
     sources, notices = command_sources(args, [output, *tables]), Notices(show_message)
+    held_out = command_sources(args, [output, *tables], "validate") if args.validate else []
     check_outputs([output, *tables], [args.config])
     check_outputs(tables, [args.resume])
     check_result_files(args)
@@ -64,7 +72,8 @@ def run(args: argparse.Namespace) -> int:
             )
         else:
             record = args.predictions and stack.enter_context(_predictions(args.predictions, state))
-            training = Training(job, args.relearn, output, record)
+            validator = Validator(job, held_out, args.tune) if held_out else None
+            training = Training(job, args.relearn, output, record, validator)
         arrived = stack.enter_context(on_signals(training.interrupt, signal.SIGINT, signal.SIGTERM))
         summary = training.run() if isinstance(training, Training) else training.run(args.tune)
         is_saved = output is not None and state.schema is not None
@@ -110,9 +119,11 @@ def _registry_check(args: argparse.Namespace, job: JobContext) -> Any:
 
 
 def _resume_hint(args: argparse.Namespace, state: State, passes_done: int) -> str:
-    passes = f" --relearn --passes {state.settings.passes - passes_done}" if passes_done else ""
+    left = state.settings.passes - passes_done
+    passes = f" --relearn --passes {left}" if passes_done and left else ""
+    validate = "".join(f" --validate {shlex.quote(each)}" for each in args.validate)
     tune = " --tune" if args.tune else ""
-    return f" Go on with --resume {args.output or args.resume}{passes}{tune}"
+    return f" Go on with --resume {args.output or args.resume}{passes}{tune}{validate}"
 
 
 @contextlib.contextmanager
