@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-wheel lint bench bench-serving paper fuzz
+.PHONY: demo test test-wheel lint bench bench-accuracy bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -27,8 +27,11 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/installed-dev .venv/installed-bench
+bench: .venv/installed-dev .venv/installed-bench .venv/installed-xlearn
 	$(BIN)/python -m bench $(ARGS)
+
+bench-accuracy: .venv/installed-bench
+	$(BIN)/python -m bench.accuracy $(ARGS)
 
 bench-serving: .venv/installed-dev
 	$(BIN)/python -m bench.serving $(ARGS)
@@ -45,6 +48,13 @@ $(BIN)/python:
 .venv/installed-core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
+
+# xLearn has no wheel, and builds only with a C++ compiler and a CMake before 4. If it fails to
+# build, its job fails and the others run.
+.venv/installed-xlearn: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet 'cmake<4' setuptools wheel
+	-PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip install --quiet --no-build-isolation \
+		xlearn==0.40a1 && touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'

@@ -60,6 +60,18 @@ class Log:
     def vw(self) -> Path:
         return self._cached("vw", _write_vw)
 
+    @property
+    def ffm(self) -> Path:
+        return self._cached("ffm", lambda batches, path: _write_ffm(batches, path, self))
+
+    @property
+    def held_out_ffm(self) -> Path:
+        """The held-out rows, with the feature numbers of `ffm`."""
+        extension = f"numbered-as-{self.rows}.ffm"
+        return self.held_out()._cached(
+            extension, lambda batches, path: _write_ffm(batches, path, self)
+        )
+
     def tenth(self) -> "Log":
         return replace(self, rows=self.rows // 10)
 
@@ -121,6 +133,24 @@ def _write_parquet(batches: Batches, path: Path) -> None:
                 group.clear()
             group.append(batch)
         writer.write_table(pa.Table.from_batches(group))
+
+
+def _write_ffm(batches: Batches, path: Path, numbered: Log) -> None:
+    """Write lines like `0 0:3:1 1:217:1`, without the values that the `numbered` log lacks.
+
+    The features are numbered without gaps, since xLearn sets memory aside for every number.
+    """
+    known = pa.Table.from_batches(numbered._batches()).drop_columns("click")
+    table, first, features = pa.Table.from_batches(batches), 0, []
+    for field, name in enumerate(known.column_names):
+        values = known[name].drop_null().unique()
+        numbers = pc.add(pc.index_in(table[name], values), first).cast("string")
+        features.append(pc.binary_join_element_wise(str(field), numbers, "1", ":"))
+        first += len(values)
+    label = table["click"].cast("string")
+    lines = pc.binary_join_element_wise(label, *features, " ", null_handling="skip")
+    options = pa.csv.WriteOptions(include_header=False, quoting_style="none")
+    pa.csv.write_csv(pa.table({"line": lines}), path, options)
 
 
 def _prefix(column: int) -> str:

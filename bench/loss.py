@@ -10,7 +10,10 @@ from bench.data import Log
 
 
 def log_loss(log: Log, probabilities: np.ndarray) -> float:
-    clicks = read_column(log.csv, "click")
+    return mean_log_loss(read_column(log.csv, "click"), probabilities)
+
+
+def mean_log_loss(clicks: np.ndarray, probabilities: np.ndarray) -> float:
     if len(probabilities) != len(clicks):
         raise ValueError(f"{len(probabilities):,} predictions for {len(clicks):,} rows")
     clipped = probabilities.astype(np.float64).clip(1e-15, 1 - 1e-15)

@@ -3,12 +3,18 @@
 import os
 import platform
 import re
+from collections.abc import Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from bench.launch import CORES
 
-LIBRARIES = ("trenches", "numba", "numpy", "pyarrow", "vowpalwabbit", "datatable")
+LIBRARIES = ("trenches", "numba", "numpy", "pyarrow")
+PEERS = ("vowpalwabbit", "datatable", "xlearn")
+
+
+def description(peers: Sequence[str] = PEERS) -> str:
+    return f"{hardware()}. " + ", ".join(map(" ".join, versions(peers).items()))
 
 
 def hardware() -> str:
@@ -19,8 +25,9 @@ def hardware() -> str:
     return f"{processor} ({platform.machine()}), {cores} cores used, {memory:.0f} GB, Linux"
 
 
-def versions() -> dict[str, str]:
-    return {"Python": platform.python_version()} | {name: _version(name) for name in LIBRARIES}
+def versions(peers: Sequence[str] = PEERS) -> dict[str, str]:
+    names = (*LIBRARIES, *peers)
+    return {"Python": platform.python_version()} | {name: _version(name) for name in names}
 
 
 def _version(library: str) -> str:

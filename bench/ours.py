@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -17,13 +18,19 @@ TRENCHES = Path(sys.executable).with_name("trenches")
 SETTINGS = ("--alpha", ALPHA, "--beta", BETA, "--l1", L1, "--l2", L2)
 
 
-def train(log: Log, source: Source = "CSV", *flags: str, called: str = "") -> Job:
+def train(
+    log: Log,
+    source: Source = "CSV",
+    *flags: str,
+    called: str = "",
+    settings: Sequence[str] = SETTINGS,
+) -> Job:
     """Return a training job. With extra `flags`, give it a distinct name in `called`."""
     data = getattr(log, source.lower().replace(" ", "_"))
     name = ", ".join(filter(None, [source, called]))
     return Job(
         f"trenches train, {name}, {log.label}",
-        [TRENCHES, "train", data, "-o", model_of(log, name), *SETTINGS, *flags, "--json"],
+        [TRENCHES, "train", data, "-o", model_of(log, name), *settings, *flags, "--json"],
         _summary,
         reads=[data],
     )

@@ -18,9 +18,8 @@ LOSS_KINDS = (
 
 
 def as_markdown(results: Results, targets: Sequence[Target], repeats: int) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in machine.versions().items())
     parts = [
-        f"{machine.hardware()}. {versions}. Whole processes, warm caches, median of {repeats}.",
+        f"{machine.description()}. Whole processes, warm caches, median of {repeats}.",
         table(
             ["Job", "Wall (s)", "CPU (s)", "Peak memory (MB)", "LogLoss"],
             ([name, *_cost_cells(result)] for name, result in results.items()),
@@ -61,8 +60,8 @@ def _baseline_table(results: Results) -> list[str]:
     rows = [
         [
             name,
-            _figure(theirs.wall / ours.wall, ".2f"),
-            *(_figure(each.number("log_loss"), ".9f") for each in (ours, theirs)),
+            figure(theirs.wall / ours.wall, ".2f"),
+            *(figure(each.number("log_loss"), ".9f") for each in (ours, theirs)),
         ]
         for name, ours in results.items()
         if (theirs := results.get(name + baseline.SUFFIX))
@@ -72,11 +71,11 @@ def _baseline_table(results: Results) -> list[str]:
 
 
 def _cost_cells(result: Result) -> list[str]:
-    loss = _figure(result.number("log_loss"), ".5f")
+    loss = figure(result.number("log_loss"), ".5f")
     return [
-        _figure(result.wall, ".2f"),
-        _figure(result.cpu, ".2f"),
-        _figure(result.peak_bytes / 1e6, ",.0f"),
+        figure(result.wall, ".2f"),
+        figure(result.cpu, ".2f"),
+        figure(result.peak_bytes / 1e6, ",.0f"),
         f"{loss} {result.facts.get('loss_kind', '')}".strip(),
     ]
 
@@ -87,10 +86,10 @@ def targets_table(targets: Iterable[Target]) -> str:
 
 def _target_cells(target: Target) -> list[str]:
     wanted = f"{target.relation} {target.bound:g}"
-    return [target.name, wanted, _figure(target.measured, ".3g"), target.verdict]
+    return [target.name, wanted, figure(target.measured, ".4g"), target.verdict]
 
 
-def _figure(value: float, form: str) -> str:
+def figure(value: float, form: str) -> str:
     return "-" if isnan(value) else format(value, form)
 
 

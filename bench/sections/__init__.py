@@ -6,8 +6,10 @@ from bench.data import Log
 from bench.harness import Results
 from bench.job import Job
 from bench.sections import (
+    auto,
     capacity,
     cluster,
+    ffm,
     predict,
     python,
     scaling,
@@ -34,6 +36,8 @@ SECTIONS: dict[str, Section] = {
     "predict": predict,
     "python": python,
     "variants": variants,
+    "auto": auto,
+    "ffm": ffm,
     "slices": slices,
     "cluster": cluster,
     "capacity": capacity,

@@ -1,0 +1,1 @@
+"""Held-out LogLoss on real logs, beside LightGBM."""
