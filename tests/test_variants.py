@@ -152,3 +152,17 @@ def test_counts_refuse_the_values_of_sparse_text():
     assert learned(write("a.vw", "1 | a b:1"), rate="counts")
     with pytest.raises(trenches.SettingsError, match="has features with values"):
         learned(write("a.vw", "1 | a b:2"), rate="counts")
+
+
+@pytest.mark.parametrize("rule", ["ftrl", "fobos"])
+@pytest.mark.parametrize("table", TABLES[:2], ids=str)
+def test_eight_side_by_side_are_exactly_as_they_would_be_alone(ads, table, rule):
+    variants = {f"v{n}": {"alpha": 0.05 * (n + 1), "l1": n / 4} for n in range(9)}
+    bundle = trenches.Model(**ADS, **table, rule=rule, variants=variants, threads=2)
+    together = bundle.learn(ads).variants
+    for name, own in variants.items():
+        alone = trenches.Model(**ADS, **table, rule=rule, **own)
+        summary = alone.learn(ads).variants["default"]
+        assert summary.log_loss == pytest.approx(together[name].log_loss, abs=1e-12), name
+        assert summary.nonzero == together[name].nonzero, name
+        assert bundle.weights(variant=name).equals(alone.weights()), name

@@ -11,10 +11,12 @@ from trenches.engine import counts
 from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.family import TrainingBatch
 from trenches.engine.families.linear.linear import Linear
+from trenches.engine.families.linear.side_by_side import eights_of, learn_eight
 from trenches.engine.scorer import Scorer
 from trenches.engine.table.admission import admitted_codes
 from trenches.engine.table.bloom import Bloom
 from trenches.engine.table.table import Table, WorkingSet
+from trenches.jit.lanes import WIDTH
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 from trenches.settings.rules import RULES
 
@@ -41,6 +43,7 @@ class VariantGroup(Scorer):
             *(counts.SIGHTINGS if self._has_sightings else ()),
         ]
         self.table = Table([*first, *shared, *(each for own in others for each in own)], expected)
+        self._eights = {} if shared else eights_of(self.families, transforms)
 
         method, _, amount = (settings.inclusion or "").partition(":")
         self.bloom = Bloom(int(amount)) if method == "bloom" else None
@@ -86,14 +89,21 @@ class VariantGroup(Scorer):
             batch = self._counted(working.records, batch)
 
         def learn_variant(variant: int) -> np.ndarray:
+            if eight := self._eights.get(variant):
+                return learn_eight(eight, working, batch, log_odds[variant : variant + WIDTH])
             own, transform = batch, self.transforms[variant]
             if transform.rescales and not self._settings.hash_bits:
                 own = batch._replace(features=transform.rescaled(batch.features, batch.schema))
             return self.families[variant].learn(working, own, log_odds[variant])
 
-        if len(self.families) == 1:
+        firsts = [
+            n
+            for n in range(len(self.families))
+            if not n % WIDTH or n - n % WIDTH not in self._eights
+        ]
+        if len(firsts) == 1:
             return learn_variant(0)
-        return np.unique(np.concatenate(list(spread(learn_variant, range(len(self.families))))))
+        return np.unique(np.concatenate(list(spread(learn_variant, firsts))))
 
     def _admitted(self, batch: TrainingBatch) -> tuple[TrainingBatch, np.ndarray]:
         """Return the batch without the features that have not entered by their row, and their keys."""

@@ -17,6 +17,8 @@ _PAIR = ir.VectorType(ir.DoubleType(), 2)
 _PLACES = ir.VectorType(INT64, WIDTH)
 # From the pairs of the even and of the odd records to their first and second numbers, and back.
 _FIRSTS, _SECONDS = [0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15]
+PAIR_ORDER = [0, 4, 1, 5, 2, 6, 3, 7]
+"""The pair that each lane of `load_pairs` holds. This order takes the fewest instructions."""
 
 
 @intrinsic
@@ -100,6 +102,43 @@ def scatter_fours(
                 builder.store(pair, builder.gep(at, [INT64(half)]), align=8)
 
     return types.void(records, places, types.int64, a, b, c, d), emit
+
+
+@intrinsic
+def load_pairs(_: Any, records: Any, offset: Any) -> Any:
+    """Return the first and the second float64s of the eight pairs that start at a byte offset."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at = pointer_into(context, builder, records, args[0], args[1], VECTOR)
+        halves = [builder.load(builder.gep(at, [INT64(half)]), align=8) for half in range(2)]
+        parts = [_shuffle(builder, halves[0], halves[1], order) for order in (_FIRSTS, _SECONDS)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(FLOATS, 2)(records, types.int64), emit
+
+
+@intrinsic
+def store_pairs(_: Any, records: Any, offset: Any, firsts: Any, seconds: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at = pointer_into(context, builder, records, args[0], args[1], VECTOR)
+        for half, order in enumerate([_FIRSTS, _SECONDS]):
+            pairs = _shuffle(builder, args[2], args[3], order)
+            builder.store(pairs, builder.gep(at, [INT64(half)]), align=8)
+
+    return types.void(records, types.int64, firsts, seconds), emit
+
+
+@intrinsic
+def as_lanes(_: Any, like: Any, numbers: Any) -> Any:
+    """Return a NamedTuple of the class of `like`, whose fields are the rows of `numbers`."""
+    result = types.NamedUniTuple(FLOATS, len(like), like.instance_class)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at = pointer_into(context, builder, numbers, args[1], INT64(0), VECTOR)
+        rows = [builder.load(builder.gep(at, [INT64(i)]), align=8) for i in range(len(like))]
+        return context.make_tuple(builder, result, rows)
+
+    return result(like, numbers), emit
 
 
 @intrinsic

@@ -15,7 +15,9 @@ class Ftrl(NamedTuple):
 
     def weight(self, z: Lanes, root: Lanes) -> Lanes:
         # w = 0 if |z| <= l1, else -(z - sign(z) l1) / ((beta + sqrt(n)) / alpha + l2)
-        return (clip(z, -self.l1, self.l1) - z) / ((self.beta + root) * (1 / self.alpha) + self.l2)
+        return (clip(z, -1 * self.l1, self.l1) - z) / (
+            (self.beta + root) * (1 / self.alpha) + self.l2
+        )
 
     def update(
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes

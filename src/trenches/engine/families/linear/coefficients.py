@@ -21,7 +21,7 @@ class Coefficients:
     def __init__(self, settings: Settings, number: int) -> None:
         """Its `number` in the table tells its columns from the others'."""
         self.settings, self.nonzero = settings, 0
-        self._rule, self._is_compact = rule_of(settings), settings.precision == "q2.13"
+        self.rule, self._is_compact = rule_of(settings), settings.precision == "q2.13"
         self._takes_sightings = "min_count" in RULES[settings.rule].settings
         suffix = f".{number}" if number else ""
         self._z = RULES[settings.rule].coefficient + suffix
@@ -34,7 +34,7 @@ class Coefficients:
         size, is_counted = len(working.data), self.settings.rate == "counts"
         stored = self._stored(working, counts.n_of(working.records) if is_counted else ABSENT)
         out = pooled(2 * size + loop.TILE_NUMBERS, np.float64)
-        loop.read_weights(self._rule, self.settings.rate_power, stored, out)
+        loop.read_weights(self.rule, self.settings.rate_power, stored, out)
         return out[:size], out[size : 2 * size]
 
     def learn(
@@ -58,7 +58,7 @@ class Coefficients:
         state = pooled(4 * (size + WIDTH), np.float64)
         scratch = pooled(2 * size + WIDTH, np.uint32)  # No row is longer than there are keys.
         count, lost = loop.learn_rows(
-            self._rule, self.settings.rate_power, self._stored(working, n_before), state, scratch,
+            self.rule, self.settings.rate_power, self._stored(working, n_before), state, scratch,
             rows, log_odds,
         )  # fmt: skip
         self.nonzero += count - lost
