@@ -56,7 +56,7 @@ class Table:
         self.record_type = np.dtype([("key", "<u8"), *layout])
         self._homes = self._homes_for(expected)
         self._bytes = self._empty(self._homes)
-        self.size = 0
+        self.size = self._added = 0
         self.expected = 0
         """How many keys it will likely come to hold. It grows in larger steps toward that."""
 
@@ -70,8 +70,13 @@ class Table:
 
     def gather(self, keys: np.ndarray, admits: bool = False) -> WorkingSet:
         """Return the working set of some keys. If it `admits`, the new ones enter the table."""
-        data = self._room_for(len(keys))
-        return WorkingSet(keys, data, self._locate(keys, admits, data), self.record_type)
+        # Running out of room costs two more passes over the keys, so it grows ahead of time.
+        if admits and self.size + min(self._added, len(keys)) > self._homes * _FULLEST:
+            self._grow(self.size + min(self._added, len(keys)))
+        data, before = self._room_for(len(keys)), self.size
+        slots = self._locate(keys, admits, data)
+        self._added = self.size - before if admits else self._added
+        return WorkingSet(keys, data, slots, self.record_type)
 
     def write_back(self, working: WorkingSet) -> None:
         probing.copy_records(self._bytes, working.slots, working.data, True)
@@ -141,7 +146,7 @@ class Table:
 
         New pages take memory only when they are written, so the two tables never exist side by side.
         """
-        likely = min(self.expected, _LARGEST_STEP * self.size, _MOST_GUESSED)
+        likely = min(self.expected, _LARGEST_STEP * self.size, self.size + _MOST_GUESSED)
         old, homes = (
             self._bytes,
             self._homes_for(max(least, likely, int(self._homes * _FULLEST) + 1)),
