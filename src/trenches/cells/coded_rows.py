@@ -46,6 +46,16 @@ class CodedRows(NamedTuple):
         """Return whether each row holds one of some places in `codes`."""
         return np.bincount(self.rows_of(places), minlength=self.rows) > 0
 
+    def take(self, rows: np.ndarray) -> "CodedRows":
+        """Return some rows. The keys that only other rows have become MISSING."""
+        starts, lengths = self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows]
+        offsets = np.concatenate([[0], lengths.cumsum()])
+        places = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+        codes, keys = self.codes[places], np.zeros_like(self.keys)
+        keys[codes] = self.keys[codes]
+        values = self.values[places] if len(self.values) else ABSENT
+        return CodedRows(offsets, codes, values, keys, self.signals)
+
     def with_keys(self, keys: np.ndarray) -> "CodedRows":
         """Return the rows with another key for each code. Features that now share one are merged."""
         codes, distinct, firsts = numbered(keys)

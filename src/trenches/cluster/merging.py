@@ -43,7 +43,13 @@ def obstacles(settings: Settings) -> Iterator[str]:
         yield "precision = q2.13 rounds away the changes that shards must merge"
     if settings.shared_value:
         yield "shared_value has no weights of each variant to merge"
+    if settings.blend:
+        yield "a blend, as in auto, is fitted on the rows in order, which workers do not keep"
     for each in settings.of_variants.values():
+        if each.interactions:
+            yield "the factor vectors of interactions are not sharded"
+        if each.prior:
+            yield "prior needs the click rate before each row, which no worker knows"
         if each.rate != "gradients":
             yield f"rate = {each.rate} keeps no sum of gradients, by which changes are merged"
         if "min_count" in RULES[each.rule].settings:

@@ -1,14 +1,15 @@
 """What predicting needs: a table, and for each of its variants a transform and a family."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.family import Family
+from trenches.engine.families.kinds import family_of
 from trenches.engine.families.linear.linear import FixedWeights
+from trenches.engine.table.compact_roots import CompactRoots
 from trenches.engine.table.table import Table
-from trenches.settings import Settings
 
 
 class Scorer:
@@ -21,30 +22,52 @@ class Scorer:
         return self.table.nbytes
 
     def nonzero(self, variant: int) -> int:
-        return sum(len(keys) for keys, _ in self.nonzero_weights(variant))
+        return sum(int(np.count_nonzero(chunk[1])) for chunk in self.serving_records([variant]))
 
-    def nonzero_weights(self, variant: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield keys and weights in the order of the keys, a range at a time."""
+    def serving_records(self, variants: Sequence[int]) -> list[list[np.ndarray]]:
+        """Return the keys and serving columns of the features that some variants use, in chunks."""
+        chunks = []
         for _, working in self.table.ranges():
-            weights = self.families[variant].weights(working)
-            kept = np.flatnonzero(weights)
-            yield working.keys[kept], weights[kept]
+            columns = [c for each in variants for c in self.families[each].serving_columns(working)]
+            kept = np.flatnonzero(np.any([column != 0 for column in columns], axis=0))
+            chunks.append([column[kept] for column in (working.keys, *columns)])
+        return chunks
+
+    def roots_for_serving(self, variant: int) -> CompactRoots | None:
+        family = self.families[variant]
+        roots = CompactRoots(family.settings.beta, self.table.size)
+        for _, working in self.table.ranges():
+            roots.insert(working.keys, family.roots(working))
+        return roots
 
 
 class ServingTable(Scorer):
-    """The non-zero weights of one variant."""
+    """The features that have a weight or a vector in one of its variants."""
 
-    def __init__(self, settings: Settings, expected: int) -> None:
-        self.family = FixedWeights(settings)
+    def __init__(self, transforms: Sequence[FeatureTransform], expected: int) -> None:
+        self.transforms = transforms
+        self.families = [family_of(each.settings, n, True) for n, each in enumerate(transforms)]
+        layout = [column for each in self.families for own in each.layouts for column in own]
         # Most look-ups miss, and misses are faster in a table with much room.
-        self.table = Table(self.family.layouts[0], 2 * expected)
-        self.transforms = [FeatureTransform(settings, settings.intercept)]
-        self.families = [self.family]
+        self.table = Table(layout, 2 * expected)
+
+    @property
+    def compact_roots(self) -> CompactRoots | None:
+        """Only a table of one linear variant can have them."""
+        first = self.families[0]
+        return first.compact_roots if isinstance(first, FixedWeights) else None
+
+    @compact_roots.setter
+    def compact_roots(self, roots: CompactRoots | None) -> None:
+        assert isinstance(self.families[0], FixedWeights)
+        self.families[0].compact_roots = roots
 
     @property
     def nbytes(self) -> int:
-        roots = self.family.compact_roots
-        return self.table.nbytes + (roots.table.nbytes if roots else 0)
+        return self.table.nbytes + (self.compact_roots.table.nbytes if self.compact_roots else 0)
 
     def nonzero(self, variant: int) -> int:
-        return self.table.size
+        return self.table.size if len(self.table.record_type) == 2 else super().nonzero(variant)
+
+    def roots_for_serving(self, variant: int) -> CompactRoots | None:
+        return self.compact_roots

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from trenches.cells.coded_rows import CodedRows
-from trenches.engine.families.family import TrainingBatch
+from trenches.engine.families.family import Family, TrainingBatch
 from trenches.engine.families.linear.linear import Linear
 from trenches.engine.families.linear.loop import clipped
 from trenches.engine.table.table import WorkingSet
@@ -18,7 +18,7 @@ from trenches.jit.lanes import WIDTH, peek, poke, spread, total
 
 
 class SharedValue(VariantGroup):
-    def _new_families(self) -> list[Linear]:
+    def _new_families(self) -> list[Family]:
         self._nonzero = np.zeros(len(self.transforms), np.int64)
         return [Linear(self._settings, 0)] * len(self.transforms)
 

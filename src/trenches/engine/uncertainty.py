@@ -9,6 +9,8 @@ from trenches.settings import Settings
 
 
 def check_has_uncertainty(settings: Settings) -> None:
+    if settings.interactions:
+        raise SettingsError("Uncertainty is for linear models, and this one has interactions.")
     if settings.rate == "counts":
         raise SettingsError("rate = counts keeps no sum of gradients, so it gives no uncertainty.")
     if settings.rate == "global":

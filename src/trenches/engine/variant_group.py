@@ -1,5 +1,6 @@
 """Variants that learn in one table, sharing each feature's look-up, key and counts."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -9,7 +10,9 @@ from trenches import draws
 from trenches.cells.coded_rows import ABSENT
 from trenches.engine import counts
 from trenches.engine.ablations.transform import FeatureTransform
-from trenches.engine.families.family import TrainingBatch
+from trenches.engine.families.family import Family, TrainingBatch
+from trenches.engine.families.kinds import family_of, linear_part
+from trenches.engine.families.linear.coefficients import Coefficients
 from trenches.engine.families.linear.linear import Linear
 from trenches.engine.families.linear.side_by_side import eights_of, learn_eight
 from trenches.engine.scorer import Scorer
@@ -25,12 +28,10 @@ Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 class VariantGroup(Scorer):
-    families: Sequence[Linear]
-
     def __init__(self, transforms: Sequence[FeatureTransform], expected: int = 0) -> None:
         self.transforms, self._settings, self.rows = transforms, transforms[0].settings, 0
         self.families = self._new_families()
-        self.coefficients = [bag for each in dict.fromkeys(self.families) for bag in each.bags]
+        self.coefficients = [bag for each in dict.fromkeys(self.families) for bag in _bags(each)]
         settings, variants = self._settings, [each.settings for each in transforms]
         self._has_counts = any(each.rate == "counts" for each in variants)
         self._has_sightings = any("min_count" in RULES[each.rule].settings for each in variants)
@@ -54,11 +55,11 @@ class VariantGroup(Scorer):
         )
         self._admits_all = not (method or self._skips_signals)
 
-    def _new_families(self) -> list[Linear]:
-        families: list[Linear] = []
-        for each in self.transforms:
-            families.append(Linear(each.settings, sum(len(other.bags) for other in families)))
-        return families
+    def _new_families(self) -> list[Family]:
+        firsts = itertools.accumulate((each.settings.bags for each in self.transforms), initial=0)
+        return [
+            family_of(t.settings, first) for t, first in zip(self.transforms, firsts, strict=False)
+        ]
 
     @property
     def nbytes(self) -> int:
@@ -139,7 +140,7 @@ class VariantGroup(Scorer):
         return batch._replace(noise=self._noise("rounding", batch)) if self._is_compact else batch
 
     def nonzero(self, variant: int) -> int:
-        first, *others = self.families[variant].bags
+        first, *others = _bags(self.families[variant])
         return super().nonzero(variant) if others else first.nonzero
 
     @property
@@ -154,9 +155,16 @@ class VariantGroup(Scorer):
     def copy_variant(self, variant: int, alone: "VariantGroup") -> None:
         """Fill an empty group that has just that variant."""
         names = {name: name for name in alone.table.record_type.names or ()}
-        for ours, theirs in zip(self.families[variant].bags, alone.coefficients, strict=True):
-            names |= {a: b for (a, _), (b, _) in zip(theirs.layout, ours.layout, strict=True)}
-            theirs.nonzero = ours.nonzero
+        ours, theirs = self.families[variant], alone.families[0]
+        for old, new in zip(ours.layouts, theirs.layouts, strict=True):
+            names |= {a: b for (a, _), (b, _) in zip(new, old, strict=True)}
+        alone.restore_tallies([bag.nonzero for bag in _bags(ours)])
         for _, working in self.table.ranges():
             alone.table.insert({new: working.records[old] for new, old in names.items()})
         alone.rows, alone.bloom = self.rows, self.bloom
+
+
+def _bags(family: Family) -> list[Coefficients]:
+    linear = linear_part(family)
+    assert isinstance(linear, Linear)
+    return linear.bags

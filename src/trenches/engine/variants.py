@@ -1,22 +1,22 @@
-"""A model's variants, in as few tables as they can share."""
+"""A model's variants, numbered as in its settings. With a blend, that is variant 0."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows, FeatureNames
-from trenches.engine.ablations.transform import FeatureTransform
-from trenches.engine.families.family import Family, Terms, TrainingBatch
-from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS
-from trenches.engine.scorer import Scorer, ServingTable
-from trenches.engine.table.compact_roots import CompactRoots
+from trenches.cells.coded_rows import CodedRows
+from trenches.engine.blend.auto import Portfolio
+from trenches.engine.blend.blend import FIRST_STRETCH, Blend
+from trenches.engine.explanation import Mix
+from trenches.engine.families.family import TrainingBatch
+from trenches.engine.members import Members
+from trenches.engine.scorer import ServingTable
 from trenches.engine.table.table import WorkingSet
 from trenches.engine.uncertainty import check_has_uncertainty, uncertainties
-from trenches.engine.variant_group import Spread, VariantGroup
+from trenches.engine.variant_group import Spread
 from trenches.errors import SettingsError
 from trenches.schema.schema import Schema
 from trenches.settings import Settings
@@ -49,41 +49,25 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-class Engine:
-    """The variants are numbered in the order of the settings."""
+def _mean(mix: Mix, of_members: dict[int, np.ndarray] | np.ndarray) -> np.ndarray:
+    return functools.reduce(np.add, [weight * of_members[member] for member, weight in mix])
 
-    def __init__(self, parts: Sequence[Scorer], members: Sequence[Sequence[int]]) -> None:
-        """`members` are the variants in each part."""
-        self.parts, self._members = parts, members
-        places = {
-            variant: (part, index)
-            for part, variants in zip(parts, members, strict=True)
-            for index, variant in enumerate(variants)
-        }
-        self._places = [places[variant] for variant in range(len(places))]
-        self.groups = [part for part in parts if isinstance(part, VariantGroup)]
+
+class Engine:
+    def __init__(self, settings: Settings, members: Members) -> None:
+        self.members, self.parts, self.groups = members, members.parts, members.groups
+        self._names = list(settings.of_members)
+        self.blend = Blend.of(len(members.families)) if settings.blend else None
+        self.portfolio = Portfolio.of(members) if settings.auto and self.groups else None
 
     @classmethod
     def learning(cls, settings: Settings, expected: Sequence[int] = ()) -> Self:
         """`expected` are the numbers of features in the tables."""
-        transforms = [
-            FeatureTransform(each, settings.has_intercept) for each in settings.of_variants.values()
-        ]
-        exact = [
-            number
-            for number, transform in enumerate(transforms)
-            if not transform.settings.hash_bits
-        ]
-        members = [exact] * bool(exact) + [[n] for n in range(len(transforms)) if n not in exact]
-        kind = VariantGroup
-        if settings.shared_value:
-            from trenches.engine.shared_value import SharedValue as kind
-        sizes = itertools.chain(expected, itertools.repeat(0))
-        return cls([kind([transforms[n] for n in each], next(sizes)) for each in members], members)
+        return cls(settings, Members(list(settings.of_members.values()), False, expected))
 
     @classmethod
-    def serving(cls, settings: Settings, expected: int) -> Self:
-        return cls([ServingTable(settings, expected)], [[0]])
+    def serving(cls, settings: Settings, expected: Sequence[int]) -> Self:
+        return cls(settings, Members(list(settings.of_members.values()), True, expected))
 
     @property
     def size(self) -> int:
@@ -91,18 +75,32 @@ class Engine:
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in self.parts)
+        vectors = [each.vectors for each in self.members.machines.values() if each.vectors]
+        return sum(each.nbytes for each in self.parts) + sum(each.nbytes for each in vectors)
 
-    def place(self, variant: int) -> tuple[Scorer, int]:
-        return self._places[variant]
+    def mix(self, variant: int) -> Mix:
+        if self.blend is None or variant:
+            return [(variant - bool(self.blend), 1.0)]
+        return [(n, weight) for n, weight in enumerate(self.blend.weights.tolist()) if weight]
+
+    def blend_weights(self) -> dict[str, float]:
+        """Return each variant's weight in the blend, by its name. Without a blend it is empty."""
+        return (
+            dict(zip(self._names, self.blend.weights.tolist(), strict=True)) if self.blend else {}
+        )
+
+    def prior_log_odds(self, variant: int) -> float:
+        share = sum(weight for n, weight in self.mix(variant) if self.members.settings[n].prior)
+        return share * self.members.prior.log_odds
+
+    def has_pairs(self, variant: int) -> bool:
+        machines = self.members.machines
+        return any(n in machines and machines[n].vectors for n, _ in self.mix(variant))
 
     def nonzero(self, variant: int) -> int:
-        part, index = self._places[variant]
-        return part.nonzero(index)
-
-    def family(self, variant: int) -> Family:
-        part, index = self._places[variant]
-        return part.families[index]
+        """Return how many weights are not 0. A blend has those of all the variants that it uses."""
+        places = (self.members.places[member] for member, _ in self.mix(variant))
+        return sum(part.nonzero(index) for part, index in places)
 
     def learn(
         self,
@@ -112,21 +110,42 @@ class Engine:
         weights: np.ndarray,
         initial: np.ndarray | None = None,
         threads: int = 1,
+        is_first_pass: bool = True,
     ) -> Learned:
         """Predict each row, then learn from it. Its log-odds start from the `initial` ones."""
-        log_odds = np.zeros((len(self._places), len(labels)))
-        if initial is not None:
-            log_odds += initial
-        batch = TrainingBatch(features, schema, labels, weights, self.groups[0].rows)
         spread = spread_over(threads, len(features.codes))
-        if len(self.groups) == 1:
-            return Learned(log_odds, self.groups[0].learn(batch, log_odds, spread))
-        gained = []
-        for group, variants in zip(self.groups, self._members, strict=True):
-            own = log_odds[variants]
-            gained.append(group.learn(batch, own, spread))
-            log_odds[variants] = own
-        return Learned(log_odds, np.concatenate(gained))
+        if self.blend is None:
+            batch = TrainingBatch(features, schema, labels, weights, self.groups[0].rows)
+            return Learned(*self.members.learn(batch, initial, spread))
+        # A later pass's rows are not new to the frozen members, so the blend's weights then stay.
+        blend, numbers, start, pieces = self.blend, self.blend.rows + (weights > 0).cumsum(), 0, []
+        while start < len(labels) or not pieces:
+            stop = int(np.searchsorted(numbers, blend.end)) + 1 if is_first_pass else len(labels)
+            rows, own = slice(start, stop), None if initial is None else initial[start:stop]
+            piece = (
+                features
+                if stop - start >= len(labels)
+                else features.take(np.arange(len(labels))[rows])
+            )
+            batch = TrainingBatch(piece, schema, labels[rows], weights[rows], self.groups[0].rows)
+            log_odds, gained = self.members.learn(batch, own, spread)
+            pieces.append((np.vstack([_mean(self.mix(0), log_odds), log_odds]), gained))
+            if is_first_pass:
+                self._follow(blend, batch, own)
+            start = stop
+        of_rows, of_codes = zip(*pieces, strict=True)
+        return Learned(np.hstack(of_rows), np.concatenate(of_codes))
+
+    def _follow(self, blend: Blend, batch: TrainingBatch, initial: np.ndarray | None) -> None:
+        """Bring the blend up to rows of one stretch that the members have just learned."""
+        if self.portfolio and blend.rows < FIRST_STRETCH:
+            self.portfolio.count_fields(self.members, batch)
+        blend.score_frozen(batch, initial)
+        if blend.rows == blend.end:
+            fitted = blend.refit()
+            if self.portfolio:
+                self.portfolio.review(self.members, blend, fitted)
+            blend.start_stretch(self.members)
 
     def score(
         self,
@@ -136,66 +155,60 @@ class Engine:
         initial: np.ndarray | None,
         uncertain: bool = False,
     ) -> Scored:
-        log_odds, gathered = np.zeros((len(variants), features.rows)), {}
-        if initial is not None:
-            log_odds += initial
-        for place in reversed(range(len(variants))):
-            part, index = self._places[variants[place]]
-            seen, family = part.transforms[index].apply(features, schema), part.families[index]
-            if part not in gathered:
-                gathered[part] = part.table.gather(seen.keys)
-            family.score(working := gathered[part], seen, log_odds[place])
-        np.minimum(np.maximum(log_odds, -LARGEST_LOG_ODDS), LARGEST_LOG_ODDS, out=log_odds)
-        doubts = uncertainties(seen, family.roots(working), family.settings) if uncertain else None
-        return Scored(log_odds, seen, working, doubts)
-
-    def explain(
-        self, features: CodedRows, names: FeatureNames, schema: Schema, variant: int
-    ) -> Terms:
-        part, index = self._places[variant]
-        seen = part.transforms[index].rescaled(features, schema)
-        return part.families[index].explain(self._gather(features.keys, variant), seen, names)
+        mixes = [self.mix(variant) for variant in variants] if self.blend else []
+        used = list(dict.fromkeys(n for mix in mixes for n, _ in mix)) if mixes else variants
+        seen = self.members.see(features, schema, used)
+        log_odds, (family, own, working) = self.members.score(seen, schema, initial), seen[0]
+        if mixes:
+            of_members = dict(zip(used, log_odds, strict=True))
+            log_odds = np.array([_mean(mix, of_members) for mix in mixes])
+        doubts = uncertainties(own, family.roots(working), family.settings) if uncertain else None
+        return Scored(log_odds, own, working, doubts)
 
     def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
-        return self.family(variant).weights(self._gather(keys, variant))
+        """Return the keys' weights in the linear part."""
+        mix, found = self.mix(variant), {}
+        for member, _ in mix:
+            part, index = self.members.places[member]
+            working = part.table.gather(part.transforms[index].folded(keys))
+            found[member] = part.families[index].weights(working)
+        return _mean(mix, found)
 
-    def _gather(self, keys: np.ndarray, variant: int) -> WorkingSet:
-        part, index = self._places[variant]
-        return part.table.gather(part.transforms[index].folded(keys))
+    def nonzero_weights(self, variant: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the keys that have a weight in the linear part, in rising order, and the weights."""
+        found = []
+        for member, share in self.mix(variant):
+            part, index = self.members.places[member]
+            found += [(chunk[0], share * chunk[1]) for chunk in part.serving_records([index])]
+        keys, weights = map(np.concatenate, zip(*found, strict=True))
+        keys, places = np.unique(keys[weights != 0], return_inverse=True)
+        return keys, np.bincount(places, weights[weights != 0], len(keys))
 
     def check_has_uncertainty(self, variant: int) -> None:
-        part, index = self._places[variant]
-        check_has_uncertainty(part.families[index].settings)
-        if isinstance(part, ServingTable) and part.family.compact_roots is None:
+        if self.blend and not variant:
+            raise SettingsError("A blend gives no uncertainty. Choose a linear one with --variant.")
+        ((member, _),) = self.mix(variant)
+        check_has_uncertainty(self.members.settings[member])
+        part = self.members.places[member][0]
+        if isinstance(part, ServingTable) and part.compact_roots is None:
             raise SettingsError(
                 "This serving model gives no uncertainty. Export the training model with --uncertainty."
             )
 
-    def frozen(self, variant: int, uncertain: bool = False) -> "Engine":
-        """Return a copy of one variant's non-zero weights."""
-        part, index = self._places[variant]
-        copy = ServingTable(part.transforms[index].settings, part.nonzero(index))
-        for keys, weights in part.nonzero_weights(index):
-            copy.table.insert({"key": keys, "weight": weights})
+    def frozen(self, variant: int, settings: Settings, uncertain: bool = False) -> "Engine":
+        """Return a copy of what one variant needs to predict, which has these `settings`."""
+        members, shares = zip(*self.mix(variant), strict=True)
+        copy = Engine(settings, self.members.frozen(members))
+        if copy.blend:
+            copy.blend.weights = np.array(shares)
         if uncertain:
             self.check_has_uncertainty(variant)
-            copy.family.compact_roots = _compact_roots(part, index)
-        return Engine([copy], [[0]])
+            (part, index), (table,) = self.members.places[members[0]], copy.parts
+            assert isinstance(table, ServingTable)
+            table.compact_roots = part.roots_for_serving(index)
+        return copy
 
     def only(self, variant: int) -> "Engine":
         """Return a copy of one variant, which can go on learning in place of this engine."""
-        part, index = self._places[variant]
-        assert isinstance(part, VariantGroup)
-        copy = Engine.learning(part.transforms[index].settings, [part.table.size])
-        part.copy_variant(index, copy.groups[0])
-        return copy
-
-
-def _compact_roots(part: Scorer, variant: int) -> CompactRoots | None:
-    if isinstance(part, ServingTable):
-        return part.family.compact_roots
-    family = part.families[variant]
-    roots = CompactRoots(family.settings.beta, part.table.size)
-    for _, working in part.table.ranges():
-        roots.insert(working.keys, family.roots(working))
-    return roots
+        ((member, _),) = self.mix(variant)
+        return Engine(self.members.settings[member], self.members.only(member))

@@ -34,6 +34,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 FLOATS, _MASK = _LanesType(types.float64), _LanesType(types.boolean)
+_SINGLES = _LanesType(types.float32)
 VECTOR, _INTEGERS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(INT32, WIDTH)
 # For each mask of eight bits, the lanes whose bit is set, and then the others.
 _SET_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(WIDTH) & 1, kind="stable").astype(
@@ -42,13 +43,18 @@ _SET_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(WIDTH) & 1, kind="
 
 
 def _on_floats(result: _LanesType, emit: Callable[..., Any], *operands: Any) -> Any:
-    """The signature and code of an operation whose plain operands are spread over all lanes."""
+    """The signature and code of an operation whose plain operands are spread over all lanes.
+
+    It is in float32 if an operand is, and else in float64.
+    """
+    element = types.float32 if _SINGLES in operands else types.float64
+    result = _LanesType(element) if result == FLOATS else result
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vectors = [
             value
             if isinstance(kind, _LanesType)
-            else splat(builder, context.cast(builder, value, kind, types.float64), WIDTH)
+            else splat(builder, context.cast(builder, value, kind, element), WIDTH)
             for kind, value in zip(signature.args, args, strict=True)
         ]
         return emit(builder, *vectors)
@@ -76,7 +82,9 @@ _define(operator.ne, _MASK, lambda builder, a, b: builder.fcmp_ordered("!=", a, 
 
 def _function(name: str) -> Any:
     def emit(builder: Any, value: Any) -> Any:
-        return call_llvm(builder, f"llvm.{name}.v{WIDTH}f64", VECTOR, value)
+        return call_llvm(
+            builder, f"llvm.{name}.v{WIDTH}{value.type.element.intrinsic_name}", value.type, value
+        )
 
     return intrinsic(lambda _, value: _on_floats(FLOATS, emit, value))
 
@@ -123,7 +131,7 @@ def total(_: Any, value: Any) -> Any:
             terms = [builder.fadd(terms[i], terms[i + half]) for i in range(half)]
         return terms[0]
 
-    return types.float64(value), emit
+    return value.element(value), emit
 
 
 @intrinsic
@@ -148,19 +156,25 @@ def peek(_: Any, array: Any, start: Any) -> Any:
     """array[start:start + 8], from an array that was padded for it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        offset = builder.mul(args[1], INT64(8))
-        return builder.load(pointer_into(context, builder, array, args[0], offset, VECTOR), align=8)
+        size, vector = array.dtype.bitwidth // 8, context.get_value_type(signature.return_type)
+        pointer = pointer_into(
+            context, builder, array, args[0], builder.mul(args[1], INT64(size)), vector
+        )
+        return builder.load(pointer, align=size)
 
-    return FLOATS(array, types.int64), emit
+    return _LanesType(array.dtype)(array, types.int64), emit
 
 
 @intrinsic
 def poke(_: Any, array: Any, start: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        offset = builder.mul(args[1], INT64(8))
-        builder.store(args[2], pointer_into(context, builder, array, args[0], offset, VECTOR), 8)
+        size = array.dtype.bitwidth // 8
+        offset = builder.mul(args[1], INT64(size))
+        builder.store(
+            args[2], pointer_into(context, builder, array, args[0], offset, args[2].type), size
+        )
 
-    return types.void(array, types.int64, value), emit
+    return types.void(array, types.int64, _LanesType(array.dtype)), emit
 
 
 @intrinsic

@@ -7,14 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.cells.arrays import as_valid_text
-from trenches.engine.families.family import Terms
-from trenches.engine.families.linear import loop
+from trenches.engine import explanation
+from trenches.engine.explanation import Terms
 from trenches.features.batch import Batch
 from trenches.jobs import scoring
 from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.metrics.losses import logit
 from trenches.state.state import THINNING
+
+_ROUNDING = 1e-10
 
 
 def explain(job: JobContext, predictor: Predictor) -> Iterator[pa.RecordBatch]:
@@ -39,23 +41,24 @@ def explain(job: JobContext, predictor: Predictor) -> Iterator[pa.RecordBatch]:
 
 def _terms(batch: Batch, predictor: Predictor, predicted: Predicted) -> Terms:
     state, (variant,) = predictor.state, predictor.variants
+    engine, initial = state.engine, batch.base.initial_log_odds
     with state.lock:
-        terms = state.engine.explain(batch.features, batch.names, batch.schema, variant)
-    lines, rows = [terms._replace(names=as_valid_text(terms.names))], terms.rows
-    initial = batch.base.initial_log_odds
+        mix = engine.mix(variant)
+        lines = explanation.explain(engine.members, mix, batch.features, batch.names, batch.schema)
+    rows = np.concatenate([each.rows for each in lines])
+    shares = np.concatenate([each.weights * each.values for each in lines])
     bases = np.zeros(batch.rows) if initial is None else initial
-    unclipped = bases + np.bincount(rows, terms.weights * terms.values, batch.rows)
+    clipping = predicted.scored.log_odds[0] - bases - np.bincount(rows, shares, batch.rows)
     others = {
         "(base)": bases,
-        "(clipping)": unclipped.clip(-loop.LARGEST_LOG_ODDS, loop.LARGEST_LOG_ODDS) - unclipped,
+        "(clipping)": np.where(np.abs(clipping) > _ROUNDING, clipping, 0),
         THINNING: np.full(batch.rows, math.log(state.settings.negative_rate)),
         "(calibration)": logit(predicted.probabilities[0]) - logit(predicted.uncalibrated[0]),
     }
-    shown = {name: (np.flatnonzero(shares), shares) for name, shares in others.items()}
-    bare = np.flatnonzero(np.bincount(rows, minlength=batch.rows) == 0)
-    shown["(no feature with a weight)"] = bare, np.zeros(batch.rows)
-    for name, (own, shares) in shown.items():
-        lines.append(Terms(own, pa.repeat(name, len(own)), np.ones(len(own)), shares[own]))
-    of_rows, names, values, weights = zip(*lines, strict=True)
+    lines += [Terms.of(name, own) for name, own in others.items()]
+    bare = Terms.of("(no feature with a weight)", np.bincount(rows, minlength=batch.rows) == 0)
+    of_rows, names, values, weights = zip(
+        *lines, bare._replace(weights=0 * bare.values), strict=True
+    )
     join = np.concatenate
-    return Terms(join(of_rows), pa.concat_arrays(names), join(values), join(weights))
+    return Terms(join(of_rows), as_valid_text(pa.concat_arrays(names)), join(values), join(weights))

@@ -23,6 +23,8 @@ def export(
         raise SettingsError("Only a serving model can carry uncertainty.")
     if state.layer and calibrated and form != "serving":
         notices.warn("Weights give the prediction before calibration. A serving model holds both.")
+    if form == "weights" and state.engine.has_pairs(variant):
+        notices.warn("Weights leave out the interactions. A serving model holds both.")
     if form == "serving":
         if path.suffix.lower() in (".csv", ".tsv", ".parquet"):
             raise SettingsError(

@@ -20,13 +20,14 @@ def learn_rows(
     targets: Targets,
     initial: np.ndarray | None = None,
     threads: int = 1,
+    is_first_pass: bool = True,
 ) -> np.ndarray:
     """Return the probability that each variant gave each row before it learned from it.
 
     Hold the state's lock from here until `record_learned` has returned.
     """
     log_odds, gained = state.engine.learn(
-        features, schema, targets.labels, targets.weights, initial, threads
+        features, schema, targets.labels, targets.weights, initial, threads, is_first_pass
     )
     state.schema = schema
     if len(gained) and state.settings.names:
@@ -44,7 +45,7 @@ def learn_batch(
     with state.lock:
         predicted = learn_rows(
             state, batch.schema, batch.features, batch.names, batch.targets,
-            batch.base.initial_log_odds, threads,
+            batch.base.initial_log_odds, threads, is_first_pass,
         )  # fmt: skip
         state.history.last_query = None if sampling is None else sampling[-1].item()[:2]
         record_learned(state, predicted, outcomes, len(batch.block), notices, is_first_pass)

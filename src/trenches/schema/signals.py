@@ -8,7 +8,7 @@ import numpy as np
 from trenches.errors import SettingsError, listed, quoted, suggestion
 from trenches.keys.column_names import normal_name
 from trenches.schema import roles
-from trenches.schema.schema import INTERCEPT_SIGNAL, Schema
+from trenches.schema.schema import INTERCEPT_SIGNAL, OTHER_NAMESPACES, Schema
 from trenches.settings import Settings
 
 
@@ -32,6 +32,26 @@ def used_signals(schema: Schema, settings: Settings) -> np.ndarray:
                 )
         used[first_cross:] &= ~np.array(crosses, bool)
     return used
+
+
+def field_seeds(schema: Schema, settings: Settings) -> np.ndarray:
+    """Return the seed of each signal that interacts under some settings, and 0 for any other."""
+    seeds, used = np.zeros(len(schema.signal_names), np.uint64), used_signals(schema, settings)
+    for pattern in settings.fields or ["*"]:
+        places = places_of(pattern, schema)
+        if not places and not (schema.is_open or schema.sparse):
+            names = [column.title for column in schema.columns]
+            raise SettingsError(
+                f"fields names {quoted(pattern)}, which is none of the model's columns."
+                f"{suggestion(pattern, names)} They are {listed(names)}."
+            )
+        for place in places:
+            column = schema.columns[place]
+            is_named = not (schema.sparse and column.name == OTHER_NAMESPACES)
+            seeds[place + 1] = (
+                column.seed if used[place + 1] and column.is_feature and is_named else 0
+            )
+    return seeds
 
 
 def unused_columns(schema: Schema, variants: list[Settings]) -> set[str]:

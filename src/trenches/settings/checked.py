@@ -1,5 +1,6 @@
 """`Settings`: a value for every declared setting, checked as a whole."""
 
+import copy
 import dataclasses
 import os
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from typing import Any, Self
 from trenches.errors import SettingsError
 from trenches.settings.combinations import check_combination
 from trenches.settings.declared import DECLARED, Declared, is_stored, parsed
+from trenches.settings.portfolio import PORTFOLIO
 from trenches.settings.rules import RULES
 
 
@@ -25,12 +27,12 @@ class Settings(Declared):
             for own in (checked.get("variants") or {}).values():
                 if "rule" in own and (l1 := RULES[own["rule"]].default_l1) != shared:
                     own.setdefault("l1", l1)
-        return cls(**checked)
+        return cls(**(_with_portfolio(checked) if checked.get("auto") else checked))
 
     @property
     def has_intercept(self) -> bool:
         """Return whether any variant uses an intercept."""
-        return any(each.intercept for each in self.of_variants.values())
+        return any(each.intercept for each in self.of_members.values())
 
     def changed(self, given: Mapping[str, Any]) -> Self:
         """Return a copy in which the given settings, once checked, replace these."""
@@ -54,6 +56,8 @@ class Settings(Declared):
         crossed = [part for cross in self.cross for part in cross]
         dropped = [name for each in self.of_variants.values() for name in each.without]
         crossed += [part for name in dropped for part in name.split(":")]
+        for each in self.of_members.values():
+            crossed += (each.fields or ["*"]) if each.interactions else []
         kinds = [*self.categorical, *self.bucket, *self.numeric, *self.text]
         return list(dict.fromkeys([*self.ignore, *kinds, *crossed]))
 
@@ -61,3 +65,14 @@ class Settings(Declared):
     def thread_count(self) -> int:
         usable = getattr(os, "sched_getaffinity", None)
         return self.threads or (len(usable(0)) if usable else os.cpu_count() or 1)
+
+
+def _with_portfolio(given: dict[str, Any]) -> dict[str, Any]:
+    if given.get("variants"):
+        raise SettingsError("auto has its own variants. To blend yours, say --blend instead.")
+    for name in dict.fromkeys(name for own in PORTFOLIO.values() for name in own):
+        if given.get(name, DECLARED[name].default) != DECLARED[name].default:
+            raise SettingsError(
+                f"auto chooses {name} itself. Leave it out, or give your own variants and --blend."
+            )
+    return given | {"variants": copy.deepcopy(PORTFOLIO), "blend": True, "prior": True}

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from trenches import limits
 from trenches.errors import SettingsError
-from trenches.settings.declared import Declared
+from trenches.settings.declared import BLEND, Declared
 from trenches.settings.rules import RULES
 
 _LIKE_PLAIN_OGD = {"rule": "ogd", "rate": "gradients", "rate_power": 0.5, "precision": "float64"}
 _LIKE_PLAIN_OGD |= {"dropout": 0, "bags": 1, "normalize": None, "hash_bits": None}
-_LIKE_PLAIN_OGD |= {"calibrate": None}
+_LIKE_PLAIN_OGD |= {"calibrate": None, "interactions": None, "prior": False}
+_WITH_INTERACTIONS = {"dropout": 0, "bags": 1, "hash_bits": None}
 
 
 def check_combination(settings: Declared) -> None:
@@ -38,6 +39,11 @@ def _conflicts(settings: Declared) -> Iterator[str]:
             "calibrate fits predictions of rows not yet learned, which later passes do not give. "
             "Train first, then run trenches calibrate on held-out rows."
         )
+    if settings.blend:
+        yield "blend needs variants: give --grid, --tune or [variants], or say --auto."
+    for name, default in _WITH_INTERACTIONS.items() if settings.interactions else ():
+        if getattr(settings, name) != default:
+            yield f"{name} is for linear models, so it cannot go with interactions."
     if settings.shared_value:
         for name, needed in _LIKE_PLAIN_OGD.items():
             if getattr(settings, name) != needed:
@@ -45,7 +51,11 @@ def _conflicts(settings: Declared) -> Iterator[str]:
 
 
 def _conflicts_among(settings: Declared) -> Iterator[str]:
-    variants = list(settings.of_variants.values())
+    variants = list(settings.of_members.values())
+    if settings.blend and BLEND in settings.of_members:
+        yield f"With blend, no variant of yours can be called {BLEND!r}."
+    if settings.blend and settings.shared_value:
+        yield "shared_value has no weights of each variant to blend."
     if settings.shared_value:
         if len(variants) > limits.SHARED_VALUE_VARIANTS:
             yield f"shared_value takes up to {limits.SHARED_VALUE_VARIANTS} variants."
@@ -55,7 +65,7 @@ def _conflicts_among(settings: Declared) -> Iterator[str]:
 
 
 def cautions(settings: Declared) -> Iterator[str]:
-    variants = settings.of_variants.values()
+    variants = settings.of_members.values()
     if any(each.rule == "fobos" and each.l1 >= 0.5 for each in variants):
         yield "fobos applies l1 at every sighting, and learns next to nothing at this one: try 0.001."
     if any(each.rate == "counts" and each.beta <= 0.1 for each in variants):
@@ -70,3 +80,7 @@ def cautions(settings: Declared) -> Iterator[str]:
         is_set = any(getattr(each, name) not in (0, getattr(Declared, name)) for each in variants)
         if is_set and not any(each.rule in rules for each in variants):
             yield f"{name} has no effect: it is only for rule = {' or '.join(rules)}."
+    for name in "fields", "factors", "factor_alpha", "factor_beta", "factor_min_count":
+        is_set = any(getattr(each, name) != getattr(Declared, name) for each in variants)
+        if is_set and not any(each.interactions for each in variants):
+            yield f"{name} has no effect without interactions."

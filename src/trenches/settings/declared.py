@@ -13,7 +13,7 @@ from trenches.settings.values import Parser, number, one_of, whole
 
 COLUMNS, LEARNER, VARIANTS, TABLE, DATA = "Columns", "Learner", "Variants", "Table", "Data"
 RUN, READING = "This run", "Reading"
-DEFAULT_VARIANT, BEST = "default", "best"
+DEFAULT_VARIANT, BEST, BLEND = "default", "best", "blend"
 CALIBRATIONS = ("isotonic", "power")
 SPARSE_FORMATS = ("vw", "libsvm", "libffm")
 FORMATS = ("csv", "tsv", "parquet", "arrow", "jsonl", *SPARSE_FORMATS)
@@ -88,6 +88,31 @@ class Declared:
     hash_bits: int | None = _setting(
         LEARNER, None, values.or_none(whole(1, 63)), "hash the keys into 2^X slots"
     )
+    prior: bool = _setting(
+        LEARNER, False, values.switch, "start every prediction from the click rate so far"
+    )
+    interactions: str | None = _setting(
+        LEARNER,
+        None,
+        values.or_none(one_of("fm", "fwfm", "ffm")),
+        "learn every pair of columns through factor vectors: fm, fwfm or ffm",
+    )
+    fields: Names = _setting(LEARNER, (), values.names, "the columns that interact (default: all)")
+    factors: int = _setting(LEARNER, 4, whole(1, 256), "the length of a factor vector")
+    factor_alpha: float = _setting(
+        LEARNER, 0.05, number(1e-9, 10), "the scale of the vectors' learning rate"
+    )
+    factor_beta: float = _setting(LEARNER, 0.1, number(1e-6, 1e12), "damps a vector's first steps")
+    factor_min_count: int = _setting(
+        LEARNER, 1, whole(1, 10**6), "a feature gets its vector once it is seen this often"
+    )
+    auto: bool = _setting(
+        VARIANTS,
+        False,
+        values.switch,
+        "learn a portfolio of variants, and predict with their blend",
+    )
+    blend: bool = _setting(VARIANTS, False, values.switch, "predict with a blend of the variants")
     variants: dict[str, dict[str, Any]] | None = _setting(
         VARIANTS,
         None,
@@ -156,13 +181,26 @@ class Declared:
 
     @functools.cached_property
     def of_variants(self) -> dict[str, Self]:
-        """Return each variant's full settings, by its name."""
+        """Return each variant's full settings, by its name. A blend is the first."""
+        if not self.blend:
+            return self.of_members
+        # The blend has no learner of its own. It uses every signal.
+        plain = dataclasses.replace(
+            next(iter(self.of_members.values())), without=(), intercept=True
+        )
+        return {BLEND: plain, **self.of_members}
+
+    @functools.cached_property
+    def of_members(self) -> dict[str, Self]:
+        """Return the same without the blend."""
         if not self.variants:
             return {DEFAULT_VARIANT: self}
         alone = {}
         for name, own in self.variants.items():
             try:
-                alone[name] = dataclasses.replace(self, variants=None, **own)
+                alone[name] = dataclasses.replace(
+                    self, variants=None, blend=False, auto=False, **own
+                )
             except SettingsError as error:
                 raise SettingsError(f"Variant {quoted(name)}: {error}") from None
         return alone

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from trenches.calibration.layer import Layer
 from trenches.calibration.recent import Recent
+from trenches.engine.explanation import PRIOR
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError, TrenchesError, listed, quoted, suggestion
 from trenches.metrics.losses import probabilities
@@ -99,10 +100,13 @@ class State:
 
     def unused(self, variants: Iterable[int]) -> set[str]:
         """The columns that an input may lack."""
-        return unused_columns(self.trained_schema, list(map(self.settings_of, variants)))
+        used = [self.engine.members.settings[n] for v in variants for n, _ in self.engine.mix(v)]
+        return unused_columns(self.trained_schema, used)
 
     def only(self, variant: int) -> "State":
-        """An ordinary single model, to take this one's place."""
+        """Return an ordinary single model, to take this one's place. A blend stays whole."""
+        if self.settings.blend:
+            return self
         history = dataclasses.replace(
             self.history, losses=self.history.losses[variant : variant + 1]
         )
@@ -119,20 +123,22 @@ class State:
         self, variant: int, uncertain: bool = False, calibrated: bool = True
     ) -> "State":
         with self.lock:
-            engine = self.engine.frozen(variant, uncertain)
-            keys = engine.parts[0].table.column("key")
+            settings = self.settings_of(variant)
+            if self.settings.blend and not variant:  # Only the variants that the blend uses.
+                own, weights = self.settings.variants or {}, self.engine.blend_weights()
+                used = {name: own[name] for name in own if weights[name]}
+                settings = dataclasses.replace(self.settings, variants=used)
+            engine = self.engine.frozen(variant, settings, uncertain)
+            keys = np.unique(np.concatenate([part.table.column("key") for part in engine.parts]))
             names = self.names.only(keys[keys != 0])
             history = dataclasses.replace(self.history, files=[], losses=[])
             layer = self.layer.only(variant) if self.layer and calibrated else None
-            return State(
-                self.settings_of(variant), engine, self.trained_schema, names, history, layer
-            )
+            return State(settings, engine, self.trained_schema, names, history, layer)
 
     def weights(self, variant: int = 0, top: int | None = None) -> pa.Table:
         """The non-zero weights, strongest first."""
         with self.lock:
-            part, index = self.engine.place(variant)
-            keys, weights = map(np.concatenate, zip(*part.nonzero_weights(index), strict=True))
+            keys, weights = self.engine.nonzero_weights(variant)
             order = np.argsort(-np.abs(weights), kind="stable")[:top]
             names = self.names.of(keys[order])
         digits = keys[order].astype(">u8").tobytes().hex().encode()
@@ -140,7 +146,13 @@ class State:
         table = pa.table(
             {"name": names, "weight": weights[order], "key": spelled.cast(pa.string())}
         )
-        if self.settings.negative_rate == 1 or top is not None:
+        shifts = {
+            THINNING: math.log(self.settings.negative_rate),
+            PRIOR: self.engine.prior_log_odds(variant),
+        }
+        rows = [
+            {"name": name, "weight": shift, "key": None} for name, shift in shifts.items() if shift
+        ]
+        if not rows or top is not None:
             return table
-        shift = {"name": THINNING, "weight": math.log(self.settings.negative_rate), "key": None}
-        return pa.concat_tables([pa.Table.from_pylist([shift], table.schema), table])
+        return pa.concat_tables([pa.Table.from_pylist(rows, table.schema), table])

@@ -4,9 +4,8 @@ import abc
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames
+from trenches.cells.coded_rows import ABSENT, CodedRows
 from trenches.engine.table.table import Layout, WorkingSet
 from trenches.schema.schema import Schema
 from trenches.settings import Settings
@@ -43,15 +42,6 @@ class TrainingBatch(NamedTuple):
         return self.rows_before + np.cumsum(self.weights > 0)
 
 
-class Terms(NamedTuple):
-    """The parts of some rows' log-odds. Each is a value times a weight."""
-
-    rows: np.ndarray
-    names: pa.Array
-    values: np.ndarray
-    weights: np.ndarray
-
-
 class Family(abc.ABC):
     """One variant's model."""
 
@@ -67,17 +57,19 @@ class Family(abc.ABC):
         """
 
     @abc.abstractmethod
-    def score(self, working: WorkingSet, features: CodedRows, log_odds: np.ndarray) -> None:
+    def score(
+        self, working: WorkingSet, features: CodedRows, schema: Schema, log_odds: np.ndarray
+    ) -> None:
         """Add each row's prediction to `log_odds`."""
 
     @abc.abstractmethod
-    def explain(self, working: WorkingSet, features: CodedRows, names: FeatureNames) -> Terms:
-        """Return the terms, other than 0, that `score` adds up."""
-
-    @abc.abstractmethod
     def weights(self, working: WorkingSet) -> np.ndarray:
-        """Return each key's weight, as a serving model saves it."""
+        """Return each key's weight. With the pairs, if it has any, they explain its predictions."""
 
     @abc.abstractmethod
     def roots(self, working: WorkingSet) -> np.ndarray:
         """Return each key's sqrt(n), from which its learning rate follows."""
+
+    def serving_columns(self, working: WorkingSet) -> list[np.ndarray]:
+        """Return the numbers that a serving model saves of each key. The first are the weights."""
+        return [self.weights(working)]

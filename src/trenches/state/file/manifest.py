@@ -122,8 +122,10 @@ _LAYER = _Record(
 )
 
 
-def describe(state: State, tables: list[Json], names: list[Json], writer: container.Writer) -> Json:
-    """Return the manifest of a model whose tables and names have been written."""
+def describe(
+    state: State, tables: list[Json], names: list[Json], engine: Json, writer: container.Writer
+) -> Json:
+    """Return the manifest of a model whose tables, names and other `engine` state have been written."""
     manifest = {
         "kind": "serving" if state.is_serving else "training",
         "keys": feature_keys.VERSION,
@@ -134,6 +136,7 @@ def describe(state: State, tables: list[Json], names: list[Json], writer: contai
         "names": names,
         "calibration": _LAYER.write(state.layer),
         "recent": state.recent and _write_recent(state.recent, writer),
+        **engine,
     }
     return manifest | {"digest": _digest(manifest)}
 
@@ -209,6 +212,7 @@ def _digest(manifest: Json) -> str:
         manifest["calibration"],
         [chunk["sha256"] for table in manifest["tables"] for chunk in table["state"]],
     ]
+    parts += [_without_offsets(manifest[k]) for k in ("prior", "vectors", "blend") if k in manifest]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -217,3 +221,10 @@ def _digested(column: Json) -> Iterator[Any]:
     yield from (column["kind"], column["is_feature"])
     if column["kind"] == "categorical":
         yield column["holds"] in ("integers", "fractions")
+
+
+def _without_offsets(stored: Any) -> Any:
+    """Where a chunk lies depends on the names before it, which are no part of the digest."""
+    if isinstance(stored, dict):
+        return {name: _without_offsets(value) for name, value in stored.items() if name != "offset"}
+    return list(map(_without_offsets, stored)) if isinstance(stored, list) else stored

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from trenches.engine.members import Members
 from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.compact_roots import CompactRoots
 from trenches.engine.table.table import Table
@@ -17,7 +18,7 @@ from trenches.errors import ModelFileError, SettingsError
 from trenches.output.files import check_writable, replacing
 from trenches.settings import Settings
 from trenches.settings.declared import FORMATS
-from trenches.state.file import container, manifest
+from trenches.state.file import container, engine_state, manifest
 from trenches.state.file.manifest import Json
 from trenches.state.names import Names
 from trenches.state.state import State
@@ -70,7 +71,9 @@ def write(state: State, file: BinaryIO, written: tuple[int, Json] | None = None)
     with state.lock:
         tables = [_write_table(part, writer, table) for part in state.engine.parts]
         names = writer.chunks(_name_chunks(state.names))
-        stored = manifest.describe(state, tables, names, writer)
+        stored = manifest.describe(
+            state, tables, names, _write_engine(state.engine, writer), writer
+        )
         writer.finish(stored)
     return stored["digest"]
 
@@ -96,11 +99,39 @@ def read(
 def _read_engine(settings: Settings, reader: container.Reader, with_tables: bool) -> Engine:
     tables, is_serving = reader.manifest["tables"], reader.manifest["kind"] == "serving"
     sizes = [table["features"] if with_tables else 0 for table in tables]
-    engine = Engine.serving(settings, sizes[0]) if is_serving else Engine.learning(settings, sizes)
+    engine = Engine.serving(settings, sizes) if is_serving else Engine.learning(settings, sizes)
     if with_tables:
-        for part, stored in zip(engine.parts, tables, strict=True):
-            _read_table(part, stored, reader)
+        _read_members(engine.members, reader.manifest, reader)
+    if with_tables and (blend := engine.blend):
+        blend.weights = np.array(reader.manifest["blend"])
+        if progress := reader.manifest.get("blending"):
+            engine.portfolio = engine_state.read_progress(blend, progress, reader)
+            if frozen := progress["frozen"]:
+                variants = [engine.members.settings[member] for member in blend.active]
+                blend.frozen = Members(variants, True, [t["features"] for t in frozen["tables"]])
+                _read_members(blend.frozen, frozen, reader)
     return engine
+
+
+def _read_members(members: Members, stored: Json, reader: container.Reader) -> None:
+    for part, table in zip(members.parts, stored["tables"], strict=True):
+        _read_table(part, table, reader)
+    engine_state.read_members(members, stored, reader)
+
+
+def _write_engine(engine: Engine, writer: container.Writer) -> Json:
+    """Write what it holds besides its tables, and return those fields of the manifest."""
+    stored, blend = engine_state.write_members(engine.members, writer), engine.blend
+    if blend:
+        stored["blend"] = blend.weights.tolist()
+    if blend and engine.groups:
+        frozen = blend.frozen and (
+            {"tables": [_write_table(part, writer, {}) for part in blend.frozen.parts]}
+            | engine_state.write_members(blend.frozen, writer)
+        )
+        stored["blending"] = engine_state.write_progress(blend, engine.portfolio, writer)
+        stored["blending"]["frozen"] = frozen
+    return stored
 
 
 def _write_slots(table: Table, writer: container.Writer) -> Json:
@@ -117,8 +148,8 @@ def _write_slots(table: Table, writer: container.Writer) -> Json:
 
 def _write_table(part: Scorer, writer: container.Writer, written: Json) -> Json:
     stored = dict(written) or _write_slots(part.table, writer)
-    if isinstance(part, ServingTable) and part.family.compact_roots:
-        stored["uncertainty"] = _write_slots(part.family.compact_roots.table, writer)
+    if isinstance(part, ServingTable) and part.compact_roots:
+        stored["uncertainty"] = _write_slots(part.compact_roots.table, writer)
     if isinstance(part, VariantGroup):
         stored = {"rows": part.rows, "nonzero": part.tallies} | stored
         if part.bloom:
@@ -133,8 +164,8 @@ def _read_table(part: Scorer, stored: Json, reader: container.Reader) -> None:
     for chunk in reader.chunks(stored["state"]):
         part.table.insert(chunk)
     if isinstance(part, ServingTable) and "uncertainty" in stored:
-        roots = CompactRoots(part.family.settings.beta, stored["uncertainty"]["features"])
-        part.family.compact_roots = roots
+        roots = CompactRoots(part.families[0].settings.beta, stored["uncertainty"]["features"])
+        part.compact_roots = roots
         for chunk in reader.chunks(stored["uncertainty"]["state"]):
             roots.table.insert(chunk)
     if isinstance(part, VariantGroup):

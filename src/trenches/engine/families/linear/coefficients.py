@@ -1,5 +1,7 @@
 """One coefficient and its n for each feature, with the rule that learns them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from trenches.cells.coded_rows import ABSENT
@@ -43,6 +45,7 @@ class Coefficients:
         batch: TrainingBatch,
         log_odds: np.ndarray,
         shown: np.ndarray = ABSENT,
+        run: Callable[..., tuple[int, int]] = loop.learn_rows,
     ) -> np.ndarray:
         """Do what `Family.learn` says. `shown` are the values to predict from, if not the rows' own."""
         size, features, rate = len(working.data), batch.admitted_features, self.settings.rate
@@ -57,7 +60,7 @@ class Coefficients:
         )  # fmt: skip
         state = pooled(4 * (size + WIDTH), np.float64)
         scratch = pooled(2 * size + WIDTH, np.uint32)  # No row is longer than there are keys.
-        count, lost = loop.learn_rows(
+        count, lost = run(
             self.rule, self.settings.rate_power, self._stored(working, n_before), state, scratch,
             rows, log_odds,
         )  # fmt: skip

@@ -2,27 +2,24 @@
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows, FeatureNames
+from trenches.cells.coded_rows import CodedRows
 from trenches.engine.ablations.dropping import bag_values, dropout_values
-from trenches.engine.families.family import Family, Terms, TrainingBatch
+from trenches.engine.families.family import Family, TrainingBatch
 from trenches.engine.families.linear import loop
 from trenches.engine.families.linear.coefficients import Coefficients
 from trenches.engine.table.compact_roots import CompactRoots
 from trenches.engine.table.table import WorkingSet
 from trenches.errors import ModelFileError
 from trenches.keys.feature_keys import INTERCEPT
+from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
 
 class _LinearScores(Family):
-    def score(self, working: WorkingSet, features: CodedRows, log_odds: np.ndarray) -> None:
+    def score(
+        self, working: WorkingSet, features: CodedRows, schema: Schema, log_odds: np.ndarray
+    ) -> None:
         loop.add_products(features, self.weights(working), log_odds)
-
-    def explain(self, working: WorkingSet, features: CodedRows, names: FeatureNames) -> Terms:
-        weights, values = self.weights(working)[features.codes], features.all_values
-        places = np.flatnonzero(weights * values)
-        rows, codes = features.rows_of(places), features.codes[places]
-        return Terms(rows, names(codes), values[places], weights[places])
 
 
 class Linear(_LinearScores):
@@ -59,15 +56,16 @@ class Linear(_LinearScores):
 class FixedWeights(_LinearScores):
     """The non-zero weights of one variant, as a serving model holds them."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.layouts = settings, [[("weight", "<f8")]]
+    def __init__(self, settings: Settings, number: int) -> None:
+        self._column = f"weight.{number}" if number else "weight"
+        self.settings, self.layouts = settings, [[(self._column, "<f8")]]
         self.compact_roots: CompactRoots | None = None
 
     def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
         raise ModelFileError("A serving model holds only weights, so it cannot learn.")
 
     def weights(self, working: WorkingSet) -> np.ndarray:
-        return working.records["weight"].copy()
+        return working.records[self._column].copy()
 
     def roots(self, working: WorkingSet) -> np.ndarray:
         assert self.compact_roots is not None

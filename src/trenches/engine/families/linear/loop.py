@@ -99,7 +99,7 @@ def _fetch_ahead(state: np.ndarray, width: int, codes: np.ndarray, start: int) -
 
 
 @inline
-def _learn_row(
+def learn_row(
     rule: Any,
     is_plain: bool,
     power: float,
@@ -144,6 +144,35 @@ def _learn_row(
         state[part] = 0.0
 
 
+@outline
+def unpack_records(
+    rule: Any, power: float, stored: Stored, state: np.ndarray, had_weight: np.ndarray
+) -> None:
+    size = len(stored.records)
+    for first in range(0, size, _TILE):
+        _unpack(rule, power, stored, first, min(_TILE, size - first), state[4 * first :])
+        for code in range(first, min(first + _TILE, size)):
+            had_weight[unsigned(code)] = state[unsigned(4 * code + W)] != 0
+
+
+@outline
+def pack_records(
+    rule: Any, stored: Stored, state: np.ndarray, had_weight: np.ndarray
+) -> tuple[int, int]:
+    """List in `had_weight` the codes that gained one. Return their number, and how many lost one."""
+    size, count, lost = len(stored.records), 0, 0
+    for first in range(0, size if stored.is_compact else 0, WIDTH):
+        z, n, root, w = gather_fours(state[4 * first :], _FIRST_EIGHT, 0)
+        steps = storage.as_steps(z, rule.unit(root), spread(0.5))
+        scatter_fours(state[4 * first :], _FIRST_EIGHT, 0, steps, n, root, w)
+    for code in range(size):
+        storage.write(stored, code, state[unsigned(4 * code + Z)], state[unsigned(4 * code + N)])
+        had = signed(had_weight[code])
+        if had != (state[unsigned(4 * code + W)] != 0):
+            had_weight[count], count, lost = code, count + 1 - had, lost + had
+    return count, lost
+
+
 @kernel
 def learn_rows(
     rule: Any,
@@ -154,36 +183,16 @@ def learn_rows(
     rows: RowArrays,
     log_odds: np.ndarray,
 ) -> tuple[int, int]:
-    """Unpack the records, predict each row and then learn from it, and pack the records again.
-
-    List in `scratch` the codes whose weight is no longer 0. Return their number, and how many have
-    become 0.
-    """
-    size = len(stored.records)
-    had_weight, places = scratch[:size], scratch[size:]
-    for first in range(0, size, _TILE):
-        _unpack(rule, power, stored, first, min(_TILE, size - first), state[4 * first :])
-        for code in range(first, min(first + _TILE, size)):
-            had_weight[unsigned(code)] = state[unsigned(4 * code + W)] != 0
-
+    """Unpack the records, predict each row and then learn from it, and end with `pack_records`."""
+    unpack_records(rule, power, stored, state, scratch)
+    places = scratch[len(stored.records) :]
     options = len(rows.values) + len(rows.n_after) + len(rows.sightings) + len(rows.noise)
     for row in range(len(log_odds)):
         if options or power != 0.5:
-            _learn_row(rule, False, power, state, places, rows, row, log_odds)
+            learn_row(rule, False, power, state, places, rows, row, log_odds)
         else:
-            _learn_row(rule, True, power, state, places, rows, row, log_odds)
-
-    for first in range(0, size if stored.is_compact else 0, WIDTH):
-        z, n, root, w = gather_fours(state[4 * first :], _FIRST_EIGHT, 0)
-        steps = storage.as_steps(z, rule.unit(root), spread(0.5))
-        scatter_fours(state[4 * first :], _FIRST_EIGHT, 0, steps, n, root, w)
-    count = lost = 0
-    for code in range(size):
-        storage.write(stored, code, state[unsigned(4 * code + Z)], state[unsigned(4 * code + N)])
-        had = signed(had_weight[code])
-        if had != (state[unsigned(4 * code + W)] != 0):
-            scratch[count], count, lost = code, count + 1 - had, lost + had
-    return count, lost
+            learn_row(rule, True, power, state, places, rows, row, log_odds)
+    return pack_records(rule, stored, state, scratch)
 
 
 def add_products(features: CodedRows, weights: np.ndarray, out: np.ndarray) -> None:

@@ -1,0 +1,102 @@
+"""The blend's weights, fitted on what the members scored while they were frozen.
+
+Progressive scores reward a member for following the last few minutes, which a saved model cannot do.
+So life is cut into stretches. At the start of each, the members are copied. The copy scores a sample
+of the stretch's rows, and at its end the weights are fitted on the last two stretches' scores.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from trenches.engine.blend.fitting import Fit, fit
+from trenches.engine.families.family import TrainingBatch
+from trenches.engine.members import Members
+
+FIRST_STRETCH, _LONGEST_STRETCH = 256, 2_000_000
+_SHARE_OF_LIFE = 0.2
+_ROWS_OF_A_LABEL = 12_000
+"""About how many clicks of a stretch are scored at the most, and how many other rows."""
+
+
+@dataclasses.dataclass
+class Blend:
+    weights: np.ndarray
+    active: list[int]
+    """The members that may have a weight."""
+    rows: int = 0
+    clicks: int = 0
+    end: int = FIRST_STRETCH
+    """The row with which this stretch ends."""
+    steps: tuple[int, int] = (1, 1)
+    """Every so many non-clicks, and clicks, one is scored."""
+    frozen: Members | None = None
+    older: np.ndarray = dataclasses.field(default_factory=lambda: np.empty((0, 0)))
+    newer: list[np.ndarray] = dataclasses.field(default_factory=list)
+    """Each scored row has its label, its weight, and each active member's log-odds."""
+
+    @classmethod
+    def of(cls, members: int) -> "Blend":
+        return cls(np.full(members, 1 / members), list(range(members)))
+
+    def score_frozen(self, batch: TrainingBatch, initial: np.ndarray | None) -> None:
+        """Count rows of this stretch that are about to be learned, and score some of them."""
+        is_learned = batch.weights > 0
+        is_click = is_learned & (batch.labels > 0)
+        clicks, rows = self.clicks + is_click.cumsum(), self.rows + is_learned.cumsum()
+        self.clicks, self.rows = (
+            self.clicks + int(is_click.sum()),
+            self.rows + int(is_learned.sum()),
+        )
+        steps = np.where(is_click, self.steps[1], self.steps[0])
+        chosen = np.flatnonzero(
+            is_learned & (np.where(is_click, clicks, rows - clicks) % steps == 0)
+        )
+        if self.frozen and len(chosen):
+            features = batch.features if len(chosen) == len(steps) else batch.features.take(chosen)
+            seen = self.frozen.see(features, batch.schema, range(len(self.active)))
+            scores = self.frozen.score(
+                seen, batch.schema, None if initial is None else initial[chosen]
+            )
+            self.newer.append(
+                np.vstack([batch.labels[chosen], (batch.weights * steps)[chosen], scores]).T
+            )
+
+    def scored(self) -> np.ndarray:
+        """Return the rows of this stretch that were scored."""
+        self.newer = [np.concatenate([np.empty((0, 2 + len(self.active))), *self.newer])]
+        return self.newer[0]
+
+    def refit(self) -> Fit | None:
+        """Fit the weights of the active members, if any row has been scored."""
+        rows = np.concatenate(
+            [self.older.reshape(-1, 2 + len(self.active)), self.scored()]
+        ).T.copy()
+        if not rows.shape[1]:
+            return None
+        found = fit(rows[2:], rows[0], rows[1])
+        self.weights = np.zeros(len(self.weights))
+        self.weights[self.active] = found.weights
+        return found
+
+    def deactivate(self, member: int) -> None:
+        column, rows = 2 + self.active.index(member), self.scored()
+        self.older = np.delete(self.older.reshape(-1, rows.shape[1]), column, axis=1)
+        self.newer, self.active = (
+            [np.delete(rows, column, axis=1)],
+            [m for m in self.active if m != member],
+        )
+        self.weights = np.bincount(self.active, minlength=len(self.weights)) / len(self.active)
+        self.refit()
+
+    def start_stretch(self, members: Members) -> None:
+        length = min(max(FIRST_STRETCH, int(self.rows * _SHARE_OF_LIFE)), _LONGEST_STRETCH)
+        others, clicks = (length * n / self.rows for n in (self.rows - self.clicks, self.clicks))
+        self.steps = (
+            math.ceil((others + 1) / _ROWS_OF_A_LABEL),
+            math.ceil((clicks + 1) / _ROWS_OF_A_LABEL),
+        )
+        self.end, self.older, self.newer = self.rows + length, self.scored(), []
+        self.frozen = None  # So that two copies never take memory at once.
+        self.frozen = members.frozen(self.active)

@@ -1,0 +1,96 @@
+"""The terms that a variant's log-odds add up from: its weights, its strongest pairs, and its prior."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.cells.coded_rows import CodedRows, FeatureNames
+from trenches.engine.families.factors.machine import FactorMachine
+from trenches.engine.members import Members
+from trenches.schema.schema import Schema
+
+PRIOR = "(prior)"
+Mix = Sequence[tuple[int, float]]
+"""The members that a variant is the weighted mean of, each with its weight."""
+
+_PAIRS_IN_ROW = 10
+_PAIRS_AT_ONCE = 2**21
+_LONGEST_ROW = 2000
+"""The pairs of a row with more features are not told apart."""
+
+
+class Terms(NamedTuple):
+    """The parts of some rows' log-odds. Each is a value times a weight."""
+
+    rows: np.ndarray
+    names: pa.Array
+    values: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, shares: np.ndarray) -> "Terms":
+        """Return a term of that name for each row whose share is not 0."""
+        rows = np.flatnonzero(shares)
+        return cls(rows, pa.repeat(name, len(rows)), np.ones(len(rows)), shares[rows])
+
+
+def explain(
+    members: Members, mix: Mix, features: CodedRows, names: FeatureNames, schema: Schema
+) -> list[Terms]:
+    shares, pairs = np.zeros(len(features.codes)), np.zeros(features.rows)
+    for member, weight in mix:
+        (part, index), family = members.places[member], members.families[member]
+        own = part.transforms[index].rescaled(features, schema)
+        working = part.table.gather(part.transforms[index].folded(features.keys))
+        values, weights = own.all_values, family.weights(working)[features.codes]
+        shares += weight * weights * values
+        if isinstance(family, FactorMachine):
+            family.score_pairs(working, own, schema, found := np.zeros(features.rows))
+            pairs += weight * found
+    places = np.flatnonzero(shares)
+    if len(mix) > 1:
+        values = features.all_values
+        weights = shares / values
+    terms = [
+        Terms(
+            features.rows_of(places), names(features.codes[places]), values[places], weights[places]
+        )
+    ]
+    for rows, both, found in pair_terms(members, mix, features, schema):
+        order = np.lexsort((-np.abs(found), rows))
+        kept = order[np.arange(len(order)) - np.searchsorted(rows, rows) < _PAIRS_IN_ROW]
+        named = _joined(*(names(features.codes[each]) for each in both[:, kept]))
+        terms.append(Terms(rows[kept], named, np.ones(len(kept)), found[kept]))
+        pairs -= np.bincount(rows[kept], found[kept], features.rows)
+    prior = sum(weight for member, weight in mix if members.settings[member].prior)
+    priors = np.full(features.rows, prior * members.prior.log_odds)
+    return [*terms, Terms.of("(other pairs)", pairs), Terms.of(PRIOR, priors)]
+
+
+def pair_terms(
+    members: Members, mix: Mix, features: CodedRows, schema: Schema
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield, for some rows at a time, each pair's row, its two places among the codes, and its term."""
+    mix = [(member, weight) for member, weight in mix if member in members.machines]
+    lengths = np.diff(features.offsets)
+    counts = np.where(lengths <= _LONGEST_ROW, lengths * (lengths - 1) // 2, 0)
+    cuts = np.flatnonzero(np.diff(counts.cumsum() // _PAIRS_AT_ONCE)) + 1
+    seen = members.see(features, schema, [member for member, _ in mix])
+    for chosen in np.split(np.arange(features.rows), cuts) if mix and counts.any() else ():
+        rows = np.repeat(chosen, counts[chosen])
+        numbers = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        later = ((1 + np.sqrt(1 + 8 * numbers)) // 2).astype(np.int64)  # Pair n is of places a < b.
+        both = features.offsets[rows] + np.array([numbers - later * (later - 1) // 2, later])
+        found = np.zeros(len(rows))
+        for (member, weight), (_, own, working) in zip(mix, seen, strict=True):
+            members.machines[member].add_pair_terms(working, own, schema, both, weight, found)
+        kept = np.flatnonzero(found)
+        yield rows[kept], both[:, kept], found[kept]
+
+
+def _joined(left: pa.Array, right: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    return pc.binary_join_element_wise(left, right, " * ")

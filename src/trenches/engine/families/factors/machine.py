@@ -1,0 +1,108 @@
+"""The family of factorisation machines."""
+
+import functools
+
+import numpy as np
+
+from trenches.cells.coded_rows import CodedRows
+from trenches.engine.families.factors import pairs
+from trenches.engine.families.factors.vectors import Vectors
+from trenches.engine.families.family import Family, TrainingBatch
+from trenches.engine.families.linear.linear import FixedWeights, Linear
+from trenches.engine.table.table import WorkingSet
+from trenches.schema.schema import Schema
+from trenches.schema.signals import field_seeds
+
+
+class FactorMachine(Family):
+    def __init__(self, linear: Linear | FixedWeights, number: int) -> None:
+        """Its `number` in the table tells its columns from the others'."""
+        self.linear, self.settings = linear, linear.settings
+        self._column = f"vector.{number}" if number else "vector"
+        self.layouts = [*linear.layouts, [(self._column, "<i4")]]
+        self.vectors: Vectors | None = Vectors(self.settings, self.settings.factor_min_count)
+        """None while it learns its linear part alone."""
+        self._seeds: tuple[Schema | None, np.ndarray] = None, np.empty(0, np.uint64)
+
+    def seeds(self, schema: Schema) -> np.ndarray:
+        """Return the seed of each signal that is a field, and 0 for any other."""
+        if (known := self._seeds)[0] is not schema:
+            self._seeds = known = schema, field_seeds(schema, self.settings)
+        return known[1]
+
+    def _fields(self, vectors: Vectors, features: CodedRows, schema: Schema) -> np.ndarray:
+        """Return the number of each code's field, or -1."""
+        numbers = {seed: number for number, seed in enumerate(vectors.fields)}
+        of_signals = [numbers.get(seed, -1) for seed in self.seeds(schema).tolist()]
+        return np.array(of_signals, np.int32)[features.signals]
+
+    def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
+        assert isinstance(self.linear, Linear)
+        if (vectors := self.vectors) is None:
+            return self.linear.learn(working, batch, log_odds)
+        if new := new_fields(batch, self.seeds(batch.schema), vectors.fields):
+            vectors.add_fields(new)
+        features, marks = batch.admitted_features, working.records[self._column].copy()
+        fields = self._fields(vectors, features, batch.schema)
+        indices = vectors.assign(marks, features, fields >= 0, batch.weights)
+        working.records[self._column] = marks
+        run = functools.partial(pairs.learn_rows, vectors.pairs(indices, fields))
+        return self.linear.bags[0].learn(working, batch, log_odds, run=run)
+
+    def _pairs(self, working: WorkingSet, features: CodedRows, schema: Schema) -> pairs.Pairs:
+        assert self.vectors is not None
+        fields = self._fields(self.vectors, features, schema)
+        indices = np.where(fields >= 0, self._indices(working), 0).astype(np.uint32)
+        return self.vectors.pairs(indices[features.codes], fields)
+
+    def _indices(self, working: WorkingSet) -> np.ndarray:
+        marks = working.records[self._column]
+        return np.maximum(marks, 0) if self.vectors else np.zeros_like(marks)
+
+    def score(
+        self, working: WorkingSet, features: CodedRows, schema: Schema, log_odds: np.ndarray
+    ) -> None:
+        self.score_pairs(working, features, schema, log_odds)
+        self.linear.score(working, features, schema, log_odds)
+
+    def score_pairs(
+        self, working: WorkingSet, features: CodedRows, schema: Schema, log_odds: np.ndarray
+    ) -> None:
+        if self.vectors:
+            pairs.add_shares(self._pairs(working, features, schema), *features[:3], log_odds)
+
+    def add_pair_terms(
+        self,
+        working: WorkingSet,
+        features: CodedRows,
+        schema: Schema,
+        places: np.ndarray,
+        scale: float,
+        out: np.ndarray,
+    ) -> None:
+        """Add the terms of some pairs of places among the rows' codes, times `scale`."""
+        if self.vectors:
+            own = self._pairs(working, features, schema)
+            pairs.add_terms(own, features.codes, features.values, places, scale, out)
+
+    def weights(self, working: WorkingSet) -> np.ndarray:
+        return self.linear.weights(working)
+
+    def roots(self, working: WorkingSet) -> np.ndarray:
+        return self.linear.roots(working)
+
+    def serving_columns(self, working: WorkingSet) -> list[np.ndarray]:
+        return [self.weights(working), self._indices(working)]
+
+
+def new_fields(batch: TrainingBatch, seeds: np.ndarray, known: list[int]) -> list[int]:
+    """Return the seeds of the fields that are not `known`, in the order that the rows bring them."""
+    features, unknown = batch.admitted_features, set(seeds.tolist()) - {0, *known}
+    if not unknown:
+        return []
+    is_new = np.isin(seeds, np.array(list(unknown), np.uint64))[features.signals]
+    if not is_new.any():
+        return []
+    is_learned = np.repeat(batch.weights > 0, np.diff(features.offsets)) & is_new[features.codes]
+    signals, firsts = np.unique(features.signals[features.codes[is_learned]], return_index=True)
+    return seeds[signals[np.argsort(firsts)]].tolist()

@@ -1,0 +1,173 @@
+"""The factor vectors of one variant. A feature's record says where its vector is among them."""
+
+import copy
+import dataclasses
+
+import numpy as np
+from numpy import uint64
+
+from trenches import draws
+from trenches.cells.coded_rows import CodedRows
+from trenches.engine.families.factors.pairs import KINDS, Pairs
+from trenches.jit import kernel
+from trenches.jit.lanes import WIDTH
+from trenches.jit.machine import signed
+from trenches.jit.memory import pooled
+from trenches.keys.hashing import combine
+from trenches.settings import Settings
+
+_LARGEST_AT_FIRST = 0.05
+_GROWTH = 1.25
+
+
+def _padded(count: int, step: int = WIDTH) -> int:
+    return max(step, count + -count % step)
+
+
+@dataclasses.dataclass
+class Vectors:
+    """Vector 0 stays zero, and stands for none. A serving model has no `keys` and no squares."""
+
+    settings: Settings
+    min_count: int
+    fields: list[int] = dataclasses.field(default_factory=list)
+    """The seeds of their columns, in the order that they were first learned."""
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        self._kind = self.settings.interactions
+        self._factors = _padded(self.settings.factors, 4 if self._kind == "ffm" else WIDTH)
+        self.keys = np.zeros(1, uint64)
+        self.values, self.squares = np.zeros((2, 1, self.length(0)), np.float32)
+        self.r, self.r_squares = np.zeros((2, 0, 0), np.float32)
+
+    def length(self, fields: int) -> int:
+        """Return how many numbers a vector has, with its padding."""
+        return _padded(self._factors * (fields if self._kind == "ffm" else 1))
+
+    def bytes_for(self, count: int, fields: int) -> int:
+        """Return the memory that so many vectors and fields would take in training."""
+        r = _padded(fields) ** 2 if self._kind == "fwfm" else 0
+        return 8 * ((count + fields) * self.length(fields) + count + r)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(a.nbytes for a in (self.keys, self.values, self.squares, self.r, self.r_squares))
+
+    def add_fields(self, seeds: list[int]) -> None:
+        known = len(self.fields)
+        self.fields = [*self.fields, *seeds]
+        if self._kind == "ffm":
+            more = (0, 0), (0, self.length(len(self.fields)) - self.values.shape[1])
+            self.values, self.squares = np.pad(self.values, more), np.pad(self.squares, more)
+            self._initialise(1, known)
+        elif self._kind == "fwfm":
+            wider = 0, _padded(len(self.fields)) - len(self.r)
+            self.r, self.r_squares = (
+                np.pad(self.r, wider, constant_values=1),
+                np.pad(self.r_squares, wider),
+            )
+            np.fill_diagonal(self.r, 0)
+
+    def assign(
+        self, marks: np.ndarray, features: CodedRows, has_field: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Give vectors to the features that are seen often enough. Return `Pairs.indices`.
+
+        A feature's mark is the place of its vector or, until it has one, minus its sightings.
+        """
+        indices, new = pooled(len(features.codes), np.uint32), np.empty(len(marks), uint64)
+        first = self.count
+        self.count = _assign(
+            marks, features, has_field, weights, self.min_count, first, indices, new
+        )
+        if self.count > len(self.values):
+            room = int(self.count * _GROWTH)
+            self.keys, self.values, self.squares = (
+                _extended(each, room) for each in (self.keys, self.values, self.squares)
+            )
+        if self.count > first:
+            self.keys[first : self.count] = new[: self.count - first]
+            self._initialise(first, 0)
+        return indices
+
+    def _initialise(self, first: int, first_field: int) -> None:
+        seeds = np.array(self.fields[first_field:] if self._kind == "ffm" else [0], uint64)
+        salt, keys = draws.salt_of(self.settings.seed, "factors"), self.keys[first : self.count]
+        start, out = first_field * self._factors, self.values[first : self.count]
+        _draw_vectors(salt, keys, seeds, self.settings.factors, start, self._factors, out)
+
+    def pairs(self, indices: np.ndarray, fields: np.ndarray) -> Pairs:
+        """Return what the kernels need for a batch."""
+        settings, count, length = self.settings, len(self.fields), self.values.shape[1]
+        return Pairs(
+            KINDS.index(self._kind), self._factors, settings.factor_alpha, settings.factor_beta,
+            self.values, self.squares, self.r, self.r_squares, indices, fields,
+            np.zeros((count, length), np.float32), np.zeros((count, length), np.float32),
+            np.zeros((self._factors, len(self.r)), np.float32),
+            np.zeros(count + 1, np.uint32), np.zeros(count, bool),
+        )  # fmt: skip
+
+    def for_serving(self) -> "Vectors":
+        frozen = copy.copy(self)
+        frozen.values, frozen.r = self.values[: self.count].copy(), self.r.copy()
+        frozen.keys, frozen.squares, frozen.r_squares = (
+            each[:0].copy() for each in (self.keys, self.squares, self.r_squares)
+        )
+        return frozen
+
+
+def initial_values(seed: int, key: int, field_seed: int, factors: int) -> np.ndarray:
+    """Return the numbers that a vector starts from. `field_seed` is 0, except for a part in `ffm`."""
+    out, salt = np.zeros((1, factors), np.float32), draws.salt_of(seed, "factors")
+    _draw_vectors(salt, np.array([key], uint64), np.array([field_seed], uint64), factors, 0, 0, out)
+    return out[0]
+
+
+def _extended(array: np.ndarray, rows: int) -> np.ndarray:
+    longer = np.zeros((rows, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+@kernel
+def _draw_vectors(
+    salt: uint64,
+    keys: np.ndarray,
+    seeds: np.ndarray,
+    factors: int,
+    start: int,
+    step: int,
+    out: np.ndarray,
+) -> None:
+    for i in range(len(keys)):
+        for field in range(len(seeds)):
+            state = combine(salt ^ keys[i], seeds[field])
+            for k in range(factors):
+                drawn = signed(combine(state, uint64(k)) >> uint64(11)) * 2.0**-52 - 1
+                out[i, start + field * step + k] = _LARGEST_AT_FIRST * drawn
+
+
+@kernel
+def _assign(
+    marks: np.ndarray,
+    features: CodedRows,
+    has_field: np.ndarray,
+    weights: np.ndarray,
+    min_count: int,
+    count: int,
+    indices: np.ndarray,
+    new: np.ndarray,
+) -> int:
+    first, values = count, features.values
+    for row in range(len(weights)):
+        for i in range(uint64(features.offsets[row]), uint64(features.offsets[row + 1])):
+            code = features.codes[i]
+            is_there = has_field[code] and (not len(values) or values[i] != 0)
+            if marks[code] <= 0 and is_there and weights[row]:
+                marks[code] -= 1
+                if -marks[code] >= min_count:
+                    marks[code], new[count - first] = count, features.keys[code]
+                    count += 1
+            indices[i] = max(marks[code], 0) if is_there else 0
+    return count

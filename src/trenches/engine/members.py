@@ -1,0 +1,153 @@
+"""The variants that learn, in as few tables as they can share. A blend is not one of them."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trenches.cells.coded_rows import CodedRows
+from trenches.engine.ablations.transform import FeatureTransform
+from trenches.engine.families.factors.machine import FactorMachine
+from trenches.engine.families.family import Family, TrainingBatch
+from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS
+from trenches.engine.prior import Prior
+from trenches.engine.scorer import Scorer, ServingTable
+from trenches.engine.table.table import WorkingSet
+from trenches.engine.variant_group import Spread, VariantGroup
+from trenches.errors import SettingsError
+from trenches.schema.schema import Schema
+from trenches.settings import Settings
+
+_SHARE_OF_MEMORY = 0.7
+
+
+class Seen(NamedTuple):
+    """A batch as one member sees it."""
+
+    family: Family
+    features: CodedRows
+    working: WorkingSet
+
+
+class Members:
+    def __init__(
+        self, variants: Sequence[Settings], is_serving: bool = False, expected: Sequence[int] = ()
+    ) -> None:
+        """`expected` are the numbers of features in the tables."""
+        self.settings, self.prior = list(variants), Prior()
+        self.with_prior = [number for number, each in enumerate(variants) if each.prior]
+        has_intercept = any(each.intercept for each in variants)
+        exact = [number for number, each in enumerate(variants) if not each.hash_bits]
+        self._in_parts = [exact] if exact else []
+        self._in_parts += [[number] for number, each in enumerate(variants) if each.hash_bits]
+        kind: type[ServingTable | VariantGroup] = ServingTable if is_serving else VariantGroup
+        if variants[0].shared_value:
+            from trenches.engine.shared_value import SharedValue as kind
+        sizes = itertools.chain(expected, itertools.repeat(0))
+        self.parts: list[Scorer] = [
+            kind([FeatureTransform(variants[n], has_intercept) for n in own], next(sizes))
+            for own in self._in_parts
+        ]
+        self.groups = [part for part in self.parts if isinstance(part, VariantGroup)]
+        places = {
+            member: (part, index)
+            for part, own in zip(self.parts, self._in_parts, strict=True)
+            for index, member in enumerate(own)
+        }
+        self.places = [places[member] for member in range(len(places))]
+        self.families = [part.families[index] for part, index in self.places]
+        self.machines = {n: f for n, f in enumerate(self.families) if isinstance(f, FactorMachine)}
+
+    def learn(
+        self, batch: TrainingBatch, initial: np.ndarray | None, spread: Spread
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each member's log-odds from before each row, and the codes that gained a weight."""
+        if self.machines:
+            self._check_memory(batch)
+        log_odds = np.zeros((len(self.places), len(batch.labels)))
+        if initial is not None:
+            log_odds += initial
+        if self.with_prior:
+            log_odds[self.with_prior] += self.prior.learn(batch.labels, batch.weights)
+        if len(self.groups) == 1:
+            return log_odds, self.groups[0].learn(batch, log_odds, spread)
+        gained = []
+        for group, members in zip(self.groups, self._in_parts, strict=True):
+            own = log_odds[members]
+            gained.append(group.learn(batch, own, spread))
+            log_odds[members] = own
+        return log_odds, np.concatenate(gained)
+
+    def _check_memory(self, batch: TrainingBatch) -> None:
+        """Refuse a batch whose vectors might not fit, before any of it is learned."""
+        needed = fields = 0
+        for machine in self.machines.values():
+            if vectors := machine.vectors:
+                fields = max(
+                    len(vectors.fields), int(np.count_nonzero(machine.seeds(batch.schema)))
+                )
+                new = min(len(batch.features.keys), len(batch.features.codes) // vectors.min_count)
+                needed += vectors.bytes_for(vectors.count + new, fields)
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if needed > _SHARE_OF_MEMORY * memory:
+            raise SettingsError(
+                f"The factor vectors of {fields:,} columns would take {needed / 1e9:,.1f} GB, and this "
+                f"machine has {memory / 1e9:,.1f} GB. Train anew with fewer --fields, a higher "
+                "--factor-min-count, fewer --factors, or --interactions fm."
+            )
+
+    def see(self, features: CodedRows, schema: Schema, members: Sequence[int]) -> list[Seen]:
+        """Gather each table's working set once."""
+        seen, gathered = [], {}
+        for member in members:
+            part, index = self.places[member]
+            own = part.transforms[index].apply(features, schema)
+            if part not in gathered:
+                gathered[part] = part.table.gather(own.keys)
+            seen.append(Seen(part.families[index], own, gathered[part]))
+        return seen
+
+    def score(self, seen: Sequence[Seen], schema: Schema, initial: np.ndarray | None) -> np.ndarray:
+        """Return the log-odds by member and row, starting from the `initial` ones."""
+        log_odds = np.zeros((len(seen), seen[0].features.rows))
+        if initial is not None:
+            log_odds += initial
+        for (family, features, working), out in zip(seen, log_odds, strict=False):
+            if family.settings.prior:
+                out += self.prior.log_odds
+            family.score(working, features, schema, out)
+        return np.minimum(np.maximum(log_odds, -LARGEST_LOG_ODDS), LARGEST_LOG_ODDS, out=log_odds)
+
+    def frozen(self, members: Sequence[int]) -> "Members":
+        """Return a copy of what some members need to predict."""
+        tables = sorted({self.parts.index(self.places[member][0]) for member in members})
+        kept = [
+            self.parts[n].serving_records(
+                [i for i, m in enumerate(self._in_parts[n]) if m in members]
+            )
+            for n in tables
+        ]
+        sizes = [sum(len(chunk[0]) for chunk in chunks) for chunks in kept]
+        copy = Members([self.settings[member] for member in members], True, sizes)
+        for part, chunks in zip(copy.parts, kept, strict=True):
+            for chunk in chunks:
+                part.table.insert(dict(zip(part.table.record_type.names or (), chunk, strict=True)))
+        for number, machine in copy.machines.items():
+            vectors = self.machines[members[number]].vectors
+            machine.vectors = vectors and vectors.for_serving()
+        copy.prior = dataclasses.replace(self.prior)
+        return copy
+
+    def only(self, member: int) -> "Members":
+        """Return a copy of one member, which can go on learning in place of these."""
+        part, index = self.places[member]
+        assert isinstance(part, VariantGroup)
+        copy = Members([self.settings[member]], False, [part.table.size])
+        part.copy_variant(index, copy.groups[0])
+        for machine in copy.machines.values():
+            machine.vectors = self.machines[member].vectors
+        copy.prior = self.prior
+        return copy

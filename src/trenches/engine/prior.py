@@ -1,0 +1,24 @@
+"""The click rate so far, from which a variant with `prior` starts every prediction."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+
+@dataclasses.dataclass
+class Prior:
+    clicks: float = 0.0
+    rows: float = 0.0
+    """Both are weighted."""
+
+    @property
+    def log_odds(self) -> float:
+        return math.log((self.clicks + 0.5) / (self.rows - self.clicks + 0.5))
+
+    def learn(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Count some rows, and return the log-odds from before each."""
+        clicks = np.concatenate([[self.clicks], labels * weights]).cumsum()
+        rows = np.concatenate([[self.rows], weights]).cumsum()
+        self.clicks, self.rows = float(clicks[-1]), float(rows[-1])
+        return np.log((clicks[:-1] + 0.5) / (rows[:-1] - clicks[:-1] + 0.5))

@@ -1,0 +1,102 @@
+"""The stored names of what an engine holds besides its tables: the prior, vectors and the blend.
+
+A model that has none of them stores nothing here. Stored names never change.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from trenches.engine.blend.auto import Portfolio
+from trenches.engine.blend.blend import Blend
+from trenches.engine.families.factors.vectors import Vectors
+from trenches.engine.members import Members
+from trenches.engine.prior import Prior
+from trenches.settings import Settings
+from trenches.state.file.container import Reader, Writer
+
+Json = dict[str, Any]
+
+_NUMBERS_IN_CHUNK = 2**22
+
+
+def write_members(members: Members, writer: Writer) -> Json:
+    stored: Json = {}
+    if members.with_prior:
+        stored["prior"] = {"clicks": members.prior.clicks, "rows": members.prior.rows}
+    if members.machines:
+        machines = members.machines.values()
+        stored["vectors"] = [m.vectors and _write_vectors(m.vectors, writer) for m in machines]
+    return stored
+
+
+def read_members(members: Members, stored: Json, reader: Reader) -> None:
+    if "prior" in stored:
+        members.prior = Prior(stored["prior"]["clicks"], stored["prior"]["rows"])
+    for machine, own in zip(members.machines.values(), stored.get("vectors", []), strict=True):
+        machine.vectors = own and _read_vectors(machine.settings, own, reader)
+
+
+def write_progress(blend: Blend, portfolio: Portfolio | None, writer: Writer) -> Json:
+    """Return what it takes to go on fitting a blend, apart from its frozen members."""
+    return {
+        "active": blend.active,
+        "rows": blend.rows,
+        "clicks": blend.clicks,
+        "end": blend.end,
+        "steps": blend.steps,
+        "older": _write_array(blend.older, writer),
+        "newer": _write_array(blend.scored(), writer),
+        "auto": portfolio and {"fields": _as_hex(portfolio.fields), "idle": portfolio.idle},
+    }
+
+
+def read_progress(blend: Blend, stored: Json, reader: Reader) -> Portfolio | None:
+    blend.active, blend.steps = stored["active"], tuple(stored["steps"])
+    blend.rows, blend.clicks, blend.end = stored["rows"], stored["clicks"], stored["end"]
+    blend.older, blend.newer = (
+        _read_array(stored["older"], reader),
+        [_read_array(stored["newer"], reader)],
+    )
+    auto = stored["auto"]
+    return auto and Portfolio([int(seed, 16) for seed in auto["fields"]], auto["idle"])
+
+
+def _write_vectors(vectors: Vectors, writer: Writer) -> Json:
+    arrays = {
+        "values": vectors.values[: vectors.count],
+        "squares": vectors.squares[: vectors.count],
+        "keys": vectors.keys[: vectors.count],
+        "r": vectors.r,
+        "r_squares": vectors.r_squares,
+    }
+    stored = {name: _write_array(array, writer) for name, array in arrays.items()}
+    return stored | {"fields": _as_hex(vectors.fields), "min_count": vectors.min_count}
+
+
+def _read_vectors(settings: Settings, stored: Json, reader: Reader) -> Vectors:
+    vectors = Vectors(settings, stored["min_count"], [int(seed, 16) for seed in stored["fields"]])
+    vectors.values, vectors.squares, vectors.keys, vectors.r, vectors.r_squares = (
+        _read_array(stored[name], reader)
+        for name in ("values", "squares", "keys", "r", "r_squares")
+    )
+    vectors.count = len(vectors.values)
+    return vectors
+
+
+def _as_hex(seeds: list[int]) -> list[str]:
+    return [f"{seed:016x}" for seed in seeds]
+
+
+def _write_array(array: np.ndarray, writer: Writer) -> Json:
+    pieces = np.split(array.ravel(), range(_NUMBERS_IN_CHUNK, array.size, _NUMBERS_IN_CHUNK))
+    chunks = writer.chunks({"number": piece} for piece in pieces if len(piece))
+    return {"type": array.dtype.str, "shape": array.shape, "chunks": chunks}
+
+
+def _read_array(stored: Json, reader: Reader) -> np.ndarray:
+    array, at = np.empty(math.prod(stored["shape"]), stored["type"]), 0
+    for chunk in reader.chunks(stored["chunks"]):
+        array[at : (at := at + len(chunk["number"]))] = chunk["number"]
+    return array.reshape(stored["shape"])
