@@ -15,7 +15,7 @@ PRIOR = "(prior)"
 Mix = Sequence[tuple[int, float]]
 """The members that a variant is the weighted mean of, each with its weight."""
 
-_PAIRS_IN_ROW = 10
+_PAIRS_IN_ROW, _PAIRS_OF_COLUMNS = 10, 20
 _PAIRS_AT_ONCE = 2**21
 _LONGEST_ROW = 2000
 """The pairs of a row with more features are not told apart."""
@@ -88,6 +88,32 @@ def pair_terms(
             members.machines[member].add_pair_terms(working, own, schema, both, weight, found)
         kept = np.flatnonzero(found)
         yield rows[kept], both[:, kept], found[kept]
+
+
+def pair_strengths(
+    members: Members, mix: Mix, features: CodedRows, schema: Schema
+) -> list[tuple[str, str, float]]:
+    """Return the pairs of columns that move the last rows' log-odds most, with that deviation."""
+    count = int(np.searchsorted((np.diff(features.offsets)[::-1] ** 2).cumsum(), _PAIRS_AT_ONCE))
+    features, names = (
+        features.take(np.arange(features.rows - count, features.rows)),
+        schema.signal_names,
+    )
+    found = []
+    for rows, both, terms in pair_terms(members, mix, features, schema):  # They fit in one piece.
+        first, second = np.sort(features.signals[features.codes[both]], axis=0).astype(np.int64)
+        in_rows, places = np.unique(
+            (first * len(names) + second) * count + rows, return_inverse=True
+        )
+        pairs, of_pairs = np.unique(in_rows // count, return_inverse=True)
+        means, squares = (
+            np.bincount(of_pairs, np.bincount(places, terms) ** n) / count for n in (1, 2)
+        )
+        found += zip(
+            np.sqrt(np.maximum(squares - means**2, 0)).tolist(), pairs.tolist(), strict=True
+        )
+    strongest = sorted(found, reverse=True)[:_PAIRS_OF_COLUMNS]
+    return [(names[pair // len(names)], names[pair % len(names)], size) for size, pair in strongest]
 
 
 def _joined(left: pa.Array, right: pa.Array) -> pa.Array:

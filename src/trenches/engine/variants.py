@@ -89,6 +89,10 @@ class Engine:
             dict(zip(self._names, self.blend.weights.tolist(), strict=True)) if self.blend else {}
         )
 
+    def is_retired(self, variant: int) -> bool:
+        """Return whether `auto` has taken away a variant's vectors and its place in the blend."""
+        return bool(self.blend and variant and variant - 1 not in self.blend.active)
+
     def prior_log_odds(self, variant: int) -> float:
         share = sum(weight for n, weight in self.mix(variant) if self.members.settings[n].prior)
         return share * self.members.prior.log_odds

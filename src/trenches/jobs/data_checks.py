@@ -6,6 +6,7 @@ import numpy as np
 
 from trenches import limits
 from trenches.cells.coded_rows import CodedRows
+from trenches.engine.explanation import pair_strengths
 from trenches.engine.variants import Scored
 from trenches.errors import listed, quoted
 from trenches.features.batch import Batch, Targets
@@ -145,7 +146,7 @@ def _count_values(features: CodedRows, chosen: np.ndarray, schema: Schema) -> li
     return [np.bincount(features.signals, each, size) for each in (counts, counts * chosen)]
 
 
-def weighted_shares(state: State, schema: Schema, features: CodedRows) -> dict[str, float]:
+def _weighted_shares(state: State, schema: Schema, features: CodedRows) -> dict[str, float]:
     """Return, for each column, the share of its values in the rows that have a weight."""
     names, weights = schema.signal_names, state.engine.weights_of(features.keys, 0)
     values, weighted = _count_values(features, weights != 0, schema)
@@ -153,3 +154,17 @@ def weighted_shares(state: State, schema: Schema, features: CodedRows) -> dict[s
     return {
         names[s]: round(weighted[s] / values[s], 3) for s in columns if values[s] >= _FEWEST_VALUES
     }
+
+
+def note_last_rows(state: State, schema: Schema, features: CodedRows, notices: Notices) -> None:
+    """Keep in the history what the last rows learned show of the columns, alone and in pairs."""
+    members = state.engine.members
+    state.history.weighted_shares |= _weighted_shares(state, schema, features)
+    if members.machines:
+        state.history.interactions = pair_strengths(members, state.engine.mix(0), features, schema)
+    in_use = [each.vectors for each in members.machines.values() if each.vectors]
+    if not state.settings.auto and any(len(each.fields) < 2 for each in in_use):
+        notices.warn(
+            "Interactions need two fields, and so far these rows have fewer. A field is a column, or "
+            "a namespace of vw or libffm text; libsvm text and matrices have only one."
+        )

@@ -13,7 +13,7 @@ from trenches.features.batch import Batch
 from trenches.features.subsampling import Subsampler
 from trenches.jobs import calibrating
 from trenches.jobs.context import JobContext
-from trenches.jobs.data_checks import DataChecks, weighted_shares
+from trenches.jobs.data_checks import DataChecks, note_last_rows
 from trenches.jobs.learning import learn_batch
 from trenches.jobs.resume.resumption import Resumption
 from trenches.jobs.stream import BatchStream, StreamItem, Thin
@@ -176,4 +176,4 @@ class Training:
             calibrating.refit(state, self._job.notices)
             state.history.latest_time = self._checks.latest_time
             if self._last is not None:
-                state.history.weighted_shares |= weighted_shares(state, *self._last)
+                note_last_rows(state, *self._last, self._job.notices)

@@ -46,6 +46,8 @@ class History:
     latest_time: float | None = None
     weighted_shares: dict[str, float] = dataclasses.field(default_factory=dict)
     """For each column, the share of its values in the last rows learned that had a weight."""
+    interactions: list[tuple[str, str, float]] = dataclasses.field(default_factory=list)
+    """The pairs of columns that mattered most in those rows, and their effect on the log-odds."""
 
     def recognise(
         self, sources: Sequence[Source]

@@ -23,7 +23,18 @@ def run(args: argparse.Namespace) -> None:
         "features": state.engine.size,
         "table_bytes": state.engine.nbytes,
         "file_bytes": args.model.stat().st_size,
-        "variants": {name: {"nonzero": state.engine.nonzero(n)} for n, name in enumerate(names)},
+        "variants": {
+            name: {
+                "nonzero": state.engine.nonzero(number),
+                "blend_weight": state.engine.blend_weights().get(name),
+                "retired": state.engine.is_retired(number),
+            }
+            for number, name in enumerate(names)
+        },
+        "interactions": [
+            {"columns": [first, second], "log_odds_deviation": size}
+            for first, second, size in state.history.interactions
+        ],
         "best": names[state.best],
         "calibration": manifest["calibration"],
         "signals": state.history.signals,
@@ -57,6 +68,7 @@ def _for_people(facts: dict[str, Any]) -> str:
         [
             name,
             f"{facts['variants'][name]['nonzero']:,} non-zero",
+            _part_in_blend(facts["variants"][name]),
             "best" if name == facts["best"] else "",
             json.dumps(own, ensure_ascii=False),
         ]
@@ -69,6 +81,10 @@ def _for_people(facts: dict[str, Any]) -> str:
     top = [
         [f"{each['weight']:+.4f}", each["name"] or f"key {each['key']}"] for each in facts["top"]
     ]
+    pairs = [
+        [f"{each['log_odds_deviation']:.4f}", " * ".join(each["columns"])]
+        for each in facts["interactions"]
+    ]
     sections = {
         "Model": aligned(sizes),
         "Settings": aligned(settings),
@@ -76,8 +92,15 @@ def _for_people(facts: dict[str, Any]) -> str:
         "Columns": columns_text(facts["columns"]),
         f"Files learned (the last {len(files)} of {len(facts['files']):,})": aligned(files),
         "Signals": aligned([[title] for title in facts["signals"]]),
+        "Strongest pairs of columns (how far each moves the log-odds)": aligned(pairs, right=[0]),
         "Strongest features": aligned(top, right=[0]),
     }
     return "\n\n".join(
         title + "\n  " + text.replace("\n", "\n  ") for title, text in sections.items() if text
     )
+
+
+def _part_in_blend(variant: dict[str, Any]) -> str:
+    if variant["blend_weight"] is None:
+        return ""
+    return "retired" if variant["retired"] else f"weight {variant['blend_weight']:.2f}"

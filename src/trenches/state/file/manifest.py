@@ -48,6 +48,8 @@ class _Field(NamedTuple):
     attribute: str
     write: Callable[[Any], Any] = lambda value: value
     read: Callable[[Any], Any] = lambda value: value
+    is_optional: bool = False
+    """Whether it is left out while it is empty, so that older models are saved as they were."""
 
 
 class _Record:
@@ -60,7 +62,8 @@ class _Record:
     def write(self, value: Any) -> Json | None:
         if value is None:
             return None
-        return {name: f.write(getattr(value, f.attribute)) for name, f in self.fields.items()}
+        written = {name: f.write(getattr(value, f.attribute)) for name, f in self.fields.items()}
+        return {name: v for name, v in written.items() if v or not self.fields[name].is_optional}
 
     def read(self, stored: Json | None) -> Any:
         if stored is None:
@@ -113,6 +116,7 @@ _HISTORY = _Record(
     signals="signals",
     latest_time="latest_time",
     weighted_shares="weighted_shares",
+    interactions=_Field("interactions", is_optional=True),
 )
 _LAYER = _Record(
     Layer,
