@@ -99,7 +99,7 @@ def pair_strengths(
         features.take(np.arange(features.rows - count, features.rows)),
         schema.signal_names,
     )
-    found = []
+    found: list[tuple[float, int]] = []
     for rows, both, terms in pair_terms(members, mix, features, schema):  # They fit in one piece.
         first, second = np.sort(features.signals[features.codes[both]], axis=0).astype(np.int64)
         in_rows, places = np.unique(

@@ -67,7 +67,8 @@ class ServingTable(Scorer):
         return self.table.nbytes + (self.compact_roots.table.nbytes if self.compact_roots else 0)
 
     def nonzero(self, variant: int) -> int:
-        return self.table.size if len(self.table.record_type) == 2 else super().nonzero(variant)
+        has_only_weights = len(self.table.record_type.names or ()) == 2  # A key and a weight.
+        return self.table.size if has_only_weights else super().nonzero(variant)
 
     def roots_for_serving(self, variant: int) -> CompactRoots | None:
         return self.compact_roots

@@ -122,15 +122,13 @@ class Engine:
             batch = TrainingBatch(features, schema, labels, weights, self.groups[0].rows)
             return Learned(*self.members.learn(batch, initial, spread))
         # A later pass's rows are not new to the frozen members, so the blend's weights then stay.
-        blend, numbers, start, pieces = self.blend, self.blend.rows + (weights > 0).cumsum(), 0, []
+        blend, numbers, start = self.blend, self.blend.rows + (weights > 0).cumsum(), 0
+        pieces: list[tuple[np.ndarray, np.ndarray]] = []
         while start < len(labels) or not pieces:
             stop = int(np.searchsorted(numbers, blend.end)) + 1 if is_first_pass else len(labels)
             rows, own = slice(start, stop), None if initial is None else initial[start:stop]
-            piece = (
-                features
-                if stop - start >= len(labels)
-                else features.take(np.arange(len(labels))[rows])
-            )
+            is_whole = not start and stop >= len(labels)
+            piece = features if is_whole else features.take(np.arange(len(labels))[rows])
             batch = TrainingBatch(piece, schema, labels[rows], weights[rows], self.groups[0].rows)
             log_odds, gained = self.members.learn(batch, own, spread)
             pieces.append((np.vstack([_mean(self.mix(0), log_odds), log_odds]), gained))

@@ -64,7 +64,7 @@ def read_progress(blend: Blend, stored: Json, reader: Reader) -> Portfolio | Non
 
 
 def _write_vectors(vectors: Vectors, writer: Writer) -> Json:
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "values": vectors.values[: vectors.count],
         "squares": vectors.squares[: vectors.count],
         "keys": vectors.keys[: vectors.count],

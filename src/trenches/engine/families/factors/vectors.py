@@ -37,8 +37,9 @@ class Vectors:
     def __post_init__(self) -> None:
         self._kind = self.settings.interactions
         self._factors = _padded(self.settings.factors, 4 if self._kind == "ffm" else WIDTH)
-        self.keys = np.zeros(1, uint64)
-        self.values, self.squares = np.zeros((2, 1, self.length(0)), np.float32)
+        self.keys: np.ndarray = np.zeros(1, uint64)
+        self.values: np.ndarray = np.zeros((1, self.length(0)), np.float32)
+        self.squares: np.ndarray = np.zeros_like(self.values)
         self.r, self.r_squares = np.zeros((2, 0, 0), np.float32)
 
     def length(self, fields: int) -> int:
