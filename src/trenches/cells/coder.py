@@ -16,6 +16,7 @@ from trenches.cells.cell_names import CellNames
 from trenches.cells.coded_rows import ABSENT, CodedRows
 from trenches.cells.distinct import CellKeys, DistinctCells
 from trenches.cells.row_codes import Plan, code_rows, column_stride
+from trenches.jit.fixed_types import FixedTypes
 from trenches.jit.lanes import WIDTH
 from trenches.jit.memory import pooled, pooled_copy
 from trenches.jit.text import Grid
@@ -24,6 +25,7 @@ from trenches.readers.block import Block
 _MOST_BYTES = 2**30
 _NO_GRID = Grid.of(pa.nulls(0, pa.string()))
 _NO_WORDS = np.empty((0, 1), np.int64)
+_NONE_TYPED: frozenset[int] = frozenset()
 
 
 class TooLargeError(Exception):
@@ -81,6 +83,7 @@ class CellCoder:
         self._prefixes = Grid.of(pa.array(self.prefixes, pa.string()))
         self._has_values, self._has_buckets = NUMERIC in self._kinds, BUCKET in self._kinds
         self._plans: dict[frozenset[int], Plan] = {}
+        self._code_rows = FixedTypes(code_rows)
 
     def code(self, rows: int, grid: Grid | None, typed: Mapping[int, pa.Array]) -> Coded:
         """Code the rows of a block, whose columns are in `typed` or else in the `grid`."""
@@ -97,11 +100,8 @@ class CellCoder:
         (found, keyed), entries = distinct.buffers_for(cells, size), pooled(cells, np.uint32)
         if sources:
             distinct.reset(found, keyed, 0)
-        for (
-            _,
-            at,
-            source,
-        ) in sources:  # Each has the dictionary to itself, so that stays in the cache.
+        # Each has the dictionary to itself, so that stays in the cache.
+        for _, at, source in sources:
             source.add(found, entries[at : at + source.cells])
             key_cells(found, self._kinds, self._seeds, self.per_octave, keyed)
         offsets, codes = np.empty(rows + 1, np.int64), pooled(cells + rows + WIDTH, np.uint32)
@@ -121,6 +121,22 @@ class CellCoder:
         if has_problems:
             problems += self._problems(found, keyed, count, plan, entries, rows)
         return Coded(coded.merged() if self._words else coded, names, problems)
+
+    def code_unnamed(self, rows: int, grid: Grid) -> CodedRows | None:
+        """Return just the features of a small grid, sooner than `code`. None if it has a problem."""
+        plan, cells, bounds = self._plan(_NONE_TYPED), rows * len(self._singles), _NO_WORDS
+        if self._words:
+            bounds = np.empty((len(self._words), rows + 1), np.int64)
+            cells, _ = self._lay_out(rows, grid, {}, plan, bounds)
+        found, keyed = distinct.buffers_for(cells, len(grid.data))
+        offsets, codes = np.empty(rows + 1, np.int64), np.empty(cells + rows + WIDTH, np.uint32)
+        values = np.empty(len(codes)) if self._has_values else ABSENT
+        features, _, _, used, has_problems = self._code_rows.call(
+            found, keyed, plan, grid, True, np.empty(cells, np.uint32), bounds, offsets, codes, values
+        )  # fmt: skip
+        keys, signals = keyed.keys[:features].copy(), keyed.signals[:features].copy()
+        coded = CodedRows(offsets, codes[:used], values[:used], keys, signals)
+        return None if has_problems else coded.merged() if self._words else coded
 
     def _lay_out(
         self, rows: int, grid: Grid, typed: Mapping[int, pa.Array], plan: Plan, bounds: np.ndarray

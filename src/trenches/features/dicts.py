@@ -4,11 +4,13 @@ The block is coded like any other. Where a value is unusual or wrong this gives 
 reads the dicts as a source, which says what is wrong.
 """
 
+import operator
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from trenches import limits
 from trenches.cells import cell_keys
@@ -34,6 +36,18 @@ class _NotPlainError(Exception):
     pass
 
 
+class _EmptyGrid(NamedTuple):
+    bounds: np.ndarray
+    read_only_bounds: np.ndarray
+    firsts: np.ndarray
+
+    def filled(self, text: bytes) -> Grid | None:
+        """Return the grid of a text, or None if that has the wrong number of cells."""
+        data = np.frombuffer(text, np.uint8)
+        fits = _find_ends(data, self.bounds) == len(self.bounds) - 1
+        return Grid(data, self.read_only_bounds, self.firsts, 1) if fits else None
+
+
 class DictCoder:
     """For one thread at a time. In its text a byte 0 ends each cell, and 1 starts a list's item."""
 
@@ -49,13 +63,16 @@ class DictCoder:
             schema.name_prefixes, settings.buckets_per_octave, settings.has_intercept, True,
         )  # fmt: skip
         self._takes_lists = [column.kind == WORDS for _, column in used]
+        self._has_words = any(self._takes_lists)
         self._blank, self._form = dict.fromkeys(self.names, ""), "%s\0" * len(used)
         self._columns = {normal_name(name): name for name in self.names}
         self._unsettled = {normal_name(schema.columns[place].name) for place in schema.unsettled}
         self._unused: set[Any] = set()
         self._crosser = Crosser.of(schema) if schema.crosses else None
-        self._grid = Grid(np.empty(0), np.empty(0), np.empty(0), 1)
-        self._last: tuple[bytes, NamedRows] | None = None
+        self.has_self_cross = any(len(set(parts)) < len(parts) for parts in schema.crosses)
+        self._room = self._room_for(1)
+        # A row is often predicted and then learned, so the last one is kept.
+        self._last: tuple[list[Any], list[Any], tuple[bytes, CodedRows]] | None = None
 
     @classmethod
     def of_column(cls, column: Column, settings: Settings) -> "DictCoder":
@@ -74,7 +91,7 @@ class DictCoder:
         text = self.as_text(cells, learning=False)
         if not text or not (coded := self.code(text, len(rows), learning=False)):
             return None
-        offsets, codes, _, keys, _ = coded[0]
+        offsets, codes, _, keys, _ = coded
         return np.where(np.diff(offsets) > 1, keys[codes[offsets[1:] - 1]], MISSING)
 
     def accept(self, row: Row) -> None:
@@ -90,43 +107,57 @@ class DictCoder:
 
     def as_text(self, rows: Sequence[Row], learning: bool) -> bytes | None:
         try:
-            text = "".join([self._row_text(row, learning) for row in rows])
+            if len(rows) == 1:
+                text = self._row_text(rows[0], learning)
+            else:
+                text = "".join([self._row_text(row, learning) for row in rows])
             return (text if text.isascii() else unicodedata.normalize("NFC", text)).encode()
         except (_NotPlainError, ValueError, TypeError):
             return None
 
-    def code(self, text: bytes, rows: int, learning: bool) -> NamedRows | None:
-        if self._last and self._last[0] == text:  # A row is often predicted and then learned.
-            return self._last[1]
-        if (grid := self._as_grid(text, rows)) is None:
-            return None
-        features, names, problems = self._coder.code(rows, grid, {})
-        if problems and (
-            (learning and not self.allows_huge)
-            or any(p.problem != cell_keys.HUGE for p in problems)
-        ):
-            return None
-        coded = (
-            self._crossed(features, names, self._crosser) if self._crosser else (features, names)
-        )
-        if coded and rows == 1 and not problems:
-            self._last = text, coded
-        return coded
+    def code_dict(self, row: Row) -> tuple[bytes, CodedRows] | None:
+        """Return the text and features of one row that is plain enough to learn."""
+        keys, values, last = list(row), list(row.values()), self._last
+        # Values are compared by identity, since 1 equals True.
+        if last and keys == last[0] and all(map(operator.is_, values, last[1])):
+            return last[2]
+        if (text := self.as_text([row], True)) and (coded := self.code(text, 1, True)):
+            if not self._has_words or _PLAIN_OR_NONE.issuperset(map(type, values)):  # Lists change.
+                self._last = keys, values, (text, coded)
+            return text, coded
+        return None
 
-    def _as_grid(self, text: bytes, rows: int) -> Grid | None:
-        cells, width = rows * len(self.names), len(self.names)
-        if len(self._grid.firsts) < rows:
-            self._bounds = np.full(cells + 1, -1, np.int32)
-            firsts = np.arange(rows, dtype=np.int32) * width
-            self._grid = Grid(self._grid.data, read_only(self._bounds), firsts, 1)
-        data, (_, bounds, firsts, _) = np.frombuffer(text, np.uint8), self._grid
-        return (
-            Grid(data, bounds, firsts[:rows], 1)
-            if _find_ends(data, self._bounds) == cells
-            else None
-        )
+    def code(self, text: bytes, rows: int, learning: bool) -> CodedRows | None:
+        if len(self._room.firsts) != rows:
+            self._room = self._room_for(rows)
+        if (grid := self._room.filled(text)) is None:
+            return None
+        features = self._coder.code_unnamed(rows, grid)
+        if features is None and (self.allows_huge or not learning):
+            features, _, problems = self._coder.code(rows, grid, {})
+            if any(each.problem != cell_keys.HUGE for each in problems):
+                return None
+        if features is None or self._crosser is None:
+            return features
+        crossed = self._crossed(features, _no_names)
+        return crossed[0] if crossed else None
 
-    def _crossed(self, base: CodedRows, names: FeatureNames, crosser: Crosser) -> NamedRows | None:
+    def names_of(self, keys: np.ndarray, text: bytes) -> tuple[np.ndarray, pa.Array]:
+        """Return some keys of rows that `code` took, each once, and their names. For any thread."""
+        rows = text.count(0) // len(self.names)
+        coded = self._crossed(*self._coder.code(rows, self._room_for(rows).filled(text), {})[:2])
+        assert coded
+        keys, codes, _ = np.intersect1d(coded[0].keys, keys, return_indices=True)
+        return keys, coded[1](codes)
+
+    def _room_for(self, rows: int) -> _EmptyGrid:
+        bounds = np.full(rows * len(self.names) + 1, -1, np.int32)
+        firsts = np.arange(rows, dtype=np.int32) * len(self.names)
+        return _EmptyGrid(bounds, read_only(bounds), firsts)
+
+    def _crossed(self, base: CodedRows, names: FeatureNames) -> NamedRows | None:
+        if (crosser := self._crosser) is None:
+            return base, names
         size = crosser.lengths(base).sum()
         if size > limits.FEATURES_IN_ROW:
             return None
@@ -174,6 +205,10 @@ class DictCoder:
                 self._pass_over(key)
             elif learning and value is not None:
                 raise _NotPlainError
+
+
+def _no_names(codes: np.ndarray) -> pa.Array:
+    return pa.nulls(len(codes), pa.string())
 
 
 def _is_numpy(value: Any) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from trenches import limits
 from trenches.cells.coded_rows import CodedRows
+from trenches.engine.plain_linear import MOST_KEYS, PlainLinear
 from trenches.errors import DataError, quoted
 from trenches.features.batch import Batch
 from trenches.features.dicts import DictCoder
@@ -27,6 +28,7 @@ class DictRows:
         self._state, self._notices = state, notices
         self._coder: DictCoder | None = None
         self._slicer: DictCoder | None = None
+        self.linear = PlainLinear.of(state.engine, state.settings)
 
     @property
     def coder(self) -> DictCoder | None:
@@ -39,9 +41,17 @@ class DictRows:
 
     def plain_features(self, rows: Sequence[Row]) -> CodedRows | None:
         coder = self.coder
+        if coder and len(rows) == 1 and (coded := coder.code_dict(rows[0])):
+            return coded[1]
         text = coder and coder.as_text(rows, learning=False)
-        coded = coder.code(text, len(rows), learning=False) if coder and text else None
-        return coded[0] if coded else None
+        return coder.code(text, len(rows), learning=False) if coder and text else None
+
+    def plain_probability(self, row: CodedRows) -> float | None:
+        """Return one row's probability if the model is plain and uncalibrated. Hold its lock."""
+        if not self.linear or self._state.layer or len(row.keys) > MOST_KEYS:
+            return None
+        log_odds: Any = self.linear.score(row)
+        return float(self._state.probabilities(log_odds))
 
     def predict_plain(self, rows: Sequence[Row], predictor: Predictor) -> Predicted | None:
         schema, column = self._state.trained_schema, predictor.column

@@ -9,6 +9,7 @@ from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
 from trenches.schema.schema import Schema
+from trenches.state.names import RowText
 from trenches.state.state import State
 
 
@@ -16,7 +17,7 @@ def learn_rows(
     state: State,
     schema: Schema,
     features: CodedRows,
-    names: FeatureNames,
+    names: FeatureNames | RowText,
     targets: Targets,
     initial: np.ndarray | None = None,
     threads: int = 1,
@@ -31,7 +32,7 @@ def learn_rows(
     )
     state.schema = schema
     if len(gained) and state.settings.names:
-        state.names.add(features.keys[gained], names(gained))
+        state.names.add(features.keys[gained], names(gained) if callable(names) else names)
     return state.probabilities(log_odds)
 
 

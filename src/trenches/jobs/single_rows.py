@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 
 from trenches import limits
+from trenches.cells.coded_rows import CodedRows
 from trenches.cells.parsing import label_of
+from trenches.engine.plain_linear import MOST_KEYS
 from trenches.errors import SettingsError
 from trenches.features.batch import Targets
+from trenches.features.dicts import DictCoder
 from trenches.jobs import calibrating
 from trenches.jobs.data_checks import DataChecks
 from trenches.jobs.dict_rows import DictRows, weight_of
@@ -16,6 +19,7 @@ from trenches.jobs.predictor import Predicted, Predictor
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
 from trenches.readers.sources.dicts import Row
+from trenches.state.names import RowText
 from trenches.state.state import State
 
 _MOST_QUEUED_FEATURES = 2**14
@@ -34,6 +38,15 @@ class SingleRows:
         self._rows = DictRows(state, self.notices)
         self._queued: list[tuple[bytes, float, float]] = []
         self._queued_features = 0
+        self._newest: CodedRows
+        """The features of the last row in the queue."""
+
+    def plain_probability(self, row: Row) -> float | None:
+        """Return the row's probability if both it and the model are plain, else None."""
+        self.catch_up()
+        coder = self._rows.linear and self._rows.coder
+        coded = coder and coder.code_dict(row)
+        return self._rows.plain_probability(coded[1]) if coded else None
 
     def predict(self, row: Row, predictor: Predictor) -> Predicted:
         plain = self._rows.predict_plain([row], predictor)
@@ -49,10 +62,11 @@ class SingleRows:
             )
         target, weight = label_of(str(label)), weight_of(row, state.settings.weight, weight)
         is_plain = weight < limits.HUGE_WEIGHT and not (state.settings.calibrate or state.layer)
-        text = coder and is_plain and coder.as_text([row], learning=True)
-        if coder and text and (coded := coder.code(text, 1, learning=True)):
+        coded = coder and is_plain and coder.code_dict(row)
+        if coded and (size := _size(*coded)) < _MOST_QUEUED_FEATURES:
+            text, self._newest = coded
             self._queued.append((text, target, weight))
-            self._queued_features += len(coded[0].codes) + 1
+            self._queued_features += size
             if self._queued_features >= _MOST_QUEUED_FEATURES:
                 self.catch_up()
         else:
@@ -62,15 +76,33 @@ class SingleRows:
         """Learn the rows that are queued."""
         if not self._queued:
             return
-        texts, labels, weights = zip(*self._queued, strict=True)
-        self._queued, self._queued_features = [], 0
+        queued, self._queued, self._queued_features = self._queued, [], 0
         state, coder = self._state, self._rows.coder
-        coded = coder and coder.code(b"".join(texts), len(texts), learning=True)
-        assert coder and coded
+        assert coder
+        if len(queued) == 1 and self._learn_plain_row(coder, *queued[0]):
+            return
+        texts, labels, weights = zip(*queued, strict=True)
+        text = b"".join(texts)
+        features = self._newest if len(texts) == 1 else coder.code(text, len(texts), learning=True)
+        assert features
         targets = Targets(np.array(labels), np.array(weights))
-        predicted = learn_rows(state, coder.schema, *coded, targets)
+        predicted = learn_rows(
+            state, coder.schema, features, _row_text(coder, text, features), targets
+        )
         outcomes = Outcomes(targets.labels, targets.in_full_log(state.settings.negative_rate), {})
         record_learned(state, predicted, outcomes, len(texts), self.notices)
+
+    def _learn_plain_row(self, coder: DictCoder, text: bytes, label: float, weight: float) -> bool:
+        """Learn and record one row the short way, and return whether that was possible."""
+        state, linear, row = self._state, self._rows.linear, self._newest
+        if not linear or not weight or state.recent or len(row.keys) > MOST_KEYS:
+            return False
+        gained = linear.learn(row, label, weight)
+        if len(gained) and state.settings.names:
+            state.names.add(gained, _row_text(coder, text, row))
+        state.history.rows += 1
+        state.history.rows_read += 1
+        return True
 
     def _learn_unusual_row(self, row: Row, targets: Targets) -> None:
         self.catch_up()
@@ -82,3 +114,13 @@ class SingleRows:
         checks.report()
         if batch.base.largest and (coder := self._rows.coder):
             coder.allows_huge = True
+
+
+def _size(text: bytes, features: CodedRows) -> int:
+    """Return about how many features some rows have. Very long text counts as more."""
+    return len(features.codes) + 1 + len(text) // 2**12
+
+
+def _row_text(coder: DictCoder, text: bytes, features: CodedRows) -> RowText:
+    # A column crossed with itself gives names in the order of the words in the first row seen.
+    return RowText(text, _size(text, features), coder.names_of, not coder.has_self_cross)

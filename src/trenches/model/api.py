@@ -208,6 +208,8 @@ class Model:
         """Return the click probability of one dict. Before any learning, it is 0.5."""
         _check_is_dict(row)
         with self._own_state.lock:
+            if variant is None and (found := self._single_rows.plain_probability(row)) is not None:
+                return found
             predictor = self._predictor(variant, uncalibrated)
             if self._own_state.schema is None:
                 return float(self._own_state.probabilities(np.zeros(1))[0])

@@ -10,12 +10,15 @@ import numpy as np
 
 from trenches import limits
 from trenches.jit import inline, kernel
+from trenches.jit.machine import load_byte, unsigned
 
 _OPENING = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"rows"[ \t\r\n]*:[ \t\r\n]*\[')
 _CLOSING = re.compile(rb"\][ \t\r\n]*\}[ \t\r\n]*")
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _OPEN, _CLOSE, _MINUS, _POINT, _ZERO, _NINE = b'"\\,:{}-.09'
 _NULL, _TRUE, _FALSE = (np.frombuffer(word, np.uint8) for word in (b"null", b"true", b"false"))
-_SPACE, _LAST_ASCII, _TO_UPPER = 32, 127, 32
+_SPACE, _TO_UPPER = 32, 32
+_IS_BLANK = np.array([byte in b" \t\r\n" for byte in range(256)])
+_IS_PLAIN = np.array([_SPACE <= byte < 128 and byte not in b'"\\' for byte in range(256)])
 # Python writes a float of so few digits back as it was given, unless it is below 0.0001.
 _MOST_DIGITS = 15
 _MOST_COLUMNS = 1000  # A key that is out of order is searched for among them all.
@@ -44,28 +47,28 @@ class JsonRows:
 
 @inline
 def _past_blanks(data: np.ndarray, at: int) -> int:
-    while data[at] == _SPACE or data[at] == 9 or data[at] == 10 or data[at] == 13:
+    while _IS_BLANK[load_byte(data, at)]:
         at += 1
     return at
 
 
 @inline
 def _past_digits(data: np.ndarray, at: int) -> int:
-    while _ZERO <= data[at] <= _NINE:
+    while _ZERO <= load_byte(data, at) <= _NINE:
         at += 1
     return at
 
 
 @inline
 def _holds(data: np.ndarray, at: int, word: np.ndarray, start: int, stop: int) -> bool:
-    while start < stop and data[at] and data[at] == word[start]:
+    while start < stop and 0 < load_byte(data, at) == word[unsigned(start)]:
         at, start = at + 1, start + 1
     return start == stop
 
 
 @inline
 def _closing_quote(data: np.ndarray, at: int) -> int:
-    while _SPACE <= data[at] <= _LAST_ASCII and data[at] != _QUOTE and data[at] != _BACKSLASH:
+    while _IS_PLAIN[load_byte(data, at)]:
         at += 1
     return at if data[at] == _QUOTE else _ODD
 
@@ -155,7 +158,7 @@ def _write_rows(
         for column in range(len(cells)):
             start, stop = cells[column, 0], cells[column, 1]
             for i in range(stop - start):
-                out[size + i] = data[start + i]
+                out[unsigned(size + i)] = load_byte(data, start + i)
             if start < stop and data[start - 1] != _QUOTE and data[start] > _NINE:
                 out[size] -= _TO_UPPER  # True or False
             out[size + stop - start] = 0

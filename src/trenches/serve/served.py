@@ -63,14 +63,18 @@ class Served:
             return [plain]
         return [predictor.of_batch(each) for each in self._batches(rows, predictor.column)]
 
-    def predict_plain_json(self, body: bytes) -> Predicted | None:
-        """Return the predictions for a request's body, or None unless all of it is plain JSON."""
-        predictor = Predictor(self.state, [self.variant], self.calibrated)
-        coder = self._rows.coder
-        if predictor.column or not coder or not (text := self._json.as_text(body)):
+    def predict_plain_json(self, body: bytes) -> list[float] | None:
+        """Return the probabilities for a request's body, or None unless all of it is plain JSON."""
+        coder, layer = self._rows.coder, self.state.layer
+        if (self.calibrated and layer and layer.column) or not coder:
             return None
-        coded = coder.code(*text, learning=False)
-        return predictor.of(coded[0], coder.schema) if coded else None
+        if not (text := self._json.as_text(body)) or not (coded := coder.code(*text, False)):
+            return None
+        with self.state.lock:
+            if coded.rows == 1 and (found := self._rows.plain_probability(coded)) is not None:
+                return [found]
+        predictor = Predictor(self.state, [self.variant], self.calibrated)
+        return predictor.of(coded, coder.schema).probabilities[0].tolist()
 
     def check(self, rows: Sequence[Row], by: Column | None = None) -> None:
         """Raise the error that learning the rows would raise, if any."""

@@ -1,6 +1,8 @@
 """The names of the features that have had a weight."""
 
+import dataclasses
 import threading
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,21 @@ from trenches.readers.block import take
 
 # New names are merged into the sorted ones once they take about as much memory as those do.
 _FEWEST_MERGED, _COST_OF_PIECE = 2**18, 50
+_MOST_WAITING = 2**14
+
+Namer = Callable[[np.ndarray, bytes], tuple[np.ndarray, pa.Array]]
+"""Takes keys and the text of rows that hold them, and returns those keys and their names."""
+
+
+@dataclasses.dataclass(slots=True)
+class RowText:
+    """Rows from which names can be made later. Naming many rows' features at once is faster."""
+
+    text: bytes
+    features: int
+    namer: Namer
+    can_wait: bool
+    """Whether their names are the same when they are joined to other rows."""
 
 
 class Names:
@@ -19,19 +36,34 @@ class Names:
         self._texts = pa.nulls(0, pa.large_binary()) if texts is None else texts
         self._pieces: list[tuple[np.ndarray, pa.Array]] = []
         self._unmerged = 0
+        self._waiting: dict[Namer, list[tuple[np.ndarray, bytes]]] = {}
+        self._waiting_size = 0
         self._lock = threading.RLock()
 
-    def add(self, keys: np.ndarray, texts: pa.Array) -> None:
+    def add(self, keys: np.ndarray, texts: pa.Array | RowText) -> None:
         """Name some keys. One that has a name keeps it."""
         with self._lock:
+            if isinstance(texts, RowText):
+                self._waiting.setdefault(texts.namer, []).append((keys, texts.text))
+                self._waiting_size += texts.features
+                if self._waiting_size >= _MOST_WAITING or not texts.can_wait:
+                    self._add_waiting()
+                return
             self._pieces.append((keys, texts))
             self._unmerged += len(keys) + _COST_OF_PIECE
             if self._unmerged > max(_FEWEST_MERGED, len(self._keys)):
                 self.sorted()
 
+    def _add_waiting(self) -> None:
+        waiting, self._waiting, self._waiting_size = self._waiting, {}, 0
+        for namer, pairs in waiting.items():
+            keys, rows = zip(*pairs, strict=True)
+            self.add(*namer(np.concatenate(keys), b"".join(rows)))
+
     def sorted(self) -> tuple[np.ndarray, pa.Array]:
         """Return all keys in rising order, and their names."""
         with self._lock:
+            self._add_waiting()
             if self._pieces:
                 keys, texts = zip(*self._pieces, strict=True)
                 new = pa.chunked_array([each.view(pa.binary()) for each in texts])

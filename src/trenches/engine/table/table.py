@@ -109,13 +109,19 @@ class Table:
         return pooled(records * width, np.uint8).reshape(records, width)
 
     def _locate(self, keys: np.ndarray, admits: bool, out: np.ndarray) -> np.ndarray:
-        slots = pooled(len(keys), np.uint32)
+        self.gather_into(keys, admits, out, slots := pooled(len(keys), np.uint32))
+        return slots
+
+    def gather_into(
+        self, keys: np.ndarray, admits: bool, out: np.ndarray, slots: np.ndarray
+    ) -> None:
+        """Find each key's slot, and copy its record to `out` unless that is empty."""
         while True:
             room = int(self._homes * _FULLEST) - self.size if admits else probing.NO_ADDING
             is_done, left = probing.gather(self._bytes, self._homes, keys, room, slots, out)
             self.size += room - left
             if is_done:
-                return slots
+                return
             self._grow(self.size + int(np.count_nonzero(self.find(keys)[keys != 0] == 0)))
 
     def _slots_in(self, span: KeyRange) -> np.ndarray:

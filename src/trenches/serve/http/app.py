@@ -68,9 +68,8 @@ def build_app(source: ModelProvider, token: str | None, sink: Log | EventStream 
 
     def answer_plain(body: bytes) -> bytes | None:
         served = source.served
-        if (predicted := served.predict_plain_json(body)) is None:
+        if (probabilities := served.predict_plain_json(body)) is None:
             return None
-        probabilities = predicted.probabilities[0].tolist()
         monitor.rows.inc(len(probabilities))
         return to_json({"model": served.digest, "probabilities": probabilities})
 
