@@ -12,7 +12,7 @@ from trenches.settings.declared import DECLARED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUN = ["tutorial", "training", "variants", "evaluation", "bidding", "python", "signals"]
+RUN = ["tutorial", "training", "accuracy", "variants", "evaluation", "bidding", "python", "signals"]
 
 
 @pytest.mark.parametrize("page", RUN)

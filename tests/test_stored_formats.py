@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import trenches
+from trenches.settings.portfolio import PORTFOLIO
 from trenches.state.file import model_file
 
 STORED = Path(__file__).with_name("stored")
@@ -29,6 +30,17 @@ def test_a_model_predicts_and_learns_as_it_did(name):
     if "after_learning" in expected:
         model.learn(ROWS)
         assert model.predict(ROWS) == pytest.approx(expected["after_learning"], rel=1e-9)
+
+
+def test_an_auto_model_predicts_and_learns_as_it_did_under_a_later_portfolio(monkeypatch):
+    monkeypatch.setitem(PORTFOLIO, "linear", {"alpha": 0.5})
+    expected = json.loads((STORED / "auto-1.json").read_text())
+    for name in "auto-serving-1.model", "auto-1.model":
+        model = trenches.load(STORED / name)
+        assert model.predict(ROWS) == pytest.approx(expected["probabilities"], rel=1e-5)
+    rows = [{name: row[name] for name in ("country", "device", "position")} for row in ROWS]
+    model.learn([row | {"click": int(n % 7 == 0)} for n, row in enumerate(rows * 60)])  # A refit.
+    assert model.predict(ROWS) == pytest.approx(expected["after_learning"], rel=1e-4)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.rglob("*.model")), ids=lambda path: path.name)

@@ -6,7 +6,7 @@ import numpy as np
 
 _NEWTON_STEPS, _MOST_EXCHANGES = 5, 300
 # With few rows, this many nats hold the weights near equal ones. More rows outweigh them.
-_PULL_TO_EQUAL = 1.0
+_PULL_TO_EQUAL = 20.0
 
 
 class Fit(NamedTuple):
@@ -42,7 +42,8 @@ def fit(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Fit:
     for variant in np.flatnonzero(mix) if count > 1 else ():
         others = np.arange(count) != variant
         without = quadratic.minimum(np.where(others, mix + mix[variant] / (count - 1), 0), others)
-        gains[variant] = (quadratic.at(without) - quadratic.at(mix)) / loss
+        pull = _PULL_TO_EQUAL * (without**2 - mix**2).sum() / 2
+        gains[variant] = (quadratic.at(without) - quadratic.at(mix) - pull) / loss
     return Fit(mix, gains)
 
 
