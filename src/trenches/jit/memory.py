@@ -1,5 +1,6 @@
 """Large arrays that live for one batch. Their memory is used again, since fresh pages are slow."""
 
+import mmap
 import weakref
 from collections import defaultdict, deque
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 _LARGE = 2**14
 _MOST_BYTES = 2**26
-_FREE: defaultdict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=2))
+_FREE: defaultdict[int, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=3))
 """By their size, which has three significant bits."""
 
 
@@ -21,9 +22,9 @@ def pooled(count: int, dtype: Any) -> np.ndarray:
     try:
         buffer = _FREE[size].pop()
     except IndexError:
-        buffer = np.empty(size + 64, np.uint8)
-    # It starts a cache line. Made from a memoryview, its views refer to it and not to `buffer`.
-    array = np.frombuffer(buffer.data, dtype, count, -buffer.ctypes.data % 64)
+        # Not from malloc, which would keep the buffers that the pool drops.
+        buffer = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    array = np.frombuffer(buffer, dtype, count)  # Its views refer to it, and not to `buffer`.
     weakref.finalize(array, _FREE[size].append, buffer).atexit = False
     return array
 

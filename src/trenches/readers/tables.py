@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from trenches.readers.block import Block, Header
 
-CELLS_IN_BLOCK = 5 * 2**18
+CELLS_IN_BLOCK = 2**20
 """Sets the size of blocks in every format. Larger ones cost less to encode, and take more memory."""
-_ROWS_IN_BLOCK = 3 * 2**14
+_ROWS_IN_BLOCK = 2**15
 
 
 def rows_in_block(columns: int) -> int:
