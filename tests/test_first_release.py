@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 from first_release import CASES, LEARNED_ROWS, STORED, log, results
+from sklearn.base import clone
 
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 
@@ -33,3 +34,5 @@ def test_a_pickled_classifier_predicts_and_learns_as_it_did():
     classifier.partial_fit(rows, later["click"])
     assert classifier.predict_proba(rows[:20])[:, 1] == pytest.approx(after, rel=1e-9)
     assert classifier.get_params()["l1"] == 0.1
+    assert clone(classifier).get_params() == classifier.get_params() | {"auto": False}
+    assert "l1=0.1" in repr(classifier)

@@ -432,3 +432,12 @@ def test_reliability_before_and_after_calibration(context):
         titles = page.locator("#reliability-chart title").all_text_contents()
         assert titles[1:] == ["default, before calibration", "default, after calibration"]
         assert "Click ratio" in page.inner_text("#row-names")
+
+
+def test_a_blends_weights_are_shown(show, summary):
+    assert "Blend weight" not in rows_of(show(summary), "#verdict")[0]
+    blended = learn(clicks_log(), time="time", variants=VARIANTS, blend=True)
+    head, *rows = rows_of(show(blended), "#verdict")
+    shown = {row[0]: row[head.index("Blend weight")] for row in rows}
+    weights = {name: f"{blended.variants[name].blend_weight:.3f}" for name in VARIANTS}
+    assert shown == {"blend": ""} | weights

@@ -19,7 +19,10 @@ EXPECTED_FAILURES = {
 }
 
 
-@parametrize_with_checks([FTRLClassifier()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
+@parametrize_with_checks(
+    [FTRLClassifier(), FTRLClassifier(auto=True)],
+    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -57,6 +60,15 @@ def test_a_frame_is_taken_as_the_model_takes_it(ads, library):
     weights = {row["name"]: row["weight"] for row in model.weights().to_pylist()}
     assert weights.pop("(intercept)") == fitted.intercept_[0]
     assert dict(zip(fitted.coef_names_, fitted.coef_[0], strict=True)) == weights
+
+
+def test_under_auto_the_intercept_has_the_prior():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(3000, 3)), random.random(3000) < 0.05
+    fitted = FTRLClassifier(auto=True).fit(X, y)
+    assert fitted.intercept_ == pytest.approx(fitted.decision_function(np.zeros((1, 3))))
+    alone = np.eye(3)  # A single feature has no interactions.
+    assert fitted.coef_[0] + fitted.intercept_ == pytest.approx(fitted.decision_function(alone))
 
 
 def test_in_a_pipeline_and_a_grid_search(ads):

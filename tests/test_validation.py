@@ -160,3 +160,30 @@ def test_tune_and_grid_are_for_a_new_model(log):
     for keywords in {"tune": True}, {"grid": {"l1": [1, 2]}}:
         with pytest.raises(trenches.SettingsError, match="for a new model"):
             model.learn(log, **keywords)
+
+
+def test_tune_keeps_a_blend_whole_and_judges_by_it(cli, log, held_out):
+    write("ctr.toml", "[variants.a]")
+    flags = "--config=ctr.toml", "--blend", "--tune", "--validate=held.csv", "--passes=9"
+    outcome = cli(*TRAIN, *flags, "-o", "flags")
+    assert outcome.out.endswith("Saved flags\n")
+    model = trenches.Model(blend=True, variants={"a": {}}, **SLOW)
+    found = model.learn(
+        "log.csv", tune=True, validate=held_out, passes=9, checkpoint="python"
+    ).validation
+    assert digest(cli, "python") == digest(cli, "flags")
+    evaluated = model.evaluate(held_out).variants
+    assert list(evaluated) == ["blend", "a,beta=0.3", "a,beta=1"]
+    assert found.variant == "blend"
+    assert found.passes[found.kept_pass - 1]["blend"].log_loss == evaluated["blend"].log_loss
+
+
+def test_auto_goes_back_to_its_best_pass_and_tune_adds_nothing(cli, log, held_out):
+    flags = "--auto", "--tune", "--validate=held.csv", "--passes=20", "--json"
+    found = cli(*TRAIN[:4], *flags, "-o", "best").json["validation"]
+    assert found["variant"] == "blend" and found["kept_pass"] < len(found["passes"])
+    cli(*TRAIN[:4], "--auto", f"--passes={found['kept_pass']}", "-o", "plain")
+    assert digest(cli, "best") == digest(cli, "plain")
+    model = pickle.loads(pickle.dumps(trenches.Model(auto=True, **ROLES)))
+    model.learn("log.csv", tune=True, validate=held_out, passes=20, checkpoint="python")
+    assert digest(cli, "python") == digest(cli, "plain")

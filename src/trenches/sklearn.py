@@ -39,6 +39,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     coef_names_ : array of str
         The name of each feature in `coef_`.
     intercept_ : array of shape (1,)
+        With `auto`, this and `coef_` are the linear part of the blend, without its interactions.
     model_ : trenches.Model
 
     >>> rows, clicks = np.array([[1.0, 0.0], [0.0, 1.0]] * 50), [1, 0] * 50
@@ -48,10 +49,12 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
 
     classes_: np.ndarray
     model_: Model
+    auto = False  # For pickles from before there was such a parameter.
 
     def __init__(
         self,
         *,
+        auto: bool = False,
         rule: str = "ftrl",
         rate: str = "gradients",
         alpha: float = 0.1,
@@ -83,7 +86,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         self.ignore, self.categorical, self.bucket = ignore, categorical, bucket
         self.numeric, self.text, self.cross = numeric, text, cross
         self.buckets_per_octave, self.negative_rate = buckets_per_octave, negative_rate
-        self.calibrate, self.calibrate_by = calibrate, calibrate_by
+        self.calibrate, self.calibrate_by, self.auto = calibrate, calibrate_by, auto
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from the rows in their order, `passes` times, forgetting any earlier fit."""
@@ -125,7 +128,8 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     @property
     def intercept_(self) -> np.ndarray:
         check_is_fitted(self)
-        return self._weights_of(np.array([feature_keys.INTERCEPT])) + np.log(self.negative_rate)
+        shift = self.model_._state.engine.prior_log_odds(0) + np.log(self.negative_rate)
+        return self._weights_of(np.array([feature_keys.INTERCEPT])) + shift
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

@@ -82,6 +82,7 @@ class JobContext:
         nonzero: Mapping[str, int],
         best: str,
         checks: Sequence[list[Checked]] = (),
+        compares_models: bool = False,
         **facts: Any,
     ) -> Summary:
         """Return the job's summary. `nonzero` counts each variant's non-zero weights, by name."""
@@ -90,6 +91,7 @@ class JobContext:
         scores = dataclasses.replace(scores, calibration=[curves(each) for each in checks if each])
         self._warn_of(losses, scores)
         measured = zip(nonzero.items(), board.losses, standings(scores.slicings, 0), strict=True)
+        weights = {} if compares_models else engine.blend_weights()
         return Summary(
             rows=counts.rows,
             skipped_rows=counts.skipped,
@@ -99,7 +101,12 @@ class JobContext:
             features=engine.size,
             table_bytes=engine.nbytes,
             variants={
-                name: VariantSummary(**vars(own.metrics()), **vars(standing), nonzero=count)
+                name: VariantSummary(
+                    **vars(own.metrics()),
+                    **vars(standing),
+                    nonzero=count,
+                    blend_weight=weights.get(name),
+                )
                 for (name, count), own, standing in measured
             },
             best=best,

@@ -44,7 +44,7 @@ def compare(
     for place, (called, count) in enumerate(named, 1):
         nonzero[f"{called} ({place})" if called in nonzero else called] = count
     best = list(nonzero)[int(np.argmin([each.log_loss for each in board.losses]))]
-    return job.summary(stream.counts, board, nonzero, best)
+    return job.summary(stream.counts, board, nonzero, best, compares_models=True)
 
 
 def _measure(

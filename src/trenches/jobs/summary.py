@@ -23,6 +23,8 @@ _METRIC_TITLES = ("LogLoss", "AucLoss", "SquaredError", "Click ratio")
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VariantSummary(Standing, Metrics):
     nonzero: int
+    blend_weight: float | None = None
+    """Its share of the blend's log-odds. None without a blend, and for the blend itself."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +127,10 @@ class Summary:
         losses = [["", *_METRIC_TITLES, "Non-zero"]]
         losses += [[name, *_metric_cells(each), f"{each.nonzero:,}"] for name, each in ranked]
         losses.append(["always the mean", figure(self.baseline_log_loss), *[""] * 4])
+        if any(each.blend_weight is not None for _, each in ranked):
+            weights = (_weight_cell(each.blend_weight) for _, each in ranked)
+            for row, cell in zip(losses, ["Blend weight", *weights, ""], strict=True):
+                row.append(cell)
         changes = [wording.change_table(dict(ranked))] if len(ranked) > 1 else []
         held_out = [_validation_table(self.validation)] if self.validation else []
         return [losses, *changes, *held_out] if self.rows else held_out
@@ -136,6 +142,10 @@ class Summary:
 def _metric_cells(metrics: Metrics) -> list[str]:
     losses = map(figure, (metrics.log_loss, metrics.auc_loss, metrics.squared_error))
     return [*losses, figure(metrics.click_ratio, ".3f")]
+
+
+def _weight_cell(weight: float | None) -> str:
+    return "" if weight is None else f"{weight:.3f}"
 
 
 def _validation_table(validation: Validation) -> list[list[str]]:

@@ -83,6 +83,7 @@ class Training:
                 f"Fitted {state.layer.method} calibration to the recent rows. The progressive "
                 "metrics are without it."
             )
+        self._suggest_auto()
         checks = calibrating.recent_checks(state)
         return self._job.summary(
             self._stream.counts,
@@ -94,6 +95,15 @@ class Training:
             interrupted=self._interrupted,
             validation=self._validator and self._validator.result,
         )
+
+    def _suggest_auto(self) -> None:
+        losses, *other_variants = self._board.losses
+        loss, baseline = losses.metrics().log_loss, losses.baseline()
+        if loss and baseline and loss > baseline and not other_variants and not self._interrupted:
+            self._job.notices.note(
+                "The LogLoss is worse than always predicting the mean. Try a new model with --auto, "
+                "which starts from the click rate and finds the learning rate."
+            )
 
     def _validated_passes(self, validator: Validator) -> None:
         """Learn until a pass is worse or is interrupted, then go back to the pass before it."""

@@ -23,9 +23,9 @@ from trenches.state.file import model_file
 
 
 class Validator:
-    """Judges the passes by the first variant, or by the best one if `keeps_best`."""
+    """Judges the passes by the first variant, or by the best one if it `tunes` without a blend."""
 
-    def __init__(self, job: JobContext, sources: Sequence[Source], keeps_best: bool) -> None:
+    def __init__(self, job: JobContext, sources: Sequence[Source], tunes: bool) -> None:
         for source in sources:
             if source.is_stream:
                 raise SettingsError(
@@ -38,7 +38,7 @@ class Validator:
 
         settings = dataclasses.replace(job.settings, slice=())
         self._job = JobContext(job.state, sources, settings, Notices(pass_on))
-        self._keeps_best, self._is_checked = keeps_best, False
+        self._keeps_best, self._is_checked = tunes and not settings.blend, False
         self._shows_progress = job.shows_progress or bool(settings.progress_every)
         self._least_loss = math.inf
         self._copy: BinaryIO | None = None

@@ -59,6 +59,7 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
         "input_count": len(summary["inputs"]),
         "variants": names,
         "nonzero": [each["nonzero"] for each in summary["variants"].values()],
+        "blend_weights": [each["blend_weight"] for each in summary["variants"].values()],
         "controls": controls,
         "verdicts": [_verdict(scores, names, control) for control in range(controls)],
         "slicings": list(map(_slicing, scores.slicings)),

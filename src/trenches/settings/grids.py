@@ -18,8 +18,9 @@ _TUNED: Axes = {"alpha": ("0.02", "0.05", "0.1", "0.25"), "beta": ("0.3", "1")}
 def with_grid(given: Mapping[str, Any], axes: Axes, tune: bool) -> dict[str, Any]:
     """Return the settings with a variant for each combination of the axes' values.
 
-    With `tune`, alpha, beta and l1 are varied too, unless they are given.
+    With `tune`, alpha, beta and l1 are varied too, unless they are given or `auto` varies them.
     """
+    tune = tune and not given.get("auto")
     if not axes and not tune:
         return dict(given)
     variants = dict(given.get("variants") or {"": {}})
@@ -42,6 +43,7 @@ def with_grid(given: Mapping[str, Any], axes: Axes, tune: bool) -> dict[str, Any
 def as_given(settings: Declared) -> dict[str, Any]:
     """Return the settings that are not at their defaults."""
     defaults = vars(Declared()) | {"l1": RULES[settings.rule].default_l1}
+    defaults["variants"] = settings.variants if settings.auto else None
     return {
         name: value for name in DECLARED if (value := getattr(settings, name)) != defaults[name]
     }

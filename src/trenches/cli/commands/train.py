@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
         arrived = stack.enter_context(on_signals(training.interrupt, signal.SIGINT, signal.SIGTERM))
         summary = training.run() if isinstance(training, Training) else training.run(args.tune)
         is_saved = output is not None and state.schema is not None
-        keeps_best = args.tune and not summary.interrupted
+        keeps_best = args.tune and not summary.interrupted and not state.settings.blend
         if is_saved and not args.workers:
             model_file.save(state.only(state.best) if keeps_best else state, output)
     if registry_check and not summary.interrupted:

@@ -6,6 +6,7 @@ import { showCell } from "./grid.js";
 import { isCompared, shownVariants, state } from "./state.js";
 
 const MOST_BUTTONS = 2;
+const HAS_BLEND = data.blend_weights.some((weight) => weight !== null);
 
 export function drawFacts() {
   const more = data.input_count - data.inputs.length;
@@ -46,6 +47,7 @@ function worseSlices(standing, variant) {
 function variantRow(variant) {
   const own = [LOG_LOSS, AUC_LOSS, CLICK_RATIO].map((metric) => spelled(overall, metric, variant));
   const [name, cells] = [data.variants[variant], [...own, count(data.nonzero[variant])]];
+  if (HAS_BLEND) cells.push(data.blend_weights[variant]?.toFixed(3) ?? "");
   if (!isCompared) return [name, ...cells];
   if (variant === state.control) return [name, "control", "", "", ...cells, ""];
   const standing = data.verdicts[state.control]?.standings[variant];
@@ -64,6 +66,7 @@ export function drawVerdict() {
   const [headline, ...cautions] = sentences();
   const rows = shownVariants().map(variantRow);
   const own = ["LogLoss", "AucLoss", "Click ratio", "Non-zero"];
+  if (HAS_BLEND) own.push("Blend weight");
   const changes = ["Overall", "LogLoss change (95%)", "AucLoss change"];
   const head = isCompared ? [...changes, ...own, "Worse slices"] : own;
   byId("verdict").replaceChildren(
