@@ -79,7 +79,10 @@ def _lightgbm(split: Split, output: Path) -> Job:
 
     columns = [split.log.label, split.log.time or "", *split.log.ignored]
     command = [sys.executable, SEARCH, split.train, split.test, output, *columns]
-    return Job(f"{split.log.name}, {LIGHTGBM}", list(map(str, command)), facts)
+    sleeping = {"OMP_WAIT_POLICY": "passive"}  # Or its threads' waiting would count as work.
+    return Job(
+        f"{split.log.name}, {LIGHTGBM}", list(map(str, command)), facts, environment=sleeping
+    )
 
 
 def _facts(split: Split, probabilities: np.ndarray, cpu: float) -> dict[str, float | str]:
