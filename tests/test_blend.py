@@ -236,3 +236,17 @@ def test_a_server_learns_an_auto_model_as_training_would(serve):
     expected.learn(log[300:].set_column(0, "click", [[0] * len(rows)]))
     answer = server.client.post("/v1/predict", json={"rows": rows}).json()
     assert answer["probabilities"] == pytest.approx(expected.predict(rows), rel=1e-12)
+
+
+def test_a_variant_that_only_follows_the_latest_rows_is_not_called_better():
+    rng = np.random.default_rng(0)
+    clicks = rng.random(30_000) < np.repeat(rng.choice([0.05, 0.6], 300), 100)
+    log = pa.table({"click": clicks, "site": ["a"] * len(clicks)})
+    variants = {"steady": {"l1": 1e9}, "fast": {"alpha": 10}}
+    model = trenches.Model(blend=True, prior=True, variants=variants)
+    summary = model.learn(log)
+    assert summary.variants["fast"].log_loss < summary.variants["blend"].log_loss
+    assert summary.best == "blend"
+    assert "is better than" not in str(summary)
+    assert "follow the latest rows" in str(summary)
+    assert "follow the latest rows" not in str(model.evaluate(log))

@@ -23,7 +23,10 @@ def pooled(count: int, dtype: Any) -> np.ndarray:
         buffer = _FREE[size].pop()
     except IndexError:
         # Not from malloc, which would keep the buffers that the pool drops.
-        buffer = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        try:
+            buffer = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        except OSError as error:
+            raise MemoryError from error
     array = np.frombuffer(buffer, dtype, count)  # Its views refer to it, and not to `buffer`.
     weakref.finalize(array, _FREE[size].append, buffer).atexit = False
     return array

@@ -57,7 +57,7 @@ class Summary:
     variants: dict[str, VariantSummary]
     """The first is the control."""
     best: str
-    """The variant with the least progressive LogLoss over the model's life."""
+    """The blend, or else the variant with the least progressive LogLoss over the model's life."""
     columns: dict[str, str]
     """How each column was taken."""
     slicings: dict[str, int]
@@ -136,7 +136,10 @@ class Summary:
         return [losses, *changes, *held_out] if self.rows else held_out
 
     def _verdict(self) -> list[str]:
-        return wording.verdict(self.variants) if self.rows and len(self.variants) > 1 else []
+        if not self.rows or len(self.variants) == 1:
+            return []
+        has_blend = any(each.blend_weight is not None for each in self.variants.values())
+        return wording.verdict(self.variants, has_blend and self.is_progressive)
 
 
 def _metric_cells(metrics: Metrics) -> list[str]:

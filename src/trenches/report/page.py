@@ -54,14 +54,16 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
     names, (ends, losses) = list(summary["variants"]), scores.timeline
     controls = scores.slicings[0].errors.shape[2]
     shown = ("rows", "click_rate", "baseline_log_loss", "is_progressive", "interrupted", "warnings")
+    weights = [each["blend_weight"] for each in summary["variants"].values()]
+    is_training_a_blend = summary["is_progressive"] and any(weights)
     return {name: summary[name] for name in shown} | {
         "inputs": [Path(name).name for name in summary["inputs"][:_MOST_INPUTS]],
         "input_count": len(summary["inputs"]),
         "variants": names,
         "nonzero": [each["nonzero"] for each in summary["variants"].values()],
-        "blend_weights": [each["blend_weight"] for each in summary["variants"].values()],
+        "blend_weights": weights,
         "controls": controls,
-        "verdicts": [_verdict(scores, names, control) for control in range(controls)],
+        "verdicts": [_verdict(scores, names, n, is_training_a_blend) for n in range(controls)],
         "slicings": list(map(_slicing, scores.slicings)),
         "timeline": {"rows": ends.tolist(), "losses": losses.tolist()},
         "calibration": [[curve.tolist() for curve in pair] for pair in scores.calibration],
@@ -69,10 +71,12 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
     }
 
 
-def _verdict(scores: Scores, names: list[str], control: int) -> dict[str, Any]:
+def _verdict(
+    scores: Scores, names: list[str], control: int, is_training_a_blend: bool
+) -> dict[str, Any]:
     found = standings(scores.slicings, control)
     return {
-        "lines": wording.verdict(dict(zip(names, found, strict=True))),
+        "lines": wording.verdict(dict(zip(names, found, strict=True)), is_training_a_blend),
         "standings": list(map(dataclasses.asdict, found)),
     }
 

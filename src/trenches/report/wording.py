@@ -24,9 +24,15 @@ def change_table(variants: Mapping[str, Standing]) -> list[list[str]]:
     return table
 
 
-def verdict(variants: Mapping[str, Standing]) -> list[str]:
+def verdict(variants: Mapping[str, Standing], is_training_a_blend: bool = False) -> list[str]:
     """Return sentences on the best variant, then on slices where a good variant is worse."""
     control = _control(variants)
+    if is_training_a_blend and any(each.verdict == BETTER for each in variants.values()):
+        return [
+            "The model predicts with the blend, which is weighted to do well on later rows.",
+            "These figures favour variants that follow the latest rows, which a saved model cannot "
+            "do. To compare them on later rows, evaluate the model on some.",
+        ]
     others = [(name, each) for name, each in variants.items() if name != control]
     others.sort(key=lambda named: (named[1].verdict != BETTER, named[1].log_loss_change or 0))
     name, first = others[0]

@@ -60,7 +60,7 @@ class State:
 
     @property
     def best(self) -> int:
-        return int(np.argmin(self.history.losses or [0]))
+        return 0 if self.settings.blend else int(np.argmin(self.history.losses or [0]))
 
     def probabilities(self, log_odds: np.ndarray) -> np.ndarray:
         """In the full log, and before calibration."""

@@ -21,7 +21,7 @@ from trenches.state.names import Names
 from trenches.state.state import State
 
 _LINES = ("n", "z", "w")
-_PLAIN = ["rule", "rate", "rate_power", "precision", "variants", "bags", "dropout"]
+_PLAIN = ["rule", "rate", "rate_power", "precision", "auto", "variants", "bags", "dropout"]
 _PLAIN += ["normalize", "hash_bits", "negative_rate", "prior", "interactions"]
 _LARGEST = 1e100
 _MOST_BYTES = 3 * 64 * limits.COLUMNS
