@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from trenches.cells.coded_rows import CodedRows
-from trenches.errors import SettingsError
+from trenches.errors import SettingsError, listed
 from trenches.features.batch import Batch
 from trenches.features.subsampling import Subsampler
 from trenches.jobs import calibrating
@@ -84,6 +84,11 @@ class Training:
                 "metrics are without it."
             )
         self._suggest_auto()
+        names = enumerate(state.settings.of_variants)
+        if retired := [name for number, name in names if state.engine.is_retired(number)]:
+            self._job.notices.note(
+                f"auto has retired {listed(retired)}: on this log their vectors do not pay for their cost."
+            )
         checks = calibrating.recent_checks(state)
         return self._job.summary(
             self._stream.counts,

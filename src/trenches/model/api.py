@@ -118,6 +118,8 @@ class Model:
             training = Training(job, relearn, path, validator=validator)
             with on_signals(training.interrupt, signal.SIGINT) as arrived:
                 summary = training.run()
+            if validator:  # It may have put back an earlier engine.
+                self._set_state(job.state)
             if tune and not summary.interrupted:
                 self._set_state(job.state.only(job.state.best))
         if path:

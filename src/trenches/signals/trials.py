@@ -45,6 +45,10 @@ class Trials:
     ) -> None:
         if any(source.is_stream for source in sources):
             raise SettingsError("The data is read more than once, so it cannot be a stream.")
+        if given.get("auto") or given.get("blend"):
+            raise SettingsError(
+                "Signals are compared through variants of one learner, so leave auto and blend out."
+            )
         self._sources, self._notices, self.passes = sources, notices, 0
         self.given = {
             name: value for name, value in given.items() if name not in ("variants", "without")
