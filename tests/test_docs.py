@@ -13,6 +13,7 @@ from trenches.settings.declared import DECLARED
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RUN = ["tutorial", "training", "accuracy", "variants", "evaluation", "bidding", "python", "signals"]
+RUN += ["long-lived"]
 
 
 @pytest.mark.parametrize("page", RUN)

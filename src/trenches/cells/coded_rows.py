@@ -1,6 +1,6 @@
 """Rows of features as everything after reading takes them: distinct keys, and codes into them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,14 @@ ABSENT = np.empty(0)
 
 FeatureNames = Callable[[np.ndarray], pa.Array]
 """Returns the names of the features that have some codes."""
+
+
+class OtherNamespaces(NamedTuple):
+    """The namespaces of sparse rows that the schema takes as one signal, told apart."""
+
+    names: list[str]
+    numbers: np.ndarray
+    """By code: 1 + the place of its namespace in `names`, or 0 if it has a signal of its own."""
 
 
 class CodedRows(NamedTuple):
@@ -46,15 +54,31 @@ class CodedRows(NamedTuple):
         """Return whether each row holds one of some places in `codes`."""
         return np.bincount(self.rows_of(places), minlength=self.rows) > 0
 
-    def take(self, rows: np.ndarray) -> "CodedRows":
-        """Return some rows. The keys that only other rows have become MISSING."""
-        starts, lengths = self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows]
-        offsets = np.concatenate([[0], lengths.cumsum()])
-        places = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
-        codes, keys = self.codes[places], np.zeros_like(self.keys)
-        keys[codes] = self.keys[codes]
-        values = self.values[places] if len(self.values) else ABSENT
-        return CodedRows(offsets, codes, values, keys, self.signals)
+    def take(self, rows: np.ndarray) -> tuple["CodedRows", np.ndarray]:
+        """Return some rows, with codes of their own, and the code that each of those has here."""
+        offsets = np.zeros(len(rows) + 1, np.int64)
+        np.cumsum(self.offsets[rows + 1] - self.offsets[rows], out=offsets[1:])
+        codes = pooled(offsets[-1], np.uint32)
+        values = pooled(len(codes), np.float64) if len(self.values) else ABSENT
+        new, old = np.zeros((2, len(self.keys) + 1), np.uint32)
+        old = old[: _take_rows(self, rows, codes, values, new, old)]
+        return CodedRows(offsets, codes, values, self.keys[old], self.signals[old]), old
+
+    @classmethod
+    def joined(cls, parts: Sequence["CodedRows"]) -> tuple["CodedRows", np.ndarray]:
+        """Return all the parts' rows, and where each code's key is among the parts' keys in turn."""
+        codes, keys, firsts = numbered(np.concatenate([each.keys for each in parts]))
+        starts = np.cumsum([0, *(len(each.keys) for each in parts)])
+        lengths = np.concatenate([[0], *(np.diff(each.offsets) for each in parts)])
+        has_values = any(len(each.values) for each in parts)
+        rows = cls(
+            lengths.cumsum(),
+            np.concatenate([codes[at:][p.codes] for at, p in zip(starts, parts, strict=False)]),
+            np.concatenate([each.all_values for each in parts]) if has_values else ABSENT,
+            keys,
+            np.concatenate([each.signals for each in parts])[firsts],
+        )
+        return rows, firsts
 
     def with_keys(self, keys: np.ndarray) -> "CodedRows":
         """Return the rows with another key for each code. Features that now share one are merged."""
@@ -75,6 +99,30 @@ class CodedRows(NamedTuple):
         size = _merge_repeats(rows, lasts, is_used)
         self.keys[~is_used] = MISSING
         return rows._replace(codes=rows.codes[:size], values=rows.values[:size])
+
+
+@kernel
+def _take_rows(
+    source: CodedRows,
+    rows: np.ndarray,
+    codes: np.ndarray,
+    values: np.ndarray,
+    new: np.ndarray,
+    old: np.ndarray,
+) -> int:
+    """Copy rows, numbering their codes from 1 as they come. Return how many codes there are."""
+    at, count = np.uint64(0), 1
+    for row in rows:
+        for i in range(np.uint64(source.offsets[row]), np.uint64(source.offsets[row + 1])):
+            code = source.codes[i]
+            if code and not new[code]:
+                new[code], old[count] = count, code
+                count += 1
+            codes[at] = new[code]
+            if len(values):
+                values[at] = source.values[i]
+            at += np.uint64(1)
+    return count
 
 
 @kernel

@@ -17,6 +17,7 @@ from trenches.readers.objects import valid_text
 
 NOT_A_LABEL = "is not a label. Labels are 1/0, 1/-1, true/false or yes/no."
 
+_IF_COUNTS = " If it counts clicks, name the column that counts impressions with --impressions."
 _NO_PREFIXES, _NO_ROOM = Grid.of(pa.array([], pa.string())), np.empty(0, np.uint8)
 
 
@@ -44,8 +45,28 @@ def raw_numbers(block: Block, column: int) -> np.ndarray:
 
 def labels(block: Block, column: int, faults: Faults) -> np.ndarray:
     values = _parsed(block, column, cell_kernels.parse_labels)
-    faults.add_cells((np.abs(values) != 1) & (values != 0), column, NOT_A_LABEL)
+    if (bad := (np.abs(values) != 1) & (values != 0)).any():
+        may_count = 1 < raw_numbers(block, column)[bad.argmax()] < np.inf
+        faults.add_cells(bad, column, NOT_A_LABEL + _IF_COUNTS * bool(may_count))
     return (values > 0).astype(np.float64)
+
+
+def counts(
+    block: Block, clicks_column: int, impressions_column: int, faults: Faults
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's clicks and impressions."""
+    clicks, impressions = (
+        _amounts(block, column, "is not a count. Counts", faults)
+        for column in (clicks_column, impressions_column)
+    )
+    faults.add(
+        clicks > impressions,
+        lambda row: (
+            f"there are more clicks than impressions: {clicks[row]:g} in {impressions[row]:g}."
+        ),
+        clicks_column,
+    )
+    return clicks, impressions
 
 
 @functools.lru_cache(maxsize=64)
@@ -59,11 +80,13 @@ def label_of(text: str) -> float:
 
 
 def weights(block: Block, column: int, faults: Faults) -> np.ndarray:
+    return _amounts(block, column, "is not a weight. Weights", faults)
+
+
+def _amounts(block: Block, column: int, problem: str, faults: Faults) -> np.ndarray:
     values = raw_numbers(block, column)
     bad = ~((values >= 0) & (values <= limits.WEIGHT))
-    faults.add_cells(
-        bad, column, f"is not a weight. Weights are numbers from 0 to {limits.WEIGHT:g}."
-    )
+    faults.add_cells(bad, column, f"{problem} are numbers from 0 to {limits.WEIGHT:g}.")
     return np.where(bad, 0.0, values)
 
 

@@ -1,6 +1,7 @@
 """The time column, as seconds since 1970 in UTC. A time without a zone is taken as UTC."""
 
 import math
+import re
 from datetime import UTC, datetime
 
 import numpy as np
@@ -16,6 +17,7 @@ from trenches.readers.block import Block
 EPOCH, ISO = "epoch", "iso"
 _SECONDS_IN = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LAST_SECOND = 253402300799  # Of the year 9999.
+_RECENT = 946_684_800, 2_208_988_800  # From 2000 to 2040.
 _MISSING = ("", "nan", "nat", "na", "null")
 _COMPACT = {8: ["%y%m%d%H", "%Y%m%d"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
 _DATES = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d %b %Y", "%b %d, %Y")
@@ -57,6 +59,17 @@ def find_format(sample: Block, column: int) -> str:
             f"{start} may have the day or the month first. Say --time-format {options}."
         )
     return formats[0] if formats else ISO
+
+
+def is_date(text: str) -> bool:
+    """Return whether a text is a recent date in a usual spelling, perhaps with a time of day."""
+    if text.isdecimal():
+        formats = _COMPACT.get(len(text), [])
+    elif re.search(r"\d[-/. ]\w+[-/., ]+\d|^[A-Za-z]{3} \d+, \d", text):
+        formats = [ISO, *(date + clock for date in (*_DATES, "%Y-%m-%d-%H") for clock in _CLOCKS)]
+    else:
+        return False
+    return any(_RECENT[0] <= _parse(text, each) <= _RECENT[1] for each in formats)
 
 
 def seconds(block: Block, column: int, time_format: str, faults: Faults) -> np.ndarray:

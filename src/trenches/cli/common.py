@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from trenches.jobs.context import JobContext
 from trenches.jobs.summary import Summary
 from trenches.notices import Notices
 from trenches.output.files import check_is_no_store, check_writable
+from trenches.output.locks import updating
 from trenches.readers.sources.files import File
 from trenches.readers.sources.folders import is_passed_over
 from trenches.readers.sources.inputs import sources_of
@@ -79,7 +81,7 @@ def command_sources(
 ) -> list[Source]:
     """Return a flag's inputs, after checking that the command overwrites none of them."""
     data = getattr(args, flag)
-    sources = sources_of(data)
+    sources = sources_of(data) if data else []
     files = [source.path for source in sources if isinstance(source, File)]
     check_outputs(outputs, [*data, *files])
     with contextlib.suppress(OSError):  # Standard output may be no file at all.
@@ -88,6 +90,13 @@ def command_sources(
             if os.path.samestat(path.stat(), printed):
                 raise SettingsError(f"{path} is an input, and standard output goes to it.")
     return sources
+
+
+def updating_if_same(model: Path | None, output: Path | None) -> AbstractContextManager[None]:
+    """Return the lock that a command must hold if it saves over the model that it reads."""
+    if model and output and model.is_file() and model.resolve() == output.resolve():
+        return updating(output)
+    return contextlib.nullcontext()
 
 
 def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:

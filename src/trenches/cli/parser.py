@@ -50,6 +50,8 @@ def build_parser(only: str | None = None) -> Parser:
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = build_parser(next((each for each in arguments if not each.startswith("-")), None))
     args, unknown = parser.parse_known_args(arguments)
+    if args.module == "train" and not (args.data or args.amend or unknown):
+        args.command.error("the following arguments are required: DATA")
     if unknown:
         known = re.findall(r"--[\w-]+", args.command.format_usage())
         hint = suggestion(unknown[0].partition("=")[0], known)
@@ -63,12 +65,21 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
 
 def _train(command: Parser) -> None:
     """Learn a model from click logs."""
-    flags.data(command)
+    command.add_argument("data", nargs="*", metavar="DATA", help="files, folders, or - for stdin")
     flags.output(
         command, "MODEL", "where to save the model (default: over the resumed one, if any)"
     )
     flags.config(command)
     command.add_argument("--resume", type=Path, metavar="MODEL", help="continue from a saved model")
+    command.add_argument(
+        "--amend",
+        action="store_true",
+        help="change the resumed model: take up new columns, apply the settings given, and erase "
+        "what --ignore names; DATA may be left out",
+    )
+    command.add_argument(
+        "--drop-variant", action="append", default=[], metavar="NAME", help="with --amend, drop it"
+    )
     command.add_argument("--relearn", action="store_true", help="do not skip files already learned")
     command.add_argument(
         "--predictions", type=Path, metavar="FILE", help="write each row's progressive prediction"
@@ -135,7 +146,7 @@ def _evaluate(command: Parser) -> None:
     flags.variant(command, "all, or the control with --against")
     flags.result_files(command)
     flags.uncalibrated(command)
-    flags.settings(command, ["slice", "negative_rate", *flags.SCORING])
+    flags.settings(command, ["slice", "impressions", "negative_rate", *flags.SCORING])
 
 
 def _calibrate(command: Parser) -> None:
@@ -146,7 +157,7 @@ def _calibrate(command: Parser) -> None:
     command.add_argument("--method", choices=declared.CALIBRATIONS, default="isotonic")
     command.add_argument("--by", metavar="COL", help="give each slice of this column its own curve")
     flags.json(command)
-    flags.settings(command, ["negative_rate", *flags.SCORING])
+    flags.settings(command, ["impressions", "negative_rate", *flags.SCORING])
 
 
 def _explain(command: Parser) -> None:
@@ -211,6 +222,11 @@ def _join(command: Parser) -> None:
         "--time", required=True, metavar="COL", help="the time column; A,B if the two logs differ"
     )
     flags.windows(command)
+    command.add_argument(
+        "--closed-only",
+        action="store_true",
+        help="leave out the impressions whose wait is not over, for a later run to label",
+    )
     flags.json(command)
     flags.settings(command, ["time_format", "threads", *flags.READING])
 

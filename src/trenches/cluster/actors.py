@@ -12,7 +12,7 @@ from trenches.cluster.shard import Holdings, Shard, Usage
 from trenches.cluster.worker import Worker
 from trenches.output.files import replacing
 from trenches.schema.schema import Column
-from trenches.state.file import container, model_file
+from trenches.state.file import container, model_file, records
 from trenches.state.state import State
 
 
@@ -31,13 +31,15 @@ class Actors:
         shard: Any = ray.remote(num_cpus=0)(Shard)
         worker: Any = ray.remote(num_cpus=0)(Worker)
         settings, schema, places = state.settings, state.trained_schema, _places(count)
+        tags = state.engine.members.tags
+        tags.of_signals(schema)  # So that every worker has the same.
         self.shards = [
             shard.options(scheduling_strategy=place).remote(settings, n, count)
             for n, place in enumerate(places)
         ]
         self.workers = [
             worker.options(scheduling_strategy=place).remote(
-                settings, schema, sliced, n, self.shards
+                settings, schema, tags, sliced, n, self.shards
             )
             for n, place in enumerate(places)
         ]
@@ -64,7 +66,7 @@ class Actors:
             )
             table = {
                 "features": sum(features),
-                "state": [entry for own in chunks for entry in own],
+                **records.table_entry([entry for own in chunks for entry in own]),
                 "nonzero": np.sum(tallies, axis=0).tolist(),
                 "rows": state.history.rows,
             }

@@ -45,7 +45,13 @@ def obstacles(settings: Settings) -> Iterator[str]:
         yield "shared_value has no weights of each variant to merge"
     if settings.blend:
         yield "a blend, as in auto, is fitted on the rows in order, which workers do not keep"
+    if settings.max_features:
+        yield "max_features chooses among all features, which no shard holds"
+    if settings.impressions:
+        yield "rows of counts take long steps, which cannot be merged"
     for each in settings.of_variants.values():
+        if each.half_life:
+            yield "half_life needs the rows in order, which workers do not keep"
         if each.interactions:
             yield "the factor vectors of interactions are not sharded"
         if each.prior:

@@ -4,7 +4,7 @@ import os
 import resource
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import ray
@@ -14,11 +14,12 @@ from trenches.cluster.merging import merged
 from trenches.cluster.ranges import Ranges
 from trenches.engine.table.admission import admitted_codes
 from trenches.engine.table.table import WorkingSet
+from trenches.engine.table.tags import TAG
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 from trenches.settings import Settings
-from trenches.state.file import container
+from trenches.state.file import container, records
 
 
 class Usage(NamedTuple):
@@ -62,12 +63,7 @@ class Shard:
             (stored,) = reader.manifest["tables"]
             expected = int(1.02 * stored["features"] / self._ranges.count) + 1000
             self._engine = Engine.learning(self._settings, [expected])
-            entries = [
-                entry
-                for entry in stored["state"]
-                if int(entry["first_key"], 16) <= last and first <= int(entry["last_key"], 16)
-            ]
-            for chunk in reader.chunks(entries):
+            for chunk in records.read(stored, reader, first, last):
                 own = self._ranges.owners(chunk["key"]) == self._number
                 keys = self._ranges.stretched(chunk["key"][own], self._number)
                 self._group.table.insert(
@@ -106,7 +102,7 @@ class Shard:
         pulled, table = self._pulled.pop(worker), self._group.table
         now = table.gather(pulled.keys)
         pushed = now._replace(data=data.copy())
-        records = pushed.records
+        ours = pushed.records
         for each in self._group.coefficients:
             z, n = (name for name, _ in each.layout)
             was_changed = (now.records[z] != pulled.records[z]) | (
@@ -114,9 +110,9 @@ class Shard:
             )
             raced = np.flatnonzero(was_changed)
             pairs = (
-                np.array([r[z][raced], r[n][raced]]) for r in (now.records, pulled.records, records)
+                np.array([r[z][raced], r[n][raced]]) for r in (now.records, pulled.records, ours)
             )
-            records[z][raced], records[n][raced] = merged(
+            ours[z][raced], ours[n][raced] = merged(
                 next(pairs),
                 next(pairs),
                 next(pairs),
@@ -144,20 +140,21 @@ class Shard:
         self._saved = group = (
             self._group if variant is None else self._engine.only(variant).groups[0]
         )
-        width = group.table.record_type.itemsize
-        return width * group.table.size, group.table.size, group.tallies
+        return group.table.record_type.itemsize * group.table.size, group.table.size, group.tallies
 
-    def save(self, draft: Path, offset: int) -> list[dict[str, Any]]:
+    def save(self, draft: Path, offset: int) -> list[records.Entries]:
         """Write its chunks into their place in the model file, while the other shards write theirs."""
         assert self._saved is not None
         table, self._saved, entries = self._saved.table, None, []
+        has_tags = TAG in (table.record_type.names or ())
         with draft.open("r+b") as file:
             writer = container.Writer(file, offset)
             for _, working in table.ranges():
                 columns = working.columns()
                 if len(keys := self._ranges.restored(columns["key"], self._number)):
                     span = {"first_key": f"{keys[0]:016x}", "last_key": f"{keys[-1]:016x}"}
-                    entries.append(span | writer.chunk(columns | {"key": keys}))
+                    columns["key"] = keys
+                    entries.append(records.write_range(span, columns, has_tags, writer))
             file.flush()
             os.fsync(file.fileno())
         return entries

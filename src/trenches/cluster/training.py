@@ -73,7 +73,10 @@ class ClusterTraining:
         for caution in cautions(job.settings) if job.state.schema is None else ():
             job.notices.warn(caution)
         self._job, self._workers, self._address, self._output = job, workers, address, output
-        self._saved_at, self._scratch = resumed, draft_of((output or Path("trenches")).resolve())
+        self._saved_at, self._scratch = (
+            resumed,
+            draft_of((output or Path("trenches")).resolve(), "checkpoint"),
+        )
         self._parts, self._sliced = self._plan_parts(relearn)
         self._at = _Position(Scoreboard(len(job.settings.of_variants)), RowCounts())
         self._progress, self._interrupted, self.passes_done = job.progress(), False, 0
@@ -84,8 +87,8 @@ class ClusterTraining:
     def _plan_parts(self, relearn: bool) -> tuple[list[tuple[Part, str]], list[Column]]:
         """Return each part with its file's name, and the columns to slice by. Also set the schema."""
         job, state = self._job, self._job.state
-        resumption = Resumption(state.history, job.sources, relearn, job.notices)
         resolver = job.resolver(True, calibrating.settled_column(state), learns=True)
+        resumption = Resumption(state.history, job.sources, relearn, resolver.request)
         parts: list[tuple[Part, str]] = []
         for source in resumption.sources:
             assert isinstance(source, RowCheckpoints) and isinstance(source.source, File)

@@ -15,6 +15,7 @@ from trenches.cluster.shard import Usage
 from trenches.engine.families.family import TrainingBatch
 from trenches.engine.table.probing import copy_records
 from trenches.engine.table.table import WorkingSet
+from trenches.engine.table.tags import Tags
 from trenches.engine.variants import Engine
 from trenches.errors import TrenchesError
 from trenches.features.batch import Batch
@@ -47,11 +48,12 @@ class Worker:
         self,
         settings: Settings,
         schema: Schema,
+        tags: Tags,
         sliced: list[Column],
         number: int,
         shards: Sequence[Any],
     ) -> None:
-        self._settings, self._schema, self._sliced = settings, schema, sliced
+        self._settings, self._schema, self._tags, self._sliced = settings, schema, tags, sliced
         self._number, self._shards, self._ranges = number, shards, Ranges(len(shards))
         (self._group,) = Engine.learning(settings).groups  # Its own table stays empty.
         self._batches: Iterator[Batch] = iter(())
@@ -101,8 +103,9 @@ class Worker:
         used = np.flatnonzero(features.keys).astype(np.uint32)
         shares = [used[own] for own in self._ranges.split(features.keys[used])]
         working = self._pull(features, shares, rows_before)
+        targets, tags = batch.targets, self._tags.of_codes(features, batch.schema)
         rows = TrainingBatch(
-            features, batch.schema, batch.targets.labels, batch.targets.weights, rows_before
+            features, batch.schema, targets.labels, targets.weights, tags, rows_before=rows_before
         )
         if self._settings.inclusion:
             is_admitted = working.records["key"] != 0

@@ -96,7 +96,7 @@ def pair_strengths(
     """Return the pairs of columns that move the last rows' log-odds most, with that deviation."""
     count = int(np.searchsorted((np.diff(features.offsets)[::-1] ** 2).cumsum(), _PAIRS_AT_ONCE))
     features, names = (
-        features.take(np.arange(features.rows - count, features.rows)),
+        features.take(np.arange(features.rows - count, features.rows))[0],
         schema.signal_names,
     )
     found: list[tuple[float, int]] = []

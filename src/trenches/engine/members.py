@@ -16,6 +16,7 @@ from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS
 from trenches.engine.prior import Prior
 from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.table import WorkingSet
+from trenches.engine.table.tags import Tags
 from trenches.engine.variant_group import Spread, VariantGroup
 from trenches.errors import SettingsError
 from trenches.schema.schema import Schema
@@ -37,7 +38,7 @@ class Members:
         self, variants: Sequence[Settings], is_serving: bool = False, expected: Sequence[int] = ()
     ) -> None:
         """`expected` are the numbers of features in the tables."""
-        self.settings, self.prior = list(variants), Prior()
+        self.settings, self.prior, self.tags = list(variants), Prior(), Tags()
         self.with_prior = [number for number, each in enumerate(variants) if each.prior]
         has_intercept = any(each.intercept for each in variants)
         exact = [number for number, each in enumerate(variants) if not each.hash_bits]
@@ -149,5 +150,5 @@ class Members:
         part.copy_variant(index, copy.groups[0])
         for machine in copy.machines.values():
             machine.vectors = self.machines[member].vectors
-        copy.prior = self.prior
+        copy.prior, copy.tags = self.prior, self.tags
         return copy

@@ -12,9 +12,11 @@ from trenches.engine.families.linear import loop
 from trenches.engine.families.linear.storage import Stored
 from trenches.engine.rules import rule_of
 from trenches.engine.table.table import WorkingSet
+from trenches.engine.table.tags import TAG
 from trenches.engine.variants import Engine
 from trenches.jit.fixed_types import FixedTypes
 from trenches.jit.lanes import WIDTH
+from trenches.schema.schema import Schema
 from trenches.settings import Settings
 from trenches.settings.declared import DECLARED, is_stored
 
@@ -23,9 +25,9 @@ MOST_KEYS = 2**12
 _FREE_SETTINGS = {
     "label", "weight", "time", "time_format", "query", "slice", "ignore", "categorical", "bucket",
     "buckets_per_octave", "numeric", "text", "cross", "alpha", "beta", "l1", "l2", "intercept",
-    "names", "subsample", "negative_rate", "seed",
+    "names", "impressions", "subsample", "negative_rate", "seed",
 }  # fmt: skip
-_PLAIN_RECORDS = ("key", "z", "n"), ("key", "weight")
+_PLAIN_RECORDS = ("key", "z", "n"), ("key", "z", "n", TAG), ("key", "weight")
 
 
 class PlainLinear:
@@ -33,6 +35,7 @@ class PlainLinear:
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self._groups, self._table = engine.groups, engine.parts[0].table
+        self._tags = engine.members.tags
         self._rule, self._power = rule_of(settings), settings.rate_power
         self._read, self._learn = FixedTypes(loop.read_weights), FixedTypes(loop.learn_rows)
         self._data = np.empty((MOST_KEYS, self._table.record_type.itemsize), np.uint8)
@@ -62,7 +65,7 @@ class PlainLinear:
         loop.add_products(row, self._numbers, self._log_odds)
         return loop.clipped(self._log_odds.item())
 
-    def learn(self, row: CodedRows, label: float, weight: float) -> np.ndarray:
+    def learn(self, row: CodedRows, schema: Schema, label: float, weight: float) -> np.ndarray:
         """Learn as `Engine.learn` would, with a weight above 0. Return the keys that gained one."""
         working, stored = self._views.get(len(row.keys)) or self._buffers_for(len(row.keys))
         self._table.gather_into(row.keys, True, working.data, working.slots)
@@ -74,6 +77,7 @@ class PlainLinear:
         gained, lost = self._learn.call(
             self._rule, self._power, stored, self._numbers, self._scratch, rows, self._log_odds
         )
+        self._groups[0].mark(working, self._tags.of_signals(schema).take(row.signals))
         self._table.write_back(working)
         self._groups[0].coefficients[0].nonzero += gained - lost
         self._groups[0].rows += 1

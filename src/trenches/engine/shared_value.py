@@ -25,6 +25,7 @@ class SharedValue(VariantGroup):
     def learn_on(
         self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread
     ) -> np.ndarray:
+        self.mark(working, batch.tags)
         features, records, variants = batch.admitted_features, working.records, len(log_odds)
         uses = np.zeros((len(batch.schema.signal_names), variants + -variants % WIDTH))
         uses[:, :variants] = np.transpose([each.used(batch.schema) for each in self.transforms])

@@ -1,5 +1,6 @@
 """Variants that learn in one table, sharing each feature's look-up, key and counts."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,18 +11,24 @@ from trenches import draws
 from trenches.cells.coded_rows import ABSENT
 from trenches.engine import counts
 from trenches.engine.ablations.transform import FeatureTransform
+from trenches.engine.families.factors.machine import FactorMachine
 from trenches.engine.families.family import Family, TrainingBatch
 from trenches.engine.families.kinds import family_of, linear_part
 from trenches.engine.families.linear.coefficients import Coefficients
 from trenches.engine.families.linear.linear import Linear
 from trenches.engine.families.linear.side_by_side import eights_of, learn_eight
 from trenches.engine.scorer import Scorer
+from trenches.engine.table import tags
 from trenches.engine.table.admission import admitted_codes
 from trenches.engine.table.bloom import Bloom
 from trenches.engine.table.table import Table, WorkingSet
+from trenches.engine.upkeep import bound
+from trenches.engine.upkeep.forgetting import Forgetting
 from trenches.jit.lanes import WIDTH
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 from trenches.settings.rules import RULES
+
+_REMOVED_AT_ONCE = 2**13
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """`map`, perhaps over threads."""
@@ -31,7 +38,7 @@ class VariantGroup(Scorer):
     def __init__(self, transforms: Sequence[FeatureTransform], expected: int = 0) -> None:
         self.transforms, self._settings, self.rows = transforms, transforms[0].settings, 0
         self.families = self._new_families()
-        self.coefficients = [bag for each in dict.fromkeys(self.families) for bag in _bags(each)]
+        self.coefficients = [bag for each in dict.fromkeys(self.families) for bag in bags_of(each)]
         settings, variants = self._settings, [each.settings for each in transforms]
         self._has_counts = any(each.rate == "counts" for each in variants)
         self._has_sightings = any("min_count" in RULES[each.rule].settings for each in variants)
@@ -43,7 +50,15 @@ class VariantGroup(Scorer):
             *(counts.layout(settings.precision) if self._has_counts else ()),
             *(counts.SIGHTINGS if self._has_sightings else ()),
         ]
-        self.table = Table([*first, *shared, *(each for own in others for each in own)], expected)
+        self._has_tags = settings.names and not settings.hash_bits
+        layout = [*first, *shared, *(each for own in others for each in own)]
+        layout += bound.LAYOUT if settings.max_features else []
+        self.table = Table([*layout, *(tags.LAYOUT if self._has_tags else [])], expected)
+        most, forgets = settings.max_features, any(each.half_life for each in variants)
+        self.bound = bound.Bound(self.table, self.coefficients, most) if most else None
+        self.forgetting = Forgetting(self.table, self.coefficients) if forgets else None
+        self.removed = 0
+        """How many features have left the table since their names were last dropped."""
         self._eights = {} if shared else eights_of(self.families, transforms)
 
         method, _, amount = (settings.inclusion or "").partition(":")
@@ -66,10 +81,60 @@ class VariantGroup(Scorer):
         return self.table.nbytes + (self.bloom.filters.words.nbytes if self.bloom else 0)
 
     def learn(self, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread) -> np.ndarray:
-        """Gather the batch's working set, learn on it, and write it back.
+        """Add to each variant's `log_odds`, learn, and return the codes that have gained a weight.
 
-        Add to each variant's `log_odds`, and return the codes that have gained a weight.
+        Features leave the table between rows that do not depend on where the batch ends.
         """
+        if not (self.forgetting or self.bound):
+            return self._learn_whole(batch, log_odds, spread)
+        batch = self.forgetting.timed(batch) if self.forgetting else batch
+        gained, start, rows = [np.empty(0, np.uint32)], 0, len(batch.labels)
+        while start < rows:
+            piece, codes = self._next_piece(batch, start)
+            own = log_odds[:, start : start + len(piece.labels)].copy()
+            gained.append(codes[self._learn_whole(piece, own, spread)])
+            log_odds[:, start : (start := start + len(piece.labels))] = own
+            if self.forgetting:
+                self.forgetting.move_to(piece.clock[:, -1])
+                self.remove(self.forgetting.faded_slots(self.rows))
+        return np.concatenate(gained)
+
+    def _next_piece(self, batch: TrainingBatch, start: int) -> tuple[TrainingBatch, np.ndarray]:
+        """Make the table ready for row `start`, and return the rows that it can then learn at once."""
+        stop = len(batch.labels)
+        if self.forgetting:
+            self.forgetting.move_to(batch.clock[:, start])
+            stop = self.forgetting.steady_rows(batch, start, stop, self.rows)
+        if not self.bound:
+            return batch.part(start, stop)
+        if (end := self.bound.rows_that_fit(batch, start, stop)) > start:
+            return batch.part(start, end)
+        self.remove(self.bound.evicted_slots())
+        row, codes = batch.take(np.array([start]))
+        return self.bound.trimmed(row), codes
+
+    def remove(self, is_removed: np.ndarray | None) -> None:
+        """Take the features in the marked slots out of the table, with their vectors."""
+        if is_removed is None:
+            return
+        slots = np.flatnonzero(is_removed).astype(np.uint32)
+        for some in np.split(slots, range(_REMOVED_AT_ONCE, len(slots), _REMOVED_AT_ONCE)):
+            working = self.table.at(some)
+            for each in self.coefficients:
+                each.nonzero -= int(np.count_nonzero(each.read(working)[0]))
+        self.table.remove(is_removed)
+        self.removed += len(slots)
+        for family in self.families:
+            if isinstance(family, FactorMachine) and family.vectors:
+                family.vectors.keep(self.table.column(family.column))
+        if self.bloom:
+            self.bloom.count_removed(len(slots))
+
+    def _learn_whole(
+        self, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread
+    ) -> np.ndarray:
+        """Gather the batch's working set, learn on it, and write it back."""
+        batch = batch._replace(rows_before=self.rows)
         is_folded = bool(self._settings.hash_bits)
         if is_folded:
             batch = batch._replace(features=self.transforms[0].apply(batch.features, batch.schema))
@@ -86,11 +151,13 @@ class VariantGroup(Scorer):
         self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread
     ) -> np.ndarray:
         """Do the learning of `learn`, on a working set from anywhere."""
+        self.mark(working, batch.tags)
+        eights = {} if len(batch.impression_weights) else self._eights
         if self._has_counts or self._has_sightings or self._is_compact:
             batch = self._counted(working.records, batch)
 
         def learn_variant(variant: int) -> np.ndarray:
-            if eight := self._eights.get(variant):
+            if eight := eights.get(variant):
                 return learn_eight(eight, working, batch, log_odds[variant : variant + WIDTH])
             own, transform = batch, self.transforms[variant]
             if transform.rescales and not self._settings.hash_bits:
@@ -98,13 +165,18 @@ class VariantGroup(Scorer):
             return self.families[variant].learn(working, own, log_odds[variant])
 
         firsts = [
-            n
-            for n in range(len(self.families))
-            if not n % WIDTH or n - n % WIDTH not in self._eights
+            n for n in range(len(self.families)) if not n % WIDTH or n - n % WIDTH not in eights
         ]
         if len(firsts) == 1:
             return learn_variant(0)
         return np.unique(np.concatenate(list(spread(learn_variant, firsts))))
+
+    def mark(self, working: WorkingSet, own_tags: np.ndarray) -> None:
+        """Note in the records which signal each feature is of, and that it has now been seen."""
+        if self._has_tags:
+            working.records[tags.TAG] = own_tags
+        if self.bound:
+            working.records[bound.SEEN] = self.bound.evictions.stamp
 
     def _admitted(self, batch: TrainingBatch) -> tuple[TrainingBatch, np.ndarray]:
         """Return the batch without the features that have not entered by their row, and their keys."""
@@ -140,17 +212,26 @@ class VariantGroup(Scorer):
         return batch._replace(noise=self._noise("rounding", batch)) if self._is_compact else batch
 
     def nonzero(self, variant: int) -> int:
-        first, *others = _bags(self.families[variant])
-        return super().nonzero(variant) if others else first.nonzero
+        first, *others = bags_of(self.families[variant])
+        if not others and not first.half_life:
+            return first.nonzero
+        weights = self.families[variant].weights  # A weight can fade to 0 without being learned.
+        return int(np.count_nonzero(self.table.by_slots(lambda working: weights(working) != 0)))
 
     @property
     def tallies(self) -> list[int]:
         """The counts of non-zero weights that it keeps up as it learns."""
-        return [each.nonzero for each in self.coefficients]
+        return [0 if each.half_life else each.nonzero for each in self.coefficients]
 
     def restore_tallies(self, tallies: list[int]) -> None:
         for each, count in zip(self.coefficients, tallies, strict=True):
             each.nonzero = count
+
+    def recount(self) -> None:
+        """Count the non-zero weights again, after the records have been written from outside."""
+        for each in self.coefficients:
+            weights = self.table.by_slots(lambda working, own=each: own.read(working)[0] != 0)  # type: ignore[misc]
+            each.nonzero = int(np.count_nonzero(weights))
 
     def copy_variant(self, variant: int, alone: "VariantGroup") -> None:
         """Fill an empty group that has just that variant."""
@@ -158,13 +239,23 @@ class VariantGroup(Scorer):
         ours, theirs = self.families[variant], alone.families[0]
         for old, new in zip(ours.layouts, theirs.layouts, strict=True):
             names |= {a: b for (a, _), (b, _) in zip(new, old, strict=True)}
-        alone.restore_tallies([bag.nonzero for bag in _bags(ours)])
+        alone.restore_tallies([bag.nonzero for bag in bags_of(ours)])
         for _, working in self.table.ranges():
             alone.table.insert({new: working.records[old] for new, old in names.items()})
-        alone.rows, alone.bloom = self.rows, self.bloom
+        alone.continue_from(self)
+
+    def continue_from(self, other: "VariantGroup") -> None:
+        """Take over all that another group holds besides its table."""
+        self.rows = other.rows
+        if self._settings.inclusion == other._settings.inclusion:
+            self.bloom = other.bloom
+        if self.bound and other.bound:
+            self.bound.evictions = other.bound.evictions
+        if self.forgetting and other.forgetting:
+            self.forgetting.restore(dataclasses.replace(other.forgetting.progress))
 
 
-def _bags(family: Family) -> list[Coefficients]:
+def bags_of(family: Family) -> list[Coefficients]:
     linear = linear_part(family)
     assert isinstance(linear, Linear)
     return linear.bags

@@ -14,7 +14,6 @@ from trenches.engine.explanation import Mix
 from trenches.engine.families.family import TrainingBatch
 from trenches.engine.members import Members
 from trenches.engine.scorer import ServingTable
-from trenches.engine.table.table import WorkingSet
 from trenches.engine.uncertainty import check_has_uncertainty, uncertainties
 from trenches.engine.variant_group import Spread
 from trenches.errors import SettingsError
@@ -36,7 +35,6 @@ class Scored(NamedTuple):
     """For each variant and row. The other fields are for the first variant."""
     features: CodedRows
     """As the variant sees them."""
-    working: WorkingSet
     uncertainties: np.ndarray | None
 
 
@@ -78,6 +76,22 @@ class Engine:
         vectors = [each.vectors for each in self.members.machines.values() if each.vectors]
         return sum(each.nbytes for each in self.parts) + sum(each.nbytes for each in vectors)
 
+    @property
+    def evicted(self) -> int:
+        """Return how many features `max_features` has evicted in the model's life."""
+        return sum(group.bound.evictions.features for group in self.groups if group.bound)
+
+    @property
+    def faded(self) -> int:
+        """Return how many features have faded away and left the table in the model's life."""
+        return sum(group.forgetting.progress.faded for group in self.groups if group.forgetting)
+
+    def advance_clock(self, rows: int, latest_time: float) -> None:
+        """Move the clock past some rows of counts, before they are learned. The time may be NaN."""
+        for forgetting in filter(None, (group.forgetting for group in self.groups)):
+            passed, seconds = forgetting.progress.clock
+            forgetting.move_to(np.array([passed + rows, np.fmax(seconds, latest_time)]))
+
     def mix(self, variant: int) -> Mix:
         if self.blend is None or variant:
             return [(variant - bool(self.blend), 1.0)]
@@ -108,32 +122,26 @@ class Engine:
 
     def learn(
         self,
-        features: CodedRows,
-        schema: Schema,
-        labels: np.ndarray,
-        weights: np.ndarray,
+        batch: TrainingBatch,
         initial: np.ndarray | None = None,
         threads: int = 1,
         is_first_pass: bool = True,
     ) -> Learned:
         """Predict each row, then learn from it. Its log-odds start from the `initial` ones."""
-        spread = spread_over(threads, len(features.codes))
+        spread, rows = spread_over(threads, len(batch.features.codes)), len(batch.labels)
         if self.blend is None:
-            batch = TrainingBatch(features, schema, labels, weights, self.groups[0].rows)
             return Learned(*self.members.learn(batch, initial, spread))
         # A later pass's rows are not new to the frozen members, so the blend's weights then stay.
-        blend, numbers, start = self.blend, self.blend.rows + (weights > 0).cumsum(), 0
+        blend, numbers, start = self.blend, self.blend.rows + (batch.weights > 0).cumsum(), 0
         pieces: list[tuple[np.ndarray, np.ndarray]] = []
-        while start < len(labels) or not pieces:
-            stop = int(np.searchsorted(numbers, blend.end)) + 1 if is_first_pass else len(labels)
-            rows, own = slice(start, stop), None if initial is None else initial[start:stop]
-            is_whole = not start and stop >= len(labels)
-            piece = features if is_whole else features.take(np.arange(len(labels))[rows])
-            batch = TrainingBatch(piece, schema, labels[rows], weights[rows], self.groups[0].rows)
-            log_odds, gained = self.members.learn(batch, own, spread)
-            pieces.append((np.vstack([_mean(self.mix(0), log_odds), log_odds]), gained))
+        while start < rows or not pieces:
+            stop = int(np.searchsorted(numbers, blend.end)) + 1 if is_first_pass else rows
+            piece, codes = batch.part(start, stop)
+            own = None if initial is None else initial[start:stop]
+            log_odds, gained = self.members.learn(piece, own, spread)
+            pieces.append((np.vstack([_mean(self.mix(0), log_odds), log_odds]), codes[gained]))
             if is_first_pass:
-                self._follow(blend, batch, own)
+                self._follow(blend, piece, own)
             start = stop
         of_rows, of_codes = zip(*pieces, strict=True)
         return Learned(np.hstack(of_rows), np.concatenate(of_codes))
@@ -165,7 +173,7 @@ class Engine:
             of_members = dict(zip(used, log_odds, strict=True))
             log_odds = np.array([_mean(mix, of_members) for mix in mixes])
         doubts = uncertainties(own, family.roots(working), family.settings) if uncertain else None
-        return Scored(log_odds, own, working, doubts)
+        return Scored(log_odds, own, doubts)
 
     def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
         """Return the keys' weights in the linear part."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows, FeatureNames
+from trenches.cells.coded_rows import CodedRows, FeatureNames, OtherNamespaces
 from trenches.errors import DataError
 from trenches.features.slices import Slices
 from trenches.readers.block import Block
@@ -19,12 +19,14 @@ class Targets:
     labels: np.ndarray
     weights: np.ndarray
     times: np.ndarray | None = None
+    impressions: np.ndarray | None = None
+    """For rows of counts, whose label is their clicks and whose weight is that of one impression."""
 
-    def in_full_log(self, negative_rate: float) -> np.ndarray:
-        """Return the weights that undo the thinning of unclicked rows."""
-        if negative_rate == 1:
-            return self.weights
-        return np.where(self.labels, self.weights, self.weights / negative_rate)
+    @property
+    def click_rates(self) -> np.ndarray:
+        if self.impressions is None:
+            return self.labels
+        return self.labels / np.where(self.impressions, self.impressions, 1)
 
 
 @dataclasses.dataclass
@@ -43,6 +45,8 @@ class BaseFeatures:
     """Where the rows carry their own, as lines of sparse text do."""
     initial_log_odds: np.ndarray | None = None
     """What to add to each row's log-odds."""
+    others: OtherNamespaces | None = None
+    """Its numbers are by the codes after crossing, once that is done."""
 
 
 @dataclasses.dataclass

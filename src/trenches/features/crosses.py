@@ -40,8 +40,11 @@ class Crosser(NamedTuple):
 
     def apply(
         self, base: CodedRows, base_names: FeatureNames, size: int
-    ) -> tuple[CodedRows, FeatureNames]:
-        """Return the rows with their crosses, which have `size` features in all, and their names."""
+    ) -> tuple[CodedRows, FeatureNames, np.ndarray]:
+        """Return the rows with their crosses, which have `size` features in all, and their names.
+
+        The third result has the code that each feature had before, or 0 for a cross.
+        """
         out = _Crossed(
             pooled(size, np.uint64),
             pooled(size, np.uint16),
@@ -56,7 +59,10 @@ class Crosser(NamedTuple):
         signals, parents = np.zeros(len(keys), np.uint16), np.full((len(keys), 3), NO_PART)
         signals[1:], parents[1:] = out.signals[firsts[1:]], out.parents[firsts[1:]]
         names = functools.partial(_names, base.codes, base_names, parents)
-        return CodedRows(offsets, codes, values, keys, signals), names
+        sources, is_base = np.zeros(len(keys), np.uint32), parents[:, 1] == NO_PART
+        is_base[0] = False
+        sources[is_base] = base.codes[parents[is_base, 0]]
+        return CodedRows(offsets, codes, values, keys, signals), names, sources
 
 
 class _Crossed(NamedTuple):

@@ -161,7 +161,7 @@ class DictCoder:
         size = crosser.lengths(base).sum()
         if size > limits.FEATURES_IN_ROW:
             return None
-        crossed = crosser.apply(base, names, int(size))
+        crossed = crosser.apply(base, names, int(size))[:2]
         return None if np.abs(crossed[0].values).max(initial=0) > limits.VALUE else crossed
 
     def _row_text(self, row: Row, learning: bool) -> str:

@@ -145,7 +145,13 @@ class Encoder:
 
     def _targets(self, block: Block, faults: Faults) -> Targets:
         schema, index = self.schema, block.header.index
-        targets = Targets(parsing.labels(block, index(schema.label), faults), np.ones(len(block)))
+        if schema.impressions:
+            columns = index(schema.label), index(schema.impressions)
+            clicks, shown = parsing.counts(block, *columns, faults)
+            targets = Targets(clicks, np.ones(len(block)), impressions=shown)
+        else:
+            labels = parsing.labels(block, index(schema.label), faults)
+            targets = Targets(labels, np.ones(len(block)))
         if schema.weight:
             targets.weights = parsing.weights(block, index(schema.weight), faults)
         if schema.time and self._time_format:
@@ -168,7 +174,9 @@ class Encoder:
             size = int(lengths.sum())
             if size > _FEATURES_IN_BATCH and features.rows > 1:
                 raise TooLargeError(2 * size // _FEATURES_IN_BATCH)
-            features, names = self._crosser.apply(features, names, size)
+            features, names, sources = self._crosser.apply(features, names, size)
+            if others := base.others:
+                base.others = others._replace(numbers=others.numbers[sources])
         values = features.values
         if len(values) and max(values.max(), -values.min()) > limits.VALUE:
             places = np.flatnonzero(np.abs(values) > limits.VALUE)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterator
 
 from trenches.cells import decimals, times
-from trenches.errors import DataError, listed, suggestion
+from trenches.errors import DataError, listed, quoted, suggestion
 from trenches.features.encoder import Encoder
 from trenches.features.matrices import refuse_unlabelled
 from trenches.features.slicings import Slicings
@@ -37,8 +37,10 @@ class SchemaResolver:
         also: Collection[str] = (),
         unused: Collection[str] = (),
         slicings: Slicings | None = None,
+        takes_new_columns: bool = False,
     ) -> None:
         """`also` has names or patterns of extra columns to read. `unused` columns may be absent."""
+        self._takes_new_columns = takes_new_columns
         self.schema = known
         self._settings, self._notices = settings, notices
         self._labelled, self._learns, self._also = labelled, learns, also
@@ -46,11 +48,16 @@ class SchemaResolver:
         self.slicings = slicings or Slicings(settings, ())
         self._namespaces = {c.name for c in known.columns[:-1]} if known and known.sparse else set()
         labels = frozenset([normal_name(known.label)]) if known and known.label else None
+        if labels and settings.impressions:
+            labels |= self._usual_labels()
         expected = known.known_names if known else frozenset(map(normal_name, settings.ignore))
         sparse = known.sparse if known and known.sparse in SPARSE_FORMATS else None
         self.request = Request(
             settings, notices, labels or roles.label_names(settings), expected, sparse
         )
+
+    def _usual_labels(self) -> frozenset[str]:
+        return roles.label_names(dataclasses.replace(self._settings, label=None))
 
     def check(self, header: Header) -> Schema:
         """Return the schema for a header. Raise if the input lacks a column that the job needs."""
@@ -64,19 +71,30 @@ class SchemaResolver:
             return known
         names = [] if header.is_open else [column.name for column in known.columns]
         needed = {name: "which the model uses" for name in names if name not in self._unused}
-        for role in roles.ROLES if self._labelled else ():
-            if name := getattr(known, role):
-                needed[name] = f"which is the model's {role}"
+        for role, name in known.roles.items() if self._labelled else ():
+            needed[name] = f"which is the model's {role}"
         for name, purpose in needed.items():
             if name not in header:
-                raise roles.missing_column(header, name, purpose)
+                raise self._missing(header, name, purpose)
             header.index(name)
         expected = known.known_names | self.request.labels
         expected |= set(map(normal_name, [*self.slicings.columns, *kept]))
+        expected |= {normal_name(self._settings.impressions or "")}
         if extra := [name for name in header.names if name and normal_name(name) not in expected]:
             said = f"not in the model, so not used: {listed(extra)}."
-            self._notices.note(f"{header.source}: {said}", about=said)
+            is_resumed = self._learns and not self._is_new and header.source != DICTS
+            advice = " To take up new columns, say --amend." if is_resumed else ""
+            self._notices.note(f"{header.source}: {said}{advice}", about=said)
         return known
+
+    def _missing(self, header: Header, name: str, purpose: str) -> DataError:
+        assert self.schema is not None
+        error = roles.missing_column(header, name, purpose)
+        if not self._learns or self._is_new or name == self.schema.label:
+            return error
+        if any(column.name == name and not column.holds for column in self.schema.columns):
+            return roles.missing_column(header, name, "which the settings name")
+        return DataError(f"{error} To drop it from the model, say --amend --ignore {quoted(name)}.")
 
     def resolve(
         self, source: Iterator[Block], is_stream: bool = False
@@ -122,14 +140,29 @@ class SchemaResolver:
                 f"{known.sparse or 'tables'}: their features have nothing in common. "
                 "If it is misread, say --format."
             )
-        is_growing = self._learns and known.is_open and header.is_open
-        if is_growing and not known.known_names.issuperset(
-            map(normal_name, filter(None, header.names))
-        ):
+        if self._labelled and settings.impressions and not known.sparse:
+            known = self._with_counts(known, header, settings.impressions)
+        is_growing = self._takes_new_columns or (self._learns and known.is_open and header.is_open)
+        names = map(normal_name, filter(None, header.names))
+        if is_growing and not known.sparse and not known.known_names.issuperset(names):
             known = roles.extended(known, header, settings)
         if self._labelled and not known.label and not known.sparse:
             known = dataclasses.replace(known, label=roles.label_in(header, settings))
         return known
+
+    def _with_counts(self, known: Schema, header: Header, column: str) -> Schema:
+        """Return the schema for an input whose rows may be counts, or else single impressions."""
+        impressions = header.names[header.index(column)] if column in header else None
+        labels = [name for name in header.names if normal_name(name) in self._usual_labels()]
+        label = labels[0] if known.label not in header and len(labels) == 1 else known.label
+        if not impressions:
+            self._notices.warn(
+                f"{header.source} has no column {quoted(column)}, so each row is one impression.",
+                about="single impressions",
+            )
+        if (impressions, label) == (known.impressions, known.label):
+            return known
+        return dataclasses.replace(known, impressions=impressions, label=label)
 
     def _next_sample_row(self, block: Block, start: int, is_stream: bool) -> int | None:
         """Return the first row, from `start` on, in which a column without a kind has a value."""
@@ -167,7 +200,8 @@ class SchemaResolver:
         self, first: Block, rest: Lookahead, is_stream: bool, infers_kinds: bool
     ) -> Encoder:
         """Return an encoder from a sample of the coming rows. `first` is put back before `rest`."""
-        label = self.schema.label if self.schema and self._labelled else None
+        has_labels = self.schema and self._labelled and not self.schema.impressions
+        label = self.schema.label if self.schema and has_labels else None
         sample = take_sample(first, rest, label, wait=not is_stream)
         settings, header, known = self._settings, sample.header, self.check(sample.header)
         marks = decimals.find_marks(sample, self._number_columns(known, sample), settings.decimal)
@@ -177,7 +211,7 @@ class SchemaResolver:
             self.schema = known if settled == known else settled
             fresh = [self.schema.columns[place] for place in known.unsettled]
             if self._labelled:
-                check_columns(fresh, sample, known.label, self._notices)
+                check_columns(fresh, sample, label, self._notices)
             known = self.schema
         if header.is_open and header.source != DICTS:
             self._warn_of_absent_keys(known, header)
@@ -201,7 +235,7 @@ class SchemaResolver:
         ]
         names += self.slicings.may_be_numbers(known)
         if self._labelled:
-            names += filter(None, [known.label, known.weight])
+            names += filter(None, [known.label, known.weight, known.impressions])
         return [sample.header.index(name) for name in names if name in sample.header]
 
     def _warn_of_absent_keys(self, known: Schema, header: Header) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from trenches import limits
 from trenches.cells import distinct
-from trenches.cells.coded_rows import ABSENT, CodedRows
+from trenches.cells.coded_rows import ABSENT, CodedRows, OtherNamespaces
 from trenches.cells.dictionary import COUNT, TILE
 from trenches.cells.faults import Faults
 from trenches.errors import quoted
@@ -63,8 +63,9 @@ class SparseCoder:
         distinct.reset(found, keyed, most)
         # Far less is written than they have room for, and only that takes memory.
         out = np.zeros(rows + 1, np.int64), pooled(most, np.uint32), pooled(most, np.float64)
+        unnamed = sparse_kernels.Unnamed.empty()
         has_values = sparse_kernels.parse_features(
-            grid, self._form, self._spaces, self._intercept, words, found, out, problems
+            grid, self._form, self._spaces, unnamed, self._intercept, words, found, out, problems
         )
         faults.add(problems[:, 0] != 0, lambda row: self._describe(block, row, *problems[row]))
         (offsets, codes, values), count = out, found.dictionary.sizes[COUNT]
@@ -72,12 +73,22 @@ class SparseCoder:
             pooled_copy(found.dictionary.hashes[:count]),
             pooled_copy(found.signals[:count]),
         )
+        spans, last = (
+            unnamed.spans[1 : unnamed.spans[0, 0] + 1],
+            np.uint16(self._spaces.signals[-1]),
+        )
+        others = OtherNamespaces(
+            [str(grid.data[start:stop].data, "utf-8") for start, stop in spans],
+            np.maximum(signals, last) - last,
+        )
+        signals -= others.numbers
         values = values[: offsets[-1]] if has_values else ABSENT
         features = CodedRows(offsets, codes[: offsets[-1]], values, keys, signals).merged()
         names = functools.partial(
             sparse_names.names, grid, self._form, signals, pooled_copy(found.ends[1 : count + 1])
         )
         base = BaseFeatures(features, names, has_numbers=has_values, targets=Targets(*heads[:2]))
+        base.others = others
         base.initial_log_odds = heads[2] if heads[2].any() else None
         if len(features.values):
             place = np.abs(features.values).argmax(keepdims=True)

@@ -33,6 +33,7 @@ VW, LIBSVM, LIBFFM = range(3)
 FINE, BAD_NUMBER, BAD_FEATURE, BAD_LABEL, NO_LABEL, BAD_WEIGHT, SURPLUS = range(7)
 LEFT_OUT = -1
 SPARE_STOPS = 80
+MOST_UNNAMED = 1024
 
 
 class Namespaces(NamedTuple):
@@ -42,15 +43,38 @@ class Namespaces(NamedTuple):
     """One for each seed, then one for all other namespaces. LEFT_OUT for an unused one."""
 
 
+class Unnamed(NamedTuple):
+    """The namespaces found so far that the schema does not name, numbered from 1."""
+
+    seeds: np.ndarray
+    """A hash table, like `numbers`."""
+    numbers: np.ndarray
+    spans: np.ndarray
+    """Where each one's name is in the text. `spans[0, 0]` is how many there are."""
+
+    @classmethod
+    def empty(cls) -> "Unnamed":
+        slots, spans = 4 * MOST_UNNAMED, np.zeros((MOST_UNNAMED + 1, 2), np.int64)
+        return cls(np.zeros(slots, uint64), np.zeros(slots, np.uint16), spans)
+
+
 @inline
-def _signal_of(spaces: Namespaces, seed: uint64) -> int:
+def _signal_of(spaces: Namespaces, unnamed: Unnamed, seed: uint64, start: int, stop: int) -> int:
+    """Return a namespace's signal. An unnamed one has the last signal, plus its own number."""
     low, high = 0, len(spaces.seeds)
     while low < high:
         middle = (low + high) >> 1
         if spaces.seeds[middle] == seed:
             return spaces.signals[middle]
         low, high = (middle + 1, high) if spaces.seeds[middle] < seed else (low, middle)
-    return spaces.signals[len(spaces.seeds)]
+    slot, mask = seed & uint64(4 * MOST_UNNAMED - 1), uint64(4 * MOST_UNNAMED - 1)
+    while unnamed.numbers[slot] and unnamed.seeds[slot] != seed:
+        slot = (slot + uint64(1)) & mask
+    if not unnamed.numbers[slot] and unnamed.spans[0, 0] < MOST_UNNAMED:
+        number = unnamed.spans[0, 0] + 1
+        unnamed.seeds[slot], unnamed.numbers[slot], unnamed.spans[0, 0] = seed, number, number
+        unnamed.spans[number, 0], unnamed.spans[number, 1] = start, stop
+    return spaces.signals[len(spaces.seeds)] + signed(unnamed.numbers[slot])
 
 
 @inline
@@ -145,6 +169,7 @@ def parse_features(
     grid: Grid,
     form: int,
     spaces: Namespaces,
+    unnamed: Unnamed,
     intercept: bool,
     out: Words,
     distinct: DistinctCells,
@@ -159,6 +184,7 @@ def parse_features(
     data, stops, (offsets, codes, values) = grid.data, out.stops, rows
     coded = at = 0
     default_seed, has_values = key_of.seed_of_text(data, 0, 0), False
+    default_signal = _signal_of(spaces, unnamed, default_seed, 0, 0)
     for row in range(len(grid.firsts)):
         start, stop = grid.span(row, BODY)
         _find_stops(data, start, stop, stops)
@@ -166,7 +192,7 @@ def parse_features(
         if has_values:
             values[coded + at] = 1.0
         at += intercept
-        seed, signal, scale = default_seed, _signal_of(spaces, default_seed), 1.0
+        seed, signal, scale = default_seed, default_signal, 1.0
         following, turn, nameless, after_bar = start, 0, 0, False
         while following < stop:
             start, earlier = following, turn
@@ -189,7 +215,8 @@ def parse_features(
                     problem = BAD_FEATURE
                 elif opens or form == LIBFFM:
                     seed = key_of.seed_of_text(data, start, name_end)
-                    signal, scale, nameless = _signal_of(spaces, seed), value if opens else 1.0, 0
+                    signal = _signal_of(spaces, unnamed, seed, start, name_end)
+                    scale, nameless = value if opens else 1.0, 0
                     key = key if opens else hash_text(seed, data, name_end + 1, last)
                 elif name_end == start:
                     key = key_of.integer_key(seed, uint64(nameless), False)

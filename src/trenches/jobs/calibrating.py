@@ -84,12 +84,11 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
         for batch, predicted, share in scored(job, stream, predictor):
             outcomes = Outcomes.of(batch, False, job.settings.negative_rate)
             numbers = np.arange(stream.counts.rows - batch.rows, stream.counts.rows)
-            is_held = draws.for_rows(salt, numbers) < _HELD_OUT
+            is_held = outcomes.matched(draws.for_rows(salt, numbers) < _HELD_OUT)
+            uncalibrated = outcomes.matched(predicted.uncalibrated)
             for aggregates, chosen in (fitting, ~is_held), (held_out, is_held):
-                labels, weights, slices, _ = outcomes.select(chosen)
-                aggregates.add(
-                    predicted.uncalibrated[:, chosen], labels, weights, _slices_by(by, slices)
-                )
+                labels, weights, slices, *_ = outcomes.select(chosen)
+                aggregates.add(uncalibrated[:, chosen], labels, weights, _slices_by(by, slices))
             progress.advance(batch.rows, share)
     stream.counts.report(job.notices)
     if (layer := _fit(method, fitting + held_out, job.notices)) is None:
@@ -115,13 +114,13 @@ def settled_column(state: State) -> Column | None:
 
 
 def follow(state: State, predicted: np.ndarray, outcomes: Outcomes, notices: Notices) -> None:
-    """Record the progressive predictions of rows just learned, for the next `refit`."""
+    """Record the progressive predictions of outcomes just learned, for the next `refit`."""
     settings = state.settings
     if not settings.calibrate:
         return drop_stale(state, notices)
     slices = _slices_by(settings.calibrate_by, outcomes.slices)
     if state.recent is None or state.recent.column != (slices.column if slices else None):
-        state.recent = Recent.starting(len(predicted), state.history.rows - len(outcomes.labels))
+        state.recent = Recent.starting(len(predicted), state.history.rows)
     state.recent.add(predicted, outcomes.labels, outcomes.weights, slices)
 
 

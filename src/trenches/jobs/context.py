@@ -116,6 +116,7 @@ class JobContext:
             warnings=self.notices.warnings,
             notes=self.notices.notes,
             seconds=time.monotonic() - self.started,
+            impressions=losses.rows if board.has_counts else None,
             _scores=scores,
             **facts,
         )

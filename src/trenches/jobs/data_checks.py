@@ -7,28 +7,38 @@ import numpy as np
 from trenches import limits
 from trenches.cells.coded_rows import CodedRows
 from trenches.engine.explanation import pair_strengths
-from trenches.engine.variants import Scored
-from trenches.errors import listed, quoted
+from trenches.engine.families.linear.fading import HalfLife
+from trenches.errors import quoted
 from trenches.features.batch import Batch, Targets
 from trenches.notices import Notices
-from trenches.schema import schema
 from trenches.schema.schema import Schema
-from trenches.schema.signals import used_signals
+from trenches.settings import Settings
 from trenches.state.state import State
 
-_ROWS_FOR_UNSEEN = 50_000
 _FEWEST_VALUES = 20
-_NEARLY_ALL = 0.95
+_LONG_GAP = 20
+"""In half-lives."""
+_GOES_BACK = (
+    " The times go back into an earlier run's: the model may have learned these rows twice."
+)
 _SHORTEST_RUN, _NEGLIGIBLE_CHANCE = 30, 1e-9
 
 
 class DataChecks:
     """Looks at every batch of a job for odd values, heavy rows, and times or labels out of order."""
 
-    def __init__(self, notices: Notices, latest_time: float | None = None) -> None:
+    def __init__(
+        self, notices: Notices, latest_time: float | None = None, settings: Settings | None = None
+    ) -> None:
+        variants = settings.of_members.values() if settings else ()
+        half_lives = [
+            HalfLife.of(v.half_life).length for v in variants if isinstance(v.half_life, str)
+        ]
+        self._long_gap = _LONG_GAP * min(half_lives, default=np.inf)
         self._notices, self.latest_time = notices, latest_time
         self._fractions: Counter[str] = Counter()
-        self._late_rows, self._first_late = 0, ""
+        self._late_rows, self._first_late, self._goes_back = 0, "", False
+        self._earlier_runs = -np.inf if latest_time is None else latest_time
         self._rows = self._clicks = 0
         self._last_label, self._last_run = 0.0, 0
 
@@ -48,10 +58,11 @@ class DataChecks:
         if (heaviest := _given_weights(batch, batch.targets).max()) >= limits.HUGE_WEIGHT:
             self._notices.warn(
                 f"Row weights reach {heaviest:g}. Such a row makes one huge step, so rows that "
-                "stand for many impressions train badly: give each impression its own row.",
+                "stand for many impressions train badly: give their counts with --impressions.",
                 about="huge weight",
             )
-        self._see_labels(batch.targets.labels)
+        if batch.targets.impressions is None:
+            self._see_labels(batch.targets.labels)
         if batch.targets.times is not None:
             self._see_times(batch, batch.targets.times)
 
@@ -64,10 +75,23 @@ class DataChecks:
     def _see_times(self, batch: Batch, times: np.ndarray) -> None:
         before = -np.inf if self.latest_time is None else self.latest_time
         latest = np.fmax.accumulate(np.concatenate([[before], times]))
-        late = np.flatnonzero(times < latest[:-1])
+        # Rows of counts are shuffled, so only those of earlier runs can come too late.
+        earlier = self._earlier_runs if batch.schema.impressions else latest[:-1]
+        late = np.flatnonzero(times < earlier)
         if len(late) and not self._late_rows:
-            row = late[0] if batch.kept is None else batch.kept[late[0]]
-            self._first_late = str(batch.block.where(row))
+            self._first_late = _place_of(batch, late[0])
+        self._goes_back |= bool(len(late)) and times[late[0]] < self._earlier_runs
+        if self._long_gap < np.inf and not batch.schema.impressions:
+            after_gaps = np.flatnonzero(
+                (times > latest[:-1] + self._long_gap) & (latest[:-1] > -np.inf)
+            )
+            for row in after_gaps[:1]:
+                self._notices.warn(
+                    f"{_place_of(batch, row)}: the time jumps by more than {_LONG_GAP} half-lives, so "
+                    "the model forgets nearly all. If that time is wrong, mend it and train again "
+                    "from the earlier model.",
+                    about="gap",
+                )
         self._late_rows += len(late)
         self.latest_time = float(latest[-1]) if np.isfinite(latest[-1]) else None
 
@@ -91,8 +115,12 @@ class DataChecks:
             self._notices.warn(
                 f"Times are out of order: {self._late_rows:,} rows are older than one learned before "
                 f"them, first at {self._first_late}. Sort by time, or the progressive loss is "
-                "not what live traffic would see."
+                "not what live traffic would see." + _GOES_BACK * bool(self._goes_back)
             )
+
+
+def _place_of(batch: Batch, row: int) -> str:
+    return str(batch.block.where(row if batch.kept is None else batch.kept[row]))
 
 
 def _given_weights(batch: Batch, targets: Targets) -> np.ndarray:
@@ -100,44 +128,6 @@ def _given_weights(batch: Batch, targets: Targets) -> np.ndarray:
     if batch.block.sampling is None:
         return targets.weights
     return targets.weights / np.maximum(1, batch.block.sampling["factor"][batch.kept])
-
-
-class UnseenValueCheck:
-    """Looks at the first rows that are predicted for columns that the model does not recognise."""
-
-    def __init__(self, state: State, variant: int) -> None:
-        self._state, self._schema, self._rows = state, state.trained_schema, 0
-        self._used = used_signals(self._schema, state.settings_of(variant))
-        self._values = np.zeros(len(self._schema.signal_names))
-        self._found = np.zeros(len(self._schema.signal_names))
-
-    def see(self, scored: Scored) -> None:
-        if self._rows < _ROWS_FOR_UNSEEN:
-            self._rows += scored.features.rows
-            values, found = _count_values(scored.features, scored.working.slots != 0, self._schema)
-            self._values, self._found = self._values + values, self._found + found
-
-    def report(self, notices: Notices) -> None:
-        unseen = [
-            column.title
-            for signal, column in enumerate(self._schema.columns, 1)
-            if self._used[signal]
-            and self._values[signal] >= _FEWEST_VALUES
-            and self._found[signal]
-            < (1 - _NEARLY_ALL) * self._values[signal] * self._expected_share(column)
-        ]
-        if unseen:
-            notices.warn(
-                f"Nearly all values are new to the model, and so add nothing, in {listed(unseen)}. "
-                "Are they spelled as they were in training?"
-            )
-
-    def _expected_share(self, column: schema.Column) -> float:
-        """Return the share of values to expect to find. Some models hold only part of what they saw."""
-        if not self._state.is_serving and not self._state.settings.inclusion:
-            return 1.0
-        share = self._state.history.weighted_shares.get(column.title, 0.0)
-        return share if share >= 0.2 else 0.0
 
 
 def _count_values(features: CodedRows, chosen: np.ndarray, schema: Schema) -> list[np.ndarray]:

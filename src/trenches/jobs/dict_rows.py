@@ -1,24 +1,30 @@
 """Reads a few dicts for a model: as a small block of text where they are plain, else as a source."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from trenches import limits
+from trenches.cells import times
 from trenches.cells.coded_rows import CodedRows
 from trenches.engine.plain_linear import MOST_KEYS, PlainLinear
 from trenches.errors import DataError, quoted
 from trenches.features.batch import Batch
 from trenches.features.dicts import DictCoder
+from trenches.jit.text import Grid
 from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
+from trenches.readers.objects import array_of
 from trenches.readers.sources.dicts import Dicts, Row
 from trenches.schema.schema import Column
 from trenches.state.state import State
+
+_SECONDS_IN_DAY = 86_400
 
 
 class DictRows:
@@ -77,17 +83,53 @@ class DictRows:
             self._coder.accept(row)  # type: ignore[union-attr]
 
 
+def value_in(row: Row, column: str | None) -> Any:
+    """Return the row's value under any spelling of a column's name, or None."""
+    if column is None:
+        return None
+    wanted = normal_name(column)
+    return next((value for key, value in row.items() if normal_name(str(key)) == wanted), None)
+
+
 def weight_of(row: Row, column: str | None, given: Any = None) -> float:
     """Return the `given` weight, else that in the row's `column`, else 1."""
-    if given is None and column:
-        given = next(
-            (value for key, value in row.items() if normal_name(str(key)) == normal_name(column)),
-            None,
-        )
+    given = value_in(row, column) if given is None else given
+    return 1.0 if given is None else _amount(given, "weight")
+
+
+def counts_of(clicks: Any, impressions: Any) -> tuple[float, float]:
+    clicks, impressions = _amount(clicks, "count"), _amount(impressions, "count")
+    if clicks > impressions:
+        raise DataError(f"There are more clicks than impressions: {clicks:g} in {impressions:g}.")
+    return clicks, impressions
+
+
+def _amount(given: Any, kind: str) -> float:
     try:
-        weight = 1.0 if given is None else float(given)
+        amount = float(given)
     except (TypeError, ValueError, OverflowError):
-        weight = math.nan
-    if not 0 <= weight <= limits.WEIGHT:
-        raise DataError(f"{quoted(str(given))} is not a weight from 0 to {limits.WEIGHT:g}.")
-    return weight
+        amount = math.nan
+    if not 0 <= amount <= limits.WEIGHT:
+        raise DataError(f"{quoted(str(given))} is not a {kind} from 0 to {limits.WEIGHT:g}.")
+    return amount
+
+
+def times_of(rows: Sequence[Row], state: State, notices: Notices) -> np.ndarray | None:
+    """Return the rows' seconds if the model forgets by time. A time that is no use is NaN."""
+    if not state.settings.forgets_by_time:
+        return None
+    column, given = state.settings.time, state.settings.time_format
+    cells = [value_in(row, column) for row in rows]
+    grid = Grid.of(array_of(["" if cell is None else str(cell) for cell in cells]))
+    found = np.full(len(rows), np.nan)
+    for time_format in [given] if given else (times.EPOCH, times.ISO):
+        seconds = times.seconds_of(grid, 0, time_format)
+        found = np.where(np.isfinite(seconds), seconds, found)
+    # One wrong clock among the senders must not make the model forget everything.
+    found[found > time.time() + _SECONDS_IN_DAY] = np.nan
+    if np.isnan(found).any():
+        notices.warn(
+            f"A row's {quoted(column or '')} is missing, is not a time, or lies in the future. The "
+            "model's half-life is a time, so it does not forget during such rows."
+        )
+    return found

@@ -58,17 +58,20 @@ def _measure(
     with contextlib.closing(job.progress()) as progress:
         for batch, (predicted, uncalibrated, _), share in scored(job, stream, predictor):
             outcomes = Outcomes.of(batch, len(board.losses) > 1, rate)
+            rows = batch.rows
             if compared:
                 predicted = np.array([*(each.predict(batch) for each in compared), *predicted])
-                common = np.flatnonzero(~np.isnan(predicted).any(axis=0))
-                if len(common) < batch.rows:
-                    stream.counts.add(
-                        0, len(common) - batch.rows, 0, max(each.fault for each in compared)
-                    )
+                is_common = ~np.isnan(predicted).any(axis=0)
+                predicted, rows = outcomes.matched(predicted), int(is_common.sum())
+                if rows < batch.rows:
+                    stream.counts.add(0, rows - batch.rows, 0, max(each.fault for each in compared))
+                    common = np.flatnonzero(outcomes.matched(is_common))
                     predicted, outcomes = predicted[:, common], outcomes.select(common)
-            elif predictor.layer:
-                slices = batch.slices[predictor.column.name] if predictor.column else None
-                plain.add(uncalibrated, outcomes.labels, outcomes.weights, slices)
+            else:
+                predicted = outcomes.matched(predicted)
+            if predictor.layer and not compared:
+                slices = outcomes.slices[predictor.column.name] if predictor.column else None
+                plain.add(outcomes.matched(uncalibrated), outcomes.labels, outcomes.weights, slices)
             losses = board.add(predicted, outcomes, job.settings.thread_count)
-            progress.advance(len(outcomes.labels), share, losses[0], outcomes.weights)
+            progress.advance(rows, share, losses[0], outcomes.weights)
     return stream, board, plain

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows, FeatureNames
+from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames, OtherNamespaces
+from trenches.engine.families.family import TrainingBatch
 from trenches.features.batch import Batch, Targets
 from trenches.jobs import calibrating
 from trenches.metrics.losses import log_losses
@@ -13,12 +14,27 @@ from trenches.state.names import RowText
 from trenches.state.state import State
 
 
-def learn_rows(
+def training_batch(
     state: State,
     schema: Schema,
     features: CodedRows,
-    names: FeatureNames | RowText,
     targets: Targets,
+    others: OtherNamespaces | None = None,
+) -> TrainingBatch:
+    tags = state.engine.members.tags.of_codes(features, schema, others)
+    times = ABSENT if targets.times is None else targets.times
+    if targets.impressions is None:
+        return TrainingBatch(features, schema, targets.labels, targets.weights, tags, times)
+    weights = targets.weights * targets.impressions
+    return TrainingBatch(
+        features, schema, targets.click_rates, weights, tags, times, targets.weights
+    )
+
+
+def learn_rows(
+    state: State,
+    batch: TrainingBatch,
+    names: FeatureNames | RowText,
     initial: np.ndarray | None = None,
     threads: int = 1,
     is_first_pass: bool = True,
@@ -27,12 +43,11 @@ def learn_rows(
 
     Hold the state's lock from here until `record_learned` has returned.
     """
-    log_odds, gained = state.engine.learn(
-        features, schema, targets.labels, targets.weights, initial, threads, is_first_pass
-    )
-    state.schema = schema
+    log_odds, gained = state.engine.learn(batch, initial, threads, is_first_pass)
+    state.schema = batch.schema
     if len(gained) and state.settings.names:
-        state.names.add(features.keys[gained], names(gained) if callable(names) else names)
+        state.names.add(batch.features.keys[gained], names(gained) if callable(names) else names)
+    state.prune_names(least=state.engine.size)
     return state.probabilities(log_odds)
 
 
@@ -44,10 +59,9 @@ def learn_batch(
     settings, sampling = state.settings, batch.block.sampling
     outcomes = Outcomes.of(batch, len(settings.of_variants) > 1, settings.negative_rate)
     with state.lock:
-        predicted = learn_rows(
-            state, batch.schema, batch.features, batch.names, batch.targets,
-            batch.base.initial_log_odds, threads, is_first_pass,
-        )  # fmt: skip
+        rows = training_batch(state, batch.schema, batch.features, batch.targets, batch.base.others)
+        initial = batch.base.initial_log_odds
+        predicted = learn_rows(state, rows, batch.names, initial, threads, is_first_pass)
         state.history.last_query = None if sampling is None else sampling[-1].item()[:2]
         record_learned(state, predicted, outcomes, len(batch.block), notices, is_first_pass)
     return predicted, outcomes
@@ -62,10 +76,14 @@ def record_learned(
     is_first_pass: bool = True,
 ) -> None:
     """Count rows that were just learned, follow them for calibration, and rank the variants."""
-    history = state.history
-    history.rows += len(outcomes.labels)
-    history.rows_read += rows_read
     calibrating.follow(state, predicted, outcomes, notices)
-    if is_first_pass and len(predicted) > 1:
+    state.history.rows += len(outcomes.labels)
+    state.history.rows_read += rows_read
+    if is_first_pass:
+        rank_variants(state, predicted, outcomes)
+
+
+def rank_variants(state: State, predicted: np.ndarray, outcomes: Outcomes) -> None:
+    if len(predicted) > 1:
         losses = (log_losses(predicted, outcomes.labels) * outcomes.weights).sum(axis=1)
-        history.losses = (losses + (history.losses or 0)).tolist()
+        state.history.losses = (losses + (state.history.losses or 0)).tolist()

@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Collection, Iterator
 
 from trenches.features.batch import Batch
+from trenches.jobs.column_shifts import ColumnShifts
 from trenches.jobs.context import JobContext
-from trenches.jobs.data_checks import DataChecks, UnseenValueCheck
+from trenches.jobs.data_checks import DataChecks
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.jobs.stream import BatchStream
 
@@ -34,14 +35,15 @@ def scored(
     job: JobContext, stream: BatchStream, predictor: Predictor
 ) -> Iterator[tuple[Batch, Predicted, float | None]]:
     """Yield each batch, its predictions, and the share of the input that has been read."""
-    checks, unseen = DataChecks(job.notices), UnseenValueCheck(job.state, predictor.variants[0])
+    checks = DataChecks(job.notices)
+    shifts = ColumnShifts(job.state, job.notices, variant=predictor.variants[0])
     with stream.batches() as items:
-        for _, batch, share in items:
+        for source, batch, share in items:
             if batch is not None:
                 predicted = predictor.of_batch(batch)
                 stream.counts.add_batch(batch)
                 checks.see(batch, learning=False)
-                unseen.see(predicted.scored)
+                shifts.see(source, batch)
                 yield batch, predicted, share
     checks.report()
-    unseen.report(job.notices)
+    shifts.report()

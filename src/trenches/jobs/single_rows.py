@@ -12,9 +12,11 @@ from trenches.errors import SettingsError
 from trenches.features.batch import Targets
 from trenches.features.dicts import DictCoder
 from trenches.jobs import calibrating
+from trenches.jobs.column_shifts import warn_of_empty_row
 from trenches.jobs.data_checks import DataChecks
-from trenches.jobs.dict_rows import DictRows, weight_of
-from trenches.jobs.learning import learn_batch, learn_rows, record_learned
+from trenches.jobs.dict_rows import DictRows, counts_of, times_of, value_in, weight_of
+from trenches.jobs.learning import learn_batch, learn_rows, record_learned, training_batch
+from trenches.jobs.learning_counts import learn_counts
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
@@ -46,11 +48,14 @@ class SingleRows:
         self.catch_up()
         coder = self._rows.linear and self._rows.coder
         coded = coder and coder.code_dict(row)
-        return self._rows.plain_probability(coded[1]) if coded else None
+        has_values = coded and len(coded[1].codes) > 1
+        return self._rows.plain_probability(coded[1]) if coded and has_values else None
 
     def predict(self, row: Row, predictor: Predictor) -> Predicted:
         plain = self._rows.predict_plain([row], predictor)
-        return plain or predictor.of_batch(*self._rows.batches([row], predictor.column))
+        found = plain or predictor.of_batch(*self._rows.batches([row], predictor.column))
+        warn_of_empty_row(self._state, found.scored.features, self.notices)
+        return found
 
     def learn(self, row: Row, label: Any, weight: float | None) -> None:
         state, coder = self._state, self._rows.coder
@@ -60,8 +65,12 @@ class SingleRows:
                 "One row at a time, queries cannot be subsampled. Use learn, or go on from "
                 "trenches.load(path, subsample=1)."
             )
-        target, weight = label_of(str(label)), weight_of(row, state.settings.weight, weight)
-        is_plain = weight < limits.HUGE_WEIGHT and not (state.settings.calibrate or state.layer)
+        settings, weight = state.settings, weight_of(row, state.settings.weight, weight)
+        shown = value_in(row, settings.impressions) if settings.impressions else None
+        target, shown = (label_of(str(label)), None) if shown is None else counts_of(label, shown)
+        is_plain = weight < limits.HUGE_WEIGHT and not (
+            settings.calibrate or state.layer or settings.forgets_by_time or shown is not None
+        )
         coded = coder and is_plain and coder.code_dict(row)
         if coded and (size := _size(*coded)) < _MOST_QUEUED_FEATURES:
             text, self._newest = coded
@@ -70,7 +79,11 @@ class SingleRows:
             if self._queued_features >= _MOST_QUEUED_FEATURES:
                 self.catch_up()
         else:
-            self._learn_unusual_row(row, Targets(np.array([target]), np.array([weight])))
+            times = times_of([row], state, self.notices)
+            impressions = None if shown is None else np.array([shown])
+            self._learn_unusual_row(
+                row, Targets(np.array([target]), np.array([weight]), times, impressions)
+            )
 
     def catch_up(self) -> None:
         """Learn the rows that are queued."""
@@ -86,10 +99,11 @@ class SingleRows:
         features = self._newest if len(texts) == 1 else coder.code(text, len(texts), learning=True)
         assert features
         targets = Targets(np.array(labels), np.array(weights))
-        predicted = learn_rows(
-            state, coder.schema, features, _row_text(coder, text, features), targets
+        batch = training_batch(state, coder.schema, features, targets)
+        predicted = learn_rows(state, batch, _row_text(coder, text, features))
+        outcomes = Outcomes(batch.labels, batch.weights, {}).in_full_log(
+            state.settings.negative_rate
         )
-        outcomes = Outcomes(targets.labels, targets.in_full_log(state.settings.negative_rate), {})
         record_learned(state, predicted, outcomes, len(texts), self.notices)
 
     def _learn_plain_row(self, coder: DictCoder, text: bytes, label: float, weight: float) -> bool:
@@ -97,7 +111,7 @@ class SingleRows:
         state, linear, row = self._state, self._rows.linear, self._newest
         if not linear or not weight or state.recent or len(row.keys) > MOST_KEYS:
             return False
-        gained = linear.learn(row, label, weight)
+        gained = linear.learn(row, coder.schema, label, weight)
         if len(gained) and state.settings.names:
             state.names.add(gained, _row_text(coder, text, row))
         state.history.rows += 1
@@ -108,7 +122,10 @@ class SingleRows:
         self.catch_up()
         (batch,) = self._rows.batches([row], calibrating.settled_column(self._state), learns=True)
         batch.targets = targets
-        learn_batch(self._state, batch, self.notices)
+        if targets.impressions is None:
+            learn_batch(self._state, batch, self.notices)
+        else:
+            learn_counts(self._state, [batch], self.notices)
         checks = DataChecks(self.notices)
         checks.see(batch, learning=True)
         checks.report()

@@ -24,6 +24,16 @@ Thin = Callable[[Source, Iterator[ResolvedBlock]], Iterator[ResolvedBlock]]
 """Marks the rows of a source that are to be dropped."""
 
 
+class Cut(NamedTuple):
+    """A cut at each multiple of `every` rows, counted on from `rows`."""
+
+    every: int
+    rows: int
+
+    def room_after(self, rows: int) -> int:
+        return self.every - (self.rows + rows) % self.every
+
+
 class StreamItem(NamedTuple):
     source: Source
     batch: Batch | None
@@ -70,18 +80,17 @@ class BatchStream:
     def batches(
         self,
         skips: Mapping[Source, int] | None = None,
-        cut_every: int | None = None,
-        rows: int = 0,
+        cuts: Sequence[Cut] = (),
         thin: Thin = lambda _, blocks: blocks,
     ) -> Iterator[Iterator[StreamItem]]:
         """Give the batches in input order, while other threads read and encode those that follow.
 
-        `skips` has the rows to skip at the start of each source. No batch runs across a multiple
-        of `cut_every` rows, counted on from `rows`.
+        `skips` has the rows to skip at the start of each source. No batch runs across any of the
+        `cuts`.
         """
         pool = ReadAhead(1 if self._is_small else self._request.settings.thread_count)
         request = dataclasses.replace(self._request, pool=pool)
-        tasks = self._tasks(request, skips or {}, cut_every, rows, thin)
+        tasks = self._tasks(request, skips or {}, cuts, thin)
         try:
             yield itertools.chain.from_iterable(pool.map(started, tasks))
         finally:
@@ -122,18 +131,17 @@ class BatchStream:
         self,
         request: Request,
         skips: Mapping[Source, int],
-        cut_every: int | None,
-        rows: int,
+        cuts: Sequence[Cut],
         thin: Thin,
     ) -> Iterator[Iterator[StreamItem]]:
-        total, before = sum(source.size for source in self._sources), 0
+        total, before, rows = sum(source.size for source in self._sources), 0, 0
         has_end = total and not any(source.is_stream for source in self._sources)
         for source in self._sources:
             blocks = after(self._blocks(source, request), skips.get(source, 0))
             for encoder, block in thin(source, self._resolver.resolve(blocks, source.is_stream)):
                 read = block.share_read if has_end else None
                 share = read and (before + read * source.size) / total
-                while cut_every and (room := cut_every - rows % cut_every) < len(block):
+                while cuts and (room := min(cut.room_after(rows) for cut in cuts)) < len(block):
                     yield self._encoded(source, encoder, block.select(slice(room)), share)
                     block, rows = block.select(slice(room, None)), rows + room
                 yield self._encoded(source, encoder, block, share)

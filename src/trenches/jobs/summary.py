@@ -73,6 +73,12 @@ class Summary:
     cluster: dict[str, Any] | None = None
     """With workers: the time and memory of each process, and the bytes moved between them."""
     validation: Validation | None = None
+    evicted_features: int = 0
+    """How many `max_features` took out of the table during the run."""
+    faded_features: int = 0
+    """How many left it under `half_life`."""
+    impressions: float | None = None
+    """How many the rows stand for, if they are counts."""
 
     def to_dict(self) -> dict[str, Any]:
         fields = dataclasses.asdict(dataclasses.replace(self, _scores=None))  # type: ignore[arg-type]
@@ -109,6 +115,8 @@ class Summary:
 
     def _sizes(self) -> str:
         rows = counted(self.rows, "row")
+        if self.impressions is not None:
+            rows += f" of {self.impressions:,.0f} impressions"
         if self.click_rate is not None:
             rows += f", {self.click_rate:.2%} clicked"
         if self.skipped_rows:
@@ -117,6 +125,10 @@ class Summary:
             rows += f", {self.dropped_rows:,} dropped by subsampling"
         lines = [f"{rows}, in {self.seconds:.1f} s"]
         lines.append(f"{counted(self.features, 'feature')} in {size(self.table_bytes)}")
+        if self.evicted_features:
+            lines[-1] += f", {self.evicted_features:,} evicted"
+        if self.faded_features:
+            lines[-1] += f", {self.faded_features:,} faded away"
         if self.slicings:
             slicings = (f"{name} ({count:,})" for name, count in self.slicings.items())
             lines.append(printable(f"Sliced by {', '.join(slicings)}"))
@@ -172,8 +184,7 @@ def how_taken(schema: Schema | None) -> dict[str, str]:
         kind = column.kind or "empty so far"
         unused = f"{kind}, only crossed" if place in crossed else "ignored"
         taken[column.title] = kind if column.is_feature else unused
-    roles = {role: getattr(schema, role) for role in ("label", "weight", "time", "query")}
-    named = {name: role for role, name in roles.items() if name}
+    named = {name: role for role, name in schema.roles.items()}
     crosses = schema.signal_names[len(schema.signal_names) - len(schema.crosses) :]
     return named | taken | named | dict.fromkeys(crosses, "cross")
 

@@ -12,15 +12,18 @@ from trenches.errors import SettingsError, listed
 from trenches.features.batch import Batch
 from trenches.features.subsampling import Subsampler
 from trenches.jobs import calibrating
+from trenches.jobs.amend.columns import added_signals
+from trenches.jobs.column_shifts import ColumnShifts
 from trenches.jobs.context import JobContext
 from trenches.jobs.data_checks import DataChecks, note_last_rows
 from trenches.jobs.learning import learn_batch
+from trenches.jobs.learning_counts import ROWS_IN_BUFFER, learn_counts
 from trenches.jobs.resume.resumption import Resumption
-from trenches.jobs.stream import BatchStream, StreamItem, Thin
+from trenches.jobs.stream import BatchStream, Cut, StreamItem, Thin
 from trenches.jobs.summary import Summary
 from trenches.jobs.validating import Validator
 from trenches.metrics.losses import log_losses
-from trenches.metrics.scoreboard import Scoreboard
+from trenches.metrics.scoreboard import Outcomes, Scoreboard
 from trenches.schema.schema import Schema
 from trenches.settings.combinations import cautions
 from trenches.state.file import model_file
@@ -49,11 +52,21 @@ class Training:
             )
         self._job, self._checkpoint, self._on_predictions = job, checkpoint, on_predictions
         self._validator = validator
-        self._resumption = Resumption(state.history, job.sources, relearn, job.notices)
-        self._resolver = job.resolver(True, calibrating.settled_column(state), learns=True)
+        self._resolver = job.resolver(
+            True,
+            calibrating.settled_column(state),
+            learns=True,
+            takes_new_columns=state.is_amending,
+        )
+        self._resumption = Resumption(state.history, job.sources, relearn, self._resolver.request)
         self._stream = BatchStream(self._resumption.sources, self._resolver)
         self._board = Scoreboard(len(settings.of_variants))
-        self._checks = DataChecks(job.notices, state.history.latest_time)
+        self._checks = DataChecks(job.notices, state.history.latest_time, settings)
+        self._shifts = ColumnShifts(state, job.notices, learns=True)
+        self._schema = state.schema
+        self._buffer: list[StreamItem] = []
+        self._buffered_rows = 0
+        self._left_before = state.engine.evicted, state.engine.faded
         self._progress = job.progress()
         self._sizes_before = [group.table.size for group in state.engine.groups]
         self._last: tuple[Schema, CodedRows] | None = None
@@ -77,13 +90,15 @@ class Training:
                     self._pass(number)
                 self._update_history()
         self._checks.report()
+        self._shifts.report()
         state = self._job.state
+        state.is_amending &= not self._stream.counts.rows
         if state.layer and state.settings.calibrate:
             self._job.notices.note(
                 f"Fitted {state.layer.method} calibration to the recent rows. The progressive "
                 "metrics are without it."
             )
-        self._suggest_auto()
+        self._comment_on_loss()
         names = enumerate(state.settings.of_variants)
         if retired := [name for number, name in names if state.engine.is_retired(number)]:
             self._job.notices.note(
@@ -99,12 +114,19 @@ class Training:
             is_progressive=True,
             interrupted=self._interrupted,
             validation=self._validator and self._validator.result,
+            evicted_features=state.engine.evicted - self._left_before[0],
+            faded_features=state.engine.faded - self._left_before[1],
         )
 
-    def _suggest_auto(self) -> None:
+    def _comment_on_loss(self) -> None:
         losses, *other_variants = self._board.losses
         loss, baseline = losses.metrics().log_loss, losses.baseline()
-        if loss and baseline and loss > baseline and not other_variants and not self._interrupted:
+        if self._board.has_counts:
+            self._job.notices.note(
+                f"Rows of counts are scored {ROWS_IN_BUFFER:,} at a time, before any of those is "
+                "learned. To see how good the model is now, give --validate or run evaluate."
+            )
+        elif loss and baseline and loss > baseline and not (other_variants or self._interrupted):
             self._job.notices.note(
                 "The LogLoss is worse than always predicting the mean. Try a new model with --auto, "
                 "which starts from the click rate and finds the learning rate."
@@ -126,20 +148,20 @@ class Training:
     def _pass(self, number: int) -> None:
         if self._interrupted:
             return
-        every = self._job.settings.checkpoint_every
-        skips, thin = self._resumption.skips, self._thinning(number)
-        with self._stream.batches(skips, every, self._unsaved_rows, thin) as items:
+        state, every = self._job.state, self._job.settings.checkpoint_every
+        cuts = [Cut(every, self._unsaved_rows)] if every else []
+        cuts += [Cut(ROWS_IN_BUFFER, state.history.rows_read)] if state.settings.impressions else []
+        with self._stream.batches(self._resumption.skips, cuts, self._thinning(number)) as items:
             for item in items:
                 if self._interrupted:
-                    return
-                if item.batch is not None:
-                    self._learn(item, item.batch, number)
-                elif number == 0:
-                    self._resumption.finish(item.source)
+                    break
+                self._take(item, number)
                 if every and self._checkpoint and self._unsaved_rows >= every:
+                    self._learn_buffer(number)
                     self._update_history()
-                    model_file.save(self._job.state, self._checkpoint)
+                    model_file.save(state, self._checkpoint)
                     self._unsaved_rows = 0
+        self._learn_buffer(number)
         self.passes_done += not self._interrupted
 
     def _thinning(self, number: int) -> Thin:
@@ -152,31 +174,77 @@ class Training:
         )
         return lambda source, bound: subsampler.decide(bound, stopped_in.get(source))
 
-    def _learn(self, item: StreamItem, batch: Batch, number: int) -> None:
-        settings = self._job.settings
+    def _take(self, item: StreamItem, number: int) -> None:
+        """Learn an item's rows, or add them to the buffer if they are counts."""
+        job, batch = self._job, item.batch
+        if batch is None:
+            self._buffer.append(item)
+            return None if self._buffered_rows else self._learn_buffer(number)
         if self._validator:  # Only now is the schema of a new model known.
             self._validator.check(batch.schema)
-        if batch.schema is not self._job.state.schema:
-            self._job.check_schema(batch.schema)
-        with self._job.state.lock:
-            predicted, outcomes = learn_batch(
-                self._job.state, batch, self._job.notices, settings.thread_count, number == 0
-            )
-            if number == 0:
-                self._resumption.advance(item.source, len(batch.block))
+        if batch.schema is not self._schema:
+            job.check_schema(batch.schema)
+            self._schema = batch.schema
         self._unsaved_rows += len(batch.block)
+        if number == 0:
+            self._shifts.see(item.source, batch)
+        if batch.schema.impressions:
+            self._buffer.append(item)
+            self._buffered_rows += len(batch.block)
+            if (job.state.history.rows_read + self._buffered_rows) % ROWS_IN_BUFFER == 0:
+                self._learn_buffer(number)
+            return None
+        self._learn_buffer(number)
+        self._record_new_columns(batch.schema)
+        with job.state.lock:  # So that no save comes between the rows and the record of them.
+            threads = job.settings.thread_count
+            learned = learn_batch(job.state, batch, job.notices, threads, number == 0)
+            self._advance(item, number)
+        return self._record(item, batch, number, *learned)
+
+    def _learn_buffer(self, number: int) -> None:
+        """Learn the rows of counts that wait, and finish the sources that ended among them."""
+        job, items = self._job, self._buffer
+        self._buffer, self._buffered_rows, learned = [], 0, []
+        with job.state.lock:
+            if batches := [item.batch for item in items if item.batch]:
+                self._record_new_columns(batches[-1].schema)
+                threads = job.settings.thread_count
+                learned = learn_counts(job.state, batches, job.notices, threads, number == 0)
+            for item in items:
+                self._advance(item, number)
+        for item in items:
+            if item.batch:
+                self._record(item, item.batch, number, *learned.pop(0))
+
+    def _advance(self, item: StreamItem, number: int) -> None:
+        if number == 0 and item.batch:
+            self._resumption.advance(item.source, len(item.batch.block))
+        elif number == 0:
+            self._resumption.finish(item.source)
+
+    def _record_new_columns(self, schema: Schema) -> None:
+        state = self._job.state
+        if state.is_amending and state.schema and schema is not state.schema:
+            state.history.record_amendment(added_signals(state.schema, schema))
+
+    def _record(
+        self, item: StreamItem, batch: Batch, number: int, predicted: np.ndarray, outcomes: Outcomes
+    ) -> None:
+        """Measure the predictions for a batch just learned."""
+        settings, matched = self._job.settings, outcomes.matched(predicted)
         self._expect_features(item.share if number == 0 else None)
         if self._last is None or 2 * batch.rows >= self._last[1].rows:
             self._last = batch.schema, batch.features
         if number == 0:
             self._stream.counts.add_batch(batch)
             self._checks.see(batch, learning=True)
-            losses = self._board.add(predicted, outcomes, self._job.settings.thread_count)
+            losses = self._board.add(matched, outcomes, settings.thread_count)
             if self._on_predictions:
                 self._on_predictions(batch.for_every_row(predicted))
         else:
-            losses = log_losses(predicted[:1], outcomes.labels)
-        share = item.share and (number + item.share) / self._job.settings.passes
+            losses = log_losses(matched[:1], outcomes.labels)
+        share = item.share and (number + item.share) / settings.passes
         self._progress.advance(batch.rows, share, losses[0], outcomes.weights)
 
     def _expect_features(self, share: float | None) -> None:

@@ -113,8 +113,11 @@ class Validator:
             if self.stop.is_set():
                 return None
             outcomes = Outcomes.of(batch, False, job.settings.negative_rate)
-            for own, probabilities in zip(losses, predicted.probabilities, strict=True):
-                own.add(probabilities, outcomes.labels, outcomes.weights)
+            matched = outcomes.matched(predicted.probabilities)
+            for own, probabilities in zip(losses, matched, strict=True):
+                own.add(
+                    probabilities, outcomes.labels, outcomes.weights, counts=outcomes.impressions
+                )
         stream.counts.report(job.notices)
         return losses
 

@@ -15,7 +15,10 @@ class Counts:
     late_clicks: int
     orphan_clicks: int
     open_windows: int
-    """Impressions without a click whose window reaches past the end of both logs."""
+    """Impressions without a click whose window reaches past the end of both logs.
+
+    With --closed-only it counts the clicked ones too, and all of them are left out.
+    """
     skipped_rows: int
 
     def __str__(self) -> str:

@@ -22,13 +22,19 @@ _BY_ID = "SELECT id, tick, place, is_click FROM events ORDER BY id, tick, is_cli
 _BY_TIME = """
     SELECT {slots}, (is_kept IS NOT NULL)::TINYINT AS {label}
     FROM impressions LEFT JOIN decisions USING (place)
-    WHERE is_kept IS NOT false
+    WHERE is_kept IS NOT false AND tick <= {last}
     ORDER BY tick, place
 """
 
 
 def join(
-    impressions: Log, clicks: Log, output: Path, windows: Windows, threads: int, notices: Notices
+    impressions: Log,
+    clicks: Log,
+    output: Path,
+    windows: Windows,
+    threads: int,
+    notices: Notices,
+    closed_only: bool = False,
 ) -> Counts:
     def warn_of_change(column: str) -> None:
         notices.warn(
@@ -49,21 +55,29 @@ def join(
         if not clicks.rows:
             notices.warn(f"{clicks.name}: there are no rows in it, so no impression is a click.")
         database.combine("events", ["impressions", "clicks"])
-        labeller = Labeller(windows, max(impressions.last_tick, clicks.last_tick))
+        end = max(impressions.last_tick, clicks.last_tick)
+        labeller = Labeller(windows, end, closed_only)
         database.store("decisions", labeller.decisions(database.batches(_BY_ID)), DECISIONS)
-        by_time = _BY_TIME.format(slots=", ".join(columns.slots), label=LABEL)
+        last = end - windows.wait if closed_only else end
+        by_time = _BY_TIME.format(slots=", ".join(columns.slots), label=LABEL, last=int(last))
+        skipped = impressions.skipped_rows + clicks.skipped_rows
         with table_writer(output, warn_of_change) as write:
             for batch in database.batches(by_time):
                 write(columns.unpacked(batch))
-    counts = labeller.counts(impressions.skipped_rows + clicks.skipped_rows)
-    if counts.open_windows:
+            if not (counts := labeller.counts(skipped)).impressions:
+                raise DataError("No impression's wait is over yet, so there is nothing to write.")
+    if counts.open_windows and closed_only:
+        notices.note(f"Left for a later run, as their wait is not over: {counts.open_windows:,}.")
+    elif counts.open_windows:
         notices.warn(
             f"Impressions whose window reaches past the end of both logs: {counts.open_windows:,}. "
-            "They are labelled 0, but their clicks may be still to come."
+            "They are labelled 0, but their clicks may be still to come. --closed-only leaves "
+            "them for a later run."
         )
+    covers_more = clicks.last_tick > impressions.last_tick + windows.wait
     if clicks.rows and not counts.clicked:
         notices.warn("No click found its impression. Do the logs' ids and time zones agree?")
-    elif counts.orphan_clicks > counts.clicked:
+    elif counts.orphan_clicks > counts.clicked and not (closed_only and covers_more):
         notices.warn(
             f"Most clicks found no impression: {counts.orphan_clicks:,}. Do the logs' ids and "
             "periods agree, and do the impressions come first in the command?"

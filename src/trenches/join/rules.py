@@ -24,7 +24,9 @@ DECISIONS = pa.schema({"place": pa.int64(), "is_kept": pa.bool_()})
 # What has been seen of the current id.
 _NOTHING, _LONE_CLICK, _UNCLICKED, _ANSWERED = range(4)
 _COUNTED = [field.name for field in dataclasses.fields(Counts) if field.name != "skipped_rows"]
-_STATE = np.dtype([(name, "i8") for name in ("known", "since", "place", *_COUNTED)])
+_STATE = np.dtype(
+    [(name, "i8") for name in ("known", "since", "place", "clicked_while_open", *_COUNTED)]
+)
 
 
 class Windows(NamedTuple):
@@ -49,8 +51,8 @@ class _Events(NamedTuple):
 
 
 class Labeller:
-    def __init__(self, windows: Windows, last_tick: int) -> None:
-        self._windows, self._last_tick = windows, last_tick
+    def __init__(self, windows: Windows, last_tick: int, closed_only: bool = False) -> None:
+        self._windows, self._last_tick, self._closed_only = windows, last_tick, closed_only
         self._state = np.zeros(1, _STATE)
 
     def decisions(self, events: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -72,6 +74,10 @@ class Labeller:
     def counts(self, skipped_rows: int) -> Counts:
         state = self._state[0]
         counted = {name: int(state[name]) for name in _COUNTED}
+        if self._closed_only:
+            counted["open_windows"] += int(state["clicked_while_open"])
+            counted["impressions"] -= counted["open_windows"]
+            counted["clicked"] -= int(state["clicked_while_open"])
         return Counts(**counted, skipped_rows=skipped_rows)
 
 
@@ -95,6 +101,7 @@ def _decide(events: _Events, windows: Windows, last_tick: int, states: np.ndarra
                 state.known, events.decided[i] = _ANSWERED, state.place
                 state.clicked += 1
                 state.open_windows -= state.since + windows.wait > last_tick
+                state.clicked_while_open += state.since + windows.wait > last_tick
         elif state.known == _NOTHING:
             state.known, state.since, state.place = _UNCLICKED, tick, events.places[i]
             state.impressions += 1
@@ -103,6 +110,7 @@ def _decide(events: _Events, windows: Windows, last_tick: int, states: np.ndarra
             state.known, state.since, events.decided[i] = _ANSWERED, tick, events.places[i]
             state.impressions += 1
             state.clicked += 1
+            state.clicked_while_open += tick + windows.wait > last_tick
             state.orphan_clicks -= 1
         else:
             events.decided[i], events.is_kept[i] = events.places[i], False

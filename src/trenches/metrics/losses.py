@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from trenches.cells.coded_rows import ABSENT
 from trenches.jit import kernel
 from trenches.metrics.logarithms import as_floats, log_losses, logit
 from trenches.metrics.ranking import Ranking
@@ -41,15 +42,16 @@ class Losses:
         weights: np.ndarray,
         losses: np.ndarray | None = None,
         log_odds: np.ndarray | None = None,
+        counts: np.ndarray = ABSENT,
     ) -> None:
-        """Add rows. Their LogLoss and log-odds are computed unless they are given."""
+        """Add rows, each of which may count as many. Losses and log-odds are computed unless given."""
         predicted, labels, weights = map(as_floats, (predicted, labels, weights))
         losses = log_losses(predicted, labels) if losses is None else losses
         clicked_rows, weight, clicks, loss, error, expected = _sums(
             predicted, losses, labels, weights
         )
-        self.rows += len(labels)
-        self.clicked_rows += int(clicked_rows)
+        self.rows += round(counts.sum()) if len(counts) else len(labels)
+        self.clicked_rows += round((counts * labels).sum() if len(counts) else clicked_rows)
         self.weight += weight
         self.clicks += clicks
         self.log_loss += loss

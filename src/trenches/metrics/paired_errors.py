@@ -1,5 +1,7 @@
 """Standard errors of the ratio of two variants' losses, for each slice, paired by query."""
 
+import math
+
 import numpy as np
 
 from trenches import limits
@@ -42,7 +44,7 @@ class PairedErrors:
         """Add rows that are each a query of their own, all to the first slot. Faster than `add`."""
         terms = np.empty((PAIRED_METRICS, self._variants, _ROWS_IN_STEP))
         _add_dot_products(rows, terms, self._products[0])
-        self._queries[0, 1] += len(rows.labels)
+        self._queries[0, 1] += int(np.ceil(rows.draws).sum()) or len(rows.labels)
 
     def fold(self, slots: np.ndarray) -> None:
         """Move the slots' sums to the slot of all other slices."""
@@ -81,6 +83,10 @@ class PairedErrors:
 @inline
 def _weighted_losses(rows: ScoredRows, v: int, row: int) -> tuple[float, float]:
     weight, error = rows.weights[row], rows.predicted[v, row] - rows.labels[row]
+    if len(
+        rows.draws
+    ):  # The squares of k equal losses sum to those of one that is sqrt(k) times it.
+        weight /= math.sqrt(rows.draws[row])
     return weight * rows.losses[v, row], weight * (error * error)
 
 
@@ -137,7 +143,7 @@ def _add_products(
             slot, query = slots[start + i], queries[start + i]
             is_new = tally[slot, 0] != query
             tally[slot, 0] = query
-            tally[slot, 1] += is_new
+            tally[slot, 1] += math.ceil(rows.draws[start + i]) if len(rows.draws) else int(is_new)
             for metric in range(PAIRED_METRICS):
                 block = slot * PAIRED_METRICS + metric
                 for v in range(0, padded if is_new else 0, WIDTH):

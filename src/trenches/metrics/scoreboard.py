@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from trenches.background import BackgroundWorker
+from trenches.cells.coded_rows import ABSENT
 from trenches.features.batch import Batch
 from trenches.features.slices import Slices
 from trenches.keys.feature_keys import MISSING
@@ -22,25 +23,54 @@ _ROWS_FOR_THREAD = 4096
 
 
 class Outcomes(NamedTuple):
-    """The labels, weights, slices and query keys of some rows."""
+    """The labels, weights, slices and query keys of some rows.
+
+    A row of counts has two outcomes: its clicks, and its other impressions.
+    """
 
     labels: np.ndarray
     weights: np.ndarray
     slices: Mapping[str, Slices]
     queries: np.ndarray | None = None
+    impressions: np.ndarray = ABSENT
+    """For counts, how many each outcome stands for."""
+    rows: np.ndarray | None = None
+    """For counts, the row of each outcome."""
 
     @classmethod
-    def of(cls, batch: Batch, is_compared: bool, negative_rate: float) -> Self:
+    def of(cls, batch: Batch, is_compared: bool, negative_rate: float) -> "Outcomes":
         assert batch.targets is not None
         queries = batch.queries() if batch.queries and is_compared else None
-        return cls(
-            batch.targets.labels, batch.targets.in_full_log(negative_rate), batch.slices, queries
+        labels, weights, impressions = (
+            batch.targets.labels, batch.targets.weights, batch.targets.impressions
+        )  # fmt: skip
+        found = cls(labels, weights, batch.slices, queries)
+        if impressions is not None:
+            counts = np.stack([labels, impressions - labels], axis=1)
+            rows, is_other = np.nonzero(counts)
+            found, own = found.select(rows), counts[rows, is_other]
+            found = found._replace(
+                labels=1.0 - is_other, weights=found.weights * own, impressions=own, rows=rows
+            )
+        return found.in_full_log(negative_rate)
+
+    def in_full_log(self, negative_rate: float) -> "Outcomes":
+        """Return them with weights that undo the thinning of unclicked rows."""
+        if negative_rate == 1:
+            return self
+        return self._replace(
+            weights=np.where(self.labels, self.weights, self.weights / negative_rate)
         )
 
-    def select(self, rows: np.ndarray) -> "Outcomes":
-        slices = {name: each.select(rows) for name, each in self.slices.items()}
-        queries = None if self.queries is None else self.queries[rows]
-        return Outcomes(self.labels[rows], self.weights[rows], slices, queries)
+    def matched(self, of_rows: np.ndarray) -> np.ndarray:
+        """Return something of each row, such as its predictions, for each outcome."""
+        return of_rows if self.rows is None else of_rows[..., self.rows]
+
+    def select(self, chosen: np.ndarray) -> "Outcomes":
+        slices = {name: each.select(chosen) for name, each in self.slices.items()}
+        queries = None if self.queries is None else self.queries[chosen]
+        impressions = self.impressions[chosen] if len(self.impressions) else ABSENT
+        return Outcomes(self.labels[chosen], self.weights[chosen], slices, queries, impressions)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +92,7 @@ class Scoreboard:
         self._slicings: dict[str, Slicing] = {}
         self._last_query, self._queries = MISSING, 0
         self._background = BackgroundWorker()
+        self.has_counts = False
 
     @property
     def losses(self) -> list[Losses]:
@@ -75,6 +106,7 @@ class Scoreboard:
         With several threads the rows are added in the background, so do not change the arrays.
         """
         losses = log_losses(predicted, outcomes.labels)
+        self.has_counts |= bool(len(outcomes.impressions))
         if rows := len(outcomes.labels):
             in_background = threads > 1 and rows >= _ROWS_FOR_THREAD
             self._background.run(in_background, self._add, predicted, losses, outcomes)
@@ -82,9 +114,11 @@ class Scoreboard:
 
     def _add(self, predicted: np.ndarray, losses: np.ndarray, outcomes: Outcomes) -> None:
         predicted, labels, weights = map(as_floats, (predicted, outcomes.labels, outcomes.weights))
-        rows, queries = ScoredRows(predicted, losses, logit(predicted), labels, weights), None
+        counts, queries = outcomes.impressions, None
+        draws = counts if outcomes.queries is None else ABSENT
+        rows = ScoredRows(predicted, losses, logit(predicted), labels, weights, counts, draws)
         for v, own in enumerate(self._losses):
-            own.add(predicted[v], labels, weights, losses[v], rows.log_odds[v])
+            own.add(predicted[v], labels, weights, losses[v], rows.log_odds[v], counts)
         self._timeline.add(losses, weights)
         if len(predicted) > 1:
             queries = self._number_queries(outcomes.queries, len(labels))

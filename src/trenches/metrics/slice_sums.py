@@ -21,6 +21,10 @@ class ScoredRows(NamedTuple):
     log_odds: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
+    counts: np.ndarray
+    """How many impressions each stands for, or ABSENT if that is one."""
+    draws: np.ndarray
+    """The same, where those impressions are independent and not parts of a query."""
 
 
 def lengthened(array: np.ndarray, length: int) -> np.ndarray:
@@ -45,8 +49,9 @@ def add_sums(
             row_slots[row] = slot = slots[unsigned(codes[row])]
             own, loss, at = sums[unsigned(slot)], w * rows.losses[v, row], LOSSES + 3 * v
             if v == 0:
-                own[ROWS] += 1
-                own[CLICKS] += y
+                count = rows.counts[row] if len(rows.counts) else 1.0
+                own[ROWS] += count
+                own[CLICKS] += count * y
                 own[WEIGHT] += w
                 own[CLICK_WEIGHT] += w * y
             own[unsigned(at)] += loss

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from trenches.errors import DataError, SettingsError, TrenchesWarning
 from trenches.jobs import calibrating, evaluating, explaining, exporting, scoring
+from trenches.jobs.amend import amendment
 from trenches.jobs.compared_model import ComparedModel
 from trenches.jobs.context import JobContext
 from trenches.jobs.interrupts import on_signals
@@ -185,6 +186,7 @@ class Model:
         by: str | None = None,
         *,
         negative_rate: float | None = None,
+        impressions: str | None = None,
         **options: Any,
     ) -> calibrating.Calibrated:
         """Fit the calibration on labelled rows that it has not learned, overall or `by` a column."""
@@ -192,7 +194,7 @@ class Model:
         if wanted["calibrate"] is None:
             raise SettingsError(f"The method is isotonic or power, not {method!r}.")
         with self._learning:
-            job = self._job(data, options, negative_rate=negative_rate)
+            job = self._job(data, options, negative_rate=negative_rate, impressions=impressions)
             found = calibrating.calibrate(job, wanted["calibrate"], wanted["calibrate_by"])
         _warn(job.notices)
         return found
@@ -228,13 +230,16 @@ class Model:
         variant: str | None = None,
         uncalibrated: bool = False,
         negative_rate: float | None = None,
+        impressions: str | None = None,
         **options: Any,
     ) -> Summary:
         """Return the metrics on labelled rows, without learning from them.
 
         `against` has other models by name. The first is then the control, and this one is "model".
         """
-        job = self._job(data, options, slice=slice, negative_rate=negative_rate)
+        job = self._job(
+            data, options, slice=slice, negative_rate=negative_rate, impressions=impressions
+        )
         if against is not None and not (
             isinstance(against, Mapping) and all(isinstance(m, Model) for m in against.values())
         ):
@@ -290,14 +295,29 @@ class Model:
         )
 
 
-def load(path: FilePath, **settings: Any) -> Model:
+def load(
+    path: FilePath,
+    *,
+    amend: bool = False,
+    drop_variant: str | Sequence[str] = (),
+    **settings: Any,
+) -> Model:
     """Open a file that `save`, `export` or the command line wrote.
 
-    The `settings` are those that `--resume` would let you change.
+    The `settings` are those that `--resume` would let you change. With `amend` they are those of
+    `--amend`: lists add to the stored ones, `ignore` erases a column or a cross, and the next `learn`
+    takes up the columns that are new in its data. The file changes only when you `save` over it.
     """
-    model, state = Model.__new__(Model), model_file.load(Path(path))[0]
-    state.settings = resumed_settings(state, parsed(settings), Notices())
+    if drop_variant and not amend:
+        raise SettingsError("drop_variant changes the model, so it needs amend=True.")
+    model, state, notices = Model.__new__(Model), model_file.load(Path(path))[0], Notices()
+    if amend:
+        dropped = [drop_variant] if isinstance(drop_variant, str) else drop_variant
+        amendment.amend(state, parsed(settings), dropped, notices)
+    else:
+        state.settings = resumed_settings(state, parsed(settings), notices)
     model._adopt(state)
+    _warn(notices)
     return model
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import glob
 import os
 import re
 import secrets
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trenches.errors import SettingsError
+from trenches.output.locks import open_locked
 
 _MOST_LINKS = 8
 _BYTES_FOR_WRITEBACK = 2**16
@@ -60,19 +62,26 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield device
         return
     target = path.resolve()
+    _remove_dead_drafts(target)
     draft = draft_of(target)
     try:
-        with _errors_naming(path, draft):
-            with draft.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+        with _errors_naming(path, draft), open_locked(draft, waits=True) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
             _sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_dead_drafts(target: Path) -> None:
+    """Remove what killed runs left of this file. A live run keeps its draft locked."""
+    for draft in target.parent.glob(f".{glob.escape(target.name[:50])}.{'[0-9a-f]' * 8}.part"):
+        with contextlib.suppress(OSError), open_locked(draft, waits=False):
+            draft.unlink()
 
 
 def flush_early(file: BinaryIO, size: int) -> None:
@@ -98,9 +107,9 @@ def _is_device(path: Path) -> bool:
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
-def draft_of(path: Path) -> Path:
+def draft_of(path: Path, suffix: str = "part") -> Path:
     """Return a new name for a temporary file beside the path."""
-    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
+    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.{suffix}")
 
 
 def _sync_folder(folder: Path) -> None:

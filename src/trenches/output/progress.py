@@ -37,7 +37,9 @@ class Progress:
         while done < rows and (self._every or self._timed):
             step = min(rows - done, self._every - self._rows % self._every) if self._every else rows
             if losses is not None and weights is not None:
-                self._window.add(losses[done : done + step], weights[done : done + step])
+                # Rows of counts have more losses than rows.
+                own = slice(done * len(losses) // rows, (done + step) * len(losses) // rows)
+                self._window.add(losses[own], weights[own])
             done, self._rows = done + step, self._rows + step
             if self._is_due():
                 self._show()

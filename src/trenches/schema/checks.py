@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from trenches.cells import parsing
+from trenches.cells import arrays, parsing, times
 from trenches.cells.coder import code_column
 from trenches.cells.faults import Faults
 from trenches.errors import quoted
@@ -17,10 +17,17 @@ from trenches.schema.schema import Column
 _FEWEST_ROWS = 100
 _FEWEST_OF_A_CLASS = 10
 _LEAKING_ACCURACY = 0.98
+_NEGLIGIBLE_CHANCE = 1e-5
+_MOST_DATES = 20
 
 
-def check_columns(columns: Iterable[Column], sample: Block, label: str, notices: Notices) -> None:
-    clicked = parsing.labels(sample, sample.header.index(label), Faults(sample)) > 0
+def check_columns(
+    columns: Iterable[Column], sample: Block, label: str | None, notices: Notices
+) -> None:
+    """`label` is None for rows of counts, in which no leak can be seen."""
+    clicked = np.zeros(len(sample), bool)
+    if label:
+        clicked = parsing.labels(sample, sample.header.index(label), Faults(sample)) > 0
     for column in columns:
         if not column.is_feature or column.holds in (None, schema.LISTS):
             continue
@@ -30,7 +37,8 @@ def check_columns(columns: Iterable[Column], sample: Block, label: str, notices:
         counts = np.bincount(2 * groups + clicked, minlength=2 * int(groups.max(initial=0)) + 2)
         counts = counts.reshape(-1, 2)
         sizes = counts.sum(axis=1)
-        if column.kind == schema.CATEGORICAL and len(groups) >= _FEWEST_ROWS and sizes.max() == 1:
+        is_unique = len(groups) >= _FEWEST_ROWS and sizes.max() == 1
+        if column.kind == schema.CATEGORICAL and is_unique and label:
             notices.warn(
                 f"Column {name} is different in each of the first {len(groups):,} rows, like an id. "
                 f"It takes memory and teaches nothing: leave it out with {advice}."
@@ -40,11 +48,35 @@ def check_columns(columns: Iterable[Column], sample: Block, label: str, notices:
                 f"Column {name} gives the label away by being empty or not. If it is not known "
                 f"before the click, leave it out with {advice}."
             )
-        elif _predicts_label(np.vstack([counts[sizes > 1], counts[sizes == 1].sum(axis=0)])):
+        elif _is_set_only_on_clicks(counts) or _predicts_label(
+            np.vstack([counts[sizes > 1], counts[sizes == 1].sum(axis=0)])
+        ):
             notices.warn(
                 f"Column {name} gives the label away by its value. If it is not known before the "
                 f"click, leave it out with {advice}."
             )
+        elif column.kind == schema.CATEGORICAL and _holds_dates(sample, column, groups):
+            notices.warn(
+                f"Column {name} holds dates. Each day will bring a value that the model has never "
+                f"seen, which throws its predictions off. Leave it out with {advice}, or give it as "
+                "the --time."
+            )
+
+
+def _holds_dates(sample: Block, column: Column, groups: np.ndarray) -> bool:
+    values, firsts = np.unique(groups, return_index=True)
+    index = sample.header.index(column.name)
+    texts = (arrays.cell_text(sample, row, index) for row in firsts[values > 0][:_MOST_DATES])
+    return bool(values.any()) and all(map(times.is_date, texts))
+
+
+def _is_set_only_on_clicks(counts: np.ndarray) -> bool:
+    """Return whether the non-clicks all have one value, and too many clicks for chance have others."""
+    totals = counts.sum(axis=0)
+    others = totals - counts[counts[:, 0].argmax()]
+    if totals.min() < _FEWEST_OF_A_CLASS or others[1] < _FEWEST_OF_A_CLASS or others[0]:
+        return False
+    return bool((totals[1] / totals.sum()) ** others[1] < _NEGLIGIBLE_CHANCE)
 
 
 def _value_codes(column: Column, sample: Block) -> np.ndarray:

@@ -14,7 +14,7 @@ from trenches.settings import Settings
 
 def plan_schema(header: Header, settings: Settings, seen: Collection[str] = ()) -> Schema:
     """Return the schema of sparse rows. Patterns are matched against the namespaces `seen`."""
-    for name in "weight", "time", *schema.KINDS:
+    for name in "weight", "impressions", "time", *schema.KINDS:
         if getattr(settings, name):
             raise SettingsError(
                 f"{header.source} is {header.sparse}, whose rows list their own features and "
@@ -25,7 +25,7 @@ def plan_schema(header: Header, settings: Settings, seen: Collection[str] = ()) 
 
     def named(pattern: str) -> list[str]:
         if not roles.is_pattern(pattern):
-            return [_exact(pattern)]
+            return [exact_name(pattern)]
         return [name for name in seen if name == pattern or fnmatch.fnmatchcase(name, pattern)]
 
     ignored = {name for pattern in settings.ignore for name in named(pattern)}
@@ -49,7 +49,9 @@ def check_named(
     """Warn of a namespace that the settings name and `seen` lacks. Raise if the input `is_all` read."""
     shown = sorted(name or schema.DEFAULT_NAMESPACE for name in seen)
     for name in settings.signal_patterns:
-        if _exact(name) not in seen and not (roles.is_pattern(name) and fnmatch.filter(seen, name)):
+        if exact_name(name) not in seen and not (
+            roles.is_pattern(name) and fnmatch.filter(seen, name)
+        ):
             is_initial = len(name) == 1 and any(each.startswith(name) for each in seen)
             text = (
                 f"{header.source}: the first rows have no namespace {quoted(name)}."
@@ -62,5 +64,5 @@ def check_named(
         notices.note(f"Namespaces in the first rows: {listed(shown, 40)}.")
 
 
-def _exact(name: str) -> str:
+def exact_name(name: str) -> str:
     return "" if name == schema.DEFAULT_NAMESPACE else unicodedata.normalize("NFC", name)

@@ -5,26 +5,27 @@ import fnmatch
 import itertools
 import math
 import re
+import shlex
 from collections.abc import Callable, Sequence
 
 from trenches import limits
 from trenches.errors import DataError, SettingsError, listed, quoted, suggestion
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Header
-from trenches.schema.schema import KINDS, Column, Schema
+from trenches.schema.schema import KINDS, ROLES, Column, Schema
 from trenches.settings import Settings
 
 _USUAL_LABELS = ("label", "click", "clicked")
 # What pandas calls a column that has no name in its file.
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
-ROLES = ("label", "weight", "time", "query")
 
 
 def label_names(settings: Settings) -> frozenset[str]:
     if settings.label:
         return frozenset([normal_name(settings.label)])
-    return frozenset(_USUAL_LABELS if settings.header else ["c0"])
+    usual = [*_USUAL_LABELS, "clicks"] if settings.impressions else _USUAL_LABELS
+    return frozenset(usual if settings.header else ["c0"])
 
 
 def missing_column(header: Header, name: str, purpose: str) -> DataError:
@@ -91,6 +92,7 @@ def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Sc
         crosses=crosses_of(settings, lambda part: [places[name] for name in parts[part]]),
         ignored=tuple(name for name in others if name in ignored),
         is_open=header.is_open,
+        impressions=roles.get("impressions"),
     )
 
 
@@ -99,16 +101,22 @@ def absent_names(header: Header, settings: Settings) -> list[str]:
 
 
 def extended(known: Schema, header: Header, settings: Settings) -> Schema:
-    """Return an open schema with the header's new columns added."""
+    """Return the schema under the settings, with the header's new columns added."""
     kept = {column.name: column for column in known.columns}
-    old = dict.fromkeys([*(getattr(known, role) for role in ROLES), *known.ignored, *kept])
+    old = dict.fromkeys([*known.roles.values(), *known.ignored, *kept])
     new = [name for name in header.names if normal_name(name) not in known.known_names]
     planned = plan_schema(
         Header(filter(None, [*old, *new]), header.source, is_open=True),
         dataclasses.replace(settings, label=known.label or settings.label),
         labelled=False,
     )
-    return dataclasses.replace(planned, columns=tuple(kept.get(c.name, c) for c in planned.columns))
+    columns = tuple(
+        dataclasses.replace(kept[c.name], is_feature=c.is_feature)
+        if c.name in kept and kept[c.name].holds
+        else c
+        for c in planned.columns
+    )
+    return dataclasses.replace(planned, columns=columns, is_open=known.is_open)
 
 
 def crosses_of(
@@ -153,9 +161,22 @@ def label_in(header: Header, settings: Settings) -> str:
         raise DataError(
             f"{header.source}: no column is called label, click or clicked. Name the label with "
             "--label, or say --no-header if the first row is data. "
+            f"{_hint_of_counts(header)}"
             f"Its columns are {listed(header.names)}."
         )
     return header.names[header.index(found[0])]
+
+
+def _hint_of_counts(header: Header) -> str:
+    shown, clicks = (
+        next((shlex.quote(name) for name in header.names if re.search(word, name, re.I)), "COLUMN")
+        for word in (r"impr|imps|views|shown", r"click|clk")
+    )
+    if shown == clicks or not (shown + clicks).isprintable():
+        shown = clicks = "COLUMN"
+    return (
+        f"If each row counts clicks and impressions, say --label {clicks} --impressions {shown}. "
+    )
 
 
 def matching(pattern: str, header: Header, candidates: Sequence[str], setting: str) -> list[str]:

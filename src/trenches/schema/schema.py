@@ -13,6 +13,7 @@ from trenches.keys.column_names import normal_name
 CATEGORICAL, BUCKET, NUMERIC, WORDS = KINDS = "categorical", "bucket", "numeric", "text"
 TEXT, INTEGERS, FRACTIONS, LISTS = "text", "integers", "fractions", "lists"
 NAMESPACE = "namespace"
+ROLES = ("label", "weight", "impressions", "time", "query")
 INTERCEPT_SIGNAL = 0
 INTERCEPT_NAME, DEFAULT_NAMESPACE = "(intercept)", "(default)"
 OTHER_NAMESPACES = "|"  # No real namespace can have this name.
@@ -74,6 +75,22 @@ class Schema:
     """The format, if the rows list their own features. The columns are then namespaces."""
     is_open: bool = False
     """Whether the first input was dicts or JSON Lines, so that a new key adds a column."""
+    impressions: str | None = None
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Return the name of the column of each role that has one."""
+        return {role: name for role in ROLES if (name := getattr(self, role))}
+
+    @functools.cached_property
+    def signal_parts(self) -> list[tuple[str, ...]]:
+        """Return the columns that each signal is made of, by names that no spelling changes."""
+        names = [c.name if self.sparse else normal_name(c.name) for c in self.columns]
+        return [
+            (),
+            *((name,) for name in names),
+            *(tuple(names[i] for i in c) for c in self.crosses),
+        ]
 
     @functools.cached_property
     def signal_names(self) -> list[str]:
@@ -95,5 +112,5 @@ class Schema:
 
     @functools.cached_property
     def known_names(self) -> frozenset[str]:
-        roles = filter(None, [self.label, self.weight, self.time, self.query])
-        return frozenset(map(normal_name, [*roles, *self.ignored, *(c.name for c in self.columns)]))
+        names = [*self.roles.values(), *self.ignored, *(c.name for c in self.columns)]
+        return frozenset(map(normal_name, names))

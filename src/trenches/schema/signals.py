@@ -2,6 +2,7 @@
 
 import fnmatch
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -22,8 +23,8 @@ def used_signals(schema: Schema, settings: Settings) -> np.ndarray:
             crosses = [not columns.isdisjoint(cross) for cross in schema.crosses]
             used[[place + 1 for place in columns]] = False
         else:
-            parts = [places_of(part, schema) for part in pattern.split(":")]
-            crosses = [_is_made_of(cross, parts) for cross in schema.crosses]
+            named = crosses_named(pattern, schema)
+            crosses = [cross in named for cross in schema.crosses]
             if not any(crosses) and not _may_match_later(pattern, schema):
                 names = schema.signal_names[1:]
                 raise SettingsError(
@@ -67,6 +68,13 @@ def places_of(pattern: str, schema: Schema) -> set[int]:
     if pattern in names:
         return {names.index(pattern)}
     return {place for place, name in enumerate(names) if fnmatch.fnmatchcase(name, pattern)}
+
+
+def crosses_named(pattern: str | Sequence[str], schema: Schema) -> set[tuple[int, ...]]:
+    """Return the crosses that match a pattern such as `country:ad`, or its parts."""
+    patterns = pattern.split(":") if isinstance(pattern, str) else pattern
+    parts = [places_of(part, schema) for part in patterns]
+    return {cross for cross in schema.crosses if _is_made_of(cross, parts)}
 
 
 def _is_made_of(cross: tuple[int, ...], parts: list[set[int]]) -> bool:

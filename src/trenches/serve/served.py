@@ -93,7 +93,7 @@ class Served:
                 pass
 
     def _check_times(self, rows: Sequence[Row]) -> None:
-        """Refuse bad times. The server ignores them, but `train` reads them from the joined file."""
+        """Refuse bad times. `train` reads them from the joined file."""
         column, time_format = self.state.trained_schema.time, self.state.settings.time_format
         if not (column and time_format):
             return

@@ -12,5 +12,8 @@ class Status(BaseModel):
     orphan_clicks: int = 0
     repeats: int = 0
     refused: int = 0
+    features: int | None = None
+    evicted_features: int = 0
+    faded_features: int = 0
     window_log_loss: float | None = None
     problems: list[str] = []

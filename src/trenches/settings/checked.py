@@ -9,7 +9,7 @@ from typing import Any, Self
 from trenches.errors import SettingsError
 from trenches.settings.combinations import check_combination
 from trenches.settings.declared import DECLARED, Declared, is_stored, parsed
-from trenches.settings.portfolio import PORTFOLIO
+from trenches.settings.portfolio import CHOSEN, PORTFOLIO
 from trenches.settings.rules import RULES
 
 
@@ -70,7 +70,7 @@ class Settings(Declared):
 def _with_portfolio(given: dict[str, Any]) -> dict[str, Any]:
     if given.get("variants"):
         raise SettingsError("auto has its own variants. To blend yours, say --blend instead.")
-    for name in dict.fromkeys(name for own in PORTFOLIO.values() for name in own):
+    for name in CHOSEN:
         if given.get(name, DECLARED[name].default) != DECLARED[name].default:
             raise SettingsError(
                 f"auto chooses {name} itself. Leave it out, or give your own variants and --blend."

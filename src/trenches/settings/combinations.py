@@ -10,7 +10,10 @@ from trenches.settings.rules import RULES
 
 _LIKE_PLAIN_OGD = {"rule": "ogd", "rate": "gradients", "rate_power": 0.5, "precision": "float64"}
 _LIKE_PLAIN_OGD |= {"dropout": 0, "bags": 1, "normalize": None, "hash_bits": None}
-_LIKE_PLAIN_OGD |= {"calibrate": None, "interactions": None, "prior": False}
+_LIKE_PLAIN_OGD |= {"calibrate": None, "interactions": None, "prior": False, "half_life": None}
+_LIKE_PLAIN_OGD |= {"max_features": None, "impressions": None}
+_WITH_HALF_LIFE = {"rate": "gradients", "precision": "float64"}
+_WITH_IMPRESSIONS = {"rate": "gradients", "inclusion": None, "subsample": 1}
 _WITH_INTERACTIONS = {"dropout": 0, "bags": 1, "hash_bits": None}
 
 
@@ -44,10 +47,34 @@ def _conflicts(settings: Declared) -> Iterator[str]:
     for name, default in _WITH_INTERACTIONS.items() if settings.interactions else ():
         if getattr(settings, name) != default:
             yield f"{name} is for linear models, so it cannot go with interactions."
+    if settings.half_life:
+        yield from _conflicts_of_forgetting(settings)
+    if settings.max_features and settings.hash_bits:
+        yield "hash_bits bounds the table already, so it cannot go with max_features."
+    for name, only in _WITH_IMPRESSIONS.items() if settings.impressions else ():
+        if getattr(settings, name) != only:
+            yield f"{name} = {getattr(settings, name)} works on single impressions, not on counts."
+    if settings.impressions and "min_count" in RULES[settings.rule].settings:
+        yield f"rule = {settings.rule} works on single impressions, not on counts."
     if settings.shared_value:
         for name, needed in _LIKE_PLAIN_OGD.items():
             if getattr(settings, name) != needed:
                 yield f"shared_value averages plain gradient steps, so it needs {name} = {needed}."
+
+
+def _conflicts_of_forgetting(settings: Declared) -> Iterator[str]:
+    if RULES[settings.rule].coefficient != "z":
+        yield f"half_life fades z and n, so it is for rule = ftrl or rda, not {settings.rule}."
+    for name, needed in _WITH_HALF_LIFE.items():
+        if getattr(settings, name) != needed:
+            yield f"half_life fades each variant's exact z and n, so it needs {name} = {needed}."
+    if isinstance(settings.half_life, str) and not settings.time:
+        yield (
+            f"half_life = {settings.half_life} needs the column of times: give --time COLUMN, or a "
+            "half-life in rows."
+        )
+    if isinstance(settings.half_life, str) and settings.passes > 1:
+        yield "A second pass goes back in time: give one pass, or a half-life in rows."
 
 
 def _conflicts_among(settings: Declared) -> Iterator[str]:

@@ -32,6 +32,9 @@ class Declared:
         COLUMNS, None, values.text, "the label column (default: label, click or clicked)"
     )
     weight: str | None = _setting(COLUMNS, None, values.text, "the column of row weights")
+    impressions: str | None = _setting(
+        COLUMNS, None, values.text, "the column that counts impressions; the label counts clicks"
+    )
     time: str | None = _setting(COLUMNS, None, values.text, "the column of times")
     time_format: str | None = _setting(
         COLUMNS, None, values.text, "a strptime format such as %y%m%d%H, or 'epoch'"
@@ -91,6 +94,12 @@ class Declared:
     prior: bool = _setting(
         LEARNER, False, values.switch, "start every prediction from the click rate so far"
     )
+    half_life: int | str | None = _setting(
+        LEARNER,
+        None,
+        values.or_none(values.half_life),
+        "evidence fades by half in this many rows (500000), or this long by the time column (7d)",
+    )
     interactions: str | None = _setting(
         LEARNER,
         None,
@@ -125,6 +134,9 @@ class Declared:
         None,
         values.or_none(values.inclusion),
         "admit a feature after N sightings (bloom:N), or at each with chance P (poisson:P)",
+    )
+    max_features: int | None = _setting(
+        TABLE, None, values.or_none(whole(2)), "the most features to hold; the least useful leave"
     )
     precision: str = _setting(
         TABLE,
@@ -178,6 +190,11 @@ class Declared:
     skip_bad_rows: bool = _setting(
         READING, False, values.switch, "count bad rows and go on, instead of stopping"
     )
+
+    @functools.cached_property
+    def forgets_by_time(self) -> bool:
+        """Return whether any variant's half-life is a time, and not a number of rows."""
+        return any(isinstance(each.half_life, str) for each in self.of_members.values())
 
     @functools.cached_property
     def of_variants(self) -> dict[str, Self]:

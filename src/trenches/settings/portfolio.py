@@ -14,3 +14,5 @@ PORTFOLIO: dict[str, dict[str, Any]] = {
     "ffm-slow": _FFM | {"alpha": 0.05, "factor_alpha": 0.05, "factor_beta": 0.1},
     "ffm-fast": _FFM | {"alpha": 0.1, "factor_alpha": 0.15, "factor_beta": 0.1},
 }
+CHOSEN = list(dict.fromkeys(name for own in PORTFOLIO.values() for name in own))
+"""The settings that `auto` chooses itself."""

@@ -1,6 +1,7 @@
 """Parsers of settings' values, from Python, TOML or a flag. A ValueError says what was expected."""
 
 import codecs
+import contextlib
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -105,6 +106,17 @@ def duration(value: Any) -> float:
     if not re.fullmatch(f"({part})+", text) and text != "0":
         raise ValueError("a time with its unit, such as 500ms, 30s, 30m, 1h30m or 2d")
     return float(sum(float(amount) * units[unit] for amount, unit in re.findall(part, text)))
+
+
+def half_life(value: Any) -> int | str:
+    """Return a number of rows, or a duration as it was spelled."""
+    try:
+        return whole(1)(value)
+    except ValueError:
+        with contextlib.suppress(ValueError):
+            if 1 <= duration(value) <= 1e12:
+                return "".join(str(value).lower().split())
+    raise ValueError("a number of rows such as 500000, or a time of 1s or more such as 12h or 7d")
 
 
 def or_none(parse: Parser) -> Parser:

@@ -20,12 +20,21 @@ class LearnedFile:
 
     cursor: int = 0
     """If workers learned those rows, the byte or the row group that follows them."""
+    digests: list[str] = dataclasses.field(default_factory=list)
+    """Once it is finished, those of `RowDigests`, which no format or compression changes."""
 
     def finish(self) -> None:
         self.finished, self.marks = True, {}
 
     def has_bytes_of(self, other: Self) -> bool:
         return (self.size, self.fingerprint) == (other.size, other.fingerprint)
+
+
+@dataclasses.dataclass
+class Amendment:
+    row: int
+    """How many rows the model had learned."""
+    changes: list[str]
 
 
 @dataclasses.dataclass
@@ -48,6 +57,16 @@ class History:
     """For each column, the share of its values in the last rows learned that had a weight."""
     interactions: list[tuple[str, str, float]] = dataclasses.field(default_factory=list)
     """The pairs of columns that mattered most in those rows, and their effect on the log-odds."""
+    column_counts: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    """For each column: recent rows, those without a value, values, and values seen for the first time."""
+    amendments: list[Amendment] = dataclasses.field(default_factory=list)
+
+    def record_amendment(self, changes: list[str]) -> None:
+        """Note some changes, together with any others that were made at this row."""
+        if changes and self.amendments and self.amendments[-1].row == self.rows:
+            self.amendments[-1].changes += changes
+        elif changes:
+            self.amendments.append(Amendment(self.rows, changes))
 
     def recognise(
         self, sources: Sequence[Source]

@@ -74,6 +74,13 @@ class Names:
                 self._texts, self._pieces, self._unmerged = take(texts, firsts), [], 0
             return self._keys, self._texts
 
+    def keep(self, is_kept: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Drop every name but those whose keys `is_kept` marks."""
+        with self._lock:
+            known, texts = self.sorted()
+            kept = np.flatnonzero(is_kept(known))
+            self._keys, self._texts = known[kept], take(texts, kept)
+
     def only(self, keys: np.ndarray) -> "Names":
         known, texts = self.sorted()
         kept = np.flatnonzero(np.isin(known, keys, assume_unique=True))

@@ -36,6 +36,8 @@ class State:
     recent: Recent | None = None
     lock: threading.RLock = dataclasses.field(default_factory=threading.RLock)
     """Held while a batch is learned or scored, and while the table is read out."""
+    is_amending: bool = False
+    """Whether the next run of learning takes up the columns that are new in its data."""
 
     @classmethod
     def new(cls, settings: Settings) -> Self:
@@ -57,6 +59,12 @@ class State:
         if self.schema is None:
             raise TrenchesError("The model has not learned anything yet.")
         return self.schema
+
+    def prune_names(self, least: int = 1) -> None:
+        """Drop the names of features that have left the table, if at least so many have."""
+        if self.engine.groups and (group := self.engine.groups[0]).removed >= max(1, least):
+            self.names.keep(lambda keys: group.table.find(keys) != 0)
+            group.removed = 0
 
     @property
     def best(self) -> int:

@@ -1,6 +1,7 @@
 """trenches inspect"""
 
 import argparse
+import dataclasses
 import json
 from typing import Any
 
@@ -41,6 +42,9 @@ def run(args: argparse.Namespace) -> None:
         "settings": state.settings.stored(),
         "columns": how_taken(state.schema),
         "files": manifest["history"]["files"],
+        "amendments": list(map(dataclasses.asdict, state.history.amendments)),
+        "evicted_features": state.engine.evicted,
+        "faded_features": state.engine.faded,
         "top": state.weights(state.any_variant(args.variant), args.top).to_pylist(),
     }
     print(json.dumps(facts, allow_nan=False) if args.json else _for_people(facts))
@@ -54,6 +58,13 @@ def _for_people(facts: dict[str, Any]) -> str:
         ["features", f"{facts['features']:,}"],
         ["non-zero", f"{next(iter(facts['variants'].values()))['nonzero']:,}"],
         ["size", f"{size(facts['file_bytes'])} on disk, {size(facts['table_bytes'])} in memory"],
+    ]
+    for how in "evicted", "faded":
+        sizes += [[how, f"{count:,} features"]] if (count := facts[f"{how}_features"]) else []
+    amendments = [
+        [f"at row {each['row']:,}" if not number else "", change]
+        for each in facts["amendments"]
+        for number, change in enumerate(each["changes"])
     ]
     if layer := facts["calibration"]:
         slices = len(layer["variants"][0]["keys"])
@@ -91,6 +102,7 @@ def _for_people(facts: dict[str, Any]) -> str:
         "Variants": aligned(variants, right=[1]),
         "Columns": columns_text(facts["columns"]),
         f"Files learned (the last {len(files)} of {len(facts['files']):,})": aligned(files),
+        "Amendments": aligned(amendments),
         "Signals": aligned([[title] for title in facts["signals"]]),
         "Strongest pairs of columns (how far each moves the log-odds)": aligned(pairs, right=[0]),
         "Strongest features": aligned(top, right=[0]),

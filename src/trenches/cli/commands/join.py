@@ -39,7 +39,15 @@ def run(args: argparse.Namespace) -> None:
         for name, on, time in zip(args.data, ids, times, strict=True)
     )
     with _exiting_on_signals():
-        counts = join(impressions, clicks, args.output, windows, settings.thread_count, notices)
+        counts = join(
+            impressions,
+            clicks,
+            args.output,
+            windows,
+            settings.thread_count,
+            notices,
+            args.closed_only,
+        )
     print(json.dumps(dataclasses.asdict(counts)) if args.json else counts)
     show_message("note", f"Wrote {args.output}")
 

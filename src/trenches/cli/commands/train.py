@@ -17,11 +17,13 @@ from trenches.cli.common import (
     command_sources,
     refuse_standard_output,
     show_summary,
+    updating_if_same,
 )
 from trenches.cli.exit_codes import SIGNALLED
 from trenches.cli.messages import show_message
 from trenches.cluster.connection import import_ray
 from trenches.errors import SettingsError, missing_extra
+from trenches.jobs.amend.amendment import amend
 from trenches.jobs.context import JobContext
 from trenches.jobs.interrupts import on_signals
 from trenches.jobs.resume.resumed_settings import resumed_settings
@@ -29,7 +31,10 @@ from trenches.jobs.training import Training
 from trenches.jobs.validating import Validator
 from trenches.notices import Notices
 from trenches.output.terminal import printable
+from trenches.readers.block import Header
+from trenches.readers.sources.source import Source
 from trenches.settings import Settings
+from trenches.settings.declared import is_stored
 from trenches.settings.grids import axes_from_flags, with_grid
 from trenches.state.file import model_file
 from trenches.state.state import State
@@ -40,6 +45,15 @@ def run(args: argparse.Namespace) -> int:
     output = args.output or args.resume
     if not args.name and (args.registry or args.platform or args.domain or args.production):
         raise SettingsError("To use the registry, give the model a --name.")
+    if args.amend and not args.resume:
+        raise SettingsError("--amend changes a saved model: give --resume MODEL.")
+    if args.drop_variant and not args.amend:
+        raise SettingsError("--drop-variant changes the model, so it needs --amend.")
+    if args.amend and args.workers:
+        raise SettingsError(
+            "With --workers the model is spread over shards, so it cannot be amended. Amend it first, "
+            "without --workers and with the data's first file or none, then resume."
+        )
     if args.ray and not args.workers:
         raise SettingsError("--ray needs --workers N.")
     if args.workers and args.predictions:
@@ -58,8 +72,13 @@ def run(args: argparse.Namespace) -> int:
     check_result_files(args)
     if output:
         model_file.check_replaceable(output)
-    state = _starting_state(args, given, notices)
-    job = JobContext(state, sources, state.settings, notices, shows_progress=True)
+    with updating_if_same(args.resume, output):
+        state = _starting_state(args, given, sources, notices)
+        return _train(args, JobContext(state, sources, state.settings, notices, True), held_out)
+
+
+def _train(args: argparse.Namespace, job: JobContext, held_out: list[Source]) -> int:
+    state, output = job.state, args.output or args.resume
     registry_check = _registry_check(args, job) if args.name else None
     with contextlib.ExitStack() as stack:
         if args.workers:
@@ -93,17 +112,37 @@ def run(args: argparse.Namespace) -> int:
     return SIGNALLED + arrived[0] if summary.interrupted else 0
 
 
-def _starting_state(args: argparse.Namespace, given: dict[str, Any], notices: Notices) -> State:
+def _starting_state(
+    args: argparse.Namespace, given: dict[str, Any], sources: list[Source], notices: Notices
+) -> State:
     if args.resume is None:
         state = State.new(Settings.new(given))
     else:
         state = model_file.load(args.resume, not args.workers, given.get("threads"))[0]
         if args.tune and state.settings.variants and not args.grid:
             given = given | {"variants": state.settings.variants}
-        state.settings = resumed_settings(state, given, notices)
+        if args.amend:
+            amend(state, given, args.drop_variant, notices, _headers(state, given, sources))
+        else:
+            state.settings = resumed_settings(state, given, notices)
+    if args.amend and state.history.signals and not args.name:
+        notices.warn(
+            "The registry knows this model. Give its --name, to check and record the change."
+        )
     if args.tune:
         state.variant(None)  # Refuses shared_value, under which no variant can predict.
     return state
+
+
+def _headers(state: State, given: dict[str, Any], sources: list[Source]) -> list[Header] | None:
+    """Return the sources' headers, or None if not all their columns can be known beforehand."""
+    if not given.get("ignore") or any(source.is_stream for source in sources):
+        return None
+    options = {name: value for name, value in given.items() if not is_stored(name)}
+    request = JobContext(state, sources, state.settings.changed(options)).resolver(True).request
+    firsts = (next(source.blocks(request), None) for source in sources)
+    headers = [block.header for block in firsts if block is not None]
+    return None if any(header.is_open for header in headers) else headers
 
 
 def _registry_check(args: argparse.Namespace, job: JobContext) -> Any:

@@ -54,7 +54,8 @@ class Blend:
             is_learned & (np.where(is_click, clicks, rows - clicks) % steps == 0)
         )
         if self.frozen and len(chosen):
-            features = batch.features if len(chosen) == len(steps) else batch.features.take(chosen)
+            is_all = len(chosen) == len(steps)
+            features = batch.features if is_all else batch.features.take(chosen)[0]
             seen = self.frozen.see(features, batch.schema, range(len(self.active)))
             scores = self.frozen.score(
                 seen, batch.schema, None if initial is None else initial[chosen]

@@ -10,6 +10,8 @@ from trenches.engine.table.table import Layout, WorkingSet
 from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
+_BY_ROW = "labels", "weights", "times", "impression_weights", "ages", "clock"
+
 
 class TrainingBatch(NamedTuple):
     """Rows to learn from. A feature that is not admitted, or whose value is 0, is not learned."""
@@ -18,7 +20,19 @@ class TrainingBatch(NamedTuple):
     schema: Schema
     labels: np.ndarray
     weights: np.ndarray
-    rows_before: int
+    tags: np.ndarray
+    """By code: the tag of the feature's column or cross."""
+    times: np.ndarray = ABSENT
+    impression_weights: np.ndarray = ABSENT
+    """For rows of counts, the weight of each impression. The label is then their click rate."""
+    ages: np.ndarray = ABSENT
+    """For rows of counts, how many rows the clock is past each. The clock then stands still.
+
+    Once the batch has its `clock`, they are by reading and row like that.
+    """
+    clock: np.ndarray = ABSENT
+    """By reading and row, where a variant forgets."""
+    rows_before: int = 0
     """How many rows the model has learned. One of weight 0 is not learned."""
     admitted: np.ndarray | None = None
     """The features' codes, with 0 where one is not in the table by its row. None if all are."""
@@ -29,6 +43,19 @@ class TrainingBatch(NamedTuple):
     sightings: np.ndarray = ABSENT
     noise: np.ndarray = ABSENT
     """Uniform on [0, 1), to round with."""
+
+    def take(self, rows: np.ndarray) -> tuple["TrainingBatch", np.ndarray]:
+        """Return some rows, and the code that each of their codes has here."""
+        features, codes = self.features.take(rows)
+        by_row = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: each[..., rows] for name, each in by_row.items() if len(each)}
+        return self._replace(features=features, tags=self.tags[codes], **taken), codes
+
+    def part(self, start: int, stop: int) -> tuple["TrainingBatch", np.ndarray]:
+        """Return a range of the rows as `take` does, without a copy if that is all of them."""
+        if not start and stop >= len(self.labels):
+            return self, np.arange(len(self.tags), dtype=np.uint32)
+        return self.take(np.arange(start, min(stop, len(self.labels))))
 
     @property
     def admitted_features(self) -> CodedRows:

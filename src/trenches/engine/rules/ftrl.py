@@ -1,9 +1,15 @@
 """FTRL-Proximal: Algorithm 1 of McMahan et al. Its coefficient is z, and `root` is sqrt(n)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from trenches.jit import methods
+from trenches.jit import inline, methods
 from trenches.jit.lanes import Lanes, clip
+
+
+@inline
+def scaled_settings(rule: Any, scale: float, power: float) -> tuple[float, float, float, float]:
+    of_root = scale if power == 0.5 else scale ** (2 * power)
+    return rule.alpha * (of_root / scale), rule.beta * of_root, rule.l1 * scale, rule.l2 * scale
 
 
 @methods
@@ -29,3 +35,7 @@ class Ftrl(NamedTuple):
     def unit(self, root: Lanes) -> Lanes:
         """The coefficient is this many times a number of about a weight's size: here, 1 / η."""
         return (self.beta + root) * (1 / self.alpha)
+
+    def scaled(self, scale: float, power: float) -> "Ftrl":
+        """Return the rule for a z and a sqrt(n) that are stored `scale` times too large."""
+        return Ftrl(*scaled_settings(self, scale, power))

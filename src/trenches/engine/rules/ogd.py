@@ -29,3 +29,7 @@ class Ogd(NamedTuple):
 
     def unit(self, root: Lanes) -> Lanes:
         return spread(1.0)
+
+    def scaled(self, scale: float, power: float) -> Any:
+        """Rules that store the weight do not forget, so their scale is always 1."""
+        return self

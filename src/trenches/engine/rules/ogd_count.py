@@ -12,7 +12,7 @@ class OgdCount(NamedTuple):
     alpha: float
     beta: float
     min_count: float
-    weight, unit = Ogd.weight, Ogd.unit  # type: ignore[misc]
+    weight, unit, scaled = Ogd.weight, Ogd.unit, Ogd.scaled  # type: ignore[misc]
 
     def update(
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes

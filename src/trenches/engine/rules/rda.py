@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from trenches.engine.rules.ftrl import Ftrl
+from trenches.engine.rules.ftrl import Ftrl, scaled_settings
 from trenches.jit import methods
 from trenches.jit.lanes import Lanes
 
@@ -19,3 +19,6 @@ class Rda(NamedTuple):
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes
     ) -> Lanes:
         return z + g
+
+    def scaled(self, scale: float, power: float) -> "Rda":
+        return Rda(*scaled_settings(self, scale, power))

@@ -88,6 +88,10 @@ class Bloom:
         old.tally[ROOM] = capacity
         self.filters = old._replace(words=words, starts=np.append(kept - kept[0], len(words)))
 
+    def count_removed(self, features: int) -> None:
+        """Note that features have left the table, so that the span follows its size."""
+        self.filters.tally[ADMITTED] = max(0, self.filters.tally[ADMITTED] - features)
+
     def to_json(self) -> dict[str, Any]:
         lists = {name: getattr(self.filters, name).tolist() for name in ("starts", "tally")}
         return lists | {"capacities": list(self._capacities)}

@@ -100,6 +100,19 @@ def move_records(old: np.ndarray, records: np.ndarray, homes: int) -> None:
 
 
 @kernel
+def remove_records(records: np.ndarray, homes: int, is_removed: np.ndarray) -> None:
+    """Empty some slots, and move each later record back as near to its home as there is room."""
+    for slot in range(1, len(records)):
+        key = load_word(records, slot * records.shape[1])
+        if key:
+            target = NOT_FOUND if is_removed[slot] else _probe(records, _home(key, homes), key)[0]
+            if target != slot:
+                if target != NOT_FOUND:
+                    _copy_record(records, slot, records, target)
+                _copy_record(records, NOT_FOUND, records, slot)
+
+
+@kernel
 def slots_in_range(
     records: np.ndarray, homes: int, first: uint64, last: uint64, slots: np.ndarray
 ) -> int:

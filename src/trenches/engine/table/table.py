@@ -1,6 +1,6 @@
 """The exact table: every key has its own record, and the table grows as keys arrive."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,8 @@ _SMALLEST = 1024
 _LARGEST_STEP, _MOST_GUESSED = 4, 4_000_000
 _PIECE = 2**18
 _KEYS_IN_RANGE = 2**18
-_NO_RECORDS = np.empty((0, 8), np.uint8)
+_SLOTS_MEASURED = 2**13
+_NO_RECORDS, _NO_SLOTS = np.empty((0, 8), np.uint8), np.empty(0, np.uint32)
 
 
 class WorkingSet(NamedTuple):
@@ -59,6 +60,8 @@ class Table:
         self.size = self._added = 0
         self.expected = 0
         """How many keys it will likely come to hold. It grows in larger steps toward that."""
+        self.most = probing.MOST_SLOTS
+        """It makes room for no more keys than this. Its owner must keep it within that."""
 
     @property
     def nbytes(self) -> int:
@@ -71,8 +74,9 @@ class Table:
     def gather(self, keys: np.ndarray, admits: bool = False) -> WorkingSet:
         """Return the working set of some keys. If it `admits`, the new ones enter the table."""
         # Running out of room costs two more passes over the keys, so it grows ahead of time.
-        if admits and self.size + min(self._added, len(keys)) > self._homes * _FULLEST:
-            self._grow(self.size + min(self._added, len(keys)))
+        likely = min(self.size + min(self._added, len(keys)), self.most)
+        if admits and likely > self._homes * _FULLEST:
+            self._grow(likely)
         data, before = self._room_for(len(keys)), self.size
         slots = self._locate(keys, admits, data)
         self._added = self.size - before if admits else self._added
@@ -86,12 +90,15 @@ class Table:
         return self._locate(keys, False, _NO_RECORDS)
 
     def insert(self, columns: Mapping[str, np.ndarray]) -> None:
-        """Set the state of some keys. Sorted keys need a table that `expected` them."""
+        """Set the state of some keys, with 0 for any column that is left out.
+
+        Sorted keys need a table that `expected` them.
+        """
         keys = np.require(columns["key"], requirements=["C", "W", "A"])
         slots = self._locate(keys, True, _NO_RECORDS)
         working = WorkingSet(keys, self._room_for(len(keys)), slots, self.record_type)
         for name, column in working.columns().items():
-            column[:] = columns[name]
+            column[:] = columns.get(name, 0)
         self.write_back(working)
 
     def ranges(self) -> Iterator[tuple[KeyRange, WorkingSet]]:
@@ -99,10 +106,27 @@ class Table:
         bits = (self.size // _KEYS_IN_RANGE).bit_length()
         for index in range(2**bits):
             span = KeyRange(index << (64 - bits), ((index + 1) << (64 - bits)) - 1)
-            slots = self._slots_in(span)
-            probing.copy_records(self._bytes, slots, data := self._room_for(len(slots)), False)
-            keys = np.frombuffer(data, self.record_type)["key"].copy()
-            yield span, WorkingSet(keys, data, slots, self.record_type)
+            yield span, self.at(self._slots_in(span))
+
+    def by_slots(self, measure: Callable[[WorkingSet], np.ndarray]) -> np.ndarray:
+        """Return a measure of every slot's record, the empty ones too."""
+        found = []
+        for start in range(0, len(self._bytes), _SLOTS_MEASURED):
+            data = self._bytes[start : start + _SLOTS_MEASURED]
+            keys = np.frombuffer(data, self.record_type)["key"]
+            found.append(measure(WorkingSet(keys, data, _NO_SLOTS, self.record_type)))
+        return np.concatenate(found)
+
+    def at(self, slots: np.ndarray) -> WorkingSet:
+        """Return the working set of some slots."""
+        probing.copy_records(self._bytes, slots, data := self._room_for(len(slots)), False)
+        keys = np.frombuffer(data, self.record_type)["key"].copy()
+        return WorkingSet(keys, data, slots, self.record_type)
+
+    def remove(self, is_removed: np.ndarray) -> None:
+        """Take out the records in the marked slots, none of which is empty."""
+        probing.remove_records(self._bytes, self._homes, is_removed)
+        self.size -= int(np.count_nonzero(is_removed))
 
     def _room_for(self, records: int) -> np.ndarray:
         width = self._bytes.shape[1]
@@ -152,7 +176,7 @@ class Table:
 
         New pages take memory only when they are written, so the two tables never exist side by side.
         """
-        likely = min(self.expected, _LARGEST_STEP * self.size, self.size + _MOST_GUESSED)
+        likely = min(self.expected, _LARGEST_STEP * self.size, self.size + _MOST_GUESSED, self.most)
         old, homes = (
             self._bytes,
             self._homes_for(max(least, likely, int(self._homes * _FULLEST) + 1)),

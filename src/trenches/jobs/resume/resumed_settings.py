@@ -11,6 +11,7 @@ from trenches.readers.block import Header
 from trenches.schema import namespaces
 from trenches.schema.roles import plan_schema
 from trenches.settings import Settings
+from trenches.settings.amending import FIXED
 from trenches.settings.declared import flag, is_stored, names_columns
 from trenches.state.state import State
 
@@ -31,20 +32,27 @@ def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -
         old, new = getattr(stored, name), getattr(wanted, name)
         is_first_label = name == "label" and not (state.schema and state.schema.label)
         if old != new and (name in _MAY_CHANGE or is_first_label):
-            notices.note(f"{name} changes from {_for_message(old)} to {_for_message(new)}.")
-        elif old == new or _same_columns(state, name, wanted):
+            notices.note(f"{name} changes from {for_message(old)} to {for_message(new)}.")
+        elif old == new or _was_added_to(state, old, new) or _same_columns(state, name, wanted):
             kept[name] = old
         elif name == "variants":
             raise SettingsError(
                 f"The model has the variants {listed(stored.of_variants)}, and cannot go on with "
-                "others. Leave --grid, --tune and [variants] out, or train a new model."
+                "others. Leave --grid, --tune and [variants] out, or add them with --amend."
             )
         else:
             raise SettingsError(
-                f"The model was trained with {name} = {_for_message(old)}, and cannot go on with "
-                f"{_for_message(new)}. Leave {flag(name)} out, or train a new model."
+                f"The model was trained with {name} = {for_message(old)}, and cannot go on with "
+                f"{for_message(new)}. Leave {flag(name)} out, or "
+                + ("train a new model." if name in FIXED else "change it with --amend.")
             )
     return dataclasses.replace(wanted, **kept)
+
+
+def _was_added_to(state: State, stored: Any, given: Any) -> bool:
+    """Return whether a list may be the one from before an amendment, as in a daily command."""
+    is_list = isinstance(stored, tuple) and isinstance(given, tuple)
+    return bool(state.history.amendments) and is_list and set(given) < set(stored)
 
 
 def _same_variants(stored: Settings, given: Mapping[str, Any] | None) -> bool:
@@ -63,7 +71,7 @@ def _same_columns(state: State, name: str, wanted: Settings) -> bool:
         seen = [column.name for column in old.columns[:-1]]
         header = Header(filter(None, [old.query]), "the model", sparse=old.sparse)
         return namespaces.plan_schema(header, wanted, seen) == old
-    names = dict.fromkeys([old.label, old.weight, old.time, old.query, *old.ignored])
+    names = dict.fromkeys([*old.roles.values(), *old.ignored])
     names |= dict.fromkeys(column.name for column in old.columns)
     try:
         new = plan_schema(
@@ -86,5 +94,5 @@ def _same_columns(state: State, name: str, wanted: Settings) -> bool:
     )
 
 
-def _for_message(value: Any) -> str:
+def for_message(value: Any) -> str:
     return "nothing" if value in (None, ()) else json.dumps(value, ensure_ascii=False)

@@ -1,10 +1,13 @@
 """Keeps a run from learning again what the model has learned."""
 
+import functools
 from collections.abc import Sequence
+from pathlib import Path
 
+from trenches.jobs.resume.repeated_rows import Repeats, find_repeats
 from trenches.jobs.resume.row_checkpoints import RowCheckpoints
-from trenches.notices import Notices
 from trenches.output.terminal import counted
+from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
 from trenches.state.history import History, LearnedFile
 
@@ -13,47 +16,78 @@ _MOST_NAMED = 3
 
 class Resumption:
     def __init__(
-        self, history: History, sources: Sequence[Source], relearn: bool, notices: Notices
+        self, history: History, sources: Sequence[Source], relearn: bool, request: Request
     ) -> None:
-        self._history = history
+        self._history, self._notices = history, request.notices
         self._unrecorded: dict[Source, tuple[LearnedFile, LearnedFile | None]] = {}
         self.skips: dict[Source, int] = {}
         """The rows to pass over at the start of each source."""
         self.sources: list[Source] = []
         """Those that have rows to learn. Each that has an identity is wrapped in `RowCheckpoints`."""
-        known, done = {file.name for file in history.files}, []
         recognised = history.recognise(sources)
+        to_check = {} if relearn else recognised
+        done = {s: None for s, (new, old) in to_check.items() if old and _is_done(new, old)}
+        changed = [
+            s for s, (_, old) in to_check.items() if s not in done and (not old or old.finished)
+        ]
+        repeats = find_repeats(changed, history.files, request)
         for source in sources:
             if source not in recognised:
                 self.sources.append(source)
-                continue
-            entry, old = recognised[source]
-            expected: dict[str, str] = {}
-            if relearn:
-                pass
-            elif old is None:
-                if entry.name in known:
-                    notices.note(f"{source.name} has changed since it was learned: taken as new.")
-            elif old.finished and old.size == entry.size:
-                done.append(source)
-                continue
-            else:
-                has_changed = not old.finished and not old.has_bytes_of(entry)
-                entry.rows, entry.cursor = old.rows, old.cursor if old.has_bytes_of(entry) else 0
-                expected = old.marks if has_changed else {}
-                notices.warn(
-                    f"{source.name}{' has changed' if has_changed else ''}: skipping the first "
-                    f"{counted(old.rows, 'row')}, already learned. "
-                    "Use --relearn to learn them again."
-                )
-            self.sources.append(checked := RowCheckpoints(source, entry, expected))
-            self._unrecorded[checked] = entry, old
-            if old and not relearn:
-                self.skips[checked] = old.rows
+            elif source not in done:
+                entry, old = recognised[source]
+                expected = {} if relearn else self._set_start(source, entry, old, repeats)
+                self.sources.append(checked := RowCheckpoints(source, entry, expected))
+                self._unrecorded[checked] = entry, old
+                if entry.rows:
+                    self.skips[checked] = entry.rows
         if done:
-            names = ", ".join(source.name for source in done[:_MOST_NAMED])
+            names = ", ".join(source.name for source in list(done)[:_MOST_NAMED])
             more = f" and {len(done) - _MOST_NAMED:,} more" if len(done) > _MOST_NAMED else ""
-            notices.warn(f"Skipping {names}{more}: already learned. Use --relearn to learn again.")
+            self._notices.warn(
+                f"Skipping {names}{more}: already learned. Use --relearn to learn again."
+            )
+
+    def _set_start(
+        self, source: Source, entry: LearnedFile, old: LearnedFile | None, repeats: Repeats
+    ) -> dict[str, str]:
+        """Set how many of the source's rows are learned, and return the marks that those must have."""
+        has_changed = bool(old and not old.finished and not old.has_bytes_of(entry))
+        if old:
+            entry.rows, entry.cursor = old.rows, old.cursor if old.has_bytes_of(entry) else 0
+            entry.rows -= old.finished and not source.ends_row(old.size)
+        entry.rows = max(entry.rows, repeats.rows.get(source, 0))
+        if entry.rows:
+            self._notices.warn(
+                f"{source.name}{' has changed' if has_changed else ''}: skipping the first "
+                f"{counted(entry.rows, 'row')}, already learned. Use --relearn to learn them again."
+            )
+        elif similar := repeats.similar.get(source):
+            self._notices.warn(
+                f"{source.name} begins with the rows of {similar.name}, which the model has learned, "
+                "but goes on differently. It is taken as new, so some rows are learned twice."
+            )
+        elif entry.name in self._names:
+            self._notices.note(f"{source.name} has changed since it was learned: taken as new.")
+        elif self._is_written_again(Path(entry.name).parent):
+            self._notices.warn(
+                f"{Path(source.name).parent} has been written again since it was learned, and not with "
+                "the same rows in the same order. It is taken as new, so rows may be learned twice."
+            )
+        return old.marks if old and has_changed else {}
+
+    @functools.cached_property
+    def _names(self) -> set[str]:
+        return {file.name for file in self._history.files}
+
+    @functools.cached_property
+    def _by_partition(self) -> dict[Path, Path]:
+        """Return the last learned file of each folder with a name such as day=3."""
+        paths = (Path(file.name) for file in self._history.files)
+        return {path.parent: path for path in paths if "=" in path.parent.name}
+
+    def _is_written_again(self, folder: Path) -> bool:
+        return folder in self._by_partition and not self._by_partition[folder].exists()
 
     def entry(self, source: Source) -> LearnedFile:
         """Return the source's entry in the history, for a caller that updates it itself."""
@@ -75,3 +109,7 @@ class Resumption:
         if source in self._unrecorded:
             self._history.record(*self._unrecorded.pop(source))
         return source if isinstance(source, RowCheckpoints) else None
+
+
+def _is_done(entry: LearnedFile, old: LearnedFile) -> bool:
+    return old.finished and old.size == entry.size

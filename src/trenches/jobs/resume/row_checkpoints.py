@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from trenches.errors import DataError, Place
+from trenches.jobs.resume.row_digests import RowDigests
 from trenches.keys.column_names import normal_name
 from trenches.output.terminal import counted
 from trenches.readers.block import Block
@@ -30,6 +31,7 @@ class RowCheckpoints(Source):
         self._expected = {
             int(number): digest for number, digest in expected.items() if int(number) <= entry.rows
         }
+        self._digests = RowDigests()
         self._marks: list[tuple[int, str]] = []
         self._unlearned: deque[tuple[int, Block]] = deque()
 
@@ -38,7 +40,7 @@ class RowCheckpoints(Source):
         if self._entry.finished:  # A later pass.
             yield from blocks
             return
-        self._marks, self._unlearned, read = [], deque(), 0
+        self._marks, self._unlearned, self._digests, read = [], deque(), RowDigests(), 0
         for block in blocks:
             before, read = read, read + len(block)
             for number, digest in self._expected.items():
@@ -46,6 +48,7 @@ class RowCheckpoints(Source):
                     raise self._refusal(f"{block.unit} {block.places[number - before - 1]} differs")
             for power in range(before.bit_length(), read.bit_length()):
                 self._marks.append((2**power, _digest(block, 2**power - before)))
+            self._digests.add(block)
             if read > self._skipped:
                 self._unlearned.append((before, block))
             yield block
@@ -67,6 +70,8 @@ class RowCheckpoints(Source):
 
     def finish(self) -> None:
         self._entry.finish()
+        if self._digests.rows == self._entry.rows > 0:
+            self._entry.digests = self._digests.result()
         self._unlearned.clear()
 
     def _refusal(self, difference: str) -> DataError:

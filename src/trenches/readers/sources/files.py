@@ -10,11 +10,13 @@ from pathlib import Path
 
 from trenches.errors import DataError, Place
 from trenches.readers.block import Block
+from trenches.readers.formats import compression
 from trenches.readers.formats.decoding import read_blocks
 from trenches.readers.request import Request
 from trenches.readers.sources import folders
 from trenches.readers.sources.source import Folder, Identity, Source
 
+_MAGIC_BYTES = 10
 # Stored fingerprints depend on these.
 _WHOLE_BYTES = 2**24
 _PIECES, _PIECE_BYTES = 256, 2**14
@@ -35,13 +37,37 @@ class File(Source):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         with self.path.open("rb", buffering=0) as file:
-            blocks = read_blocks(file.readinto, self.name, self.path, request)
+            size = os.fstat(file.fileno()).st_size
+
+            def check_whole() -> None:
+                if (now := os.fstat(file.fileno()).st_size) < size:
+                    raise DataError(
+                        f"it was cut from {size:,} to {now:,} bytes while it was being read. Run "
+                        "again when it is whole.",
+                        place=Place(self.name),
+                    )
+
+            def fill(out: memoryview) -> int:
+                count = file.readinto(out)
+                check_whole()
+                return count
+
+            blocks = read_blocks(fill, self.name, self.path, request)
             for block in folders.with_partition(blocks, self.partition):
                 share = block.share_read or min(1.0, file.tell() / max(1, self.size))
                 yield dataclasses.replace(block, share_read=share)
+            check_whole()
 
     def identity(self) -> Identity:
         return Identity(str(self.path.resolve()), self.path.stat().st_size, self._fingerprint)
+
+    def ends_row(self, size: int) -> bool:
+        with self.path.open("rb") as file:
+            if compression.is_compressed(file.read(_MAGIC_BYTES)):
+                return True
+            file.seek(max(0, size - 2))  # Two bytes on each side, for UTF-16.
+            before, after = file.read(2).strip(b"\0"), file.read(2).strip(b"\0")
+        return before.endswith((b"\n", b"\r")) or after[:1] in b"\r\n"
 
     def _fingerprint(self, size: int) -> str:
         """Return a hash of the first `size` bytes, or of evenly spaced pieces if they are many.

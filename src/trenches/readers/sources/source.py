@@ -48,3 +48,7 @@ class Source(abc.ABC):
     def identity(self) -> Identity | None:
         """Return None if it cannot be recognised later, like a pipe. Then it is always learned."""
         return None
+
+    def ends_row(self, size: int) -> bool:
+        """Return whether its last row was whole when it had this size."""
+        return True

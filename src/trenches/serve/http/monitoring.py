@@ -26,8 +26,11 @@ _COUNTERS = {
     "late_clicks": "Clicks that came after their window.",
     "refused": "Impressions from replicas that the learner could not take.",
     "repeats": "Impressions and clicks that were sent again.",
+    "evicted_features": "Features that max_features has evicted in the model's life.",
+    "faded_features": "Features that have faded away under half_life in the model's life.",
 }
 _GAUGES = {
+    "features": "Features in the learner's table.",
     "pending": "Impressions not yet learned.",
     "orphan_clicks": "Clicks whose impression has not come within the wait.",
     "window_log_loss": "Progressive LogLoss of the recent rows.",

@@ -21,8 +21,6 @@ class StateFolder:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise TrenchesError(f"{path}: another learner is using this state.") from None
-        for draft in path.glob(f".{self.checkpoint.name}.*.part"):
-            draft.unlink()
 
     def load(self, first: Path, log: Log, notices: Notices) -> tuple[State, str]:
         """Return the checkpoint and its digest. A new folder starts from the `first` model."""

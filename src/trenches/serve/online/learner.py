@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from trenches.errors import DataError
 from trenches.features.batch import Batch, Targets
 from trenches.jobs import calibrating
-from trenches.jobs.dict_rows import DictRows, weight_of
+from trenches.jobs.dict_rows import DictRows, times_of, weight_of
 from trenches.jobs.learning import learn_batch
 from trenches.metrics.losses import log_losses
 from trenches.metrics.window import Window
@@ -86,6 +86,9 @@ class OnlineLearner:
             orphan_clicks=totals.orphan_clicks,
             repeats=totals.repeats,
             refused=totals.refused,
+            features=self._state.engine.size,
+            evicted_features=self._state.engine.evicted,
+            faded_features=self._state.engine.faded,
             window_log_loss=self._window.mean(),
             problems=list(self._problems.values()),
         )
@@ -181,9 +184,11 @@ class OnlineLearner:
                 return []
             first = self._labelled(state, rows[:half], labels[:half])
             return first + self._labelled(state, rows[half:], labels[half:])
+        times = times_of(rows, state, self._notices if state is self._state else Notices())
         for batch in batches:
             places = batch.block.places - 1
-            batch.targets = Targets(np.array(labels, float)[places], weights[places])
+            own_times = None if times is None else times[places]
+            batch.targets = Targets(np.array(labels, float)[places], weights[places], own_times)
         return batches
 
     def _write_models(self) -> None:

@@ -34,12 +34,12 @@ def is_model(file: BinaryIO) -> bool:
 class Writer:
     def __init__(self, file: BinaryIO, offset: int | None = None, threads: int | None = 1) -> None:
         """With an `offset`, continue from there in a file that another writer began."""
-        self._file, self._threads, self._head = file, threads, _HEAD.pack(_MAGIC, VERSION)
+        self._file, self.threads, self._head = file, threads, _HEAD.pack(_MAGIC, VERSION)
         self._offset = file.write(self._head) if offset is None else file.seek(offset)
 
     def chunks(self, chunks: Iterable[Columns]) -> list[ChunkEntry]:
         """Write each chunk while the next is being gathered."""
-        return list(overlapped(self.chunk, chunks, self._threads != 1))
+        return list(overlapped(self.chunk, chunks, self.threads != 1))
 
     def chunk(self, columns: Columns) -> ChunkEntry:
         """Write the columns one after another, and return what the manifest needs to find them."""

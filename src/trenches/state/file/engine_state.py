@@ -1,4 +1,4 @@
-"""The stored names of what an engine holds besides its tables: the prior, vectors and the blend.
+"""The stored names of what an engine holds besides its records, such as vectors and the blend.
 
 A model that has none of them stores nothing here. Stored names never change.
 """
@@ -13,6 +13,10 @@ from trenches.engine.blend.blend import Blend
 from trenches.engine.families.factors.vectors import Vectors
 from trenches.engine.members import Members
 from trenches.engine.prior import Prior
+from trenches.engine.table.tags import Tags
+from trenches.engine.upkeep.bound import Evictions
+from trenches.engine.upkeep.forgetting import Progress
+from trenches.engine.variant_group import VariantGroup
 from trenches.settings import Settings
 from trenches.state.file.container import Reader, Writer
 
@@ -25,6 +29,8 @@ def write_members(members: Members, writer: Writer) -> Json:
     stored: Json = {}
     if members.with_prior:
         stored["prior"] = {"clicks": members.prior.clicks, "rows": members.prior.rows}
+    if members.tags.signals[1:] and members.settings[0].names:
+        stored["tags"] = members.tags.signals
     if members.machines:
         machines = members.machines.values()
         stored["vectors"] = [m.vectors and _write_vectors(m.vectors, writer) for m in machines]
@@ -36,6 +42,40 @@ def read_members(members: Members, stored: Json, reader: Reader) -> None:
         members.prior = Prior(stored["prior"]["clicks"], stored["prior"]["rows"])
     for machine, own in zip(members.machines.values(), stored.get("vectors", []), strict=True):
         machine.vectors = own and _read_vectors(machine.settings, own, reader)
+
+
+def read_tags(stored: Json) -> Tags:
+    return Tags([None if each is None else tuple(each) for each in stored.get("tags", [])])
+
+
+def write_upkeep(group: VariantGroup) -> Json:
+    """Return the fields of a table's entry that are about its bound and its forgetting."""
+    stored: Json = {}
+    if group.bound:
+        evictions = group.bound.evictions
+        stored["evictions"] = {"times": evictions.times, "features": evictions.features}
+    if group.forgetting:
+        progress = group.forgetting.progress
+        stored["forgetting"] = {
+            "clock": _write_clock(progress.clock),
+            "searched_at": _write_clock(progress.searched_at),
+            "next_search": progress.next_search,
+            "faded": progress.faded,
+        }
+    return stored
+
+
+def read_upkeep(group: VariantGroup, stored: Json) -> None:
+    if group.bound:
+        group.bound.evictions = Evictions(*map(stored["evictions"].get, ("times", "features")))
+    if group.forgetting:
+        own = stored["forgetting"]
+        clocks = np.array([own["clock"], own["searched_at"]], float)
+        group.forgetting.restore(Progress(clocks[0], clocks[1], own["next_search"], own["faded"]))
+
+
+def _write_clock(clock: np.ndarray) -> list[float | None]:
+    return [None if math.isnan(reading) else reading for reading in clock.tolist()]
 
 
 def write_progress(blend: Blend, portfolio: Portfolio | None, writer: Writer) -> Json:

@@ -19,7 +19,7 @@ from trenches.keys.column_names import normal_name
 from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 from trenches.state.file import container
-from trenches.state.history import History, LearnedFile
+from trenches.state.history import Amendment, History, LearnedFile
 from trenches.state.state import State
 
 Json = dict[str, Any]
@@ -94,6 +94,7 @@ _SCHEMA = _Record(
     ignored=_Field("ignored", read=tuple),
     sparse="sparse",
     is_open="is_open",
+    impressions=_Field("impressions", is_optional=True),
 )
 _LEARNED_FILE = _Record(
     LearnedFile,
@@ -104,6 +105,7 @@ _LEARNED_FILE = _Record(
     finished="finished",
     marks="marks",
     cursor="cursor",
+    digests=_Field("digests", is_optional=True),
 )
 _HISTORY = _Record(
     History,
@@ -117,6 +119,10 @@ _HISTORY = _Record(
     latest_time="latest_time",
     weighted_shares="weighted_shares",
     interactions=_Field("interactions", is_optional=True),
+    column_counts=_Field("column_counts", is_optional=True),
+    amendments=_Record(Amendment, row="row", changes="changes")
+    .many("amendments")
+    ._replace(is_optional=True),
 )
 _LAYER = _Record(
     Layer,
@@ -217,6 +223,7 @@ def _digest(manifest: Json) -> str:
         [chunk["sha256"] for table in manifest["tables"] for chunk in table["state"]],
     ]
     parts += [_without_offsets(manifest[k]) for k in ("prior", "vectors", "blend") if k in manifest]
+    parts += [t["forgetting"]["clock"] for t in manifest["tables"] if "forgetting" in t]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 

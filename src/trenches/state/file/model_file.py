@@ -1,6 +1,5 @@
 """Saves and loads a model. Features are stored sorted by key, whatever the table's layout."""
 
-import operator
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -11,14 +10,13 @@ import pyarrow as pa
 from trenches.engine.members import Members
 from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.compact_roots import CompactRoots
-from trenches.engine.table.table import Table
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError
 from trenches.output.files import check_writable, replacing
 from trenches.settings import Settings
 from trenches.settings.declared import FORMATS
-from trenches.state.file import container, engine_state, manifest
+from trenches.state.file import container, engine_state, manifest, records
 from trenches.state.file.manifest import Json
 from trenches.state.names import Names
 from trenches.state.state import State
@@ -69,6 +67,7 @@ def write(state: State, file: BinaryIO, written: tuple[int, Json] | None = None)
     if written:  # The first writer has written the header.
         writer, table = container.Writer(file, written[0]), written[1]
     with state.lock:
+        state.prune_names()
         tables = [_write_table(part, writer, table) for part in state.engine.parts]
         names = writer.chunks(_name_chunks(state.names))
         stored = manifest.describe(
@@ -100,6 +99,7 @@ def _read_engine(settings: Settings, reader: container.Reader, with_tables: bool
     tables, is_serving = reader.manifest["tables"], reader.manifest["kind"] == "serving"
     sizes = [table["features"] if with_tables else 0 for table in tables]
     engine = Engine.serving(settings, sizes) if is_serving else Engine.learning(settings, sizes)
+    engine.members.tags = engine_state.read_tags(reader.manifest)
     if with_tables:
         _read_members(engine.members, reader.manifest, reader)
     if with_tables and (blend := engine.blend):
@@ -134,24 +134,13 @@ def _write_engine(engine: Engine, writer: container.Writer) -> Json:
     return stored
 
 
-def _write_slots(table: Table, writer: container.Writer) -> Json:
-    spans = []
-
-    def gathered() -> Iterator[container.Columns]:
-        for span, working in table.ranges():
-            spans.append({"first_key": f"{span.first:016x}", "last_key": f"{span.last:016x}"})
-            yield working.columns()
-
-    entries = writer.chunks(gathered())
-    return {"features": table.size, "state": list(map(operator.or_, spans, entries))}
-
-
 def _write_table(part: Scorer, writer: container.Writer, written: Json) -> Json:
-    stored = dict(written) or _write_slots(part.table, writer)
+    stored = dict(written) or records.write(part.table, writer)
     if isinstance(part, ServingTable) and part.compact_roots:
-        stored["uncertainty"] = _write_slots(part.compact_roots.table, writer)
+        stored["uncertainty"] = records.write(part.compact_roots.table, writer)
     if isinstance(part, VariantGroup):
         stored = {"rows": part.rows, "nonzero": part.tallies} | stored
+        stored |= engine_state.write_upkeep(part)
         if part.bloom:
             words = part.bloom.filters.words
             pieces = np.split(words, range(_WORDS_IN_CHUNK, len(words), _WORDS_IN_CHUNK))
@@ -161,16 +150,17 @@ def _write_table(part: Scorer, writer: container.Writer, written: Json) -> Json:
 
 
 def _read_table(part: Scorer, stored: Json, reader: container.Reader) -> None:
-    for chunk in reader.chunks(stored["state"]):
+    for chunk in records.read(stored, reader):
         part.table.insert(chunk)
     if isinstance(part, ServingTable) and "uncertainty" in stored:
         roots = CompactRoots(part.families[0].settings.beta, stored["uncertainty"]["features"])
         part.compact_roots = roots
-        for chunk in reader.chunks(stored["uncertainty"]["state"]):
+        for chunk in records.read(stored["uncertainty"], reader):
             roots.table.insert(chunk)
     if isinstance(part, VariantGroup):
         part.rows = stored["rows"]
         part.restore_tallies(stored["nonzero"])
+        engine_state.read_upkeep(part, stored)
         if part.bloom:
             words = [chunk["word"] for chunk in reader.chunks(stored["filters"]["words"])]
             part.bloom.restore(stored["filters"], np.concatenate(words))

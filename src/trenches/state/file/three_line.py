@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches import limits
+from trenches.engine.table.tags import TAG
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError, quoted
 from trenches.keys import feature_keys
@@ -23,6 +24,7 @@ from trenches.state.state import State
 _LINES = ("n", "z", "w")
 _PLAIN = ["rule", "rate", "rate_power", "precision", "auto", "variants", "bags", "dropout"]
 _PLAIN += ["normalize", "hash_bits", "negative_rate", "prior", "interactions"]
+_PLAIN += ["half_life", "max_features"]
 _LARGEST = 1e100
 _MOST_BYTES = 3 * 64 * limits.COLUMNS
 
@@ -39,7 +41,10 @@ def read(path: Path, settings: Settings, notices: Notices) -> State:
 
     engine, column_keys = Engine.learning(settings, [len(n)]), _keys(names)
     seen = (n != 0) | (z != 0)
-    engine.groups[0].table.insert({"key": column_keys[seen], "z": z[seen], "n": n[seen]})
+    engine.groups[0].table.insert(
+        {"key": column_keys[seen], "z": z[seen], "n": n[seen]}
+        | {TAG: engine.members.tags.of_signals(planned)[1:][seen]}
+    )
     weights = engine.weights_of(column_keys, 0)
     engine.groups[0].restore_tallies([int(np.count_nonzero(weights))])
     _check_weights(path, settings, n, w, weights, notices)

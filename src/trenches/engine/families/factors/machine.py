@@ -18,8 +18,8 @@ class FactorMachine(Family):
     def __init__(self, linear: Linear | FixedWeights, number: int) -> None:
         """Its `number` in the table tells its columns from the others'."""
         self.linear, self.settings = linear, linear.settings
-        self._column = f"vector.{number}" if number else "vector"
-        self.layouts = [*linear.layouts, [(self._column, "<i4")]]
+        self.column = f"vector.{number}" if number else "vector"
+        self.layouts = [*linear.layouts, [(self.column, "<i4")]]
         self.vectors: Vectors | None = Vectors(self.settings, self.settings.factor_min_count)
         """None while it learns its linear part alone."""
         self._seeds: tuple[Schema | None, np.ndarray] = None, np.empty(0, np.uint64)
@@ -42,10 +42,10 @@ class FactorMachine(Family):
             return self.linear.learn(working, batch, log_odds)
         if new := new_fields(batch, self.seeds(batch.schema), vectors.fields):
             vectors.add_fields(new)
-        features, marks = batch.admitted_features, working.records[self._column].copy()
+        features, marks = batch.admitted_features, working.records[self.column].copy()
         fields = self._fields(vectors, features, batch.schema)
         indices = vectors.assign(marks, features, fields >= 0, batch.weights)
-        working.records[self._column] = marks
+        working.records[self.column] = marks
         run = functools.partial(pairs.learn_rows, vectors.pairs(indices, fields))
         return self.linear.bags[0].learn(working, batch, log_odds, run=run)
 
@@ -56,7 +56,7 @@ class FactorMachine(Family):
         return self.vectors.pairs(indices[features.codes], fields)
 
     def _indices(self, working: WorkingSet) -> np.ndarray:
-        marks = working.records[self._column]
+        marks = working.records[self.column]
         return np.maximum(marks, 0) if self.vectors else np.zeros_like(marks)
 
     def score(

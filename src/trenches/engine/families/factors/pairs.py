@@ -9,12 +9,11 @@ v_i is x_i t_f.
     ffm     v_i has a part for each field, and t_f's part for g is s_g's part for f
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from trenches.engine.families.linear import loop
+from trenches.engine.families.linear import adjusted_loop, loop
 from trenches.engine.families.linear.storage import Stored
 from trenches.jit import inline, kernel, outline
 from trenches.jit.lanes import WIDTH, Lanes, clip, peek, poke, sqrt, total
@@ -127,17 +126,23 @@ def _predict(
 
 @inline
 def _step(
-    numbers: np.ndarray, squares: np.ndarray, at: int, g: Lanes, alpha: float, beta: float
+    numbers: np.ndarray,
+    squares: np.ndarray,
+    at: int,
+    g: Lanes,
+    alpha: float,
+    beta: float,
+    excess: float | None,
 ) -> None:
     # v -= alpha g / (beta + sqrt(sum of g^2))
     g = clip(g, -_LARGEST_GRADIENT, _LARGEST_GRADIENT)
-    summed = peek(squares, at) + g * g
+    summed = peek(squares, at) + (g * g if excess is None else g * excess * g)
     poke(squares, at, summed)
     poke(numbers, at, peek(numbers, at) - g * alpha / (sqrt(summed) + beta))
 
 
 @inline
-def _learn_r(pairs: Pairs, present: np.ndarray, error: float) -> None:
+def _learn_r(pairs: Pairs, present: np.ndarray, error: float, excess: float | None) -> None:
     """The gradient by r_fg is <s_f, s_g>. With `s` transposed, it is taken for eight g at a time."""
     s, by_factor, width = pairs.s, pairs.by_factor, pairs.r.shape[1]
     for f in present:
@@ -148,7 +153,15 @@ def _learn_r(pairs: Pairs, present: np.ndarray, error: float) -> None:
             products = peek(pairs.vectors, 0)
             for k in range(pairs.factors):
                 products = products + peek(by_factor, k * width + lane) * s[f, unsigned(k)]
-            _step(pairs.r, pairs.r_squares, f * width + lane, products * error, _R_ALPHA, _R_BETA)
+            _step(
+                pairs.r,
+                pairs.r_squares,
+                f * width + lane,
+                products * error,
+                _R_ALPHA,
+                _R_BETA,
+                excess,
+            )
         pairs.r[f, f] = 0
     for f in present:
         for k in range(unsigned(pairs.factors)):
@@ -156,7 +169,9 @@ def _learn_r(pairs: Pairs, present: np.ndarray, error: float) -> None:
 
 
 @outline
-def _learn(pairs: Pairs, rows: loop.RowArrays, row: int, count: int, error: float) -> None:
+def _learn(
+    pairs: Pairs, rows: loop.RowArrays, row: int, count: int, error: float, excess: float | None
+) -> None:
     length = pairs.vectors.shape[1]
     for i in range(unsigned(rows.offsets[row]), unsigned(rows.offsets[row + 1])):
         if pairs.indices[i]:
@@ -164,9 +179,9 @@ def _learn(pairs: Pairs, rows: loop.RowArrays, row: int, count: int, error: floa
             scale = min(max(error * _value(rows.values, i), -_LARGEST_GRADIENT), _LARGEST_GRADIENT)
             for lane in range(0, length, WIDTH):
                 g = peek(pairs.t, t + lane) * scale
-                _step(pairs.vectors, pairs.squares, at + lane, g, pairs.alpha, pairs.beta)
+                _step(pairs.vectors, pairs.squares, at + lane, g, pairs.alpha, pairs.beta, excess)
     if pairs.kind == FWFM:
-        _learn_r(pairs, pairs.present[:count], error)
+        _learn_r(pairs, pairs.present[:count], error, excess)
 
 
 @kernel
@@ -179,6 +194,7 @@ def learn_rows(
     scratch: np.ndarray,
     rows: loop.RowArrays,
     log_odds: np.ndarray,
+    adjustments: adjusted_loop.Adjustments | None,
 ) -> tuple[int, int]:
     """Do what the linear `learn_rows` does, with the pairs. Both parts learn from the same p - y."""
     loop.unpack_records(rule, power, stored, state, scratch)
@@ -188,10 +204,18 @@ def learn_rows(
             pairs, rows.codes, rows.values, rows.offsets[row], rows.offsets[row + 1]
         )
         log_odds[row] += share
-        loop.learn_row(rule, False, power, state, places, rows, row, log_odds)
-        if count > 1 and rows.weights[row]:
-            error = rows.weights[row] * (1 / (1 + math.exp(-log_odds[row])) - rows.labels[row])
-            _learn(pairs, rows, row, count, error)
+        if adjustments is None:
+            error = loop.learn_row(rule, False, power, state, places, rows, row, log_odds)
+            if count > 1 and error:
+                _learn(pairs, rows, row, count, error, None)
+        else:
+            error, squared = adjusted_loop.learn_row(
+                adjustments, False, power, state, places, rows, row, log_odds
+            )
+            if count > 1 and error * error:
+                # The impressions of a row of counts have more g^2 than their summed g has.
+                excess = min(max(squared / (error * error), 1.0), _LARGEST_VALUE)
+                _learn(pairs, rows, row, count, error, excess)
     return loop.pack_records(rule, stored, state, scratch)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Collection
 
 import numpy as np
 from numpy import uint64
@@ -18,6 +19,7 @@ from trenches.settings import Settings
 
 _LARGEST_AT_FIRST = 0.05
 _GROWTH = 1.25
+_VECTORS_MOVED = 2**12
 
 
 def _padded(count: int, step: int = WIDTH) -> int:
@@ -69,6 +71,32 @@ class Vectors:
                 np.pad(self.r_squares, wider),
             )
             np.fill_diagonal(self.r, 0)
+
+    def drop_fields(self, seeds: Collection[int]) -> None:
+        """Take out all that was learned about pairs with some fields."""
+        kept = np.flatnonzero([seed not in seeds for seed in self.fields])
+        self.fields = [self.fields[number] for number in kept]
+        if self._kind == "ffm":
+            places = (kept[:, None] * self._factors + np.arange(self._factors)).ravel()
+            more = (0, 0), (0, self.length(len(kept)) - len(places))
+            self.values, self.squares = (
+                np.pad(each.take(places, axis=1), more) for each in (self.values, self.squares)
+            )
+        elif self._kind == "fwfm":
+            self.r, self.r_squares = self.r[np.ix_(kept, kept)], self.r_squares[np.ix_(kept, kept)]
+            self.add_fields([])
+
+    def keep(self, marks: np.ndarray) -> None:
+        """Keep only the vectors that the table's `marks` point to, and renumber those."""
+        slots, is_kept = np.flatnonzero(marks > 0), np.zeros(self.count, bool)
+        is_kept[0] = is_kept[marks[slots]] = True
+        marks[slots], kept = (is_kept.cumsum() - 1)[marks[slots]], np.flatnonzero(is_kept)
+        for array in self.keys, self.values, self.squares:
+            for start in range(0, len(kept), _VECTORS_MOVED):
+                moved = array[kept[start : start + _VECTORS_MOVED]]
+                array[start : start + len(moved)] = moved
+            array[len(kept) : self.count] = 0
+        self.count = len(kept)
 
     def assign(
         self, marks: np.ndarray, features: CodedRows, has_field: np.ndarray, weights: np.ndarray

@@ -25,11 +25,11 @@ LARGEST_LOG_ODDS = 35.0
 
 Z, N, ROOT, W = range(4)
 """What the loop keeps of a feature: the coefficient, n, sqrt(n) and the weight."""
-_STATE_BYTES = 32
+STATE_BYTES = 32
 _TILE = 128
 TILE_NUMBERS = 4 * _TILE
 _AHEAD = 128
-_FIRST_EIGHT = _STATE_BYTES * np.arange(WIDTH, dtype=np.uint32)
+_FIRST_EIGHT = STATE_BYTES * np.arange(WIDTH, dtype=np.uint32)
 
 
 class RowArrays(NamedTuple):
@@ -54,12 +54,12 @@ def clipped(log_odds: float) -> float:
 
 
 @inline
-def _root(n: Lanes, power: float) -> Lanes:
+def root_of(n: Lanes, power: float) -> Lanes:
     return sqrt(n) if power == 0.5 else n**power
 
 
 @inline
-def _given_or(otherwise: Lanes, is_plain: bool, given: np.ndarray, start: int, stop: int) -> Lanes:
+def given_or(otherwise: Lanes, is_plain: bool, given: np.ndarray, start: int, stop: int) -> Lanes:
     return otherwise if is_plain or not len(given) else load(given, start, stop)
 
 
@@ -73,7 +73,7 @@ def _unpack(
         state[unsigned(4 * i + Z)], state[unsigned(4 * i + N)] = z, n
     for i in range(0, size, WIDTH):
         z, n, _, _ = gather_fours(state[4 * i :], _FIRST_EIGHT, 0)
-        root = _root(n, power)
+        root = root_of(n, power)
         z = storage.from_steps(z, rule.unit(root)) if stored.is_compact else z
         scatter_fours(state[4 * i :], _FIRST_EIGHT, 0, z, n, root, rule.weight(z, root))
 
@@ -99,6 +99,70 @@ def _fetch_ahead(state: np.ndarray, width: int, codes: np.ndarray, start: int) -
 
 
 @inline
+def predict_row(
+    is_plain: bool,
+    state: np.ndarray,
+    places: np.ndarray,
+    rows: RowArrays,
+    row: int,
+    log_odds: np.ndarray,
+) -> float:
+    """Add the row's prediction to `log_odds`, and return the log-odds to learn from.
+
+    `is_plain` is a constant. It leaves out of the compiled code all that most runs do not use.
+    """
+    start, stop = rows.offsets[row], rows.offsets[row + 1]
+    products = shown = spread(0.0)
+    for i in range(start, stop, WIDTH):
+        aim(places, i - start, load(rows.codes, i, stop), STATE_BYTES)
+        w = gather_floats(state, places, i - start, W)
+        products = products + w * given_or(spread(1.0), is_plain, rows.values, i, stop)
+        shown = shown + w * given_or(spread(0.0), is_plain, rows.shown, i, stop)
+    own = clipped(log_odds[row] + total(products))
+    log_odds[row] = (
+        own if is_plain or not len(rows.shown) else clipped(log_odds[row] + total(shown))
+    )
+    return own
+
+
+@inline
+def update_row(
+    rule: Any,
+    is_plain: bool,
+    power: float,
+    state: np.ndarray,
+    places: np.ndarray,
+    rows: RowArrays,
+    row: int,
+    error: float,
+    squared: float | None,
+) -> None:
+    """Learn from the row just predicted. n grows by `squared` x^2, which is g^2 if that is None."""
+    start, stop = rows.offsets[row], rows.offsets[row + 1]
+
+    is_compact = not is_plain and len(rows.noise) > 0
+    for i in range(start, stop if rows.weights[row] else start, WIDTH):
+        z, n, root, w = gather_fours(state, places, i - start)
+        x = given_or(spread(1.0), is_plain, rows.values, i, stop)
+        g, seen = (
+            error * x,
+            where(x != 0.0, given_or(spread(1.0), is_plain, rows.sightings, i, stop), 0.0),
+        )
+        n = n + g * g if squared is None else n + squared * x * x
+        n = storage.rounded_n(n, load(rows.noise, i, stop)) if is_compact else n
+        n = given_or(n, is_plain, rows.n_after, i, stop)
+        next_root = sqrt(n) if is_plain else root_of(n, power)
+        z = rule.update(z, w, g, root, next_root, seen)
+        if is_compact:
+            unit = rule.unit(next_root)
+            z = storage.from_steps(storage.as_steps(z, unit, load(rows.noise, i, stop)), unit)
+        scatter_fours(state, places, i - start, z, n, next_root, rule.weight(z, next_root))
+        _fetch_ahead(state, STATE_BYTES, rows.codes, i)
+    for part in range(4):  # Code 0 stands for no feature, so what it learned is thrown away.
+        state[part] = 0.0
+
+
+@inline
 def learn_row(
     rule: Any,
     is_plain: bool,
@@ -108,40 +172,12 @@ def learn_row(
     rows: RowArrays,
     row: int,
     log_odds: np.ndarray,
-) -> None:
-    """`is_plain` is a constant. It leaves out of the compiled code all that most runs do not use."""
-    start, stop = rows.offsets[row], rows.offsets[row + 1]
-    products = shown = spread(0.0)
-    for i in range(start, stop, WIDTH):
-        aim(places, i - start, load(rows.codes, i, stop), _STATE_BYTES)
-        w = gather_floats(state, places, i - start, W)
-        products = products + w * _given_or(spread(1.0), is_plain, rows.values, i, stop)
-        shown = shown + w * _given_or(spread(0.0), is_plain, rows.shown, i, stop)
-    own = clipped(log_odds[row] + total(products))
-    log_odds[row] = (
-        own if is_plain or not len(rows.shown) else clipped(log_odds[row] + total(shown))
-    )
+) -> float:
+    """Predict a row, learn from it, and return its error: its weight times p - y."""
+    own = predict_row(is_plain, state, places, rows, row, log_odds)
     error = rows.weights[row] * (1 / (1 + math.exp(-own)) - rows.labels[row])
-
-    is_compact = not is_plain and len(rows.noise) > 0
-    for i in range(start, stop if rows.weights[row] else start, WIDTH):
-        z, n, root, w = gather_fours(state, places, i - start)
-        x = _given_or(spread(1.0), is_plain, rows.values, i, stop)
-        g, seen = (
-            error * x,
-            where(x != 0.0, _given_or(spread(1.0), is_plain, rows.sightings, i, stop), 0.0),
-        )
-        n = storage.rounded_n(n + g * g, load(rows.noise, i, stop)) if is_compact else n + g * g
-        n = _given_or(n, is_plain, rows.n_after, i, stop)
-        next_root = sqrt(n) if is_plain else _root(n, power)
-        z = rule.update(z, w, g, root, next_root, seen)
-        if is_compact:
-            unit = rule.unit(next_root)
-            z = storage.from_steps(storage.as_steps(z, unit, load(rows.noise, i, stop)), unit)
-        scatter_fours(state, places, i - start, z, n, next_root, rule.weight(z, next_root))
-        _fetch_ahead(state, _STATE_BYTES, rows.codes, i)
-    for part in range(4):  # Code 0 stands for no feature, so what it learned is thrown away.
-        state[part] = 0.0
+    update_row(rule, is_plain, power, state, places, rows, row, error, None)
+    return error
 
 
 @outline
@@ -214,6 +250,6 @@ def _add_products(
         for i in range(offsets[row], stop, WIDTH):
             aim(places, 0, load(codes, i, stop), 8)
             w = gather_floats(weights, places, 0, 0)
-            products = products + w * _given_or(spread(1.0), False, values, i, stop)
+            products = products + w * given_or(spread(1.0), False, values, i, stop)
             _fetch_ahead(weights, 8, codes, i)
         out[row] += total(products)

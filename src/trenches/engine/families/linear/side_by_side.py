@@ -22,6 +22,7 @@ from trenches.jit.memory import pooled
 from trenches.jit.records import PAIR_ORDER, as_lanes, load_pairs, store_pairs
 
 _PLAIN = {"bags": 1, "dropout": 0, "rate": "gradients", "rate_power": 0.5, "precision": "float64"}
+_PLAIN |= {"half_life": None}
 _AHEAD = 64
 _BITS = 2.0 ** np.arange(WIDTH)
 

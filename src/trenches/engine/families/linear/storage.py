@@ -10,7 +10,7 @@ from trenches.jit.lanes import Lanes, clip, floor
 from trenches.jit.machine import bits_of_float, float_of_bits, load_word, signed, store_word
 from trenches.jit.records import upper_half_step
 
-_STEPS = 8192
+STEPS = 8192
 """Q2.13: a sign, 2 integer and 13 fraction bits."""
 
 
@@ -56,12 +56,12 @@ def write(stored: Stored, code: int, z: float, n: float) -> None:
 @inline
 def as_steps(z: Lanes, unit: Lanes, noise: Lanes) -> Lanes:
     # stored = floor(8192 v + R) / 8192, clipped to [-4, 4)
-    return clip(floor(z / unit * _STEPS + noise), -4 * _STEPS, 4 * _STEPS - 1)
+    return clip(floor(z / unit * STEPS + noise), -4 * STEPS, 4 * STEPS - 1)
 
 
 @inline
 def from_steps(steps: Lanes, unit: Lanes) -> Lanes:
-    return steps * (1 / _STEPS) * unit
+    return steps * (1 / STEPS) * unit
 
 
 @inline

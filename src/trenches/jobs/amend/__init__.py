@@ -1,0 +1,1 @@
+"""Changes a trained model, and keeps what it has learned."""

@@ -1,0 +1,182 @@
+"""Amends a model in memory: checks what is asked, makes the change, and records it."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from trenches.engine.amending import Sources, amended_engine
+from trenches.errors import SettingsError, quoted, suggestion
+from trenches.jobs.amend import variants
+from trenches.jobs.amend.columns import LISTED, ColumnChanges, added_signals, dropped_signals
+from trenches.jobs.amend.purging import purge
+from trenches.jobs.resume.resumed_settings import for_message
+from trenches.keys.column_names import normal_name
+from trenches.notices import Notices
+from trenches.output.terminal import counted
+from trenches.readers.block import Header
+from trenches.schema.roles import matching
+from trenches.schema.schema import Schema
+from trenches.schema.signals import field_seeds
+from trenches.settings import Settings
+from trenches.settings.amending import FIXED
+from trenches.settings.combinations import cautions
+from trenches.settings.declared import DECLARED, flag, is_stored
+from trenches.settings.portfolio import CHOSEN
+from trenches.state.names import Names
+from trenches.state.state import State
+
+
+def amend(
+    state: State,
+    given: Mapping[str, Any],
+    dropped_variants: Collection[str],
+    notices: Notices,
+    headers: Collection[Header] | None = None,
+) -> None:
+    """Apply the given settings, which are parsed. An amendment that is made again changes nothing.
+
+    `headers` are those of the data that will be learned next, if all its columns are known.
+    """
+    state.check_can_learn()
+    stored, old = state.settings, state.trained_schema
+    _check_can_change(stored, given)
+    seen = [each[0] for each in state.engine.members.tags.signals if each and len(each) == 1]
+    columns = ColumnChanges(old, stored, given, seen)
+    _check_unknown(columns.unknown, old, headers, notices)
+    recorded = {change for each in state.history.amendments for change in each.changes}
+    dropped_variants = [
+        name
+        for name in dropped_variants
+        if name in stored.of_members or _dropped(name) not in recorded
+    ]
+    settings, schema = _planned(stored, given, dropped_variants, columns)
+    sources = variants.sources_of(stored, settings)
+    changes = [*dropped_signals(old, schema), *added_signals(old, schema)]
+    if old.sparse:
+        changes += [
+            f"dropped namespace {quoted(n)}" for n in settings.ignore if n not in stored.ignore
+        ]
+    changes += _changes(stored, settings)
+    state.is_amending = True
+    if not changes:
+        state.settings, state.schema = settings, schema
+        return
+    for caution in set(cautions(settings)) - set(cautions(stored)):
+        notices.warn(caution)
+    names = list(stored.of_members)
+    kept = [names.index(name) if name in names else None for name in settings.of_members]
+    state.engine = amended_engine(state.engine, settings, sources, kept, schema)
+    state.settings, state.schema = settings, schema
+    state.names = state.names if settings.names else Names()
+    _follow_variants(state, stored, sources, columns.dropped, notices)
+    if erased := purge(state, old, columns.dropped, notices):
+        changes.append(f"erased {counted(erased, 'feature')}")
+    if evicted := _bring_within_bound(state):
+        changes.append(f"evicted {counted(evicted, 'feature')}")
+    if (blend := state.engine.blend) and blend.frozen:  # The old copy holds all that was dropped.
+        blend.frozen = state.engine.members.frozen(blend.active)
+    state.history.record_amendment(changes)
+    notices.note(f"Amended: {'; '.join(changes[:20])}{'; ...' * (len(changes) > 20)}.")
+
+
+def _check_can_change(stored: Settings, given: Mapping[str, Any]) -> None:
+    if stored.shared_value:
+        raise SettingsError(
+            "A model with shared_value only ranks its variants, so it cannot be amended. Train anew."
+        )
+    for name, value in given.items():
+        if value == getattr(stored, name):
+            continue
+        if name in FIXED and name not in variants.LEARNER_SETTINGS:
+            raise SettingsError(
+                f"{name} cannot change from {for_message(getattr(stored, name))} to "
+                f"{for_message(value)}: {FIXED[name]}. Leave {flag(name)} out, or train a new model."
+            )
+        if stored.auto and (name in CHOSEN or name == "blend"):
+            raise SettingsError(
+                f"auto chooses {name} itself. Leave it out, or add a variant that has it with --grid."
+            )
+
+
+def _check_unknown(
+    names: list[str], schema: Schema, headers: Collection[Header] | None, notices: Notices
+) -> None:
+    """A mistyped name must not leave a column in the model that was to be erased."""
+    for name in names:
+        in_data = (Header(each.names, each.source, is_open=True) for each in headers or ())
+        if any(matching(name, each, each.names, "ignore") for each in in_data):
+            continue
+        text = f"ignore names {quoted(name)}, which is none of the model's columns or crosses"
+        hint = suggestion(name, schema.signal_names)
+        if headers is None or schema.sparse:
+            notices.warn(f"{text}, so nothing is dropped for it.{hint}")
+        else:
+            raise SettingsError(f"{text}{', and is not in the data' if headers else ''}.{hint}")
+
+
+def _planned(
+    stored: Settings, given: Mapping[str, Any], dropped: Collection[str], columns: ColumnChanges
+) -> tuple[Settings, Schema]:
+    learner: dict[str, Any] = {"without": stored.without, "fields": stored.fields}
+    learner |= variants.learner_settings(stored, given, dropped)
+    others = {"calibrate_by": None} if given.get("calibrate", "as stored") is None else {}
+    values = {**others, **given, **columns.settings()}
+    # The variants' lists must lose what is dropped, or it would be awaited as a new column.
+    alone = {name: value for name, value in values.items() if name not in learner}
+    bare = dataclasses.replace(stored, **alone | learner)
+    cut = variants.with_lists_cut(
+        learner, lambda own: columns.still_named(own, columns.schema(bare))
+    )
+    settings = dataclasses.replace(stored, **alone | cut)
+    schema = columns.schema(settings)
+    for each in settings.of_members.values():
+        field_seeds(schema, each)  # Refuses a name in `fields` or `without` that is no signal.
+    return settings, schema
+
+
+def _dropped(variant: str) -> str:
+    return f"dropped variant {quoted(variant, longest=1000)}"
+
+
+def _changes(old: Settings, new: Settings) -> Iterator[str]:
+    def between(before: Settings, after: Settings, names: Collection[str]) -> list[str]:
+        pairs = ((name, getattr(before, name), getattr(after, name)) for name in names)
+        return [f"{n} from {for_message(a)} to {for_message(b)}" for n, a, b in pairs if a != b]
+
+    told_elsewhere = {*LISTED, "variants"} - {"slice"}
+    above = between(old, new, [n for n in DECLARED if is_stored(n) and n not in told_elsewhere])
+    yield from above
+    yield from (_dropped(name) for name in old.of_members if name not in new.of_members)
+    for name, settings in new.of_members.items():
+        if name not in old.of_members:
+            yield f"added variant {quoted(name)}"
+        else:
+            own = between(old.of_members[name], settings, variants.LEARNER_SETTINGS)
+            yield from (f"variant {quoted(name)}: {each}" for each in own if each not in above)
+
+
+def _follow_variants(
+    state: State, old: Settings, sources: Sources, dropped: Collection[str], notices: Notices
+) -> None:
+    """Give each variant the losses and the calibration of the one that it goes on from."""
+    numbers = [None if source is None else source + old.blend for source in sources]
+    numbers = [0, *numbers] if state.settings.blend else numbers
+    if losses := state.history.losses:
+        state.history.losses = [max(losses) if n is None else losses[n] for n in numbers]
+    if numbers != list(range(len(old.of_variants))):
+        state.recent = None
+    by = [each.column for each in (state.layer, state.recent) if each and each.column]
+    is_by_dropped = any({each.name, normal_name(each.name)} & set(dropped) for each in by)
+    if is_by_dropped or None in numbers:
+        if state.layer:
+            notices.warn("The calibration does not fit the amended model, so it is dropped.")
+        state.layer = state.recent = None
+    elif layer := state.layer:
+        state.layer = dataclasses.replace(layer, variants=[layer.variants[n or 0] for n in numbers])
+
+
+def _bring_within_bound(state: State) -> int:
+    group, size = state.engine.groups[0], state.engine.size
+    if group.bound and group.table.size > group.table.most:
+        group.remove(group.bound.evicted_slots())
+    return size - state.engine.size

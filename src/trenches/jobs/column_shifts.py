@@ -1,0 +1,199 @@
+"""Warns of columns whose share of missing or of unseen values is far from what it was in training."""
+
+import math
+
+import numpy as np
+
+from trenches.cells.coded_rows import CodedRows
+from trenches.errors import listed, quoted
+from trenches.features.batch import Batch
+from trenches.jit import kernel
+from trenches.notices import Notices
+from trenches.readers.sources.source import Source
+from trenches.schema.schema import Schema
+from trenches.schema.signals import used_signals
+from trenches.state.state import State
+
+# What is counted for each column. The first four are what a model remembers. Its values are those
+# of each batch's later half, and the new ones were seen for the first time there.
+ROWS, EMPTY, LATER_VALUES, NEW, VALUES, UNSEEN = range(6)
+
+# Each input's first rows are looked at, and after those one batch in so many.
+_FIRST_ROWS, _BATCHES_APART = 20_000, 32
+_REMEMBERED_ROWS = 50_000
+_SHARP_IN_MISSING, _SHARP_IN_UNSEEN, _NEARLY_ALL = 0.25, 0.4, 0.95
+_FEWEST_VALUES = 20
+_LEAST_SURPRISE = 7
+"""In nats. By chance, about one input in 5,000 is this far off."""
+_MOST_WARNINGS = 5
+
+
+class ColumnShifts:
+    def __init__(
+        self, state: State, notices: Notices, learns: bool = False, variant: int = 0
+    ) -> None:
+        self._state, self._notices, self._learns, self._variant = state, notices, learns, variant
+        self._remembered = dict(state.history.column_counts)
+        self._source: Source | None = None
+        self._counts: dict[str, np.ndarray] = {}
+        self._unseen_keys = np.empty(0, np.uint64)
+        """Those that the model has learned since the input began."""
+        self._rows = self._batches = 0
+        self._warned: set[str] = set()
+
+    def see(self, source: Source, batch: Batch) -> None:
+        """Count a batch, if it is one of the sample. Call this before the batch is learned."""
+        if source is not self._source:
+            self.report()
+            self._source, self._rows, self._batches = source, 0, 0
+        is_among_first = self._rows < _FIRST_ROWS
+        if batch.rows and (is_among_first or self._batches % _BATCHES_APART == 0):
+            self._count(batch.features, batch.schema, is_among_first)
+        self._rows, self._batches = self._rows + batch.rows, self._batches + 1
+
+    def _count(self, features: CodedRows, schema: Schema, is_among_first: bool) -> None:
+        state, keys = self._state, features.keys
+        with state.lock:
+            member = state.engine.mix(self._variant)[0][0]
+            part, index = state.engine.members.places[member]
+            is_new = part.table.find(part.transforms[index].folded(keys)) == 0
+        is_unseen = is_new
+        if self._learns and is_among_first:
+            is_unseen = is_new | np.isin(keys, self._unseen_keys)
+            self._unseen_keys = (
+                keys[is_unseen] if not self._rows else np.append(self._unseen_keys, keys[is_new])
+            )
+        counts = np.zeros((len(schema.signal_names), 6))
+        _count(features, is_new.copy(), is_unseen, np.full(len(counts), -1), counts)
+        if self._learns and not is_among_first:
+            counts[:, VALUES:] = 0  # By now the model has learned the input's own values.
+        used = used_signals(schema, state.settings_of(self._variant))
+        for signal, column in enumerate(schema.columns, 1):
+            if used[signal] and column.is_feature and column.holds:
+                own = counts[signal]
+                self._counts[column.title] = self._counts.get(column.title, 0) + own
+                if self._learns:
+                    self._remember(column.title, own)
+
+    def _remember(self, name: str, counts: np.ndarray) -> None:
+        remembered = self._state.history.column_counts
+        older = np.array(remembered.get(name, [0] * VALUES)) * 0.5 ** (
+            counts[ROWS] / _REMEMBERED_ROWS
+        )
+        remembered[name] = (older + counts[:VALUES]).round(2).tolist()
+
+    def report(self) -> None:
+        """Warn of the input that was seen last."""
+        counts, self._counts = self._counts, {}
+        source = f"{self._source.name}: " if self._source else ""
+        is_empty = all(each[EMPTY] == each[ROWS] for each in counts.values())
+        shifts, nearly_all = [], []
+        for name, own in counts.items():
+            if name in self._warned:
+                continue
+            if self._is_nearly_all_unseen(name, own):
+                nearly_all.append(name)
+            elif shift := self._in_missing(name, own, is_empty) or self._in_unseen(name, own):
+                shifts.append((name, shift))
+        self._warned.update(nearly_all, (name for name, _ in shifts))
+        for name, shift in shifts[:_MOST_WARNINGS]:
+            self._notices.warn(f"{source}column {quoted(name)} {shift}")
+        if more := [name for name, _ in shifts[_MOST_WARNINGS:]]:
+            self._notices.warn(f"{source}these columns have shifted too: {listed(more)}.")
+        if nearly_all:
+            usual = max(self._usual_unseen(name) or 0 for name in nearly_all)
+            then = f" In training, {usual:.0%} were at most." if self._remembered else ""
+            effect = "" if self._learns else ", and so add nothing,"
+            self._notices.warn(
+                f"Nearly all values are new to the model{effect} in {listed(nearly_all)}.{then} "
+                "Are they spelled as they were in training?"
+            )
+        if self._learns and not self._remembered:
+            self._remembered = dict(self._state.history.column_counts)
+
+    def _in_missing(self, name: str, now: np.ndarray, is_all_empty: bool) -> str | None:
+        if not (then := self._remembered.get(name)):
+            return None
+        share, usual = now[EMPTY] / now[ROWS], then[EMPTY] / then[ROWS]
+        is_sure = is_all_empty or _is_beyond_chance(now[EMPTY], now[ROWS], then[EMPTY], then[ROWS])
+        if abs(share - usual) < _SHARP_IN_MISSING or not is_sure:
+            return None
+        return (
+            f"is missing in {share:.0%} of the rows, against {usual:.0%} in training. "
+            "Predictions may be well off: check how the column is filled."
+        )
+
+    def _usual_unseen(self, name: str) -> float | None:
+        then = self._remembered.get(name)
+        return then[NEW] / then[LATER_VALUES] if then and then[LATER_VALUES] else None
+
+    def _held_share(self, name: str) -> float:
+        """Return the share of seen values to expect in the table. Some models hold only a part."""
+        state = self._state
+        if not (state.is_serving or state.settings.inclusion or state.settings.max_features):
+            return 1.0
+        share = state.history.weighted_shares.get(name, 0.0)
+        return share if share >= 0.2 else 0.0
+
+    def _is_nearly_all_unseen(self, name: str, now: np.ndarray) -> bool:
+        usual = self._usual_unseen(name)
+        if self._learns and (usual is None or usual > 1 - _SHARP_IN_UNSEEN):
+            return False
+        least = (1 - _NEARLY_ALL) * now[VALUES] * self._held_share(name)
+        return bool(now[VALUES] >= _FEWEST_VALUES and now[VALUES] - now[UNSEEN] < least)
+
+    def _in_unseen(self, name: str, now: np.ndarray) -> str | None:
+        if (usual := self._usual_unseen(name)) is None or now[VALUES] < _FEWEST_VALUES:
+            return None
+        share, usual = now[UNSEEN] / now[VALUES], 1 - (1 - usual) * self._held_share(name)
+        values = self._remembered[name][LATER_VALUES]
+        is_sure = _is_beyond_chance(now[UNSEEN], now[VALUES], usual * values, values)
+        if share - usual < _SHARP_IN_UNSEEN or not is_sure:
+            return None
+        return (
+            f"has values that are new to the model: {share:.0%}, against {usual:.0%} in training. "
+            "Are they spelled as they were then?"
+        )
+
+
+def warn_of_empty_row(state: State, features: CodedRows, notices: Notices) -> None:
+    """Warn if a single row has no feature, where the rows of training had."""
+    if len(features.codes) > 1 or features.signals[features.codes].any():
+        return
+    shares = [each[EMPTY] / each[ROWS] for each in state.history.column_counts.values()]
+    if (least := min(shares, default=0)) < 0.5:
+        then = f", against {least:.0%} for the fullest in training" if shares else ""
+        notices.warn(
+            f"Every column is missing in this row: 100%{then}. Its prediction may be well off.",
+            about="empty row",
+        )
+
+
+def _is_beyond_chance(part: float, whole: float, usual_part: float, usual_whole: float) -> bool:
+    share, usual = part / whole, (usual_part + 0.5) / (usual_whole + 1)
+    pairs = (share, usual), (1 - share, 1 - usual)
+    divergence = sum(now * math.log(now / then) for now, then in pairs if now > 0)
+    return min(whole, usual_whole) * divergence > _LEAST_SURPRISE
+
+
+@kernel
+def _count(
+    features: CodedRows,
+    is_new: np.ndarray,
+    is_unseen: np.ndarray,
+    last_rows: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    rows = len(features.offsets) - 1
+    for row in range(rows):
+        for code in features.codes[features.offsets[row] : features.offsets[row + 1]]:
+            own, is_later = counts[features.signals[code]], 2 * row >= rows - 1
+            own[EMPTY] -= last_rows[features.signals[code]] != row
+            own[LATER_VALUES] += is_later
+            own[NEW] += is_later and is_new[code]
+            own[VALUES] += 1
+            own[UNSEEN] += is_unseen[code]
+            last_rows[features.signals[code]], is_new[code] = row, False
+    for signal in range(len(counts)):
+        counts[signal, ROWS] = rows
+        counts[signal, EMPTY] += rows

@@ -1,0 +1,120 @@
+"""Learns a buffer of rows that count clicks and impressions.
+
+A table made by GROUP BY comes sorted, and a model follows its latest rows. So the buffer is learned in
+several rounds, each in another shuffled order and with a part of the weight.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from trenches import draws
+from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames
+from trenches.engine.families.family import TrainingBatch
+from trenches.features.batch import Batch
+from trenches.jobs import calibrating
+from trenches.jobs.learning import learn_rows, rank_variants, training_batch
+from trenches.metrics.scoreboard import Outcomes
+from trenches.notices import Notices
+from trenches.readers.block import take
+from trenches.schema.schema import Schema
+from trenches.state.state import State
+
+ROWS_IN_BUFFER = 2**18
+ROUNDS = 8
+_ROWS_IN_BATCH = 2**14
+
+
+def learn_counts(
+    state: State,
+    batches: Sequence[Batch],
+    notices: Notices,
+    threads: int = 1,
+    is_first_pass: bool = True,
+) -> list[tuple[np.ndarray, Outcomes]]:
+    """Do what `learn_batch` does for each batch. All are scored before any is learned."""
+    settings, history = state.settings, state.history
+    variants = range(len(settings.of_variants))
+    outcomes = [Outcomes.of(each, len(variants) > 1, settings.negative_rate) for each in batches]
+    with state.lock:
+        scored = [state.engine.score(b.features, b.schema, variants, None) for b in batches]
+        before = [state.probabilities(each.log_odds) for each in scored]
+        del scored
+        in_first_round = _learn_in_rounds(state, *_joined(state, batches), threads, is_first_pass)
+        # A fit to what an all but untrained model predicted would not suit the trained one.
+        is_young = 2 * history.rows < in_first_round.shape[1]
+        if is_young and settings.calibrate:
+            notices.warn(
+                "The model had learned too little before these rows of counts to be calibrated on "
+                "them. Run trenches calibrate on held-out rows."
+            )
+        for batch, predicted, own in zip(batches, before, outcomes, strict=True):
+            if is_young:
+                calibrating.drop_stale(state, notices)
+            else:
+                calibrating.follow(state, own.matched(predicted), own, notices)
+            if is_first_pass:
+                rank_variants(state, own.matched(in_first_round[:, : batch.rows]), own)
+            in_first_round = in_first_round[:, batch.rows :]
+            history.rows += batch.rows
+            history.rows_read += len(batch.block)
+    return list(zip(before, outcomes, strict=True))
+
+
+def _learn_in_rounds(
+    state: State, rows: TrainingBatch, names: FeatureNames, threads: int, is_first_pass: bool
+) -> np.ndarray:
+    """Return each variant's probabilities for the rows as the first round came to them."""
+    count = len(rows.labels)
+    state.engine.advance_clock(count, np.fmax.reduce(rows.times, initial=np.nan))
+    rows = rows._replace(weights=rows.weights / ROUNDS, ages=np.arange(count, dtype=float)[::-1])
+    numbers, first = (
+        state.history.rows + np.arange(count),
+        np.empty((len(state.settings.of_variants), count)),
+    )
+    for number in range(ROUNDS):
+        salt = draws.salt_of(state.settings.seed, f"round {number}")
+        order = np.argsort(draws.for_rows(salt, numbers), kind="stable")
+        for chosen in np.split(order, range(_ROWS_IN_BATCH, count, _ROWS_IN_BATCH)):
+            piece, codes = rows.take(chosen)
+
+            def own_names(own: np.ndarray, codes: np.ndarray = codes) -> pa.Array:
+                return names(codes[own])
+
+            predicted = learn_rows(
+                state, piece, own_names, None, threads, is_first_pass and not number
+            )
+            if not number:
+                first[:, chosen] = predicted
+    return first
+
+
+def _joined(state: State, batches: Sequence[Batch]) -> tuple[TrainingBatch, FeatureNames]:
+    """Return all the batches' rows under the last one's schema, and their features' names."""
+    schema = batches[-1].schema
+    parts = [training_batch(state, b.schema, b.features, b.targets) for b in batches if b.targets]
+    features, firsts = CodedRows.joined([_under(schema, each) for each in parts])
+    labels, weights, tags, times, of_one = (
+        np.concatenate([getattr(each, name) for each in parts])
+        for name in ("labels", "weights", "tags", "times", "impression_weights")
+    )
+    starts = np.cumsum([0, *(len(each.tags) for each in parts)])
+
+    def names(codes: np.ndarray) -> pa.Array:
+        places = firsts[codes]
+        owners = np.searchsorted(starts, places, "right") - 1
+        found = [batches[n].names(places[owners == n] - starts[n]) for n in np.unique(owners)]
+        return take(pa.concat_arrays(found), np.argsort(np.argsort(owners, kind="stable")))
+
+    times = times if len(times) == len(labels) else ABSENT
+    return TrainingBatch(features, schema, labels, weights, tags[firsts], times, of_one), names
+
+
+def _under(schema: Schema, batch: TrainingBatch) -> CodedRows:
+    """Return the features with their signals numbered as in a schema that may have grown since."""
+    if batch.schema is schema:
+        return batch.features
+    numbers = {parts: number for number, parts in enumerate(schema.signal_parts)}
+    moved = np.array([numbers[parts] for parts in batch.schema.signal_parts], np.uint16)
+    return batch.features._replace(signals=moved[batch.features.signals])
