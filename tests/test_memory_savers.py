@@ -57,7 +57,7 @@ def test_compact_counts_have_no_bias():
 def test_the_compact_slot_has_12_bytes_and_loses_little():
     log = simulated("criteo", 50_000)
     exact, compact = (
-        trenches.Model(beta=1, **settings).learn(log)
+        trenches.Model(beta=1, names=False, **settings).learn(log)
         for settings in ({}, {"rate": "counts", "precision": "q2.13"})
     )
     assert compact.table_bytes * 24 == exact.table_bytes * 12

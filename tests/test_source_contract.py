@@ -24,7 +24,7 @@ class Log(Frame):
 
 def learn(history, ads, rows=None):
     """Learn all the new rows, or stop after some. Return how many were skipped."""
-    resumption = Resumption(history, [Log(ads)], False, Notices())
+    resumption = Resumption(history, [Log(ads)], False, Request(Settings(), Notices()))
     if not resumption.sources:
         return len(ads)
     (source,) = resumption.sources

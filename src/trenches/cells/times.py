@@ -66,7 +66,7 @@ def is_date(text: str) -> bool:
     if text.isdecimal():
         formats = _COMPACT.get(len(text), [])
     elif re.search(r"\d[-/. ]\w+[-/., ]+\d|^[A-Za-z]{3} \d+, \d", text):
-        formats = [ISO, *(date + clock for date in (*_DATES, "%Y-%m-%d-%H") for clock in _CLOCKS)]
+        formats = [ISO, "%Y-%m-%d-%H", *(date + clock for date in _DATES for clock in _CLOCKS)]
     else:
         return False
     return any(_RECENT[0] <= _parse(text, each) <= _RECENT[1] for each in formats)

@@ -67,6 +67,8 @@ def _signal_of(spaces: Namespaces, unnamed: Unnamed, seed: uint64, start: int, s
         if spaces.seeds[middle] == seed:
             return spaces.signals[middle]
         low, high = (middle + 1, high) if spaces.seeds[middle] < seed else (low, middle)
+    if spaces.signals[len(spaces.seeds)] == LEFT_OUT:
+        return LEFT_OUT
     slot, mask = seed & uint64(4 * MOST_UNNAMED - 1), uint64(4 * MOST_UNNAMED - 1)
     while unnamed.numbers[slot] and unnamed.seeds[slot] != seed:
         slot = (slot + uint64(1)) & mask

@@ -72,6 +72,7 @@ class RowCheckpoints(Source):
         self._entry.finish()
         if self._digests.rows == self._entry.rows > 0:
             self._entry.digests = self._digests.result()
+        self._digests = RowDigests()  # It holds the last block.
         self._unlearned.clear()
 
     def _refusal(self, difference: str) -> DataError:

@@ -20,31 +20,23 @@ from trenches.readers.block import Block, Header
 FIRST_ROWS = 64
 """The first digest is of so many, and tells which learned files the rows might be those of."""
 
-_BITS = 10
+_ROWS_IN_RUN = 128
 _LOW_BITS = 2**64 - 1
 
 
 class RowDigests:
     def __init__(self) -> None:
-        self.rows = 0
+        self.rows = self._sum = 0
         self._firsts: list[int] = []
-        self._sum = self._last = 0
+        self._last: Block | None = None
 
     def add(self, block: Block) -> None:
-        if not len(block):
-            return
         numbers = np.arange(self.rows + 1, self.rows + 1 + len(block))
-        steps = 1 << np.maximum(np.frexp(numbers)[1] - _BITS, 0)
-        is_sampled = numbers & (steps - 1) == 0
-        chosen = np.append(np.flatnonzero(is_sampled[:-1]), len(block) - 1)
-        hashes = _hashes(block.select(chosen), numbers[chosen])
-        self._firsts += hashes[: max(0, FIRST_ROWS - self.rows)].tolist()
-        # The last row is kept out of the sum, since it may have been half written.
-        self._sum += self._last * self._is_last_sampled() + int(hashes[:-1].sum())
-        self.rows, self._last = self.rows + len(block), int(hashes[-1])
-
-    def _is_last_sampled(self) -> bool:
-        return self.rows % (1 << max(self.rows.bit_length() - _BITS, 0)) == 0
+        if len(chosen := np.flatnonzero(_is_sampled(numbers))):
+            hashes = _hashes(block if len(chosen) == len(block) else block.select(chosen), numbers[chosen])
+            self._firsts += hashes[: max(0, FIRST_ROWS - self.rows)].tolist()
+            self._sum += int(hashes.sum())
+        self.rows, self._last = self.rows + len(block), block if len(block) else self._last
 
     def of_first(self, rows: int) -> str:
         """Return the digest of the first rows, without the last, of a source of so many."""
@@ -52,7 +44,18 @@ class RowDigests:
 
     def result(self) -> list[str]:
         """Return the digests of the first rows, of all but the last, and of the last."""
-        return [self.of_first(self.rows), _as_text([self._sum]), _as_text([self._last])]
+        assert self._last is not None
+        number = np.array([self.rows])
+        last = int(_hashes(self._last.select(slice(len(self._last) - 1, None)), number)[0])
+        # The last row is kept out of the sum, since it may have been half written.
+        but_last = self._sum - last * int(_is_sampled(number)[0])
+        return [self.of_first(self.rows), _as_text([but_last]), _as_text([last])]
+
+
+def _is_sampled(numbers: np.ndarray) -> np.ndarray:
+    """Mark four runs of rows in each doubling. Most blocks of a long file then have none."""
+    steps = np.left_shift(1, np.maximum(np.frexp(numbers)[1] - 3, 0), dtype=np.int64)
+    return numbers & (steps - 1) < _ROWS_IN_RUN
 
 
 def _as_text(hashes: Iterable[int]) -> str:
@@ -64,19 +67,21 @@ def _hashes(block: Block, numbers: np.ndarray) -> np.ndarray:
     typed = {
         place: arrays.formatted(array) if pa.types.is_nested(array.type) else array
         for place, array in block.arrays.items()
+        if array.null_count < len(array)
     }
-    offsets, codes, _, keys, _ = _coder(block.header).code(len(block), block.grid, typed).features
+    coder = _coder(block.header, frozenset(block.arrays.keys() - typed.keys()))
+    offsets, codes, _, keys, _ = coder.code(len(block), block.grid, typed).features
     sums = np.add.reduceat(keys[codes], offsets[:-1])  # Each row has the intercept at least.
     mixed = (sums + numbers.astype(np.uint64)) * GOLDEN
     return (mixed ^ mixed >> 32) * GOLDEN
 
 
 @functools.lru_cache(maxsize=2)
-def _coder(header: Header) -> CellCoder:
+def _coder(header: Header, empty: frozenset[int]) -> CellCoder:
     names = [str(place) for place in range(len(header.names))] if header.sparse else header.names
     columns = [
         InputColumn(place, place + 1, signal_seed(name), NUMBER_CATEGORY)
         for place, name in enumerate(names)
-        if name
+        if name and place not in empty
     ]
     return CellCoder(columns, [""] * (len(names) + 1), intercept=True)
