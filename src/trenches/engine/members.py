@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from trenches.engine.table.table import WorkingSet
 from trenches.engine.table.tags import Tags
 from trenches.engine.variant_group import Spread, VariantGroup
 from trenches.errors import SettingsError
+from trenches.jit.memory import physical_memory
 from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
@@ -92,7 +92,7 @@ class Members:
                 )
                 new = min(len(batch.features.keys), len(batch.features.codes) // vectors.min_count)
                 needed += vectors.bytes_for(vectors.count + new, fields)
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        memory = physical_memory()
         if needed > _SHARE_OF_MEMORY * memory:
             raise SettingsError(
                 f"The factor vectors of {fields:,} columns would take {needed / 1e9:,.1f} GB, and this "

@@ -28,7 +28,7 @@ from trenches.jit.lanes import WIDTH
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 from trenches.settings.rules import RULES
 
-_REMOVED_AT_ONCE = 2**13
+_REMOVED_AT_ONCE = 2**16
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """`map`, perhaps over threads."""

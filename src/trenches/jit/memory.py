@@ -1,6 +1,8 @@
 """Large arrays that live for one batch. Their memory is used again, since fresh pages are slow."""
 
 import mmap
+import os
+import resource
 import weakref
 from collections import defaultdict, deque
 from typing import Any
@@ -9,6 +11,7 @@ import numpy as np
 
 _LARGE = 2**14
 _MOST_BYTES = 2**26
+_AMPLE = 32
 _FREE: defaultdict[int, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=3))
 """By their size, which has three significant bits."""
 
@@ -43,3 +46,18 @@ def pooled_copy(array: np.ndarray) -> np.ndarray:
 def release_pool() -> None:
     """Give the unused memory back, as at the end of a job."""
     _FREE.clear()
+
+
+def physical_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def roomy(count: int, size: int) -> int:
+    """Return how many items of `size` bytes to allocate as zeros, for an array that grows.
+
+    Growing copies it, and pages take memory only once they are written. So it gets much room,
+    unless the process's address space is limited.
+    """
+    is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+    ample = 0 if is_limited else min(_AMPLE * count, physical_memory() // 2 // size)
+    return max(ample, count + count // 4)

@@ -4,6 +4,8 @@ import numpy as np
 
 from trenches.cells.coded_rows import CodedRows, OtherNamespaces
 from trenches.engine.table.table import Layout
+from trenches.jit import kernel
+from trenches.jit.memory import pooled
 from trenches.schema.schema import OTHER_NAMESPACES, Schema
 
 TAG = "tag"
@@ -37,10 +39,11 @@ class Tags:
     def of_codes(
         self, features: CodedRows, schema: Schema, others: OtherNamespaces | None = None
     ) -> np.ndarray:
-        tags = self.of_signals(schema).take(features.signals)
+        tags = pooled(len(features.signals), np.uint16)
+        _look_up(self.of_signals(schema), features.signals, False, tags)
         if others and others.names:
             own = [self._tag((name,), _MOST_WITH_NAMESPACES) for name in others.names]
-            tags += np.array([UNKNOWN, *own], np.uint16).take(others.numbers)
+            _look_up(np.array([UNKNOWN, *own], np.uint16), others.numbers, True, tags)
         return tags
 
     def _tag(self, signal: Signal, most: int = _MOST_TAGS) -> int:
@@ -48,3 +51,9 @@ class Tags:
             self._tags[signal] = len(self.signals)
             self.signals.append(signal)
         return self._tags.get(signal, UNKNOWN)
+
+
+@kernel
+def _look_up(tags: np.ndarray, numbers: np.ndarray, adds: bool, out: np.ndarray) -> None:
+    for code in range(len(out)):
+        out[code] = tags[numbers[code]] + (out[code] if adds else 0)

@@ -13,6 +13,7 @@ from trenches.engine.families.family import TrainingBatch
 from trenches.engine.families.linear.coefficients import Coefficients
 from trenches.engine.table.table import Layout, Table, WorkingSet
 from trenches.jit import kernel
+from trenches.jit.machine import bits_of_float
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 
 SEEN = "seen"
@@ -21,7 +22,7 @@ LAYOUT: Layout = [(SEEN, "<u2")]
 
 _SHARE_KEPT = 0.75
 _WORTH_OF_WEIGHT = 4
-_NEVER = np.uint64(2**64 - 1)
+_NEVER, _LOW_HALF = np.uint64(2**64 - 1), np.uint64(2**32 - 1)
 
 
 @dataclasses.dataclass
@@ -76,15 +77,33 @@ class Bound:
 
     def _ranks(self, working: WorkingSet) -> np.ndarray:
         """Return numbers that rise with a feature's evidence and weight, and fall while it is unseen."""
-        worth = np.zeros(len(working.keys))
+        ranks = np.zeros(len(working.keys), np.uint64)
         for each in self._coefficients:
-            weights, roots = each.read(working)
-            own = roots + np.abs(weights)
-            np.maximum(worth, np.where(weights != 0, _WORTH_OF_WEIGHT * own, own), out=worth)
-        worth /= 1.0 + (self.evictions.stamp - working.records[SEEN])
+            _raise_ranks(
+                working.keys,
+                working.records[SEEN],
+                self.evictions.stamp,
+                *each.read(working),
+                ranks,
+            )
+        return ranks
+
+
+@kernel
+def _raise_ranks(
+    keys: np.ndarray,
+    seen: np.ndarray,
+    now: int,
+    weights: np.ndarray,
+    roots: np.ndarray,
+    ranks: np.ndarray,
+) -> None:
+    for i in range(len(ranks)):
+        worth = (roots[i] + abs(weights[i])) * (_WORTH_OF_WEIGHT if weights[i] else 1)
+        worth /= 1 + np.uint16(now - seen[i])
         # The key breaks ties, so that the table's layout cannot.
-        ranks = worth.view(np.uint64) >> 32 << 32 | working.keys & 0xFFFFFFFF
-        return np.where((working.keys == MISSING) | (working.keys == INTERCEPT), _NEVER, ranks)
+        rank = bits_of_float(worth) & ~_LOW_HALF | keys[i] & _LOW_HALF
+        ranks[i] = _NEVER if (keys[i] == MISSING) | (keys[i] == INTERCEPT) else max(ranks[i], rank)
 
 
 @kernel

@@ -61,9 +61,9 @@ class Forgetting:
         The table has learned `rows`.
         """
         for _, half_life in self._fading:
-            eras = np.nan_to_num(half_life.eras(batch.clock[:, start:stop]), nan=-np.inf)
+            eras = np.fmax(half_life.eras(batch.clock[:, start:stop]), -np.inf)
             stop = start + int(np.searchsorted(eras, eras[0], "right"))
-        if self._all_fade:
+        if self._all_fade and rows + stop - start >= self.progress.next_search:
             numbers = rows + (batch.weights[start:stop] > 0).cumsum()
             stop = min(stop, start + 1 + int(np.searchsorted(numbers, self.progress.next_search)))
         return stop

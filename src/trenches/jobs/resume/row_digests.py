@@ -33,7 +33,9 @@ class RowDigests:
     def add(self, block: Block) -> None:
         numbers = np.arange(self.rows + 1, self.rows + 1 + len(block))
         if len(chosen := np.flatnonzero(_is_sampled(numbers))):
-            hashes = _hashes(block if len(chosen) == len(block) else block.select(chosen), numbers[chosen])
+            hashes = _hashes(
+                block if len(chosen) == len(block) else block.select(chosen), numbers[chosen]
+            )
             self._firsts += hashes[: max(0, FIRST_ROWS - self.rows)].tolist()
             self._sum += int(hashes.sum())
         self.rows, self._last = self.rows + len(block), block if len(block) else self._last

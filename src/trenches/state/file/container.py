@@ -31,6 +31,15 @@ def is_model(file: BinaryIO) -> bool:
     return file.read(len(_MAGIC)) == _MAGIC
 
 
+def _digested(columns: Columns) -> tuple[Columns, str]:
+    """Return the columns as contiguous arrays, and their SHA-256."""
+    digest = hashlib.sha256()
+    columns = {name: np.ascontiguousarray(values) for name, values in columns.items()}
+    for values in columns.values():
+        digest.update(values.data.cast("B"))
+    return columns, digest.hexdigest()
+
+
 class Writer:
     def __init__(self, file: BinaryIO, offset: int | None = None, threads: int | None = 1) -> None:
         """With an `offset`, continue from there in a file that another writer began."""
@@ -38,20 +47,20 @@ class Writer:
         self._offset = file.write(self._head) if offset is None else file.seek(offset)
 
     def chunks(self, chunks: Iterable[Columns]) -> list[ChunkEntry]:
-        """Write each chunk while the next is being gathered."""
-        return list(overlapped(self.chunk, chunks, self.threads != 1))
+        """Write each chunk while the next is being gathered and hashed."""
+        return list(overlapped(self._write, map(_digested, chunks), self.threads != 1))
 
     def chunk(self, columns: Columns) -> ChunkEntry:
         """Write the columns one after another, and return what the manifest needs to find them."""
+        return self._write(_digested(columns))
+
+    def _write(self, digested: tuple[Columns, str]) -> ChunkEntry:
         entry: ChunkEntry = {"offset": self._offset, "columns": []}
-        digest = hashlib.sha256()
-        for name, values in columns.items():
-            data = np.ascontiguousarray(values).data.cast("B")
-            digest.update(data)
-            self._offset += self._file.write(data)
+        for name, values in digested[0].items():
+            self._offset += self._file.write(values.data.cast("B"))
             entry["columns"].append({"name": name, "type": values.dtype.str, "count": len(values)})
         flush_early(self._file, self._offset - entry["offset"])
-        return entry | {"sha256": digest.hexdigest()}
+        return entry | {"sha256": digested[1]}
 
     def finish(self, manifest: dict[str, Any]) -> None:
         text = json.dumps(manifest, allow_nan=False).encode()

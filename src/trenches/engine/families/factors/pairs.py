@@ -24,7 +24,7 @@ FM, FWFM, FFM = range(3)
 _R_ALPHA, _R_BETA = 0.2, 0.01
 # These bounds keep every product inside a float32, whatever the values and the rows' weights are.
 _LARGEST_VALUE, _LARGEST_GRADIENT = 1e6, 1e15
-_AHEAD = 24
+_AHEAD, _BYTES_FETCHED = 24, 256
 
 
 class Pairs(NamedTuple):
@@ -61,7 +61,7 @@ def _sum_fields(pairs: Pairs, codes: np.ndarray, values: np.ndarray, start: int,
     length, count = pairs.vectors.shape[1], 0
     for i in range(unsigned(start), unsigned(stop)):
         ahead = 4 * length * signed(pairs.indices[min(signed(i) + _AHEAD, len(codes) - 1)])
-        for offset in range(ahead, ahead + min(4 * length, 256), 64):
+        for offset in range(ahead, ahead + min(4 * length, _BYTES_FETCHED), 64):
             prefetch(pairs.vectors, offset)
             prefetch(pairs.squares, offset)
         if pairs.indices[i]:

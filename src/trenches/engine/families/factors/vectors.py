@@ -13,12 +13,11 @@ from trenches.engine.families.factors.pairs import KINDS, Pairs
 from trenches.jit import kernel
 from trenches.jit.lanes import WIDTH
 from trenches.jit.machine import signed
-from trenches.jit.memory import pooled
+from trenches.jit.memory import pooled, roomy
 from trenches.keys.hashing import combine
 from trenches.settings import Settings
 
 _LARGEST_AT_FIRST = 0.05
-_GROWTH = 1.25
 _VECTORS_MOVED = 2**12
 
 
@@ -55,14 +54,17 @@ class Vectors:
 
     @property
     def nbytes(self) -> int:
-        return sum(a.nbytes for a in (self.keys, self.values, self.squares, self.r, self.r_squares))
+        used = (each[: self.count] for each in (self.keys, self.values, self.squares))
+        return sum(each.nbytes for each in (*used, self.r, self.r_squares))
 
     def add_fields(self, seeds: list[int]) -> None:
         known = len(self.fields)
         self.fields = [*self.fields, *seeds]
         if self._kind == "ffm":
             more = (0, 0), (0, self.length(len(self.fields)) - self.values.shape[1])
-            self.values, self.squares = np.pad(self.values, more), np.pad(self.squares, more)
+            self.values, self.squares = (
+                np.pad(each[: self.count], more) for each in (self.values, self.squares)
+            )
             self._initialise(1, known)
         elif self._kind == "fwfm":
             wider = 0, _padded(len(self.fields)) - len(self.r)
@@ -80,7 +82,8 @@ class Vectors:
             places = (kept[:, None] * self._factors + np.arange(self._factors)).ravel()
             more = (0, 0), (0, self.length(len(kept)) - len(places))
             self.values, self.squares = (
-                np.pad(each.take(places, axis=1), more) for each in (self.values, self.squares)
+                np.pad(each[: self.count].take(places, axis=1), more)
+                for each in (self.values, self.squares)
             )
         elif self._kind == "fwfm":
             self.r, self.r_squares = self.r[np.ix_(kept, kept)], self.r_squares[np.ix_(kept, kept)]
@@ -111,9 +114,9 @@ class Vectors:
             marks, features, has_field, weights, self.min_count, first, indices, new
         )
         if self.count > len(self.values):
-            room = int(self.count * _GROWTH)
+            room = roomy(self.count, self.values[0].nbytes)
             self.keys, self.values, self.squares = (
-                _extended(each, room) for each in (self.keys, self.values, self.squares)
+                _extended(each[:first], room) for each in (self.keys, self.values, self.squares)
             )
         if self.count > first:
             self.keys[first : self.count] = new[: self.count - first]

@@ -34,4 +34,7 @@ class HalfLife(NamedTuple):
         return np.floor(self.passed(clock) / HALF_LIVES_IN_ERA)
 
     def scales(self, clock: np.ndarray) -> np.ndarray:
-        return np.exp2(np.nan_to_num(self.passed(clock) - HALF_LIVES_IN_ERA * self.eras(clock)))
+        passed = self.passed(clock)
+        return np.exp2(
+            np.fmax(passed - HALF_LIVES_IN_ERA * np.floor(passed / HALF_LIVES_IN_ERA), 0)
+        )
