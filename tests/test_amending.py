@@ -245,3 +245,19 @@ def test_a_kill_while_saving_leaves_the_old_model_and_the_next_save_cleans_up(cl
     assert Path("m").read_bytes() == before and list(Path().glob(".m.*.part"))
     cli(*command)
     assert [path.name for path in Path().iterdir()] == ["m"]
+
+
+def test_a_column_is_erased_before_the_names_go(cli, ads):
+    cli("train", write("log.csv", ads[:3000].select(["click", "user", "ad"])), "-o", "m")
+    said = cli("train", "--resume=m", "--amend", "--ignore=user", "--no-names").err
+    assert "unnamed" not in said
+    features = cli("inspect", "m", "--json").json["features"]
+    assert features == 1 + len(set(ads[:3000]["ad"].to_pylist()))
+
+
+def test_a_doubtful_cross_is_named(cli, ads):
+    cli("train", write("log.csv", ads[:3000].select(["click", "country", "user", "ad"])), "-o", "m")
+    amend = "train", "--resume=m", "-o", "n", "--amend"
+    assert "Did you mean 'country'" in cli(*amend, "--cross=contry:ad").err
+    assert "a cross still holds" in cli(*amend, "--ignore=user", "--cross=user:ad").err
+    assert "warning" not in cli(*amend, "--ignore=user", "--cross=country:ad").err

@@ -34,9 +34,9 @@ def test_the_step_agrees_with_the_slow_version():
     model, slow = trenches.Model(impressions="shown", numeric="bid", l1=0.1), Counting(l1=0.1)
     random, kinds = np.random.default_rng(0), {"ad": "categorical", "bid": "numeric"}
     for number in range(40):
-        shown = int(10 ** random.uniform(0, 6))
+        shown = 8 * int(10 ** random.uniform(0, 5))
         row = {"ad": f"a{number % 5}", "bid": random.random(), "shown": shown}
-        clicks = random.binomial(shown, 0.02 * (number % 5))
+        clicks = 8 * random.binomial(shown // 8, 0.02 * (number % 5))
         model.learn_one(row, clicks)
         for _ in range(8):
             slow.learn_counts(features(row, kinds), clicks / shown, shown / 8)
@@ -68,6 +68,18 @@ def test_real_counts_train_like_their_rows(real):
     on_rows, on_counts = trenches.Model(), trenches.Model(impressions="impressions")
     on_rows.learn(table[:35_000])
     on_counts.learn(grouped(table[:35_000], columns))
+    later = table[35_000:]
+    ours, theirs = (log_loss(later["click"], m.predict(later)) for m in (on_counts, on_rows))
+    assert ours == pytest.approx(theirs, rel=0.01)
+
+
+@pytest.mark.parametrize("settings", [{"interactions": "fwfm"}, {"auto": True}], ids=str)
+def test_vectors_do_not_memorise_rows_of_few_impressions(real, settings):
+    table = pyarrow.csv.read_csv(real / "avazu" / "train.csv").drop_columns("id")
+    on_rows = trenches.Model(**settings)
+    on_counts = trenches.Model(impressions="impressions", **settings)
+    on_rows.learn(table[:35_000])
+    on_counts.learn(grouped(table[:35_000], table.drop_columns("click").column_names))
     later = table[35_000:]
     ours, theirs = (log_loss(later["click"], m.predict(later)) for m in (on_counts, on_rows))
     assert ours == pytest.approx(theirs, rel=0.01)
@@ -116,6 +128,13 @@ def test_no_format_or_file_edge_changes_the_model(raw, monkeypatch):
         found.append(weights_of(model))
     assert found[0] == found[1] and None not in found[0]
     assert model.learn(data).rows == 0
+
+
+def test_the_order_of_counts_is_no_age():
+    table = pa.table({"n": [100] * 2000, "clicks": [5] * 1000 + [45] * 1000, "site": ["s"] * 2000})
+    model = trenches.Model(impressions="n", half_life=200)
+    model.learn(table)
+    assert model.predict_one({"site": "s"}) == pytest.approx(0.25, abs=0.02)
 
 
 def test_older_counts_weigh_less_under_a_half_life():

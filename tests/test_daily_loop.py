@@ -16,6 +16,7 @@ from helpers import COMMAND, read_rows, weights_of, write
 from servers import until
 
 import trenches
+from trenches.jobs import column_shifts
 from trenches.readers import tables
 from trenches.state.file import model_file
 
@@ -43,10 +44,13 @@ def test_the_manuals_loop_runs_and_runs_twice(ads):
     def digests_after(commands):
         done = subprocess.run(["bash", "-ec", commands], env=os.environ | path, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
+        assert b"Most clicks" not in done.stderr and b"spelled" not in done.stderr
         return [model_file.digest_of(Path(name)) for name in ("ctr.model", "live.model")]
 
     found = list(map(digests_after, [first, morning, morning, amendment, amendment]))
-    assert found[0][1] != found[1][1] and found[1] == found[2] != found[3] == found[4]
+    assert digests_after(first) == found[4]
+    assert found[0][1] != found[1][1] and found[1] == found[2] and found[3] == found[4]
+    assert all(before != after for before, after in zip(found[2], found[3], strict=True))
 
 
 def test_an_empty_column_is_named_with_both_shares(cli, log):
@@ -62,6 +66,24 @@ def test_an_empty_column_is_named_with_both_shares(cli, log):
         trenches.load("m").predict_one({})
     with pytest.warns(trenches.TrenchesWarning, match="missing in 100%"):
         trenches.load("m").predict([{"ad": None}])
+
+
+def test_a_column_that_goes_empty_late_in_a_file_is_named(cli, ads, monkeypatch):
+    monkeypatch.setattr(column_shifts, "_FIRST_ROWS", 1000)
+    monkeypatch.setattr(tables, "CELLS_IN_BLOCK", 2**12)
+    log = ads.select(COLUMNS)
+    cli("train", write("first.csv", log[:6000]), "-o", "m")
+    topics = pa.array(log[6000:12_000]["topic"].to_pylist() + [None] * 6000)
+    write("later.parquet", log[6000:18_000].set_column(3, "topic", topics))
+    assert re.search("'topic' is missing in (49|50|51)%", cli("predict", "m", "later.parquet").err)
+
+
+def test_a_namespace_that_goes_empty_is_named(cli):
+    lines = [f"{n % 2 * 2 - 1} |ad a{n % 9} |site s{n % 5}" for n in range(600)]
+    cli("train", write("a.vw", "\n".join(lines)), "-o", "m")
+    assert "warning" not in cli("predict", "m", "a.vw").err
+    write("b.vw", "\n".join(line.split(" |site")[0] for line in lines))
+    assert "'site' is missing in 100%" in cli("predict", "m", "b.vw").err
 
 
 def test_a_column_that_is_spelled_anew_is_named(cli, log):
@@ -186,6 +208,8 @@ def test_a_second_resume_is_refused_while_the_first_runs(cli, log):
             "another run is updating it"
             in cli("train", write("c.csv", log[6000:]), "--resume=m", status=1).err
         )
+        with pytest.raises(trenches.TrenchesError, match="another run is updating it"):
+            trenches.load("m", amend=True, ignore="ad").save("m")
         first.communicate(write("b.csv", log[3000:6000]).read_bytes(), 120)
     finally:
         first.kill()

@@ -129,11 +129,21 @@ def test_one_row_at_a_time_forgets_by_each_rows_time():
 
 
 def test_a_jump_in_time_is_named(cli):
-    write("log.csv", "click,ad,t\n1,a,2024-01-01\n0,a,2024-01-02\n1,a,2042-01-03\n")
+    write("log.csv", "click,ad,t\n1,a,2024-01-01\n0,a,2024-01-02\n1,a,2024-02-03\n")
     assert (
         "log.csv, line 4: the time jumps"
         in cli("train", "log.csv", "--time=t", "--half-life=7d").err
     )
+
+
+def test_a_time_in_the_future_leaves_the_model_as_it_was(cli):
+    first = write("a.csv", "click,ad,t\n1,a,2024-01-01\n0,a,2024-01-02\n")
+    cli("train", first, "--time=t", "--half-life=7d", "-o", "m")
+    before = Path("m").read_bytes()
+    write("b.csv", "click,ad,t\n1,a,2204-01-03\n0,a,2024-01-03\n")
+    said = cli("train", "b.csv", "--resume=m", status=1).err
+    assert "b.csv, line 2, column 't': the time lies in the future" in said
+    assert Path("m").read_bytes() == before
 
 
 @pytest.mark.parametrize(

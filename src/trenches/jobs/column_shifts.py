@@ -10,22 +10,27 @@ from trenches.features.batch import Batch
 from trenches.jit import kernel
 from trenches.notices import Notices
 from trenches.readers.sources.source import Source
-from trenches.schema.schema import Schema
+from trenches.schema.schema import DEFAULT_NAMESPACE, OTHERS_TITLE, Schema
 from trenches.schema.signals import used_signals
 from trenches.state.state import State
 
 # What is counted for each column. The first four are what a model remembers. Its values are those
-# of each batch's later half, and the new ones were seen for the first time there.
+# of each batch's later half, and the new ones had not been seen before that half.
 ROWS, EMPTY, LATER_VALUES, NEW, VALUES, UNSEEN = range(6)
 
-# Each input's first rows are looked at, and after those one batch in so many.
-_FIRST_ROWS, _BATCHES_APART = 20_000, 32
+# Each input's first rows are looked at, and after those one batch in so many. In the batches between,
+# one row in so many is looked at for missing values.
+_FIRST_ROWS, _BATCHES_APART, _ROWS_APART = 20_000, 32, 61
 _REMEMBERED_ROWS = 50_000
 _SHARP_IN_MISSING, _SHARP_IN_UNSEEN, _NEARLY_ALL = 0.25, 0.4, 0.95
 _FEWEST_VALUES = 20
 _LEAST_SURPRISE = 7
 """In nats. By chance, about one input in 5,000 is this far off."""
 _MOST_WARNINGS = 5
+_MOST_NAMESPACES = 1000
+
+Titles = tuple[str | None, ...]
+"""By signal: its column's title, or None if it is no column that the model uses."""
 
 
 class ColumnShifts:
@@ -35,23 +40,70 @@ class ColumnShifts:
         self._state, self._notices, self._learns, self._variant = state, notices, learns, variant
         self._remembered = dict(state.history.column_counts)
         self._source: Source | None = None
-        self._counts: dict[str, np.ndarray] = {}
+        self._counts: dict[Titles, np.ndarray] = {}
+        self._titles: tuple[Schema | None, Titles] = None, ()
         self._unseen_keys = np.empty(0, np.uint64)
         """Those that the model has learned since the input began."""
         self._rows = self._batches = 0
         self._warned: set[str] = set()
 
     def see(self, source: Source, batch: Batch) -> None:
-        """Count a batch, if it is one of the sample. Call this before the batch is learned."""
+        """Count a batch. Call this before the batch is learned."""
         if source is not self._source:
             self.report()
             self._source, self._rows, self._batches = source, 0, 0
         is_among_first = self._rows < _FIRST_ROWS
-        if batch.rows and (is_among_first or self._batches % _BATCHES_APART == 0):
-            self._count(batch.features, batch.schema, is_among_first)
+        if batch.rows:
+            features, titles = self._by_title(batch)
+            counts = np.zeros((len(titles), 6))
+            is_sampled = is_among_first or self._batches % _BATCHES_APART == 0
+            step = 1 if is_sampled else _ROWS_APART
+            _count_empty(features, step, np.full(len(counts), -1), counts)
+            if is_sampled:
+                self._count_values(features, is_among_first, counts)
+            if is_sampled and self._learns:
+                for title, own in self._summed({titles: counts}).items():
+                    self._remember(title, own)
+            self._counts[titles] = self._counts.get(titles, 0) + counts
         self._rows, self._batches = self._rows + batch.rows, self._batches + 1
 
-    def _count(self, features: CodedRows, schema: Schema, is_among_first: bool) -> None:
+    def _by_title(self, batch: Batch) -> tuple[CodedRows, Titles]:
+        """Return the features with a signal for each namespace too, and the signals' titles."""
+        schema, features, others = batch.schema, batch.features, batch.base.others
+        if self._titles[0] is not schema:
+            used = used_signals(schema, self._state.settings_of(self._variant))
+            own = (
+                column.title if used[signal] and column.is_feature and column.holds else None
+                for signal, column in enumerate(schema.columns, 1)
+            )
+            self._titles = schema, (None, *own, *[None] * len(schema.crosses))
+        titles = self._titles[1]
+        if not others or not 0 < len(others.names) <= _MOST_NAMESPACES:
+            return features, titles
+        signals, is_other = features.signals.copy(), np.flatnonzero(others.numbers)
+        signals[is_other] = len(titles) - 1 + others.numbers[is_other]
+        named = (None if title == OTHERS_TITLE else title for title in titles)
+        return features._replace(signals=signals), (
+            *named,
+            *(name or DEFAULT_NAMESPACE for name in others.names),
+        )
+
+    def _summed(self, counts: dict[Titles, np.ndarray]) -> dict[str, np.ndarray]:
+        """Return each column's counts. A namespace is empty in the batches that do not have it."""
+        found: dict[str, np.ndarray] = {}
+        for titles, table in counts.items():
+            for title, own in zip(titles, table, strict=True):
+                if title is not None:
+                    found[title] = found.get(title, 0) + own
+        if counts and (schema := self._titles[0]) and schema.sparse:
+            rows = sum(table[0, ROWS] for table in counts.values())
+            unnamed = self._remembered.keys() - {column.title for column in schema.columns}
+            for title in sorted(unnamed | found.keys()):
+                own = found.setdefault(title, np.zeros(6))
+                own[[ROWS, EMPTY]] += rows - own[ROWS]
+        return found
+
+    def _count_values(self, features: CodedRows, is_among_first: bool, counts: np.ndarray) -> None:
         state, keys = self._state, features.keys
         with state.lock:
             member = state.engine.mix(self._variant)[0][0]
@@ -63,17 +115,9 @@ class ColumnShifts:
             self._unseen_keys = (
                 keys[is_unseen] if not self._rows else np.append(self._unseen_keys, keys[is_new])
             )
-        counts = np.zeros((len(schema.signal_names), 6))
-        _count(features, is_new.copy(), is_unseen, np.full(len(counts), -1), counts)
+        _count_values(features, is_new.copy(), is_unseen, counts)
         if self._learns and not is_among_first:
             counts[:, VALUES:] = 0  # By now the model has learned the input's own values.
-        used = used_signals(schema, state.settings_of(self._variant))
-        for signal, column in enumerate(schema.columns, 1):
-            if used[signal] and column.is_feature and column.holds:
-                own = counts[signal]
-                self._counts[column.title] = self._counts.get(column.title, 0) + own
-                if self._learns:
-                    self._remember(column.title, own)
 
     def _remember(self, name: str, counts: np.ndarray) -> None:
         remembered = self._state.history.column_counts
@@ -84,7 +128,7 @@ class ColumnShifts:
 
     def report(self) -> None:
         """Warn of the input that was seen last."""
-        counts, self._counts = self._counts, {}
+        counts, self._counts = self._summed(self._counts), {}
         source = f"{self._source.name}: " if self._source else ""
         is_empty = all(each[EMPTY] == each[ROWS] for each in counts.values())
         shifts, nearly_all = [], []
@@ -177,23 +221,29 @@ def _is_beyond_chance(part: float, whole: float, usual_part: float, usual_whole:
 
 
 @kernel
-def _count(
-    features: CodedRows,
-    is_new: np.ndarray,
-    is_unseen: np.ndarray,
-    last_rows: np.ndarray,
-    counts: np.ndarray,
+def _count_empty(features: CodedRows, step: int, last_rows: np.ndarray, counts: np.ndarray) -> None:
+    """Count the rows, and estimate from one row in every `step` how many lack each signal."""
+    rows = len(features.offsets) - 1
+    for row in range(0, rows, step):
+        for code in features.codes[features.offsets[row] : features.offsets[row + 1]]:
+            signal = features.signals[code]
+            counts[signal, EMPTY] -= min(step, rows - row) * (last_rows[signal] != row)
+            last_rows[signal] = row
+    for signal in range(len(counts)):
+        counts[signal, ROWS] = rows
+        counts[signal, EMPTY] += rows
+
+
+@kernel
+def _count_values(
+    features: CodedRows, is_new: np.ndarray, is_unseen: np.ndarray, counts: np.ndarray
 ) -> None:
     rows = len(features.offsets) - 1
     for row in range(rows):
         for code in features.codes[features.offsets[row] : features.offsets[row + 1]]:
             own, is_later = counts[features.signals[code]], 2 * row >= rows - 1
-            own[EMPTY] -= last_rows[features.signals[code]] != row
             own[LATER_VALUES] += is_later
             own[NEW] += is_later and is_new[code]
             own[VALUES] += 1
             own[UNSEEN] += is_unseen[code]
-            last_rows[features.signals[code]], is_new[code] = row, False
-    for signal in range(len(counts)):
-        counts[signal, ROWS] = rows
-        counts[signal, EMPTY] += rows
+            is_new[code] &= is_later

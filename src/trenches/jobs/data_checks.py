@@ -1,5 +1,6 @@
 """Warnings about the data that are gathered over a whole run."""
 
+import time
 from collections import Counter
 
 import numpy as np
@@ -8,15 +9,15 @@ from trenches import limits
 from trenches.cells.coded_rows import CodedRows
 from trenches.engine.explanation import pair_strengths
 from trenches.engine.families.linear.fading import HalfLife
-from trenches.errors import quoted
+from trenches.errors import DataError, Place, quoted
 from trenches.features.batch import Batch, Targets
 from trenches.notices import Notices
 from trenches.schema.schema import Schema
 from trenches.settings import Settings
 from trenches.state.state import State
 
-_FEWEST_VALUES = 20
-_LONG_GAP = 20
+_FEWEST_VALUES, _DAY = 20, 86_400
+_LONG_GAP = 4
 """In half-lives."""
 _GOES_BACK = (
     " The times go back into an earlier run's: the model may have learned these rows twice."
@@ -41,6 +42,22 @@ class DataChecks:
         self._earlier_runs = -np.inf if latest_time is None else latest_time
         self._rows = self._clicks = 0
         self._last_label, self._last_run = 0.0, 0
+
+    def check_clock(self, batch: Batch) -> None:
+        """Refuse a batch, before it is learned, if a time in the future would wipe the model."""
+        times = batch.targets.times if batch.targets else None
+        if times is None or self._long_gap == np.inf:
+            return
+        before = np.nan if self.latest_time is None else self.latest_time
+        earliest = np.fmin.reduce(times, initial=before)
+        is_wrong = times > np.maximum(earliest + self._long_gap, time.time() + _DAY)
+        # A log that lies in the future as a whole, as a simulated one may, does no harm.
+        for row in np.flatnonzero(is_wrong & (earliest < time.time()))[:1]:
+            raise DataError(
+                "the time lies in the future, and would make the model forget nearly all. Mend or "
+                "remove the row.",
+                place=_place_of(batch, row)._replace(column=batch.schema.time),
+            )
 
     def see(self, batch: Batch, learning: bool) -> None:
         self._fractions.update(batch.base.fractions)
@@ -79,7 +96,7 @@ class DataChecks:
         earlier = self._earlier_runs if batch.schema.impressions else latest[:-1]
         late = np.flatnonzero(times < earlier)
         if len(late) and not self._late_rows:
-            self._first_late = _place_of(batch, late[0])
+            self._first_late = str(_place_of(batch, late[0]))
         self._goes_back |= bool(len(late)) and times[late[0]] < self._earlier_runs
         if self._long_gap < np.inf and not batch.schema.impressions:
             after_gaps = np.flatnonzero(
@@ -88,8 +105,8 @@ class DataChecks:
             for row in after_gaps[:1]:
                 self._notices.warn(
                     f"{_place_of(batch, row)}: the time jumps by more than {_LONG_GAP} half-lives, so "
-                    "the model forgets nearly all. If that time is wrong, mend it and train again "
-                    "from the earlier model.",
+                    "the model forgets nearly all, and without --prior the click rate too. If that "
+                    "time is wrong, mend it and train again from the earlier model.",
                     about="gap",
                 )
         self._late_rows += len(late)
@@ -119,8 +136,8 @@ class DataChecks:
             )
 
 
-def _place_of(batch: Batch, row: int) -> str:
-    return str(batch.block.where(row if batch.kept is None else batch.kept[row]))
+def _place_of(batch: Batch, row: int) -> Place:
+    return batch.block.where(row if batch.kept is None else batch.kept[row])
 
 
 def _given_weights(batch: Batch, targets: Targets) -> np.ndarray:

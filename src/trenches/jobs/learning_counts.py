@@ -1,10 +1,11 @@
 """Learns a buffer of rows that count clicks and impressions.
 
 A table made by GROUP BY comes sorted, and a model follows its latest rows. So the buffer is learned in
-several rounds, each in another shuffled order and with a part of the weight.
+several rounds, each in another shuffled order. A row's clicks and its other impressions are dealt out
+whole among the rounds: if each round had a fraction of one click, factor vectors would memorise it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -41,9 +42,10 @@ def learn_counts(
         scored = [state.engine.score(b.features, b.schema, variants, None) for b in batches]
         before = [state.probabilities(each.log_odds) for each in scored]
         del scored
-        in_first_round = _learn_in_rounds(state, *_joined(state, batches), threads, is_first_pass)
+        when_met = np.hstack(before)
+        _learn_in_rounds(state, *_joined(state, batches), when_met, threads, is_first_pass)
         # A fit to what an all but untrained model predicted would not suit the trained one.
-        is_young = 2 * history.rows < in_first_round.shape[1]
+        is_young = 2 * history.rows < when_met.shape[1]
         if is_young and settings.calibrate:
             notices.warn(
                 "The model had learned too little before these rows of counts to be calibrated on "
@@ -55,39 +57,61 @@ def learn_counts(
             else:
                 calibrating.follow(state, own.matched(predicted), own, notices)
             if is_first_pass:
-                rank_variants(state, own.matched(in_first_round[:, : batch.rows]), own)
-            in_first_round = in_first_round[:, batch.rows :]
+                rank_variants(state, own.matched(when_met[:, : batch.rows]), own)
+            when_met = when_met[:, batch.rows :]
             history.rows += batch.rows
             history.rows_read += len(batch.block)
     return list(zip(before, outcomes, strict=True))
 
 
 def _learn_in_rounds(
-    state: State, rows: TrainingBatch, names: FeatureNames, threads: int, is_first_pass: bool
-) -> np.ndarray:
-    """Return each variant's probabilities for the rows as the first round came to them."""
-    count = len(rows.labels)
+    state: State,
+    rows: TrainingBatch,
+    names: FeatureNames,
+    when_met: np.ndarray,
+    threads: int,
+    is_first_pass: bool,
+) -> None:
+    """Fill `when_met` with each variant's probability for each row, as the row's first round met it."""
+    count, seed = len(rows.labels), state.settings.seed
     state.engine.advance_clock(count, np.fmax.reduce(rows.times, initial=np.nan))
-    rows = rows._replace(weights=rows.weights / ROUNDS, ages=np.arange(count, dtype=float)[::-1])
-    numbers, first = (
-        state.history.rows + np.arange(count),
-        np.empty((len(state.settings.of_variants), count)),
+    numbers, is_met = state.history.rows + np.arange(count), np.zeros(count, bool)
+    impressions = rows.weights / np.where(rows.weights > 0, rows.impression_weights, 1)
+    clicks = impressions * rows.labels
+    rounds = zip(
+        _dealt(clicks, draws.for_rows(draws.salt_of(seed, "clicks"), numbers)),
+        _dealt(impressions - clicks, draws.for_rows(draws.salt_of(seed, "others"), numbers)),
+        strict=True,
     )
-    for number in range(ROUNDS):
-        salt = draws.salt_of(state.settings.seed, f"round {number}")
+    for number, (own_clicks, others) in enumerate(rounds):
+        shown = own_clicks + others
+        in_round = rows._replace(
+            labels=own_clicks / np.where(shown > 0, shown, 1),
+            weights=shown * rows.impression_weights,
+            ages=np.zeros(count),
+        )
+        salt = draws.salt_of(seed, f"round {number}")
         order = np.argsort(draws.for_rows(salt, numbers), kind="stable")
-        for chosen in np.split(order, range(_ROWS_IN_BATCH, count, _ROWS_IN_BATCH)):
-            piece, codes = rows.take(chosen)
+        order = order[shown[order] > 0]
+        for start in range(0, len(order), _ROWS_IN_BATCH):
+            piece, codes = in_round.take(chosen := order[start : start + _ROWS_IN_BATCH])
 
             def own_names(own: np.ndarray, codes: np.ndarray = codes) -> pa.Array:
                 return names(codes[own])
 
-            predicted = learn_rows(
-                state, piece, own_names, None, threads, is_first_pass and not number
-            )
-            if not number:
-                first[:, chosen] = predicted
-    return first
+            predicted = learn_rows(state, piece, own_names, None, threads, is_first_pass)
+            is_new = ~is_met[chosen]
+            when_met[:, chosen[is_new]], is_met[chosen] = predicted[:, is_new], True
+
+
+def _dealt(counts: np.ndarray, offsets: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield each round's part of the counts. An offset on [0, 1) says which rounds get the remainder."""
+    pieces = np.ceil(counts * (1 - 1e-12))  # The counts have been through a division.
+    size, before = counts / np.maximum(pieces, 1), np.zeros(len(counts))
+    for number in range(1, ROUNDS + 1):
+        so_far = np.floor(pieces * number / ROUNDS + offsets)
+        yield (so_far - before) * size
+        before = so_far
 
 
 def _joined(state: State, batches: Sequence[Batch]) -> tuple[TrainingBatch, FeatureNames]:

@@ -185,6 +185,7 @@ class Training:
         if batch.schema is not self._schema:
             job.check_schema(batch.schema)
             self._schema = batch.schema
+        self._checks.check_clock(batch)
         self._unsaved_rows += len(batch.block)
         if number == 0:
             self._shifts.see(item.source, batch)

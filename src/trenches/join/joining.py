@@ -74,7 +74,10 @@ def join(
             "They are labelled 0, but their clicks may be still to come. --closed-only leaves "
             "them for a later run."
         )
-    covers_more = clicks.last_tick > impressions.last_tick + windows.wait
+    covers_more = (
+        clicks.last_tick > impressions.last_tick + windows.wait
+        or clicks.first_tick < impressions.first_tick - windows.wait
+    )
     if clicks.rows and not counts.clicked:
         notices.warn("No click found its impression. Do the logs' ids and time zones agree?")
     elif counts.orphan_clicks > counts.clicked and not (closed_only and covers_more):

@@ -37,7 +37,7 @@ class Log:
         first = sources[0]
         self.name = first.folder.name if first.folder else first.name
         self.rows = self.skipped_rows = 0
-        self.last_tick = NEVER
+        self.first_tick, self.last_tick = -NEVER, NEVER
         self._sources, self._on, self._time = sources, on, time
         self._settings, self._notices = settings, notices
         # The id is passed as the label, so that a row of only separators counts as blank.
@@ -78,6 +78,7 @@ class Log:
             events = self._good_events(decimals.normalised(block, marks), time_format)
             self.rows += len(events.block)
             if len(events.block):
+                self.first_tick = min(self.first_tick, int(events.ticks.min()))
                 self.last_tick = max(self.last_tick, int(events.ticks.max()))
                 yield events
 

@@ -26,6 +26,7 @@ from trenches.jobs.summary import Summary
 from trenches.jobs.training import Training
 from trenches.jobs.validating import Validator
 from trenches.notices import Notices
+from trenches.output.locks import updating
 from trenches.readers.sources.dicts import Dicts
 from trenches.readers.sources.inputs import sources_of
 from trenches.readers.sources.matrices import Matrix, is_matrix
@@ -264,7 +265,8 @@ class Model:
     def save(self, path: FilePath) -> None:
         """Save the model so that it can continue learning. The file is replaced atomically."""
         model_file.check_replaceable(Path(path))
-        model_file.save(self._state, Path(path))
+        with updating(Path(path)) if Path(path).is_file() else contextlib.nullcontext():
+            model_file.save(self._state, Path(path))
 
     def export(
         self,

@@ -15,7 +15,7 @@ TEXT, INTEGERS, FRACTIONS, LISTS = "text", "integers", "fractions", "lists"
 NAMESPACE = "namespace"
 ROLES = ("label", "weight", "impressions", "time", "query")
 INTERCEPT_SIGNAL = 0
-INTERCEPT_NAME, DEFAULT_NAMESPACE = "(intercept)", "(default)"
+INTERCEPT_NAME, DEFAULT_NAMESPACE, OTHERS_TITLE = "(intercept)", "(default)", "(any other)"
 OTHER_NAMESPACES = "|"  # No real namespace can have this name.
 
 _CODED_AS: dict[str | None, int] = {
@@ -55,7 +55,7 @@ class Column:
     @property
     def title(self) -> str:
         if self.kind == NAMESPACE and self.name == OTHER_NAMESPACES:
-            return "(any other)"
+            return OTHERS_TITLE
         return self.name or DEFAULT_NAMESPACE
 
 

@@ -136,7 +136,7 @@ def _starting_state(
 
 def _headers(state: State, given: dict[str, Any], sources: list[Source]) -> list[Header] | None:
     """Return the sources' headers, or None if not all their columns can be known beforehand."""
-    if not given.get("ignore") or any(source.is_stream for source in sources):
+    if (sources and not given.get("ignore")) or any(source.is_stream for source in sources):
         return None
     options = {name: value for name, value in given.items() if not is_stored(name)}
     request = JobContext(state, sources, state.settings.changed(options)).resolver(True).request

@@ -93,7 +93,7 @@ class Bound:
 def _raise_ranks(
     keys: np.ndarray,
     seen: np.ndarray,
-    now: int,
+    now: np.uint16,
     weights: np.ndarray,
     roots: np.ndarray,
     ranks: np.ndarray,

@@ -40,6 +40,10 @@ def amend(
     state.check_can_learn()
     stored, old = state.settings, state.trained_schema
     _check_can_change(stored, given)
+    if stored.names and given.get("names") is False and "ignore" in given:
+        # Erasing needs the tags, which go with the names.
+        amend(state, {**given, "names": True}, dropped_variants, notices, headers)
+        return amend(state, {"names": False}, (), notices)
     seen = [each[0] for each in state.engine.members.tags.signals if each and len(each) == 1]
     columns = ColumnChanges(old, stored, given, seen)
     _check_unknown(columns.unknown, old, headers, notices)
@@ -50,6 +54,7 @@ def amend(
         if name in stored.of_members or _dropped(name) not in recorded
     ]
     settings, schema = _planned(stored, given, dropped_variants, columns)
+    _check_crosses(given, old, schema, headers, notices)
     sources = variants.sources_of(stored, settings)
     changes = [*dropped_signals(old, schema), *added_signals(old, schema)]
     if old.sparse:
@@ -112,6 +117,29 @@ def _check_unknown(
             notices.warn(f"{text}, so nothing is dropped for it.{hint}")
         else:
             raise SettingsError(f"{text}{', and is not in the data' if headers else ''}.{hint}")
+
+
+def _check_crosses(
+    given: Mapping[str, Any],
+    old: Schema,
+    new: Schema,
+    headers: Collection[Header] | None,
+    notices: Notices,
+) -> None:
+    known = {normal_name(name) for name in (*old.known_names, *old.signal_names)}
+    ignored = set(map(normal_name, given.get("ignore", ())))
+    for column in () if old.sparse else new.columns:
+        name = normal_name(column.name)
+        if name in ignored:
+            notices.warn(
+                f"Column {quoted(column.name)} is dropped, but a cross still holds its values. To "
+                "erase those too, amend again with --ignore and no --cross of it."
+            )
+        elif name not in known and headers == []:
+            notices.warn(
+                f"The model has never seen a column {quoted(column.name)}, and will now expect one."
+                + suggestion(column.name, old.signal_names)
+            )
 
 
 def _planned(
