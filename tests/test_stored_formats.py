@@ -43,6 +43,18 @@ def test_an_auto_model_predicts_and_learns_as_it_did_under_a_later_portfolio(mon
     assert model.predict(ROWS) == pytest.approx(expected["after_learning"], rel=1e-4)
 
 
+def test_an_amended_model_that_forgets_under_a_bound_goes_on_as_it_did(cli):
+    path = STORED / "long-lived-1.model"
+    model, expected = trenches.load(path), json.loads(path.with_suffix(".json").read_text())
+    rows = [{name: row[name] for name in ("country", "device", "position")} for row in ROWS]
+    assert model.predict(rows) == pytest.approx(expected["probabilities"], rel=1e-9)
+    model.learn([row | {"click": n % 2} for n, row in enumerate(rows)])
+    assert model.predict(rows) == pytest.approx(expected["after_learning"], rel=1e-9)
+    shown = cli("inspect", path, "--json").json
+    assert shown["evicted_features"] > 0 and shown["amendments"][0]["row"] == 600
+    assert "unnamed" not in cli("train", "--resume", path, "-o=m", "--amend", "--ignore=device").err
+
+
 @pytest.mark.parametrize("path", sorted(STORED.rglob("*.model")), ids=lambda path: path.name)
 def test_saving_a_model_again_gives_the_same_file(path):
     trenches.load(path).save("again")
