@@ -1,13 +1,13 @@
-import importlib
 import json
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, settings
+from requirements import unavailable
 from servers import serve  # noqa: F401
+from stores import bucket, kafka, proxy, s3_client  # noqa: F401
 
 from trenches.cli import run
 from trenches.simulate import simulate
@@ -22,17 +22,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
-def peer(name):
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        unavailable(f"{name} is not installed")
 
 
 @pytest.fixture

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from conftest import peer, simulated, unavailable
+from conftest import simulated
 from helpers import ADS, COMMAND, flags, read_rows, write
+from requirements import peer, unavailable
 from servers import until
 
 import trenches

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from conftest import peer
 from helpers import COMMAND, read_rows, weights_of, write
+from requirements import peer
 from servers import until
 
 import trenches

@@ -1,5 +1,6 @@
 """The manual's `sh`, `toml` and `python` blocks run, page by page. Its `console` blocks do not."""
 
+import ast
 import re
 import shlex
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import pytest
 from conftest import simulated
 from helpers import write
+from test_public_surface import flags
 
+from trenches.cli.parser import build_parser
 from trenches.settings.declared import DECLARED
 
 ROOT = Path(__file__).parents[1]
@@ -52,3 +55,28 @@ def test_every_setting_is_listed():
     assert re.findall(r"^\| `(\w+)`", (ROOT / "docs/settings.md").read_text(), re.M) == list(
         DECLARED
     )
+
+
+# The flags of other programs that messages and pages name.
+OTHERS = {"--long", "--help", "--ftrl", "--ftrl_alpha", "--ftrl_beta", "--loss_function"}
+
+
+def test_every_flag_that_a_message_or_a_page_names_exists():
+    known = OTHERS | {word for line in flags(build_parser()) for word in line.split()}
+    texts = {
+        page.name: page.read_text() for page in PAGES if page.stem not in ("benchmark", "paper")
+    }
+    for page in "sparse.md", "vowpal-wabbit.md":  # Their tables begin with Vowpal Wabbit's flags.
+        texts[page] = re.sub(r"(?m)^\|[^|]*", "", texts[page])
+    for path in (ROOT / "src").rglob("*.py"):
+        nodes = ast.walk(ast.parse(path.read_text()))
+        strings = (
+            n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)
+        )
+        texts[str(path)] = "\n".join(strings)
+    named = {
+        (name, flag)
+        for name, text in texts.items()
+        for flag in re.findall(r"(?<![\w-])--[a-z][\w-]+", text)
+    }
+    assert len(named) > 200 and sorted(each for each in named if each[1] not in known) == []

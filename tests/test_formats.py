@@ -56,14 +56,19 @@ def test_a_large_compressed_file_has_every_row_and_a_rising_share(codec):
         ("a.txt", '\n {"click": 1}', "json"),
         ("a.txt", "click|ad\n1|a b", "table"),
         ("a.txt", "click | the ad\n1 | a b", "table"),
-        ("a.txt", "1 | New York | b\n0 | Rome | c", "table"),
-        ("a.txt", "1|New York|b\n0|Rome|c", "table"),
         ("a.txt", "1 day|click|the ad\n0|1|c", "table"),
     ],
 )
 def test_the_format_is_found(name, text, form):
     header = blocks(write(name, text))[0].header
     assert (header.sparse or ("json" if header.is_open else "table")) == form
+
+
+@pytest.mark.parametrize("text", ["1 | New York | b\n0 | Rome | c", "1|New York|b\n0|Rome|c"])
+def test_bars_without_a_header_are_not_guessed_at(text):
+    with pytest.raises(DataError, match=r"--format vw.*--no-header --delimiter pipe"):
+        blocks(write("a.txt", text))
+    assert blocks("a.txt", header=False, delimiter="|")[0].header.names == ["c0", "c1", "c2"]
 
 
 def test_the_flag_and_the_model_choose_the_format():
@@ -73,7 +78,7 @@ def test_the_flag_and_the_model_choose_the_format():
 
 @pytest.mark.parametrize(
     ("start", "cause"),
-    [(b"PK\3\4", "spreadsheet"), (b"BZh91AY&SY", "bzcat"), (b"\xfd7zXZ\0", "xzcat")],
+    [(b"PK\3\4", "spreadsheet"), (b"\x04\x22\x4d\x18", "lz4cat"), (b"Obj\1", "Avro")],
 )
 def test_what_is_not_read_is_named(start, cause):
     with pytest.raises(DataError, match=cause):

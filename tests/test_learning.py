@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import reference
-from conftest import peer, simulated
+from conftest import simulated
 from helpers import flags, learned, read_probabilities, weights_of, write
+from requirements import peer
 
 import trenches
 from trenches.features.resolver import SchemaResolver

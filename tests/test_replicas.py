@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import unavailable
 from helpers import ADS
+from requirements import unavailable
 from servers import until
 
 import trenches

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from conftest import peer, unavailable
+from requirements import peer, unavailable
 
 from trenches import Model
 

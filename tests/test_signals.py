@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
-from conftest import unavailable
 from helpers import write
+from requirements import unavailable
 
 from trenches.signals.database import CONSUMERS, VERSIONS, Database
 from trenches.signals.index import Consumer, Version

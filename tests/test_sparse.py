@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 import reference
-from conftest import peer
 from helpers import learned, read_probabilities, read_rows, weights_of, write
 from hypothesis import given
 from hypothesis import strategies as st
+from requirements import peer
 from sklearn.datasets import load_svmlight_file
 
 import trenches
@@ -117,7 +117,7 @@ def test_a_run_of_bare_words_is_the_same_as_words_of_value_one(run):
         *(("vw", f"1 | a:{v}", "not give a number") for v in ["", "nan", "-inf", "1e39", "1,5"]),
         ("vw", "1 |a:x b", "not give a number"),
         ("vw", "1 |a:1e20 b:1e20", "beyond the limit"),
-        ("vw", "1 | a:b:c", "not of the form"),
+        ("vw", "1 | a:1:c", "not of the form"),
         ("libsvm", "1 3:1 4", "column 7, '4' is not of the form index:value"),
         ("libsvm", "1 3:x", "not give a number"),
         ("libsvm", "3:1 4:1", "no label"),

@@ -49,6 +49,10 @@ class ModelFileError(TrenchesError):
     """A model file is missing, damaged, or of a kind that cannot do what was asked."""
 
 
+class StoreError(TrenchesError):
+    """An object store or a Kafka broker cannot be reached, or refuses a request."""
+
+
 class MissingExtraError(ModuleNotFoundError):
     """An optional dependency is not installed."""
 

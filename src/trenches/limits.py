@@ -17,6 +17,10 @@ ROWS_IN_REQUEST = 10_000
 FEATURES_IN_REQUEST = 4_000_000
 ID_CHARACTERS = 256
 
+# How long a failing request to a store is retried, and how long Kafka may stay silent.
+STORE_SECONDS = 20
+KAFKA_SECONDS = 20
+
 # Together these keep n, a sum of (weight * value) squared, far inside a float64.
 VALUE = 1e30
 WEIGHT = 1e12

@@ -15,6 +15,12 @@ from trenches.jit.text import Grid
 from trenches.readers.block import Block
 
 EPOCH, ISO = "epoch", "iso"
+LIKELY_EPOCH = "likely epoch"
+"""Numbers that were not said to count from 1970. One that would be far in the future is refused."""
+_YEAR_1990, _YEAR_2100 = 631_152_000, 4_102_444_800
+# Tried only where the digits are no likely count from 1970.
+_PACKED = {6: ["%y%m%d", "%Y%m"], 10: ["%y%m%d%H%M"], 12: ["%y%m%d%H%M%S"]}
+_PACKED |= {length: ["%Y%m%d%H%M%S%f"] for length in range(15, 21)}
 _SECONDS_IN = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LAST_SECOND = 253402300799  # Of the year 9999.
 _RECENT = 946_684_800, 2_208_988_800  # From 2000 to 2040.
@@ -40,7 +46,12 @@ def find_format(sample: Block, column: int) -> str:
     start = f"{sample.where(row, column)}: {quoted(texts[0])}"
     first = parsing.raw_numbers(sample, column)[row]
     if math.isfinite(first):
-        dated = [f for f in fitting(_COMPACT.get(len(texts[0]), [])) if _is_recent(texts[0], f)]
+        as_count = _from_epoch(np.array([first]))[0]
+        packed = [] if _RECENT[0] <= as_count <= _RECENT[1] else _PACKED.get(len(texts[0]), [])
+        formats = fitting([*_COMPACT.get(len(texts[0]), []), *packed])
+        dated = [each for each in formats if _is_recent(texts[0], each)]
+        if dated and len(texts[0]) > 14 and as_count > _YEAR_2100:
+            return dated[0]
         if dated:
             raise DataError(
                 f"{start} may be a date or a count of seconds. Say --time-format "
@@ -51,7 +62,7 @@ def find_format(sample: Block, column: int) -> str:
                 f"{start} may be a spreadsheet's serial date. Save the column as dates, or say "
                 "--time-format epoch if it counts seconds."
             )
-        return EPOCH
+        return LIKELY_EPOCH
     formats = fitting([date + clock for date in _DATES for clock in _CLOCKS])
     if len({tuple(_parse(text, each) for text in texts) for each in formats}) > 1:
         options = " or ".join(map(repr, formats))
@@ -78,6 +89,8 @@ def seconds(block: Block, column: int, time_format: str, faults: Faults) -> np.n
     if array is not None and (types.is_timestamp(array.type) or types.is_date(array.type)):
         array = array if types.is_timestamp(array.type) else array.cast(pa.timestamp("s"))
         return arrays.as_floats(array.cast(pa.int64())) / _SECONDS_IN[array.type.unit]
+    if is_guess := time_format == LIKELY_EPOCH:
+        time_format = EPOCH
     if time_format == EPOCH and array is not None and arrays.is_number(array.type):
         times = _from_epoch(arrays.as_floats(array))
     else:
@@ -86,7 +99,22 @@ def seconds(block: Block, column: int, time_format: str, faults: Faults) -> np.n
     usual = {EPOCH: "a count of seconds", ISO: "an ISO time"}
     expected = usual.get(time_format, f"a time like {time_format}")
     faults.add_cells(bad, column, f"is not {expected}. Give the spelling with --time-format.")
+    if is_guess and (is_far := (times > _YEAR_2100) & ~bad).any():
+        faults.add_cells(
+            is_far,
+            column,
+            "would be after the year 2100 if it counted from 1970. Give its spelling with "
+            "--time-format, such as %Y%m%d%H%M%S, or epoch if that is so.",
+        )
+        bad |= is_far
     return np.where(bad, np.nan, times)
+
+
+def are_relative(sample: Block, column: int, time_format: str) -> bool:
+    """Return whether numbers that were guessed to count from 1970 lie before any click log."""
+    if time_format != LIKELY_EPOCH:
+        return False
+    return bool((seconds(sample, column, time_format, Faults(sample)) < _YEAR_1990).any())
 
 
 def seconds_of(grid: Grid, column: int, time_format: str) -> np.ndarray:

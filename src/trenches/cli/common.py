@@ -11,6 +11,7 @@ from typing import Any
 
 from numba.core import event
 
+from trenches.cli.flags import READING
 from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError
@@ -22,13 +23,14 @@ from trenches.output.files import check_is_no_store, check_writable
 from trenches.output.locks import updating
 from trenches.readers.sources.files import File
 from trenches.readers.sources.folders import is_passed_over
-from trenches.readers.sources.inputs import sources_of
+from trenches.readers.sources.inputs import is_topic, sources_of
 from trenches.readers.sources.source import Source
-from trenches.settings import values
+from trenches.settings import Settings, values
 from trenches.settings.config_file import read_config
 from trenches.settings.declared import parsed
 from trenches.state.file import model_file
 from trenches.state.state import State
+from trenches.stores.locations import Location, location
 
 
 class _CompileNotice(event.Listener):
@@ -50,49 +52,48 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
-    taken = {Path(each).resolve() for each in inputs if each not in (None, "-")}
-    folders = [each for each in taken if each.is_dir()]
+def check_outputs(outputs: list[Location | None], inputs: list[Any]) -> None:
+    taken = {location(each).resolve() for each in inputs if each not in (None, "-")}
     for path in outputs:
         if path is not None and str(path) != "-":
-            if path.resolve() in taken and not path.is_char_device():
+            if path.resolve() in taken and not (isinstance(path, Path) and path.is_char_device()):
                 raise SettingsError(
                     f"{path} is used twice in this command, and would be overwritten."
                 )
-            _check_outside(path, folders)
+            _check_outside(path, taken)
             taken.add(path.resolve())
             check_writable(path)
 
 
-def _check_outside(output: Path, folders: list[Path]) -> None:
+def _check_outside(output: Location, inputs: set[Location]) -> None:
     path = output.parent.resolve() / output.name
-    for folder in folders:
-        if path.is_relative_to(folder) and not any(
-            map(is_passed_over, path.relative_to(folder).parts)
-        ):
+    while not is_passed_over(path.name) and path != path.parent:
+        if (path := path.parent) in inputs:
             raise SettingsError(
-                f"{output} is inside the input folder {folder}, where it would be read as data. "
+                f"{output} is inside the input folder {path}, where it would be read as data. "
                 "Write it elsewhere, or start its name with _."
             )
 
 
 def command_sources(
-    args: argparse.Namespace, outputs: list[Path | None], flag: str = "data"
+    args: argparse.Namespace, outputs: list[Location | None], flag: str = "data"
 ) -> list[Source]:
     """Return a flag's inputs, after checking that the command overwrites none of them."""
     data = getattr(args, flag)
-    sources = sources_of(data) if data else []
+    sources = sources_of(data, reading_settings(args)) if data else []
     files = [source.path for source in sources if isinstance(source, File)]
-    check_outputs(outputs, [*data, *files])
+    check_outputs(outputs, [*(each for each in data if not is_topic(each)), *files])
     with contextlib.suppress(OSError):  # Standard output may be no file at all.
         printed = os.fstat(sys.stdout.fileno())
         for path in files:
-            if os.path.samestat(path.stat(), printed):
+            if isinstance(path, Path) and os.path.samestat(path.stat(), printed):
                 raise SettingsError(f"{path} is an input, and standard output goes to it.")
     return sources
 
 
-def updating_if_same(model: Path | None, output: Path | None) -> AbstractContextManager[None]:
+def updating_if_same(
+    model: Location | None, output: Location | None
+) -> AbstractContextManager[None]:
     """Return the lock that a command must hold if it saves over the model that it reads."""
     if model and output and model.is_file() and model.resolve() == output.resolve():
         return updating(output)
@@ -100,14 +101,21 @@ def updating_if_same(model: Path | None, output: Path | None) -> AbstractContext
 
 
 def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
-    return (read_config(args.config) if args.config else {}) | parsed(given_settings(args))
+    if "configured" not in args:  # It may be a pipe, which can be read only once.
+        args.configured = read_config(args.config) if args.config else {}
+    return args.configured | parsed(given_settings(args))
 
 
-def load_model(args: argparse.Namespace, path: Path) -> tuple[State, dict[str, Any]]:
+def reading_settings(args: argparse.Namespace) -> Settings:
+    given = chosen_settings(args) if "config" in args else given_settings(args)
+    return Settings().changed({name: value for name, value in given.items() if name in READING})
+
+
+def load_model(args: argparse.Namespace, path: Location) -> tuple[State, dict[str, Any]]:
     return model_file.load(path, threads=parsed(given_settings(args)).get("threads"))
 
 
-def scoring_job(args: argparse.Namespace, outputs: list[Path | None]) -> JobContext:
+def scoring_job(args: argparse.Namespace, outputs: list[Location | None]) -> JobContext:
     check_outputs(outputs, [args.model, *getattr(args, "against", [])])
     sources = command_sources(args, outputs)
     state = load_model(args, args.model)[0]
@@ -128,7 +136,7 @@ def remember_seconds(args: argparse.Namespace) -> float:
     return args.wait
 
 
-def refuse_standard_output(outputs: list[Path | None]) -> None:
+def refuse_standard_output(outputs: list[Location | None]) -> None:
     if "-" in map(str, outputs):
         raise SettingsError("Standard output carries the summary: give a file's name instead of -.")
 

@@ -4,26 +4,44 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from trenches.errors import SettingsError
 from trenches.settings import declared, values
 from trenches.settings.declared import DECLARED, flag
+from trenches.stores.locations import Location, location
 
 Parser = argparse.ArgumentParser
 
+DATA = "files, folders or patterns, here or in s3:// or gs://; kafka://BROKER/TOPIC; or - for stdin"
 READING = [name for name, field in DECLARED.items() if field.metadata["group"] == declared.READING]
 ALL = [name for name in DECLARED if name != "variants"]
 SCORING = [*READING, "threads", "window", "progress_every"]
 
 
+def file_or_object(name: str) -> Location:
+    try:
+        return location(name)
+    except SettingsError as error:  # Else argparse would quote the name, and any secret in it.
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def local_file(name: str) -> Path:
+    if not isinstance(path := file_or_object(name), Path):
+        raise argparse.ArgumentTypeError("it is written to bit by bit, so it must be on a disk")
+    return path
+
+
 def model(command: Parser) -> None:
-    command.add_argument("model", type=Path, metavar="MODEL")
+    command.add_argument("model", type=file_or_object, metavar="MODEL")
 
 
 def data(command: Parser) -> None:
-    command.add_argument("data", nargs="+", metavar="DATA", help="files, folders, or - for stdin")
+    command.add_argument("data", nargs="+", metavar="DATA", help=DATA)
 
 
 def output(command: Parser, kind: str, meaning: str, required: bool = False) -> None:
-    command.add_argument("-o", "--output", type=Path, metavar=kind, help=meaning, required=required)
+    command.add_argument(
+        "-o", "--output", type=file_or_object, metavar=kind, help=meaning, required=required
+    )
 
 
 def variant(command: Parser, default: str = "the control") -> None:
@@ -41,8 +59,12 @@ def uncalibrated(command: Parser) -> None:
 
 
 def result_files(command: Parser) -> None:
-    command.add_argument("--metrics", type=Path, metavar="FILE", help="write a table of each slice")
-    command.add_argument("--report", type=Path, metavar="FILE.html", help="write the report")
+    command.add_argument(
+        "--metrics", type=file_or_object, metavar="FILE", help="write a table of each slice"
+    )
+    command.add_argument(
+        "--report", type=file_or_object, metavar="FILE.html", help="write the report"
+    )
     json(command)
 
 
@@ -76,7 +98,9 @@ def windows(command: Parser) -> None:
 
 
 def config(command: Parser) -> None:
-    command.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; flags win")
+    command.add_argument(
+        "--config", type=file_or_object, metavar="FILE", help="settings in TOML; flags win"
+    )
 
 
 class Listed(argparse.Action):
@@ -96,12 +120,21 @@ def settings(command: Parser, names: list[str]) -> None:
         if isinstance(field.default, bool):
             options["action"] = argparse.BooleanOptionalAction
         elif isinstance(field.default, tuple):
-            options |= {"action": Listed, "metavar": "COLS"}
+            options["action"] = Listed
+            options["metavar"] = "A,B" if name in ("missing", "calendar") else "COLS"
         else:
-            options["metavar"] = "X"
+            options["metavar"] = "FILE" if name == "kafka_config" else "X"
             meaning += "" if field.default is None else f" (default: {field.default})"
         groups[title] = groups.get(title) or command.add_argument_group(title)
         groups[title].add_argument(flag(name), help=meaning.replace("%", "%%"), **options)
+        if name == "quotes":  # It takes a value, so argparse makes no negative form of it.
+            groups[title].add_argument(
+                "--no-quotes",
+                dest=name,
+                action="store_false",
+                default=argparse.SUPPRESS,
+                help="quotes are ordinary characters",
+            )
 
 
 def registry(command: Parser) -> None:

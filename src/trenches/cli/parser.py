@@ -3,7 +3,6 @@
 import argparse
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from trenches import __version__
@@ -65,12 +64,14 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
 
 def _train(command: Parser) -> None:
     """Learn a model from click logs."""
-    command.add_argument("data", nargs="*", metavar="DATA", help="files, folders, or - for stdin")
+    command.add_argument("data", nargs="*", metavar="DATA", help=flags.DATA)
     flags.output(
         command, "MODEL", "where to save the model (default: over the resumed one, if any)"
     )
     flags.config(command)
-    command.add_argument("--resume", type=Path, metavar="MODEL", help="continue from a saved model")
+    command.add_argument(
+        "--resume", type=flags.file_or_object, metavar="MODEL", help="continue from a saved model"
+    )
     command.add_argument(
         "--amend",
         action="store_true",
@@ -82,7 +83,10 @@ def _train(command: Parser) -> None:
     )
     command.add_argument("--relearn", action="store_true", help="do not skip files already learned")
     command.add_argument(
-        "--predictions", type=Path, metavar="FILE", help="write each row's progressive prediction"
+        "--predictions",
+        type=flags.file_or_object,
+        metavar="FILE",
+        help="write each row's progressive prediction",
     )
     command.add_argument(
         "--grid", action="append", default=[], metavar="NAME=A,B", help="a variant for each value"
@@ -132,7 +136,7 @@ def _evaluate(command: Parser) -> None:
     flags.data(command)
     command.add_argument(
         "--against",
-        type=Path,
+        type=flags.file_or_object,
         action="append",
         default=[],
         metavar="MODEL",
@@ -194,7 +198,7 @@ def _export(command: Parser) -> None:
 
 def _import_(command: Parser) -> None:
     """Make a model from three lines of n, z and w."""
-    command.add_argument("file", type=Path, metavar="THREE_LINE_FILE")
+    command.add_argument("file", type=flags.file_or_object, metavar="THREE_LINE_FILE")
     flags.output(command, "MODEL", "where to save the model", required=True)
     flags.config(command)
     flags.settings(command, flags.ALL)
@@ -206,7 +210,9 @@ def _simulate(command: Parser) -> None:
     flags.whole(command, "--rows", 0, default=100_000, help="default: 100000")
     flags.whole(command, "--seed", 0, dest="draw", default=0, metavar="S")
     command.add_argument("--shape", choices=("ads", "criteo"), default="ads")
-    command.add_argument("--truth", type=Path, metavar="FILE", help="write the true probabilities")
+    command.add_argument(
+        "--truth", type=flags.file_or_object, metavar="FILE", help="write the true probabilities"
+    )
     flags.settings(command, ["threads"])
 
 
@@ -253,11 +259,26 @@ def _serve(command: Parser) -> None:
         help="a Redis stream of events, which replicas write and --learn reads",
     )
     add("--learn", action="store_true", help="take impressions and clicks, and learn from them")
-    add("--state", type=Path, metavar="DIR", help="where the learner keeps its log and its model")
+    add(
+        "--state",
+        type=flags.local_file,
+        metavar="DIR",
+        help="where the learner keeps its log and its model",
+    )
     flags.windows(command)
-    add("--publish", type=Path, metavar="FILE", help="write a serving model at intervals")
+    add(
+        "--publish",
+        type=flags.file_or_object,
+        metavar="FILE",
+        help="write a serving model at intervals",
+    )
     flags.uncertainty(command, "store uncertainty in the published model")
-    add("--joined", type=Path, metavar="FILE", help="keep the labelled rows, as JSON Lines")
+    add(
+        "--joined",
+        type=flags.local_file,
+        metavar="FILE",
+        help="keep the labelled rows, as JSON Lines",
+    )
     flags.duration(command, "--save-every", "10s", "the least time between saves")
     meaning = "the most impressions awaiting a click (default: 10 million)"
     flags.whole(command, "--max-pending", 0, default=10**7, help=meaning)

@@ -8,12 +8,14 @@ import numpy as np
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from trenches.cluster.shard import Holdings, Shard, Usage
+from trenches.cluster.ranges import Ranges
+from trenches.cluster.shard import Holdings, Shard, Usage, write_ranges
 from trenches.cluster.worker import Worker
 from trenches.output.files import replacing
 from trenches.schema.schema import Column
 from trenches.state.file import container, model_file, records
 from trenches.state.state import State
+from trenches.stores.locations import Location
 
 
 def _places(count: int) -> list[NodeAffinitySchedulingStrategy]:
@@ -24,10 +26,16 @@ def _places(count: int) -> list[NodeAffinitySchedulingStrategy]:
     return [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in in_turn]
 
 
+def _relayed(shard: Any, writer: container.Writer) -> list[records.Entries]:
+    return write_ranges(lambda: ray.get(shard.next_range.remote()), writer)
+
+
 class Actors:
     """Equal numbers of shards and workers. None is restarted, since it would lose its state."""
 
-    def __init__(self, state: State, sliced: list[Column], count: int) -> None:
+    def __init__(self, state: State, sliced: list[Column], count: int, shares_files: bool) -> None:
+        """Unless every node `shares_files`, the model's records pass through this process."""
+        self._shares_files = shares_files
         shard: Any = ray.remote(num_cpus=0)(Shard)
         worker: Any = ray.remote(num_cpus=0)(Worker)
         settings, schema, places = state.settings, state.trained_schema, _places(count)
@@ -44,8 +52,17 @@ class Actors:
             for n, place in enumerate(places)
         ]
 
-    def load(self, path: Path) -> None:
-        ray.get([shard.load.remote(path.resolve()) for shard in self.shards])
+    def load(self, path: Location) -> None:
+        if self._shares_files:
+            ray.get([shard.load.remote(path.resolve()) for shard in self.shards])
+            return
+        with path.open("rb") as file:
+            reader, ranges = container.Reader(file, str(path)), Ranges(len(self.shards))
+            (stored,) = reader.manifest["tables"]
+            ray.get([shard.expect.remote(stored["features"]) for shard in self.shards])
+            for chunk in records.read(stored, reader):
+                owners = np.unique(ranges.owners(chunk["key"]))
+                ray.get([self.shards[number].insert.remote(chunk) for number in owners])
 
     def holdings(self) -> list[Holdings]:
         return ray.get([shard.holdings.remote() for shard in self.shards])
@@ -53,17 +70,19 @@ class Actors:
     def usage(self) -> list[Usage]:
         return ray.get([worker.usage.remote() for worker in self.workers])
 
-    def save(self, state: State, path: Path, variant: int | None = None) -> None:
-        """Save the model. `state` has no table: the shards write theirs into the file in parallel."""
+    def save(self, state: State, path: Location, variant: int | None = None) -> None:
+        """Save the model. `state` has no table: the shards hold it."""
         sizes, features, tallies = zip(
             *ray.get([s.prepare.remote(variant) for s in self.shards]), strict=True
         )
         offsets = (container.HEAD_BYTES + np.cumsum([0, *sizes])).tolist()
         with replacing(path) as draft:
-            name = Path(draft.name)
-            chunks = ray.get(
-                [s.save.remote(name, at) for s, at in zip(self.shards, offsets, strict=False)]
-            )
+            places = list(zip(self.shards, offsets, strict=False))
+            if self._shares_files:
+                chunks = ray.get([shard.save.remote(Path(draft.name), at) for shard, at in places])
+            else:
+                chunks = [_relayed(shard, container.Writer(draft, at)) for shard, at in places]
+                draft.seek(0)
             table = {
                 "features": sum(features),
                 **records.table_entry([entry for own in chunks for entry in own]),

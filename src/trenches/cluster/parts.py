@@ -7,20 +7,20 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from trenches.errors import DataError
+from trenches.errors import DataError, Place
 from trenches.jobs.stream import after
 from trenches.readers.block import Block
-from trenches.readers.byte_streams import Fill
+from trenches.readers.byte_streams import Fill, arrow_file
 from trenches.readers.formats import compression, detection
 from trenches.readers.formats.decoding import read_blocks
 from trenches.readers.formats.delimited import OPEN_QUOTE_FAULT
 from trenches.readers.request import Request
 from trenches.readers.sources import folders
 from trenches.readers.sources.files import File
+from trenches.stores.locations import Location, version_of
 
 # Small, so that the workers move through a log's time together.
 _PART_BYTES = 2**23
@@ -31,7 +31,7 @@ BYTES, GROUPS, WHOLE = range(3)
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    path: Path
+    path: Location
     name: str
     partition: folders.Partition
     unit: int
@@ -54,36 +54,43 @@ class Part:
         with self.path.open("rb", buffering=0) as file:
             if self.unit == WHOLE:
                 yield from after(
-                    read_blocks(file.readinto, self.name, self.path, request), self.start
+                    read_blocks(file.readinto, self.name, self.path, request),  # type: ignore[attr-defined]
+                    self.start,
                 )
                 return
             file.seek(self.start)
             fill: Fill = io.BytesIO(self.head + file.read(self.stop - self.start)).readinto
         try:
             for block in read_blocks(fill, self.name, self.path, request):
-                if not self.is_last and OPEN_QUOTE_FAULT in block.faults.values():
+                if not self.is_last and any(
+                    OPEN_QUOTE_FAULT in each for each in block.faults.values()
+                ):
                     raise DataError(
                         "a quoted cell may run on into the next part of the file. For --workers, "
                         "save it as Parquet or gzip it, so that it is read whole.",
                         place=block.where(len(block) - 1),
                     )
-                yield replace(block, lines_before=self._lines_before)
+                yield replace(block, relocated=self._in_file)
         except DataError as error:
-            if error.place is None or error.line is None:
+            if error.place is None:
                 raise
-            place = error.place._replace(line=error.line + self._lines_before())
-            raise DataError(error.reason, place=place) from None
+            raise DataError(error.reason, place=self._in_file(error.place)) from None
+
+    def _in_file(self, place: Place) -> Place:
+        return (
+            place if place.line is None else place._replace(line=place.line + self._lines_before())
+        )
 
     def _lines_before(self) -> int:
         """Return what turns the part's line numbers into the file's. It reads up to the part."""
         whole, rest = divmod(self.start, _PART_BYTES)
         pieces = [(i * _PART_BYTES, _PART_BYTES if i < whole else rest) for i in range(whole + 1)]
-        changed = self.path.stat().st_mtime_ns
+        changed = version_of(self.path)
         return sum(_newlines(self.path, changed, *each) for each in pieces) - self.head.count(b"\n")
 
 
 @functools.cache
-def _newlines(path: Path, changed: int, start: int, size: int) -> int:
+def _newlines(path: Location, changed: object, start: int, size: int) -> int:
     """Return the number of newlines in a range of bytes. `changed` only keys the cache."""
     with path.open("rb") as file:
         file.seek(start)
@@ -95,18 +102,17 @@ def parts_of(source: File, request: Request, rows_learned: int, cursor: int) -> 
 
     `cursor` is the `stop` of the last part learned, or 0 if those rows were not learned in parts.
     """
-    whole = Part(source.path.resolve(), source.name, source.partition, WHOLE, rows_learned)
+    whole = Part(source.path.resolve(), source.name, source.partition(request), WHOLE, rows_learned)
     with source.path.open("rb") as file:
         magic = file.read(_HEAD_BYTES)
-    if compression.is_compressed(magic) or (rows_learned and not cursor):
+    if compression.form_of(magic, source.name) or (rows_learned and not cursor):
         return [whole]
     if detection.declared_format(source.name, magic, request) == "parquet":
         import pyarrow.parquet as pq
 
-        cuts, whole = (
-            range(cursor, pq.read_metadata(source.path).num_row_groups + 1),
-            replace(whole, unit=GROUPS),
-        )
+        with arrow_file(source.path) as stored:
+            cuts = range(cursor, pq.read_metadata(stored).num_row_groups + 1)
+        whole = replace(whole, unit=GROUPS)
         return _between(whole, list(cuts)) or [replace(whole, unit=WHOLE)]
     if source.size <= _PART_BYTES or (head := _head(whole, magic, request)) is None:
         return [whole]

@@ -3,6 +3,7 @@
 import os
 import resource
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from trenches import draws
 from trenches.cluster.merging import merged
 from trenches.cluster.ranges import Ranges
 from trenches.engine.table.admission import admitted_codes
-from trenches.engine.table.table import WorkingSet
+from trenches.engine.table.table import KeyRange, WorkingSet
 from trenches.engine.table.tags import TAG
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
@@ -50,26 +51,31 @@ class Shard:
         self._settings, self._number, self._ranges = settings, number, Ranges(count)
         self._engine = Engine.learning(settings)
         self._pulled: dict[int, WorkingSet] = {}
-        self._saved: VariantGroup | None = None
+        self._unsaved: Iterator[tuple[KeyRange, WorkingSet]] = iter(())
 
     @property
     def _group(self) -> VariantGroup:
         return self._engine.groups[0]
 
     def load(self, path: Path) -> None:
-        first, last = self._ranges.bounds(self._number)
         with path.open("rb") as file:
             reader = container.Reader(file, str(path))
             (stored,) = reader.manifest["tables"]
-            expected = int(1.02 * stored["features"] / self._ranges.count) + 1000
-            self._engine = Engine.learning(self._settings, [expected])
-            for chunk in records.read(stored, reader, first, last):
-                own = self._ranges.owners(chunk["key"]) == self._number
-                keys = self._ranges.stretched(chunk["key"][own], self._number)
-                self._group.table.insert(
-                    {name: v[own] for name, v in chunk.items()} | {"key": keys}
-                )
-                self._tally(self._have_weights(self._group.table.gather(keys)))
+            self.expect(stored["features"])
+            for chunk in records.read(stored, reader, *self._ranges.bounds(self._number)):
+                self.insert(chunk)
+
+    def expect(self, features: int) -> None:
+        """Make room for its share of a model of so many features."""
+        expected = int(1.02 * features / self._ranges.count) + 1000
+        self._engine = Engine.learning(self._settings, [expected])
+
+    def insert(self, chunk: container.Columns) -> None:
+        """Take the records that are its own."""
+        own = self._ranges.owners(chunk["key"]) == self._number
+        keys = self._ranges.stretched(chunk["key"][own], self._number)
+        self._group.table.insert({name: v[own] for name, v in chunk.items()} | {"key": keys})
+        self._tally(self._have_weights(self._group.table.gather(keys)))
 
     def pull(
         self, worker: int, keys: np.ndarray, sightings: np.ndarray | None, row: int
@@ -137,24 +143,31 @@ class Shard:
 
     def prepare(self, variant: int | None) -> tuple[int, int, list[int]]:
         """The bytes, features and tallies that `save` will write, of one variant or of all."""
-        self._saved = group = (
-            self._group if variant is None else self._engine.only(variant).groups[0]
-        )
+        group = self._group if variant is None else self._engine.only(variant).groups[0]
+        self._unsaved = group.table.ranges()
         return group.table.record_type.itemsize * group.table.size, group.table.size, group.tallies
+
+    def next_range(self) -> container.Columns | None:
+        """Return the next records to be saved, or None after the last."""
+        for _, working in self._unsaved:
+            if len((columns := working.columns())["key"]):
+                return {**columns, "key": self._ranges.restored(columns["key"], self._number)}
+        return None
 
     def save(self, draft: Path, offset: int) -> list[records.Entries]:
         """Write its chunks into their place in the model file, while the other shards write theirs."""
-        assert self._saved is not None
-        table, self._saved, entries = self._saved.table, None, []
-        has_tags = TAG in (table.record_type.names or ())
         with draft.open("r+b") as file:
-            writer = container.Writer(file, offset)
-            for _, working in table.ranges():
-                columns = working.columns()
-                if len(keys := self._ranges.restored(columns["key"], self._number)):
-                    span = {"first_key": f"{keys[0]:016x}", "last_key": f"{keys[-1]:016x}"}
-                    columns["key"] = keys
-                    entries.append(records.write_range(span, columns, has_tags, writer))
+            entries = write_ranges(self.next_range, container.Writer(file, offset))
             file.flush()
             os.fsync(file.fileno())
         return entries
+
+
+def write_ranges(
+    next_range: Callable[[], container.Columns | None], writer: container.Writer
+) -> list[records.Entries]:
+    entries = []
+    while columns := next_range():
+        span = {"first_key": f"{columns['key'][0]:016x}", "last_key": f"{columns['key'][-1]:016x}"}
+        entries.append(records.write_range(span, columns, TAG in columns, writer))
+    return entries

@@ -8,6 +8,7 @@ import contextlib
 import copy
 import dataclasses
 import re
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ from trenches.readers.sources.files import File
 from trenches.schema.schema import Column
 from trenches.settings.combinations import cautions
 from trenches.state.history import LearnedFile
+from trenches.stores.locations import Location, StorePath
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 _SHARE_OF_TIME_SAVING = 0.1
@@ -59,13 +61,18 @@ class ClusterTraining:
         workers: int,
         address: str | None,
         relearn: bool,
-        resumed: Path | None,
-        output: Path | None,
+        resumed: Location | None,
+        output: Location | None,
     ) -> None:
         """The job's state has no table. The shards load theirs from the `resumed` model's file."""
         job.state.check_can_learn()
         for reason in obstacles(job.settings):
             raise SettingsError(f"With --workers: {reason}.")
+        if any(source.keeps_position for source in job.sources):
+            raise SettingsError(
+                "Workers cannot keep the model's place in a topic or a Delta table. Leave --workers "
+                "out, or export the rows to Parquet."
+            )
         if not all(isinstance(source, File) for source in job.sources):
             raise SettingsError("Each worker opens the input for itself, so it cannot be a stream.")
         if job.settings.checkpoint_every and output is None:
@@ -73,10 +80,13 @@ class ClusterTraining:
         for caution in cautions(job.settings) if job.state.schema is None else ():
             job.notices.warn(caution)
         self._job, self._workers, self._address, self._output = job, workers, address, output
-        self._saved_at, self._scratch = (
-            resumed,
-            draft_of((output or Path("trenches")).resolve(), "checkpoint"),
+        is_remote = [isinstance(path, StorePath) for path in (resumed, output)]
+        self._shares_files = not any(is_remote + [source.is_remote for source in job.sources])
+        beside = (
+            Path(tempfile.gettempdir(), "trenches") if isinstance(output, StorePath) else output
         )
+        self._saved_at = resumed
+        self._scratch = draft_of((beside or Path("trenches")).resolve(), "checkpoint")
         self._parts, self._sliced = self._plan_parts(relearn)
         self._at = _Position(Scoreboard(len(job.settings.of_variants)), RowCounts())
         self._progress, self._interrupted, self.passes_done = job.progress(), False, 0
@@ -115,7 +125,9 @@ class ClusterTraining:
         with connected(self._address), contextlib.closing(self._progress):
             try:
                 while True:
-                    actors = Actors(self._job.state, self._sliced, self._workers)
+                    actors = Actors(
+                        self._job.state, self._sliced, self._workers, self._shares_files
+                    )
                     try:
                         return self._attempt(actors, keeps_best)
                     except ray.exceptions.RayError as error:

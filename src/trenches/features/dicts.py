@@ -5,6 +5,7 @@ reads the dicts as a source, which says what is wrong.
 """
 
 import operator
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,13 +17,14 @@ from trenches import limits
 from trenches.cells import cell_keys
 from trenches.cells.coded_rows import CodedRows, FeatureNames
 from trenches.cells.coder import CellCoder
+from trenches.cells.respelling import Respelling
 from trenches.features.crosses import Crosser
 from trenches.jit import kernel
 from trenches.jit.text import Grid, read_only
 from trenches.keys.column_names import normal_name
 from trenches.keys.feature_keys import MISSING
 from trenches.readers.sources.dicts import Row
-from trenches.schema.schema import WORDS, Column, Schema
+from trenches.schema.schema import VECTORS, WORDS, Column, Schema
 from trenches.settings import Settings
 
 _PLAIN = frozenset([str, int, float, bool])
@@ -71,13 +73,24 @@ class DictCoder:
         self._crosser = Crosser.of(schema) if schema.crosses else None
         self.has_self_cross = any(len(set(parts)) < len(parts) for parts in schema.crosses)
         self._room = self._room_for(1)
+        missing = Respelling.of(settings.missing, bool(schema.reading)).missing
+        self._missing = [each.encode() for each in missing]
+        spellings = b"|".join(map(re.escape, self._missing))
+        self._missing_cells = re.compile(rb"(?<![^\0])\s*+(?:%b)\s*+(?=\0)" % spellings)
         # A row is often predicted and then learned, so the last one is kept.
         self._last: tuple[list[Any], list[Any], tuple[bytes, CodedRows]] | None = None
 
+    @staticmethod
+    def can_code(schema: Schema, settings: Settings) -> bool:
+        """Return whether the model's cells are coded as they stand, with nothing worked out first."""
+        has_vectors = any(column.holds == VECTORS for column in schema.columns)
+        return not (schema.sparse or has_vectors or settings.calendar or settings.separator)
+
     @classmethod
-    def of_column(cls, column: Column, settings: Settings) -> "DictCoder":
-        alone = Schema("", None, None, None, (column,), (), ())
-        return cls(alone, Settings(buckets_per_octave=settings.buckets_per_octave))
+    def of_column(cls, column: Column, schema: Schema, settings: Settings) -> "DictCoder":
+        alone = Schema("", None, None, None, (column,), (), (), reading=schema.reading)
+        own = Settings(buckets_per_octave=settings.buckets_per_octave, missing=settings.missing)
+        return cls(alone, own)
 
     def column_keys(self, rows: Sequence[Row]) -> np.ndarray | None:
         """Return each row's key in the only column, or MISSING."""
@@ -130,7 +143,7 @@ class DictCoder:
     def code(self, text: bytes, rows: int, learning: bool) -> CodedRows | None:
         if len(self._room.firsts) != rows:
             self._room = self._room_for(rows)
-        if (grid := self._room.filled(text)) is None:
+        if (grid := self._room.filled(self._respelled(text))) is None:
             return None
         features = self._coder.code_unnamed(rows, grid)
         if features is None and (self.allows_huge or not learning):
@@ -145,10 +158,17 @@ class DictCoder:
     def names_of(self, keys: np.ndarray, text: bytes) -> tuple[np.ndarray, pa.Array]:
         """Return some keys of rows that `code` took, each once, and their names. For any thread."""
         rows = text.count(0) // len(self.names)
-        coded = self._crossed(*self._coder.code(rows, self._room_for(rows).filled(text), {})[:2])
+        grid = self._room_for(rows).filled(self._respelled(text))
+        coded = self._crossed(*self._coder.code(rows, grid, {})[:2])
         assert coded
         keys, codes, _ = np.intersect1d(coded[0].keys, keys, return_indices=True)
         return keys, coded[1](codes)
+
+    def _respelled(self, text: bytes) -> bytes:
+        for spelling in self._missing:
+            if spelling in text:
+                return self._missing_cells.sub(b"", text)
+        return text
 
     def _room_for(self, rows: int) -> _EmptyGrid:
         bounds = np.full(rows * len(self.names) + 1, -1, np.int32)

@@ -8,20 +8,21 @@ import numpy as np
 from pyarrow import types
 
 from trenches import limits
-from trenches.cells import arrays, cell_keys, decimals, parsing, times
+from trenches.cells import arrays, calendar, cell_keys, decimals, parsing, times
 from trenches.cells.coded_rows import CodedRows, FeatureNames
 from trenches.cells.coder import InputColumn, TooLargeError, code_column
 from trenches.cells.faults import Faults
+from trenches.cells.respelling import Respelling
 from trenches.errors import SettingsError, quoted
 from trenches.features.batch import BaseFeatures, Batch, Targets
 from trenches.features.crosses import Crosser
 from trenches.features.matrices import MatrixCoder
 from trenches.features.slicer import Slicer
 from trenches.features.sparse import SparseCoder
-from trenches.features.tabular import TableCoder, input_columns
+from trenches.features.tabular import TableCoder, input_columns, respelled_columns
 from trenches.readers.block import Block, Header
 from trenches.readers.sources.matrices import MATRIX
-from trenches.schema.schema import NUMERIC, WORDS, Column, Schema
+from trenches.schema.schema import NUMERIC, VECTORS, WORDS, Column, Schema
 from trenches.settings import Settings
 
 _FEATURES_IN_BATCH = 2**21
@@ -47,6 +48,8 @@ class Encoder:
         self._learns_by_counts = labelled and by_counts
         self._marks, self._time_format, self._slicer = marks, time_format, slicer
         self._columns = [] if header.sparse else input_columns(schema, header)
+        self._respelling = Respelling.of(settings.missing, bool(schema.reading))
+        self._respelled = respelled_columns(schema, header, slicer.names if slicer else ())
         self._coder: TableCoder | SparseCoder | MatrixCoder
         if header.sparse == MATRIX:
             self._coder = MatrixCoder(schema, settings)
@@ -73,10 +76,11 @@ class Encoder:
         if block.sampling is not None:
             kept = np.flatnonzero((block.sampling["factor"] > 0) | block.sampling["is_bad"])
             dropped = len(block) - len(kept)
-        rows = decimals.normalised(block if kept is None else block.select(kept), self._marks)
+        rows = self._normalised(block if kept is None else block.select(kept))
         while True:
             faults = Faults(rows)
             targets = self._targets(rows, faults) if self._has_label_column else None
+            rows = self._with_calendar(rows, targets, faults)
             base = self._coder.code(rows, faults)
             features, names = self._crossed(base, faults)
             if not faults.error:
@@ -110,9 +114,26 @@ class Encoder:
             queries,
         )
 
+    def _normalised(self, block: Block) -> Block:
+        if self._respelled:
+            block = self._respelling.applied(block, self._respelled)
+        return decimals.normalised(block, self._marks)
+
+    def _with_calendar(self, block: Block, targets: Targets | None, faults: Faults) -> Block:
+        if not self._settings.calendar or block.header.sparse:
+            return block
+        index, seconds = block.header.index, targets.times if targets else None
+        if seconds is None and self.schema.time and self._time_format:
+            seconds = times.seconds(block, index(self.schema.time), self._time_format, faults)
+        seconds = np.full(len(block), np.nan) if seconds is None else seconds
+        parts = calendar.parts(seconds, self._settings.time_zone)
+        return block.with_arrays(
+            {index(calendar.column_name(part)): parts[part] for part in self._settings.calendar}
+        )
+
     def outline(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return whether each row is a click, the key of its query, and whether it is plainly bad."""
-        rows = decimals.normalised(block, self._marks)
+        rows = self._normalised(block)
         faults = Faults(rows)
         if isinstance(self._coder, TableCoder):
             labels = parsing.labels(rows, rows.header.index(self.schema.label), faults)
@@ -132,10 +153,11 @@ class Encoder:
         """Raise what `encode` would, without coding the Arrow columns that cannot be wrong."""
         kinds = {column.kind for column in self.schema.columns}
         is_plain = block.grid is None and not self.schema.sparse and WORDS not in kinds
-        if not is_plain or (self._crosser and NUMERIC in kinds):
+        has_vectors = any(column.holds == VECTORS for column in self.schema.columns)
+        if not is_plain or has_vectors or (self._crosser and NUMERIC in kinds):
             deque(self.encode(block), maxlen=0)
             return
-        faults = Faults(block)
+        faults = Faults(block := self._normalised(block))
         if self._labelled:
             self._targets(block, faults)
         if doubtful := [each for each in self._columns if _may_be_wrong(each, block)]:

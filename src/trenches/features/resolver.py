@@ -4,11 +4,14 @@ import dataclasses
 from collections.abc import Collection, Iterator
 
 from trenches.cells import decimals, times
+from trenches.cells.respelling import Respelling
 from trenches.errors import DataError, listed, quoted, suggestion
+from trenches.features.derived_columns import DerivedColumns
 from trenches.features.encoder import Encoder
 from trenches.features.matrices import refuse_unlabelled
 from trenches.features.slicings import Slicings
 from trenches.features.sparse_names import namespaces_in
+from trenches.features.tabular import respelled_columns
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.block import Block, Header
@@ -55,9 +58,18 @@ class SchemaResolver:
         self.request = Request(
             settings, notices, labels or roles.label_names(settings), expected, sparse
         )
+        if labelled:
+            given = known.roles.values() if known else [settings.label]
+            self.request = dataclasses.replace(self.request, roles=tuple(filter(None, given)))
+        elif known:
+            features = frozenset(normal_name(column.name) for column in known.columns)
+            self.request = dataclasses.replace(self.request, features=features)
 
     def _usual_labels(self) -> frozenset[str]:
         return roles.label_names(dataclasses.replace(self._settings, label=None))
+
+    def with_derived_columns(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        return map(DerivedColumns(self._settings).added, blocks)
 
     def check(self, header: Header) -> Schema:
         """Return the schema for a header. Raise if the input lacks a column that the job needs."""
@@ -69,8 +81,10 @@ class SchemaResolver:
         self.slicings.check(header, known)
         if header.sparse:
             return known
-        names = [] if header.is_open else [column.name for column in known.columns]
+        names = [column.name for column in known.columns if not header.may_lack(column.name)]
         needed = {name: "which the model uses" for name in names if name not in self._unused}
+        if self._settings.calendar and known.time and not header.may_lack(known.time):
+            needed[known.time] = "from which the model takes its calendar"
         for role, name in known.roles.items() if self._labelled else ():
             needed[name] = f"which is the model's {role}"
         for name, purpose in needed.items():
@@ -80,7 +94,7 @@ class SchemaResolver:
         expected = known.known_names | self.request.labels
         expected |= set(map(normal_name, [*self.slicings.columns, *kept]))
         expected |= {normal_name(self._settings.impressions or "")}
-        if extra := [name for name in header.names if name and normal_name(name) not in expected]:
+        if extra := [name for name in header.plain_names if normal_name(name) not in expected]:
             said = f"not in the model, so not used: {listed(extra)}."
             is_resumed = self._learns and not self._is_new and header.source != DICTS
             advice = " To take up new columns, say --amend." if is_resumed else ""
@@ -104,7 +118,7 @@ class SchemaResolver:
         A block is cut where an empty column gets its first value, and a new sample is taken from
         that row on. So no value is missed, wherever the edges of the blocks fall.
         """
-        blocks, encoder, header = Lookahead(source), None, None
+        blocks, encoder, header = Lookahead(self.with_derived_columns(source)), None, None
         sampled = 0  # How many of the coming rows the last sample of kinds covered.
         for block in blocks:
             is_new_header = block.header is not header
@@ -143,7 +157,7 @@ class SchemaResolver:
         if self._labelled and settings.impressions and not known.sparse:
             known = self._with_counts(known, header, settings.impressions)
         is_growing = self._takes_new_columns or (self._learns and known.is_open and header.is_open)
-        names = map(normal_name, filter(None, header.names))
+        names = map(normal_name, header.plain_names)
         if is_growing and not known.sparse and not known.known_names.issuperset(names):
             known = roles.extended(known, header, settings)
         if self._labelled and not known.label and not known.sparse:
@@ -171,11 +185,16 @@ class SchemaResolver:
             return None
         names = [self.schema.columns[place].name for place in self.schema.unsettled]
         columns = [block.header.index(name) for name in names if name in block.header]
-        row = kinds.first_value_row(block.select(slice(start, None)) if start else block, columns)
+        rest = block.select(slice(start, None)) if start else block
+        row = kinds.first_value_row(self._respelling.applied(rest, columns), columns)
         if row is None:
             return None
         # A stream is not waited for, so its sample starts early enough to be full.
         return max(start, min(start + row, len(block) - SAMPLE_ROWS)) if is_stream else start + row
+
+    @property
+    def _respelling(self) -> Respelling:
+        return Respelling.of(self._settings.missing, bool(self.schema and self.schema.reading))
 
     def _has_new_namespace(self, block: Block) -> bool:
         """Return whether the block has a new namespace, which a pattern might match."""
@@ -204,6 +223,9 @@ class SchemaResolver:
         label = self.schema.label if self.schema and has_labels else None
         sample = take_sample(first, rest, label, wait=not is_stream)
         settings, header, known = self._settings, sample.header, self.check(sample.header)
+        sample = self._respelling.applied(
+            sample, respelled_columns(known, header, self.slicings.columns)
+        )
         marks = decimals.find_marks(sample, self._number_columns(known, sample), settings.decimal)
         sample = decimals.normalised(sample, marks)
         if infers_kinds and self._learns and known.unsettled:
@@ -211,17 +233,26 @@ class SchemaResolver:
             self.schema = known if settled == known else settled
             fresh = [self.schema.columns[place] for place in known.unsettled]
             if self._labelled:
-                check_columns(fresh, sample, label, self._notices)
+                check_columns(fresh, sample, label, settings, self._notices)
             known = self.schema
         if header.is_open and header.source != DICTS:
             self._warn_of_absent_keys(known, header)
-        time_format = None
-        if known.time and self._labelled:
-            time_format = settings.time_format or times.find_format(
-                sample, header.index(known.time)
-            )
-        slicer = self.slicings.slicer(known, sample)
+        time_format, slicer = self._time_format(known, sample), self.slicings.slicer(known, sample)
         return Encoder(known, header, settings, self._labelled, marks, time_format, slicer)
+
+    def _time_format(self, known: Schema, sample: Block) -> str | None:
+        header, is_needed = sample.header, self._labelled or self._settings.calendar
+        if not (is_needed and known.time and known.time in header):
+            return None
+        column = header.index(known.time)
+        found = self._settings.time_format or times.find_format(sample, column)
+        if times.are_relative(sample, column, found):
+            self._notices.note(
+                f"{header.source}: the numbers in {quoted(known.time)} are read as seconds from 1970, "
+                "which puts them before 1990. If they spell dates, give --time-format.",
+                about="relative times",
+            )
+        return found
 
     def _number_columns(self, known: Schema, sample: Block) -> list[int]:
         """Return the columns whose commas may be decimal marks. In a category they rarely are."""
@@ -229,7 +260,10 @@ class SchemaResolver:
         names = [
             column.name
             for column in known.columns
-            if column.kind in (None, schema.BUCKET, schema.NUMERIC)
+            if (
+                column.kind in (None, schema.BUCKET, schema.NUMERIC)
+                and column.holds != schema.VECTORS
+            )
             or (column.kind == schema.CATEGORICAL and column.in_numbers)
             or (column.kind == schema.CATEGORICAL and column.holds is None and comma_is_decimal)
         ]
@@ -240,6 +274,7 @@ class SchemaResolver:
 
     def _warn_of_absent_keys(self, known: Schema, header: Header) -> None:
         absent = [c.name for c in known.columns if c.holds and c.name not in header]
+        absent = [name for name in absent if not header.parents or not header.may_lack(name)]
         absent += roles.absent_names(header, self._settings) if self._is_new else []
         if absent:
             self._notices.warn(

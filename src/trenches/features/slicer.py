@@ -28,7 +28,7 @@ class Slicer:
     ) -> None:
         """`hours` is what to call the slicing by time."""
         self._columns, self._per_octave = columns, settings.buckets_per_octave
-        self._hours = hours
+        self._hours, self.names = hours, [column.name for column in columns]
         self._spaces = sorted(c.name for c in columns if c.kind == schema.NAMESPACE)
         if self._spaces and header.sparse:
             spaces = [Column(name, schema.NAMESPACE, schema.TEXT) for name in self._spaces]

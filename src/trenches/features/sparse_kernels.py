@@ -213,7 +213,14 @@ def parse_features(
                 last = signed(stops[turn - 2]) if colons else start
                 value = _number(data, last + 1, end) if colons else 1.0
                 key, problem = key_of.MISSING, BAD_NUMBER if math.isnan(value) else FINE
-                if colons > 1 if form == VW else colons != form or opens or name_end == start:
+                has_text = form == VW and colons and not opens and name_end > start
+                if (
+                    has_text
+                    and (problem or colons > 1)
+                    and is_text(data, name_end + 1, signed(stops[earlier + 1]))
+                ):
+                    key, value, problem = hash_text(seed, data, start, end), 1.0, FINE
+                elif colons > 1 if form == VW else colons != form or opens or name_end == start:
                     problem = BAD_FEATURE
                 elif opens or form == LIBFFM:
                     seed = key_of.seed_of_text(data, start, name_end)
@@ -223,8 +230,6 @@ def parse_features(
                 elif name_end == start:
                     key = key_of.integer_key(seed, uint64(nameless), False)
                     value, nameless = value * scale, nameless + 1
-                elif problem and form == VW and is_text(data, last + 1, end):
-                    key, value, problem = hash_text(seed, data, start, end), 1.0, FINE
                 else:
                     key, value = hash_text(seed, data, start, last), value * scale
                 if problem:

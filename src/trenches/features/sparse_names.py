@@ -92,7 +92,10 @@ def _find_parts(grid: Grid, form: int, origins: np.ndarray, spans: np.ndarray) -
         end = _name_end(data, name, stop)
         if form == VW and end < stop and data[end] == COLON:
             value_end = _name_end(data, end + 1, stop)
-            end = value_end if is_text(data, end + 1, value_end) else end
+            if is_text(data, end + 1, value_end):
+                end = value_end
+                while end < stop and data[end] == COLON:  # As in url:http://x
+                    end = _name_end(data, end + 1, stop)
         shown = min(space_end, space + limits.NAME_BYTES)
         while shown < space_end and data[shown] >> 6 == 0b10:  # Inside a UTF-8 character.
             shown -= 1

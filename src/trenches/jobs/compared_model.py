@@ -4,6 +4,7 @@ import numpy as np
 
 from trenches.errors import DataError
 from trenches.features.batch import Batch
+from trenches.features.derived_columns import DerivedColumns
 from trenches.features.encoder import Encoder
 from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predictor
@@ -20,12 +21,14 @@ class ComparedModel:
         self.name, self.nonzero, self.fault = name, state.engine.nonzero(0), ""
         job = JobContext(state, (), state.settings.changed(run.options()), Notices())
         self._resolver = job.resolver(False, predictor.column, unused=state.unused([0]))
+        self._derived = DerivedColumns(job.settings)
         self._resolved: tuple[Header, Encoder] | None = None
 
     def predict(self, batch: Batch) -> np.ndarray:
         """Return a probability for each row that the batch kept, or NaN if this model rejects it."""
-        block, predicted = batch.block, []
+        predicted = []
         try:
+            block = self._derived.added(batch.block)
             if self._resolved is None or self._resolved[0] is not block.header:
                 self._resolved = block.header, next(self._resolver.resolve(iter([block])))[0]
             for own in self._resolved[1].encode(block):

@@ -86,7 +86,9 @@ class JobContext:
         **facts: Any,
     ) -> Summary:
         """Return the job's summary. `nonzero` counts each variant's non-zero weights, by name."""
-        counts.report(self.notices)
+        # A model must be able to move past bad messages, even if no good one follows yet.
+        is_moving_on = self.state.history.rows > 0 and any(s.keeps_position for s in self.sources)
+        counts.report(self.notices, is_moving_on)
         losses, engine, scores = board.losses[0], self.state.engine, board.finish()
         scores = dataclasses.replace(scores, calibration=[curves(each) for each in checks if each])
         self._warn_of(losses, scores)

@@ -21,7 +21,7 @@ from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.objects import array_of
 from trenches.readers.sources.dicts import Dicts, Row
-from trenches.schema.schema import Column
+from trenches.schema.schema import Column, Schema
 from trenches.state.state import State
 
 _SECONDS_IN_DAY = 86_400
@@ -33,16 +33,17 @@ class DictRows:
     def __init__(self, state: State, notices: Notices) -> None:
         self._state, self._notices = state, notices
         self._coder: DictCoder | None = None
+        self._schema: Schema | None = None
         self._slicer: DictCoder | None = None
         self.linear = PlainLinear.of(state.engine, state.settings)
 
     @property
     def coder(self) -> DictCoder | None:
         schema = self._state.schema
-        if schema is None or schema.sparse:
-            return None
-        if self._coder is None or self._coder.schema is not schema:
-            self._coder = DictCoder(schema, self._state.settings)
+        if schema is not self._schema:
+            is_plain = schema and DictCoder.can_code(schema, self._state.settings)
+            self._coder = DictCoder(schema, self._state.settings) if schema and is_plain else None
+            self._schema = schema
         return self._coder
 
     def plain_features(self, rows: Sequence[Row]) -> CodedRows | None:
@@ -68,7 +69,9 @@ class DictRows:
 
     def _slice_keys(self, rows: Sequence[Row], column: Column) -> np.ndarray | None:
         if self._slicer is None or self._slicer.schema.columns != (column,):
-            self._slicer = DictCoder.of_column(column, self._state.settings)
+            self._slicer = DictCoder.of_column(
+                column, self._state.trained_schema, self._state.settings
+            )
         return self._slicer.column_keys(rows)
 
     def batches(self, rows: Sequence[Row], by: Column | None, **options: bool) -> Iterator[Batch]:

@@ -1,18 +1,17 @@
 """The forms in which a model is handed to other programs."""
 
-from pathlib import Path
-
 from trenches.errors import SettingsError
 from trenches.notices import Notices
 from trenches.state.file import model_file, three_line
 from trenches.state.state import State
+from trenches.stores.locations import Location
 
 FORMS = ("serving", "weights", "three-line")
 
 
 def export(
     state: State,
-    path: Path,
+    path: Location,
     form: str,
     variant: int,
     notices: Notices,

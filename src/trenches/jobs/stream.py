@@ -16,7 +16,7 @@ from trenches.notices import Notices
 from trenches.readers.block import Block
 from trenches.readers.read_ahead import ReadAhead, started
 from trenches.readers.request import Request
-from trenches.readers.sources.source import Folder, Source
+from trenches.readers.sources.source import Folder, Source, to_check_first
 
 _SMALL_FRAME = 2048
 
@@ -59,8 +59,8 @@ class RowCounts:
     def add_batch(self, batch: Batch) -> None:
         self.add(len(batch.block), batch.rows, batch.dropped, str(batch.fault or ""))
 
-    def report(self, notices: Notices) -> None:
-        if self.skipped and not self.rows:
+    def report(self, notices: Notices, may_all_be_bad: bool = False) -> None:
+        if self.skipped and not self.rows and not may_all_be_bad:
             raise DataError(f"Every row is bad. The first: {self.first_fault}")
         if self.skipped:
             notices.warn(f"Bad rows skipped: {self.skipped:,}. The first: {self.first_fault}")
@@ -110,9 +110,9 @@ class BatchStream:
 
     def _check_headers(self) -> None:
         """Check every header first, so that a fault in the last file is reported at once."""
-        for source in self._sources:
-            first = None if source.is_stream else next(self._blocks(source, self._request), None)
-            if first is not None:
+        for source in to_check_first(self._sources):
+            blocks = self._resolver.with_derived_columns(self._blocks(source, self._request))
+            if (first := next(blocks, None)) is not None:
                 self._resolver.check(first.header)
 
     def _blocks(self, source: Source, request: Request) -> Iterator[Block]:
@@ -120,7 +120,7 @@ class BatchStream:
         for block in source.blocks(request):
             is_empty = False
             yield block
-        if is_empty and not self._request.stop.is_set():
+        if is_empty and not source.keeps_position and not self._request.stop.is_set():
             if (folder := source.folder) is None:
                 raise DataError("there are no rows in it.", place=Place(source.name))
             self._empty.setdefault(folder, set()).add(source)

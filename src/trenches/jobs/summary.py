@@ -4,7 +4,6 @@ import dataclasses
 import html
 import os
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ from trenches.metrics.verdict import Standing
 from trenches.output.terminal import aligned, counted, figure, printable, size
 from trenches.report import wording
 from trenches.schema.schema import Schema
+from trenches.stores.locations import Location, location
 
 _METRIC_TITLES = ("LogLoss", "AucLoss", "SquaredError", "Click ratio")
 
@@ -88,11 +88,11 @@ class Summary:
         """Return a row for each variant and slice, as `--metrics` writes them."""
         return tidy_table(self._scores.slicings, list(self.variants))
 
-    def report(self, path: str | os.PathLike[str]) -> None:
+    def report(self, path: str | os.PathLike[str] | Location) -> None:
         """Write the HTML report, as `--report` does."""
         from trenches.report.page import write_report
 
-        write_report(self.to_dict(), self._scores, Path(path))
+        write_report(self.to_dict(), self._scores, location(path))
 
     def __str__(self) -> str:
         tables = [aligned(table, right=range(1, len(table[0]))) for table in self._tables()]

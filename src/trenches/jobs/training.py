@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -27,6 +26,7 @@ from trenches.metrics.scoreboard import Outcomes, Scoreboard
 from trenches.schema.schema import Schema
 from trenches.settings.combinations import cautions
 from trenches.state.file import model_file
+from trenches.stores.locations import Location
 
 
 class Training:
@@ -34,7 +34,7 @@ class Training:
         self,
         job: JobContext,
         relearn: bool = False,
-        checkpoint: Path | None = None,
+        checkpoint: Location | None = None,
         on_predictions: Callable[[np.ndarray], None] | None = None,
         validator: Validator | None = None,
     ) -> None:

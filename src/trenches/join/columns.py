@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from trenches.cells import arrays
+from trenches.cells.respelling import as_uuid_text
 from trenches.errors import DataError, quoted
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block
@@ -42,7 +43,7 @@ class Columns:
         for index, name in enumerate(header.names):
             seen[key := normal_name(name)] += 1
             column = self._columns.setdefault((key, seen[key]), _Column(name))
-            array = arrays.plain(block.array(index))
+            array = arrays.plain(as_uuid_text(block.array(index)))
             if array.null_count == len(array):
                 continue  # The type of an all-null column is arbitrary.
             if not _duckdb_supports(array.type):

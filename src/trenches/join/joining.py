@@ -1,7 +1,6 @@
 """The join from start to end. DuckDB does the two sorts, which need not fit in memory."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from trenches.join.logs import Log
 from trenches.join.rules import DECISIONS, Labeller, Windows
 from trenches.notices import Notices
 from trenches.output.tables import check_table_path, table_writer
+from trenches.stores.locations import Location
 
 _EVENTS = pa.schema(
     {"id": pa.binary(), "tick": pa.int64(), "place": pa.int64(), "is_click": pa.bool_()}
@@ -30,7 +30,7 @@ _BY_TIME = """
 def join(
     impressions: Log,
     clicks: Log,
-    output: Path,
+    output: Location,
     windows: Windows,
     threads: int,
     notices: Notices,

@@ -9,18 +9,20 @@ import pyarrow as pa
 
 from trenches.cells import arrays, decimals, parsing, times
 from trenches.cells.faults import Faults
+from trenches.cells.respelling import Respelling
 from trenches.errors import DataError, quoted
 from trenches.join.rules import NEVER, TICKS_IN_SECOND
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.block import Block, Header, take
 from trenches.readers.request import Request
-from trenches.readers.sources.source import Source
+from trenches.readers.sources.source import Source, to_check_first
 from trenches.schema.roles import missing_column
 from trenches.schema.sample import Lookahead, take_sample
 from trenches.settings import Settings
 
 _INEXACT_ID = "is a float too large to have kept its digits. Save the ids as text or integers."
+_RESPELLING = Respelling.of((), is_corrected=True)
 
 
 class Events(NamedTuple):
@@ -48,11 +50,10 @@ class Log:
 
     def check_headers(self) -> None:
         """Check every file's header first, so that a mistake in the last one fails early."""
-        for source in self._sources:
-            if not source.is_stream:
-                first = next(source.blocks(self._request), None)
-                if first is not None and not first.header.is_open:
-                    self._check(first.header)
+        for source in to_check_first(self._sources):
+            first = next(source.blocks(self._request), None)
+            if first is not None and not first.header.is_open:
+                self._check(first.header)
 
     def events(self, normalises_decimals: bool = False) -> Iterator[Events]:
         """Yield the good rows. With `normalises_decimals`, decimal commas become points."""
@@ -71,6 +72,7 @@ class Log:
             return
         sample = take_sample(first, blocks, None, wait=True)
         self._check(sample.header)
+        sample = _RESPELLING.applied(sample, [sample.header.index(self._time)])
         time_format = self._time_format(sample)
         marks = self._decimal_marks(sample) if normalises_decimals else {}
         del first, sample  # Or they would stay in memory to the end of the file.
@@ -119,12 +121,13 @@ class Log:
     def _good_events(self, block: Block, time_format: str) -> Events:
         faults = Faults(block)
         on, time = block.header.index(self._on), block.header.index(self._time)
-        id_cells = arrays.text_cells(block, on)
+        respelled = _RESPELLING.applied(block, [on, time])
+        id_cells = arrays.text_cells(respelled, on)
         ids = parsing.canonical_texts(*id_cells).view(pa.binary())
         is_missing = np.diff(np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1)) == 0
         faults.add(is_missing, lambda _: "the id is missing.", on)
         faults.add_cells(parsing.inexact_cells(*id_cells), on, _INEXACT_ID)
-        seconds = times.seconds(block, time, time_format, faults)
+        seconds = times.seconds(respelled, time, time_format, faults)
         faults.add(np.isnan(seconds), lambda _: "the time is missing.", time)
         if faults.error:
             if not self._settings.skip_bad_rows:

@@ -36,6 +36,7 @@ from trenches.settings.declared import parsed
 from trenches.settings.grids import as_given, axes_from_dict, with_grid
 from trenches.state.file import model_file
 from trenches.state.state import State
+from trenches.stores.locations import Location, StorePath, location
 
 FilePath = str | os.PathLike[str]
 
@@ -43,7 +44,7 @@ FilePath = str | os.PathLike[str]
 class Model:
     """A click model that learns online. Its keywords are the settings of `docs/settings.md`.
 
-    `data` is a pandas, Polars or Arrow table, a path, a list of those, or a list of dicts. The
+    `data` is a pandas, Polars or Arrow table, a path or URL, a list of those, or a list of dicts. The
     `options` of a method are the settings that are not part of a model, such as `passes`.
 
     >>> import pyarrow as pa
@@ -57,6 +58,7 @@ class Model:
 
     _given: dict[str, Any] | None = None
     """The keywords that it was made with. A file or a pickle does not keep them."""
+    _loaded_from: StorePath | None = None
 
     def __init__(self, **settings: Any) -> None:
         self._adopt(State.new(Settings.new(settings)))
@@ -110,13 +112,13 @@ class Model:
         On a new model, `grid` makes a variant for each combination of values, as in
         `{"l1": [0.1, 1]}`. `tune` tries a grid of alpha, beta and l1, and keeps only the best.
         """
-        path = None if checkpoint is None else Path(checkpoint)
+        path = None if checkpoint is None else self._location(checkpoint)
         if path:
             model_file.check_replaceable(path)
         with self._learning, self._with_grid(grid, tune):
             job, validator = self._job(data, options), None
             if validate is not None:
-                validator = Validator(job, _sources(validate, job.state), tune)
+                validator = Validator(job, _sources(validate, job.state, job.settings), tune)
             training = Training(job, relearn, path, validator=validator)
             with on_signals(training.interrupt, signal.SIGINT) as arrived:
                 summary = training.run()
@@ -262,11 +264,21 @@ class Model:
         """Return the `name`, `weight` and `key` of each non-zero weight, strongest first."""
         return self._state.weights(self._state.variant(variant))
 
-    def save(self, path: FilePath) -> None:
-        """Save the model so that it can continue learning. The file is replaced atomically."""
-        model_file.check_replaceable(Path(path))
-        with updating(Path(path)) if Path(path).is_file() else contextlib.nullcontext():
-            model_file.save(self._state, Path(path))
+    def save(self, path: FilePath | Location) -> None:
+        """Save the model so that it can continue learning. The file is replaced atomically.
+
+        It refuses to save over another run's work: a file that is being resumed, or the object in a
+        store that it was loaded from, if that has been replaced since.
+        """
+        model_file.check_replaceable(target := self._location(path))
+        is_on_disk = isinstance(target, Path) and target.is_file()
+        with updating(target) if is_on_disk else contextlib.nullcontext():
+            model_file.save(self._state, target)
+
+    def _location(self, path: FilePath | Location) -> Location:
+        """Return the object that it was loaded from, if it is that, since that knows its version."""
+        found = location(path)
+        return self._loaded_from if self._loaded_from and found == self._loaded_from else found
 
     def export(
         self,
@@ -280,7 +292,9 @@ class Model:
         """Write a `serving` model of the non-zero weights, a table of `weights`, or `three-line`."""
         state, notices = self._state, Notices()
         number = state.variant(variant)
-        exporting.export(state, Path(path), form, number, notices, uncertainty, not uncalibrated)
+        exporting.export(
+            state, location(path), form, number, notices, uncertainty, not uncalibrated
+        )
         _warn(notices)
 
     def _predictor(
@@ -292,9 +306,8 @@ class Model:
     def _job(self, data: Any, options: dict[str, Any], **of_data: Any) -> JobContext:
         """Return a job on the data. `of_data` overrides stored settings for it, except with None."""
         state, given = self._state, {name: v for name, v in of_data.items() if v is not None}
-        return JobContext(
-            state, _sources(data, state), state.settings.for_call(options).changed(given)
-        )
+        settings = state.settings.for_call(options).changed(given)
+        return JobContext(state, _sources(data, state, settings), settings)
 
 
 def load(
@@ -312,7 +325,10 @@ def load(
     """
     if drop_variant and not amend:
         raise SettingsError("drop_variant changes the model, so it needs amend=True.")
-    model, state, notices = Model.__new__(Model), model_file.load(Path(path))[0], Notices()
+    model, found, notices = Model.__new__(Model), location(path), Notices()
+    if isinstance(found, StorePath):
+        found.replaces, model._loaded_from = found.version(), found
+    state = model_file.load(found)[0]
     if amend:
         dropped = [drop_variant] if isinstance(drop_variant, str) else drop_variant
         amendment.amend(state, parsed(settings), dropped, notices)
@@ -323,7 +339,7 @@ def load(
     return model
 
 
-def _sources(data: Any, state: State) -> Sequence[Source]:
+def _sources(data: Any, state: State, settings: Settings) -> Sequence[Source]:
     if isinstance(data, Source):
         return [data]
     if isinstance(data, np.ndarray) and data.ndim == 2 and state.schema and not state.schema.sparse:
@@ -332,7 +348,7 @@ def _sources(data: Any, state: State) -> Sequence[Source]:
         return [Matrix(data)]
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return [Dicts(data)]
-    return sources_of(data)
+    return sources_of(data, settings)
 
 
 def _check_is_dict(row: Any) -> None:

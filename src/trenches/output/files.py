@@ -14,14 +14,19 @@ from typing import BinaryIO
 
 from trenches.errors import SettingsError
 from trenches.output.locks import open_locked
+from trenches.stores.locations import Location, StorePath
+from trenches.stores.writing import check_can_upload, uploading
 
 _MOST_LINKS = 8
 _BYTES_FOR_WRITEBACK = 2**16
 _STORES = {rb"TRENCHES.\0": "a model", rb"SQLite format 3\0": "a database"}
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Location) -> None:
     """Raise now, before any work is done, the error that writing to the path would raise."""
+    if isinstance(path, StorePath):
+        check_can_upload(path)
+        return
     if path.is_dir():
         raise OSError(errno.EISDIR, "It is a folder, not a file", str(path))
     if (descriptor := _descriptor(path)) is not None:
@@ -38,9 +43,9 @@ def check_writable(path: Path) -> None:
         draft.unlink()
 
 
-def check_is_no_store(path: Path) -> None:
+def check_is_no_store(path: Location) -> None:
     """Refuse to overwrite a model or a database with a table or a report."""
-    if path.is_file() and _descriptor(path) is None:
+    if path.is_file() and (isinstance(path, StorePath) or _descriptor(path) is None):
         with path.open("rb") as file:
             head = file.read(16)
         for start, what in _STORES.items():
@@ -49,8 +54,12 @@ def check_is_no_store(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yield a temporary file beside the path, and rename it to the path once it is on disk."""
+def replacing(path: Location) -> Iterator[BinaryIO]:
+    """Yield a temporary file, which takes the path's place once it is whole and on disk."""
+    if isinstance(path, StorePath):
+        with uploading(path) as spooled:
+            yield spooled
+        return
     if (descriptor := _descriptor(path)) is not None:
         sys.stdout.flush()
         # Opening it by name would truncate a file that the shell opened for appending.

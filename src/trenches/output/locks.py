@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trenches.errors import TrenchesError
+from trenches.stores.locations import Location, StorePath
 
 _NO_LOCKS_HERE = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 
@@ -33,8 +34,15 @@ def _without_emptying(path: str, flags: int) -> int:
 
 
 @contextlib.contextmanager
-def updating(model: Path) -> Iterator[None]:
-    """Keep other runs from replacing a model between the reading of it and the saving."""
+def updating(model: Location) -> Iterator[None]:
+    """Keep other runs from replacing a model between the reading of it and the saving.
+
+    A store has no locks. There, the save fails if another run has saved first.
+    """
+    if isinstance(model, StorePath):
+        model.replaces = model.replaces or model.version()
+        yield
+        return
     target = model.resolve()
     lock = target.with_name(f".{target.name[:200]}.lock")
     with contextlib.ExitStack() as stack:

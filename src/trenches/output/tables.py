@@ -5,7 +5,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,6 +17,7 @@ from trenches.errors import DataError, SettingsError, quoted
 from trenches.jit.text import Grid
 from trenches.output.files import check_is_no_store, flush_early, replacing
 from trenches.output.floats import float_lines
+from trenches.stores.locations import Location
 
 Write = Callable[[pa.RecordBatch], None]
 OnChange = Callable[[str], None]
@@ -28,8 +29,9 @@ _NOT_WRITTEN = ".json .jsonl .ndjson .arrow .feather .ipc .vw .libsvm .svm .libf
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
-def check_table_path(path: Path) -> None:
-    named = path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path
+def check_table_path(path: Location) -> None:
+    named = PurePath(path.name)
+    named = named.with_suffix("") if named.suffix.lower() in _COMPRESSIONS else named
     if named.suffix.lower() in _NOT_WRITTEN.split():
         raise SettingsError(f"{path}: tables are written as .csv, .tsv or .parquet.")
     check_is_no_store(path)
@@ -37,7 +39,7 @@ def check_table_path(path: Path) -> None:
 
 @contextlib.contextmanager
 def table_writer(
-    path: Path | None, on_change: OnChange = lambda _: None, threads: int = 1
+    path: Location | None, on_change: OnChange = lambda _: None, threads: int = 1
 ) -> Iterator[Write]:
     """Yield a function that writes a batch. Without a path, or with `-`, it writes to stdout.
 
@@ -83,7 +85,7 @@ def _in_background(writer: "_ParquetWriter | _CsvWriter", threads: int) -> Itera
         pending[-1].result()
 
 
-def write_table(table: pa.Table, path: Path) -> None:
+def write_table(table: pa.Table, path: Location) -> None:
     with table_writer(path) as write:
         for batch in table.to_batches(2**16) or [pa.RecordBatch.from_pylist([], table.schema)]:
             write(batch)

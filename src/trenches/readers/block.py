@@ -25,6 +25,7 @@ class Header:
         is_open: bool = False,
         sparse: str | None = None,
         added: int = 0,
+        parents: Mapping[str, bool] | None = None,
     ) -> None:
         self.names = [name.strip() for name in names]
         self.source = source
@@ -33,7 +34,9 @@ class Header:
         self.sparse = sparse
         """The format, if rows list their own features instead of filling columns."""
         self.stored = len(self.names) - added
-        """How many columns the input itself holds. Any others are `added` from folder names."""
+        """How many columns the input itself holds. Any others are `added`, as from folder names."""
+        self.parents = parents or {}
+        """The structs and maps whose parts are columns, and whether each is a map. They are no features."""
         if len(self.names) > limits.COLUMNS:
             raise DataError(
                 f"more than the limit of {limits.COLUMNS:,} columns.", place=Place(source)
@@ -44,6 +47,20 @@ class Header:
 
     def __contains__(self, name: str) -> bool:
         return normal_name(name) in self._indices
+
+    @property
+    def plain_names(self) -> list[str]:
+        """The names of the columns that could be features."""
+        return [name for name in self.names if name and name not in self.parents]
+
+    def parts_of(self, parent: str) -> list[str]:
+        prefix = normal_name(parent) + "."
+        return [name for name in self.plain_names if normal_name(name).startswith(prefix)]
+
+    def may_lack(self, name: str) -> bool:
+        """Return whether the absence of a column only means that its values are missing."""
+        maps = [normal_name(parent) + "." for parent, is_map in self.parents.items() if is_map]
+        return normal_name(name).startswith(tuple(maps)) if maps else self.is_open
 
     def index(self, name: str) -> int:
         first, *others = self._indices[normal_name(name)]
@@ -73,17 +90,15 @@ class Block:
     """How much of its file has been read, where that is known."""
     sampling: np.ndarray | None = None
     """What subsampling has decided for each row."""
-    lines_before: Callable[[], int] = int
-    """Returns what to add to `places` in a message, where the reading began inside a file."""
+    relocated: Callable[[Place], Place] = lambda place: place
+    """Returns a place as a message gives it, where `places` do not count from the input's start."""
 
     def __len__(self) -> int:
         return len(self.places)
 
     def where(self, row: int, column: int | None = None) -> Place:
         name = None if column is None else self.header.names[column]
-        return Place(
-            self.header.source, int(self.places[row]) + self.lines_before(), name, self.unit
-        )
+        return self.relocated(Place(self.header.source, int(self.places[row]), name, self.unit))
 
     def array(self, column: int) -> pa.Array:
         if self.grid is None or column in self.arrays:
@@ -108,6 +123,9 @@ class Block:
         return dataclasses.replace(
             self, places=self.places[rows], grid=grid, arrays=arrays, sampling=sampling
         )
+
+    def with_grid(self, grid: Grid) -> Self:
+        return dataclasses.replace(self, grid=grid)
 
     def with_arrays(self, arrays: Mapping[int, pa.Array]) -> Self:
         return dataclasses.replace(self, arrays={**self.arrays, **arrays}) if arrays else self

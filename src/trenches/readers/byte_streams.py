@@ -3,13 +3,16 @@
 import codecs
 import io
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from trenches.errors import DataError, Place
 from trenches.jit.memory import pooled
+from trenches.stores.locations import Location
 
-_MAGIC_BYTES = 10
+_MAGIC_BYTES, _SHOWN_BYTES = 10, 512
 
 Fill = Callable[[memoryview], int]
 """Reads into a buffer, and returns the number of bytes read: 0 at the end."""
@@ -35,23 +38,37 @@ def peeked(fill: Fill, size: int) -> tuple[bytes, Fill]:
         out[:given], held = held[:given], held[given:]
         return given
 
-    return bytes(held[:_MAGIC_BYTES]), fill_again
+    return bytes(held[:_SHOWN_BYTES]), fill_again
 
 
 class FillReader(io.RawIOBase):
     """A file object whose reads are full, because Arrow takes a short read for the end."""
 
     def __init__(self, fill: Fill) -> None:
-        self._fill = fill
+        self._fill, self._ahead = fill, b""
+
+    def close(self) -> None:
+        """Stay open: Arrow closes its file at the end of each stream, and more may follow."""
+
+    def is_at_end(self) -> bool:
+        self._ahead = self._ahead or self.read(1) or b""
+        return not self._ahead
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: object) -> int:
         out, count = memoryview(buffer), 0  # type: ignore[arg-type]
+        if self._ahead and len(out):
+            out[:1], count, self._ahead = self._ahead, 1, b""
         while count < len(out) and (size := self._fill(out[count:])):
             count += size
         return count
+
+
+def arrow_file(path: Location) -> pa.NativeFile:
+    """Open a file or an object for Arrow to read at any place."""
+    return pa.OSFile(str(path)) if isinstance(path, Path) else pa.PythonFile(path.open(), "r")
 
 
 def _mark_as_invalid(error: UnicodeError) -> tuple[str, int]:

@@ -47,7 +47,7 @@ class Chunk(NamedTuple):
 class Chunks:
     def __init__(self, fill: Fill, source: str, encoding: str, is_stream: bool = False) -> None:
         self._fill = fill if encoding == "utf-8" else transcoded(fill, encoding, source)
-        self._source, self._encoding, self.is_stream = source, encoding, is_stream
+        self.source, self._encoding, self.is_stream = source, encoding, is_stream
         self._size, self._line, self._partial_line = first_bytes(is_stream), 1, b""
         self._start: Chunk | None = None
 
@@ -91,7 +91,7 @@ class Chunks:
             raise DataError(
                 f"this is not {self._encoding.upper()} text. Name the file's encoding with "
                 "--encoding, such as latin-1, cp1252 or utf-16.",
-                place=Place(self._source, line),
+                place=Place(self.source, line),
             ) from None
         return chunk._replace(data=np.frombuffer(text, np.uint8))
 
@@ -101,7 +101,7 @@ class Chunks:
             raise DataError(
                 f"a row is longer than the limit of {limits.LINE_BYTES // 2**20} MiB. Is this not "
                 "text, or is a quote left open? If quotes are only text, say --no-quotes.",
-                place=Place(self._source, line),
+                place=Place(self.source, line),
             )
 
     def _next(self) -> Chunk:

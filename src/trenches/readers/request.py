@@ -18,6 +18,10 @@ class Request:
     """The normalised names of other columns that the job expects."""
     sparse: str | None = None
     """The format of sparse text that the model was trained on, if any."""
+    roles: tuple[str, ...] = ()
+    """The columns, such as the label, that every row must have."""
+    features: frozenset[str] | None = None
+    """If the job needs no labels, the normalised names of the columns that it does need."""
     stop: threading.Event = dataclasses.field(default_factory=threading.Event)
     """Set when the job wants no more rows."""
     pool: ReadAhead = dataclasses.field(default_factory=ReadAhead)

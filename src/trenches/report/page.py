@@ -16,6 +16,7 @@ from trenches.metrics.scoreboard import Scores
 from trenches.metrics.verdict import standings
 from trenches.output.files import check_is_no_store, replacing
 from trenches.report import wording
+from trenches.stores.locations import Location
 
 _ASSETS = Path(__file__).with_name("assets")
 # Each module comes after those that it imports.
@@ -24,7 +25,7 @@ _MODULES += ["slice_table", "verdict", "plot", "charts", "main"]
 _MOST_INPUTS = 3
 
 
-def write_report(summary: dict[str, Any], scores: Scores, path: Path) -> None:
+def write_report(summary: dict[str, Any], scores: Scores, path: Location) -> None:
     style, script = _asset("report.css"), _script()
     # "<" is escaped so that no value can end the element that holds it.
     data = json.dumps(_data(summary, scores), allow_nan=False).replace("<", "\\u003c")

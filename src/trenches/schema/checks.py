@@ -1,6 +1,7 @@
 """Warns of columns that look wrong as features, from the first rows."""
 
 import dataclasses
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,28 +11,37 @@ from trenches.cells.coder import code_column
 from trenches.cells.faults import Faults
 from trenches.errors import quoted
 from trenches.notices import Notices
-from trenches.readers.block import Block
+from trenches.readers.block import Block, take
 from trenches.schema import schema
 from trenches.schema.schema import Column
+from trenches.settings import Settings
 
 _FEWEST_ROWS = 100
 _FEWEST_OF_A_CLASS = 10
 _LEAKING_ACCURACY = 0.98
 _NEGLIGIBLE_CHANCE = 1e-5
-_MOST_DATES = 20
+_MOST_DATES = _MOST_CELLS_SHOWN = 20
+_SEPARATORS = {each: each for each in "^|,;#~"} | {"\x02": r"\x02"}
+_ITEM = re.compile(r" ?[\w.:=-]*")
 
 
 def check_columns(
-    columns: Iterable[Column], sample: Block, label: str | None, notices: Notices
+    columns: Iterable[Column],
+    sample: Block,
+    label: str | None,
+    settings: Settings,
+    notices: Notices,
 ) -> None:
     """`label` is None for rows of counts, in which no leak can be seen."""
     clicked = np.zeros(len(sample), bool)
     if label:
         clicked = parsing.labels(sample, sample.header.index(label), Faults(sample)) > 0
     for column in columns:
-        if not column.is_feature or column.holds in (None, schema.LISTS):
+        if not column.is_feature or column.holds in (None, schema.LISTS, schema.VECTORS):
             continue
         groups = _value_codes(column, sample)
+        if column.holds == schema.TEXT:
+            _note_items(column, sample, groups, settings, notices)
         name, advice = quoted(column.name), f"--ignore {quoted(column.name)}"
         # For each value, how many non-clicks and clicks have it. Value 0 is the empty cell.
         counts = np.bincount(2 * groups + clicked, minlength=2 * int(groups.max(initial=0)) + 2)
@@ -61,6 +71,29 @@ def check_columns(
                 f"seen, which throws its predictions off. Leave it out with {advice}, or give it as "
                 "the --time."
             )
+
+
+def _note_items(
+    column: Column, sample: Block, groups: np.ndarray, settings: Settings, notices: Notices
+) -> None:
+    """Suggest a separator for a column whose cells look like lists of items."""
+    firsts = np.unique(groups, return_index=True)[1][-_MOST_CELLS_SHOWN:]
+    is_given = column.name in settings.categorical or (
+        settings.separator and column.kind == schema.WORDS
+    )
+    if is_given or len(firsts) < _MOST_CELLS_SHOWN:
+        return
+    index = sample.header.index(column.name)
+    cells = arrays.as_valid_text(arrays.as_text(take(sample.array(index), firsts))).to_pylist()
+    for separator, typed in _SEPARATORS.items():
+        lists = [cell.split(separator) for cell in cells if separator in cell]
+        are_items = all(_ITEM.fullmatch(item) for items in lists for item in items)
+        if 2 * len(lists) >= len(cells) and are_items and max(map(len, lists)) > 2:
+            notices.note(
+                f"Column {quoted(column.name)} holds cells such as {quoted(separator.join(lists[0]))}. "
+                f"If those are lists of items, say --text {quoted(column.name)} --separator '{typed}'."
+            )
+            return
 
 
 def _holds_dates(sample: Block, column: Column, groups: np.ndarray) -> bool:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from trenches.cells import arrays, cell_kernels, parsing
 from trenches.cells.cell_kernels import BARE_EXPONENT, EMPTY, FRACTION, INTEGER, NULL_WORD, TEXT
+from trenches.cells.vectors import holds_vectors
 from trenches.errors import DataError, listed, quoted
 from trenches.notices import Notices
 from trenches.readers.block import Block
@@ -36,7 +37,11 @@ def first_value_row(block: Block, columns: Iterable[int]) -> int | None:
 def settled(planned: Schema, sample: Block, notices: Notices) -> Schema:
     columns = list(planned.columns)
     for place in planned.unsettled:
-        columns[place] = _settled(columns[place], sample, notices)
+        column = columns[place]
+        if planned.reading and _is_of_vectors(column, sample):
+            columns[place] = dataclasses.replace(column, kind=schema.NUMERIC, holds=schema.VECTORS)
+        else:
+            columns[place] = _settled(column, sample, notices)
     guessed = [columns[place] for place in planned.unsettled if not planned.columns[place].kind]
     if counts := [column.name for column in guessed if _looks_like_counts(column, sample)]:
         notices.note(
@@ -44,6 +49,17 @@ def settled(planned: Schema, sample: Block, notices: Notices) -> Schema:
             "Counts usually do better with --bucket."
         )
     return dataclasses.replace(planned, columns=tuple(columns))
+
+
+def _is_of_vectors(column: Column, sample: Block) -> bool:
+    if column.kind not in (None, schema.NUMERIC) or column.name not in sample.header:
+        return False
+    index = sample.header.index(column.name)
+    if index in sample.arrays and pa.types.is_nested(sample.arrays[index].type):
+        array = sample.arrays[index]
+        return holds_vectors(array) or bool(column.kind and arrays.is_list(array.type))
+    row = first_value_row(sample, [index]) if column.kind else None
+    return row is not None and arrays.cell_text(sample, row, index).startswith("[")
 
 
 def check_types(column: Column, block: Block, index: int) -> None:

@@ -12,7 +12,7 @@ from trenches import limits
 from trenches.errors import DataError, SettingsError, listed, quoted, suggestion
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Header
-from trenches.schema.schema import KINDS, ROLES, Column, Schema
+from trenches.schema.schema import CORRECTED_READING, KINDS, ROLES, Column, Schema
 from trenches.settings import Settings
 
 _USUAL_LABELS = ("label", "click", "clicked")
@@ -58,8 +58,9 @@ def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Sc
     roles = _roles(header, settings, labelled)
     if header.is_open:
         awaited = {normal_name(name): name for name in absent_names(header, settings)}
-        header = Header([*header.names, *awaited.values()], header.source, is_open=True)
-    others = [name for name in header.names if name and name not in roles.values()]
+        names = [*header.names, *awaited.values()]
+        header = Header(names, header.source, is_open=True, parents=header.parents)
+    others = [name for name in header.plain_names if name not in roles.values()]
     ignored = {
         name for each in settings.ignore for name in matching(each, header, others, "ignore")
     }
@@ -93,6 +94,7 @@ def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Sc
         ignored=tuple(name for name in others if name in ignored),
         is_open=header.is_open,
         impressions=roles.get("impressions"),
+        reading=CORRECTED_READING,
     )
 
 
@@ -104,7 +106,7 @@ def extended(known: Schema, header: Header, settings: Settings) -> Schema:
     """Return the schema under the settings, with the header's new columns added."""
     kept = {column.name: column for column in known.columns}
     old = dict.fromkeys([*known.roles.values(), *known.ignored, *kept])
-    new = [name for name in header.names if normal_name(name) not in known.known_names]
+    new = [name for name in header.plain_names if normal_name(name) not in known.known_names]
     planned = plan_schema(
         Header(filter(None, [*old, *new]), header.source, is_open=True),
         dataclasses.replace(settings, label=known.label or settings.label),
@@ -116,7 +118,9 @@ def extended(known: Schema, header: Header, settings: Settings) -> Schema:
         else c
         for c in planned.columns
     )
-    return dataclasses.replace(planned, columns=columns, is_open=known.is_open)
+    return dataclasses.replace(
+        planned, columns=columns, is_open=known.is_open, reading=known.reading
+    )
 
 
 def crosses_of(
@@ -180,6 +184,9 @@ def _hint_of_counts(header: Header) -> str:
 
 
 def matching(pattern: str, header: Header, candidates: Sequence[str], setting: str) -> list[str]:
+    is_parent = normal_name(pattern) in map(normal_name, header.parents)
+    if is_parent and setting != "keep":
+        return header.parts_of(pattern)
     if pattern in header:
         return [name for name in header.names if normal_name(name) == normal_name(pattern)]
     found = [

@@ -91,6 +91,11 @@ def _concatenated(pieces: Sequence[pa.Array]) -> pa.Array:
     if len(kinds) == 1:
         kind = kinds.pop()
         return pa.concat_arrays([p if p.type == kind else pa.nulls(len(p), kind) for p in pieces])
+    if all(arrays.is_list(kind) and arrays.is_number(kind.value_type) for kind in kinds):
+        floats = pa.list_(pa.float64())
+        if any(pa.types.is_floating(kind.value_type) for kind in kinds):
+            filled = [p if p.type in kinds else pa.nulls(len(p), floats) for p in pieces]
+            return pa.concat_arrays([piece.cast(floats, safe=False) for piece in filled])
     if any(map(arrays.is_list, kinds)):
         return pa.concat_arrays([_as_lists(piece) for piece in pieces])
     if all(map(arrays.is_number, kinds)):

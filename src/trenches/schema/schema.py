@@ -11,7 +11,8 @@ from trenches.keys import feature_keys
 from trenches.keys.column_names import normal_name
 
 CATEGORICAL, BUCKET, NUMERIC, WORDS = KINDS = "categorical", "bucket", "numeric", "text"
-TEXT, INTEGERS, FRACTIONS, LISTS = "text", "integers", "fractions", "lists"
+TEXT, INTEGERS, FRACTIONS, LISTS, VECTORS = "text", "integers", "fractions", "lists", "vectors"
+CORRECTED_READING = 1
 NAMESPACE = "namespace"
 ROLES = ("label", "weight", "impressions", "time", "query")
 INTERCEPT_SIGNAL = 0
@@ -35,7 +36,7 @@ class Column:
     kind: str | None = None
     """None until a setting gives it, or it is inferred from the first values."""
     holds: str | None = None
-    """The type of its first values: TEXT, INTEGERS, FRACTIONS or LISTS."""
+    """The type of its first values: TEXT, INTEGERS, FRACTIONS, LISTS or VECTORS."""
     is_feature: bool = True
     """False for a column that is read only to be crossed."""
 
@@ -49,8 +50,14 @@ class Column:
 
     def as_input(self, place: int = 0, signal: int = 1) -> InputColumn:
         """Return the column as the coder takes it. `place` is its position in a block."""
+        if self.holds == VECTORS:  # Its places are coded as words, and then given their numbers.
+            return InputColumn(place, signal, self.seed, cell_keys.WORDS)
         kind = _CATEGORY_OF.get(self.holds, cell_keys.CATEGORY)
         return InputColumn(place, signal, self.seed, _CODED_AS.get(self.kind, kind))
+
+    @property
+    def name_prefix(self) -> str:
+        return self.name + ("." if self.holds == VECTORS else "" if self.kind == NUMERIC else "=")
 
     @property
     def title(self) -> str:
@@ -76,6 +83,8 @@ class Schema:
     is_open: bool = False
     """Whether the first input was dicts or JSON Lines, so that a new key adds a column."""
     impressions: str | None = None
+    reading: int = 0
+    """CORRECTED_READING, or 0 for a model that reads cells as the first release did."""
 
     @property
     def roles(self) -> dict[str, str]:
@@ -101,10 +110,7 @@ class Schema:
     @functools.cached_property
     def name_prefixes(self) -> list[str]:
         """Return the prefix of the feature names of the intercept and of each column."""
-        return [
-            INTERCEPT_NAME,
-            *(c.name if c.kind == NUMERIC else f"{c.name}=" for c in self.columns),
-        ]
+        return [INTERCEPT_NAME, *(column.name_prefix for column in self.columns)]
 
     @functools.cached_property
     def unsettled(self) -> list[int]:

@@ -3,12 +3,14 @@
 import dataclasses
 from pathlib import Path
 
+from trenches.stores.locations import Location
+
 
 @dataclasses.dataclass(frozen=True)
 class Options:
     """The flags of `trenches serve`. Times are in seconds."""
 
-    model: Path
+    model: Location
     host: str
     port: int
     processes: int
@@ -18,7 +20,7 @@ class Options:
     state: Path | None
     wait: float
     remember: float
-    publish: Path | None
+    publish: Location | None
     uncertainty: bool
     joined: Path | None
     save_every: float

@@ -17,7 +17,7 @@ from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.objects import array_of
 from trenches.readers.sources.dicts import Row
-from trenches.schema.schema import BUCKET, CATEGORICAL, NUMERIC, Column
+from trenches.schema.schema import BUCKET, CATEGORICAL, NUMERIC, VECTORS, Column
 from trenches.serve.plain_json import JsonRows
 from trenches.state.state import State
 
@@ -40,7 +40,9 @@ class Served:
         self._rows = DictRows(state, notices)
         columns = state.trained_schema.columns
         self._single_valued = {
-            normal_name(c.name) for c in columns if c.kind in (CATEGORICAL, BUCKET, NUMERIC)
+            normal_name(c.name)
+            for c in columns
+            if c.kind in (CATEGORICAL, BUCKET, NUMERIC) and c.holds != VECTORS
         }
         coder = self._rows.coder
         self._json = JsonRows(coder.names if coder else [])

@@ -35,6 +35,8 @@ def _conflicts(settings: Declared) -> Iterator[str]:
         yield "rate = global is only for rule = ogd."
     if settings.rate == "counts" and settings.numeric:
         yield "rate = counts ignores a feature's value, so it cannot take numeric columns."
+    if settings.calendar and not settings.time:
+        yield "calendar needs the column of times: give --time COLUMN."
     if settings.calibrate_by and not settings.calibrate:
         yield "calibrate_by needs a method: give calibrate = isotonic or power."
     if settings.calibrate and settings.passes > 1:
@@ -102,6 +104,10 @@ def cautions(settings: Declared) -> Iterator[str]:
             f"subsample = {settings.subsample:g} gives rows a weight of {1 / settings.subsample:,.0f}, "
             "and each makes one huge step. Check the model on held-out rows."
         )
+    if settings.separator and not settings.text:
+        yield "separator has no effect until --text names the columns to split."
+    if settings.time_zone != "UTC" and not settings.calendar:
+        yield "time_zone has no effect without calendar."
     for name in "l1", "l2", "min_count":
         rules = [rule for rule in RULES if name in RULES[rule].settings]
         is_set = any(getattr(each, name) not in (0, getattr(Declared, name)) for each in variants)

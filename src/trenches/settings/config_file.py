@@ -3,11 +3,11 @@
 import re
 import tomllib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from trenches.errors import SettingsError, quoted
 from trenches.settings.declared import parsed
+from trenches.stores.locations import Location
 
 _LOOKALIKES = {
     "\u00a0\u202f\u3000": "a special space: type a plain one",
@@ -15,11 +15,11 @@ _LOOKALIKES = {
 }
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Location) -> dict[str, Any]:
     return read_toml(path, parsed)
 
 
-def read_toml(path: Path, use: Callable[[dict[str, Any]], Any]) -> Any:
+def read_toml(path: Location, use: Callable[[dict[str, Any]], Any]) -> Any:
     """Return `use(document)`. Any SettingsError, also from `use`, names the file."""
     try:
         text = path.read_text(encoding="utf-8-sig")

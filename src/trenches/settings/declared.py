@@ -16,7 +16,7 @@ RUN, READING = "This run", "Reading"
 DEFAULT_VARIANT, BEST, BLEND = "default", "best", "blend"
 CALIBRATIONS = ("isotonic", "power")
 SPARSE_FORMATS = ("vw", "libsvm", "libffm")
-FORMATS = ("csv", "tsv", "parquet", "arrow", "jsonl", *SPARSE_FORMATS)
+FORMATS = ("csv", "tsv", "parquet", "orc", "arrow", "jsonl", *SPARSE_FORMATS)
 
 Names = tuple[str, ...]
 
@@ -55,6 +55,19 @@ class Declared:
     )
     numeric: Names = _setting(COLUMNS, (), values.names, "columns whose number is the value")
     text: Names = _setting(COLUMNS, (), values.names, "columns with a feature for each word")
+    separator: str | None = _setting(
+        COLUMNS,
+        None,
+        values.or_none(values.separator),
+        "what splits a text column into items (default: white space)",
+    )
+    missing: Names = _setting(COLUMNS, (), values.spellings, "more spellings of a missing cell")
+    calendar: Names = _setting(
+        COLUMNS, (), values.calendar, "hour, weekday or both: features to take from the time column"
+    )
+    time_zone: str = _setting(
+        COLUMNS, "UTC", values.time_zone, "the zone of the calendar, such as Europe/Paris"
+    )
     cross: tuple[Names, ...] = _setting(
         COLUMNS, (), values.crosses, "pairs or triples of columns to combine, as in country:ad"
     )
@@ -180,6 +193,9 @@ class Declared:
     quotes: bool | None = _setting(
         READING, None, values.switch, "whether quotes enclose cells (default: yes, unless in doubt)"
     )
+    backslash_escapes: bool = _setting(
+        READING, False, values.switch, 'in quoted cells, \\" is a quote, as Spark writes it'
+    )
     decimal: str | None = _setting(
         READING, None, one_of(".", ","), "the decimal mark (default: found from the numbers)"
     )
@@ -189,6 +205,15 @@ class Declared:
     )
     skip_bad_rows: bool = _setting(
         READING, False, values.switch, "count bad rows and go on, instead of stopping"
+    )
+    until_end: bool = _setting(
+        READING, False, values.switch, "stop a Kafka input where its topic ended at the start"
+    )
+    kafka_config: str | None = _setting(
+        READING,
+        None,
+        values.file_name,
+        "a file of the Kafka client's settings, such as SASL and TLS",
     )
 
     @functools.cached_property
@@ -232,7 +257,8 @@ def is_stored(name: str) -> bool:
 
 def names_columns(name: str) -> bool:
     """Return whether the setting only gives columns their roles, which the schema records."""
-    return DECLARED[name].metadata["group"] == COLUMNS and name != "buckets_per_octave"
+    reads_cells = name in ("buckets_per_octave", "separator", "missing", "calendar", "time_zone")
+    return DECLARED[name].metadata["group"] == COLUMNS and not reads_cells
 
 
 def flag(name: str) -> str:

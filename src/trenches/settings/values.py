@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import math
+import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -82,9 +83,46 @@ def crosses(value: Any) -> tuple[tuple[str, ...], ...]:
     return tuple(parsed)
 
 
-def delimiter(value: Any) -> str:
+def spellings(value: Any) -> tuple[str, ...]:
+    items = [value] if isinstance(value, int | float) else _items(value)
+    if not all(isinstance(item, str | int | float) and str(item).strip() for item in items):
+        raise ValueError("a list of texts or numbers, such as '?,-1'")
+    return tuple(sorted({str(item).strip() for item in items}))
+
+
+def calendar(value: Any) -> tuple[str, ...]:
+    return tuple(sorted(set(map(one_of("hour", "weekday"), _items(value)))))
+
+
+def time_zone(value: Any) -> str:
+    import zoneinfo
+
+    if (name := str(value).strip().lower()) == "utc":
+        return "UTC"
+    for known in zoneinfo.available_timezones() - {"localtime"}:
+        if known.lower() == name:
+            return known
+    raise ValueError("the name of a time zone, such as 'Europe/Paris'")
+
+
+def file_name(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError("the name of a file")
+    return text(str(value))
+
+
+def separator(value: Any) -> str:
+    r"""Take a name such as tab, an escape such as \x02 or \002, or the text itself."""
     by_name = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
-    character = by_name.get(str(value).lower(), str(value))
+    if not isinstance(value, str) or not value:
+        raise ValueError("a character or a short text, such as '^'")
+    if escape := re.fullmatch(r"\\(?:(?:x|u00)([0-7][0-9a-fA-F])|([01][0-7]{2}))", value):
+        return chr(int(escape[1], 16) if escape[1] else int(escape[2], 8))
+    return by_name.get(value.lower(), value)
+
+
+def delimiter(value: Any) -> str:
+    character = separator(str(value) or "none")
     if len(character) != 1 or not character.isascii() or character in '"\r\n':
         raise ValueError("one ASCII character, or 'tab'")
     return character

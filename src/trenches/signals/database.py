@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,8 @@ class Database:
 
 
 def _url_of(address: str) -> sa.URL:
-    if "://" not in address and "@" not in address and "password=" not in address:
+    has_password = re.search(r"^[^@]*:[^@]*@|password=", address)
+    if "://" not in address and not has_password:
         return sa.URL.create("sqlite", database=address)
     with contextlib.suppress(sa.exc.ArgumentError, ValueError):
         url = sa.make_url(address)

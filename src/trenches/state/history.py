@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Self
 
-from trenches.readers.sources.source import Source
+from trenches.readers.sources.source import Position, Source
 
 
 @dataclasses.dataclass
@@ -60,6 +60,8 @@ class History:
     column_counts: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     """For each column: recent rows, those without a value, values, and values seen for the first time."""
     amendments: list[Amendment] = dataclasses.field(default_factory=list)
+    positions: dict[str, Position] = dataclasses.field(default_factory=dict)
+    """How far each Kafka topic and Delta table has been learned."""
 
     def record_amendment(self, changes: list[str]) -> None:
         """Note some changes, together with any others that were made at this row."""

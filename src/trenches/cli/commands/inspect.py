@@ -9,6 +9,7 @@ from trenches.cli.common import load_model
 from trenches.jobs.summary import columns_text, how_taken
 from trenches.output.terminal import aligned, size
 from trenches.state.file import container
+from trenches.stores.locations import size_of
 
 _MOST_FILES = 10
 
@@ -23,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
         "rows": state.history.rows,
         "features": state.engine.size,
         "table_bytes": state.engine.nbytes,
-        "file_bytes": args.model.stat().st_size,
+        "file_bytes": size_of(args.model),
         "variants": {
             name: {
                 "nonzero": state.engine.nonzero(number),

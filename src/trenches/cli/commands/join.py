@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     args.data = [args.impressions, args.clicks]
     command_sources(args, [args.output])
     impressions, clicks = (
-        Log(sources_of(name), on, time, settings, notices)
+        Log(sources_of(name, settings), on, time, settings, notices)
         for name, on, time in zip(args.data, ids, times, strict=True)
     )
     with _exiting_on_signals():

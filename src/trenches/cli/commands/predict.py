@@ -5,6 +5,7 @@ import argparse
 import pyarrow as pa
 
 from trenches.cells.arrays import plain
+from trenches.cells.respelling import as_uuid_text
 from trenches.cli.common import scoring_job
 from trenches.errors import SettingsError
 from trenches.jobs import scoring
@@ -42,8 +43,10 @@ def _kept(block: Block, name: str) -> pa.Array:
     """Return an input column to copy to the output, or nulls if the block lacks it."""
     if name not in block.header:
         return pa.nulls(len(block), pa.string())
-    return plain(block.array(block.header.index(name)))
+    return plain(as_uuid_text(block.array(block.header.index(name))))
 
 
 def _kept_names(patterns: list[str], header: Header) -> list[str]:
-    return [name for each in patterns for name in matching(each, header, header.names, "keep")]
+    parts = {name for parent in header.parents for name in header.parts_of(parent)}
+    whole = [name for name in header.names if name not in parts]
+    return [name for each in patterns for name in matching(each, header, whole, "keep")]

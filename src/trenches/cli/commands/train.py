@@ -5,7 +5,6 @@ import contextlib
 import shlex
 import signal
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +37,7 @@ from trenches.settings.declared import is_stored
 from trenches.settings.grids import axes_from_flags, with_grid
 from trenches.state.file import model_file
 from trenches.state.state import State
+from trenches.stores.locations import Location
 
 
 def run(args: argparse.Namespace) -> int:
@@ -139,8 +139,9 @@ def _headers(state: State, given: dict[str, Any], sources: list[Source]) -> list
     if (sources and not given.get("ignore")) or any(source.is_stream for source in sources):
         return None
     options = {name: value for name, value in given.items() if not is_stored(name)}
-    request = JobContext(state, sources, state.settings.changed(options)).resolver(True).request
-    firsts = (next(source.blocks(request), None) for source in sources)
+    resolver = JobContext(state, sources, state.settings.changed(options)).resolver(True)
+    derived = resolver.with_derived_columns
+    firsts = (next(derived(source.blocks(resolver.request)), None) for source in sources)
     headers = [block.header for block in firsts if block is not None]
     return None if any(header.is_open for header in headers) else headers
 
@@ -166,7 +167,7 @@ def _resume_hint(args: argparse.Namespace, state: State, passes_done: int) -> st
 
 
 @contextlib.contextmanager
-def _predictions(path: Path, state: State) -> Iterator[Callable[[np.ndarray], None]]:
+def _predictions(path: Location, state: State) -> Iterator[Callable[[np.ndarray], None]]:
     import pyarrow as pa
 
     from trenches.output.tables import nullable, table_writer

@@ -13,7 +13,7 @@ from trenches.errors import listed
 from trenches.keys.column_names import normal_name
 from trenches.keys.feature_keys import INTERCEPT, MISSING, signal_seed
 from trenches.notices import Notices
-from trenches.schema.schema import NUMERIC, Schema
+from trenches.schema.schema import Schema
 from trenches.state.state import State
 
 
@@ -91,7 +91,7 @@ def _named_keys(state: State, schema: Schema, gone: set[Signal]) -> np.ndarray:
         if schema.sparse:
             return re.escape(f"{name}^") + ".*" if name else "[^^]*"
         column = columns[(name,)]
-        return re.escape(column.name) + ("" if column.kind == NUMERIC else "=.*")
+        return re.escape(column.name_prefix) + ".*" * (column.name_prefix != column.name)
 
     def matches(signal: Signal, among: pa.Array) -> np.ndarray:
         pattern = f"(?s)^{' & '.join(map(spelling, signal))}$"

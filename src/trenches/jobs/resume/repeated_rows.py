@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import PurePath
 from typing import NamedTuple
 
 from trenches.errors import DataError
@@ -106,5 +106,5 @@ def _match_next(reader: _Reader, by_start: dict[str, list[LearnedFile]], repeats
 
 def _are_other_partitions(first: str, second: str) -> bool:
     """Return whether two files lie under folders such as day=1 and day=2, which makes rows differ."""
-    partitions = [partition_of(Path(name)) for name in (first, second)]
+    partitions = [partition_of(PurePath(name).parent.parts) for name in (first, second)]
     return any(partitions[1].get(name, value) != value for name, value in partitions[0].items())

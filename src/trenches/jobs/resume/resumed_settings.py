@@ -87,11 +87,8 @@ def _same_columns(state: State, name: str, wanted: Settings) -> bool:
         if (was.name, was.is_feature) == (now.name, now.is_feature) and now.kind in (None, was.kind)
     ]
     is_same_size = len(agreeing) == len(old.columns) == len(new.columns)
-    return (
-        is_same_size
-        and dataclasses.replace(new, columns=old.columns, ignored=old.ignored, is_open=old.is_open)
-        == old
-    )
+    kept = {name: getattr(old, name) for name in ("columns", "ignored", "is_open", "reading")}
+    return is_same_size and dataclasses.replace(new, **kept) == old
 
 
 def for_message(value: Any) -> str:

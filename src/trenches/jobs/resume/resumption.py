@@ -2,14 +2,16 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 
+from trenches.errors import SettingsError
 from trenches.jobs.resume.repeated_rows import Repeats, find_repeats
 from trenches.jobs.resume.row_checkpoints import RowCheckpoints
+from trenches.notices import Notices
 from trenches.output.terminal import counted
 from trenches.readers.request import Request
-from trenches.readers.sources.source import Source
+from trenches.readers.sources.source import GrowingSource, Source
 from trenches.state.history import History, LearnedFile
+from trenches.stores.locations import location
 
 _MOST_NAMED = 3
 
@@ -24,6 +26,7 @@ class Resumption:
         """The rows to pass over at the start of each source."""
         self.sources: list[Source] = []
         """Those that have rows to learn. Each that has an identity is wrapped in `RowCheckpoints`."""
+        self._position_names = _resumed(history, sources, relearn, self._notices)
         recognised = history.recognise(sources)
         to_check = {} if relearn else recognised
         done = {s: None for s, (new, old) in to_check.items() if old and _is_done(new, old)}
@@ -69,9 +72,9 @@ class Resumption:
             )
         elif entry.name in self._names:
             self._notices.note(f"{source.name} has changed since it was learned: taken as new.")
-        elif self._is_written_again(Path(entry.name).parent):
+        elif self._is_written_again(entry.name):
             self._notices.warn(
-                f"{Path(source.name).parent} has been written again since it was learned, and not with "
+                f"{location(source.name).parent} has been written again since it was learned, and not with "
                 "the same rows in the same order. It is taken as new, so rows may be learned twice."
             )
         return old.marks if old and has_changed else {}
@@ -81,13 +84,19 @@ class Resumption:
         return {file.name for file in self._history.files}
 
     @functools.cached_property
-    def _by_partition(self) -> dict[Path, Path]:
+    def _by_partition(self) -> dict[str, str]:
         """Return the last learned file of each folder with a name such as day=3."""
-        paths = (Path(file.name) for file in self._history.files)
-        return {path.parent: path for path in paths if "=" in path.parent.name}
+        by_folder = {file.name.rpartition("/")[0]: file.name for file in self._history.files}
+        return {
+            folder: name for folder, name in by_folder.items() if "=" in folder.rpartition("/")[2]
+        }
 
-    def _is_written_again(self, folder: Path) -> bool:
-        return folder in self._by_partition and not self._by_partition[folder].exists()
+    def _is_written_again(self, name: str) -> bool:
+        """Return whether the last learned file of this one's partition has gone. It asks only once."""
+        last = self._by_partition.pop(name.rpartition("/")[0], None)
+        if last is None:
+            return False
+        return not location(last).is_file()
 
     def entry(self, source: Source) -> LearnedFile:
         """Return the source's entry in the history, for a caller that updates it itself."""
@@ -99,16 +108,34 @@ class Resumption:
     def advance(self, source: Source, rows: int) -> None:
         if checkpoints := self._checkpoints_of(source):
             checkpoints.advance(rows)
+        elif isinstance(source, GrowingSource):
+            self._history.positions[self._position_names[source]] = source.position_after(rows)
 
     def finish(self, source: Source) -> None:
         if checkpoints := self._checkpoints_of(source):
             checkpoints.finish()
+        elif isinstance(source, GrowingSource):
+            self._history.positions[self._position_names[source]] = source.position_at_end()
 
     def _checkpoints_of(self, source: Source) -> RowCheckpoints | None:
         """Return the source if it has checkpoints. The first call enters it in the history."""
         if source in self._unrecorded:
             self._history.record(*self._unrecorded.pop(source))
         return source if isinstance(source, RowCheckpoints) else None
+
+
+def _resumed(
+    history: History, sources: Sequence[Source], relearn: bool, notices: Notices
+) -> dict[Source, str]:
+    """Set where each growing source starts, and return the name of its position."""
+    names: dict[Source, str] = {}
+    for source in sources:
+        if isinstance(source, GrowingSource):
+            name = source.resume_from({} if relearn else history.positions, notices)
+            if name in names.values():
+                raise SettingsError(f"{source.name} is given twice.")
+            names[source] = name
+    return names
 
 
 def _is_done(entry: LearnedFile, old: LearnedFile) -> bool:

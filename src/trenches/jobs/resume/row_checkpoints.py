@@ -28,6 +28,7 @@ class RowCheckpoints(Source):
         self.source, self._entry, self._skipped = source, entry, entry.rows
         self.name, self.size, self.folder = source.name, source.size, source.folder
         self.is_in_memory, self.is_stream = source.is_in_memory, source.is_stream
+        self.is_remote = source.is_remote
         self._expected = {
             int(number): digest for number, digest in expected.items() if int(number) <= entry.rows
         }

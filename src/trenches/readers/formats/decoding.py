@@ -1,7 +1,6 @@
 """From the bytes of one input to its blocks."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from trenches.errors import DataError, Place
 from trenches.readers.block import Block
@@ -11,16 +10,16 @@ from trenches.readers.formats import compression, detection
 from trenches.readers.formats.delimited import read_delimited
 from trenches.readers.request import Request
 from trenches.settings.declared import SPARSE_FORMATS
+from trenches.stores.locations import Location
 
 
-def read_blocks(fill: Fill, name: str, path: Path | None, request: Request) -> Iterator[Block]:
+def read_blocks(fill: Fill, name: str, path: Location | None, request: Request) -> Iterator[Block]:
     """Return the blocks of an input in any format. `path` is None for a stream."""
     is_stream = path is None
     magic, fill = peeked(fill, first_bytes(is_stream))
-    if compression.is_compressed(magic):
-        magic, fill = peeked(
-            compression.decompressed(fill, magic, name, is_stream), first_bytes(is_stream)
-        )
+    if packed := compression.form_of(magic, name):
+        unpacked = compression.Decompressed(fill, packed, name, is_stream)
+        magic, fill = peeked(unpacked.fill, first_bytes(is_stream))
         path = None
     form = detection.declared_format(name, magic, request)
     if not magic:
@@ -29,6 +28,10 @@ def read_blocks(fill: Fill, name: str, path: Path | None, request: Request) -> I
         from trenches.readers.formats.parquet import read_parquet
 
         return read_parquet(_seekable(path, name, "Parquet"), request.pool)
+    if form == "orc":
+        from trenches.readers.formats.orc import read_orc
+
+        return read_orc(_seekable(path, name, "ORC"))
     if form == "arrow":
         from trenches.readers.formats.ipc import read_ipc_file, read_ipc_stream
 
@@ -44,16 +47,18 @@ def read_blocks(fill: Fill, name: str, path: Path | None, request: Request) -> I
 
         return read_json_lines(chunks, name, request)
     if form in SPARSE_FORMATS:
+        from trenches.readers.formats.dialects import warn_of_dialect
         from trenches.readers.formats.sparse import read_lines
 
+        warn_of_dialect(chunks, form, request.notices)
         return read_lines(chunks, name, form, request.pool)
     return read_delimited(chunks, name, request)
 
 
-def _seekable(path: Path | None, name: str, form: str) -> Path:
+def _seekable(path: Location | None, name: str, form: str) -> Location:
     if path is None:
         raise DataError(
-            f"{form} cannot be read from a pipe or through gzip or zstd. Save it as a plain file.",
+            f"{form} cannot be read from a pipe or a compressed file. Save it as a plain file.",
             place=Place(name),
         )
     return path

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from trenches.keys.column_names import normal_name
 
 _DELIMITERS = ",\t;|"
+_HIVE_DELIMITER = "\x01"
 _MOST_TITLE_ROWS = 50
 
 
@@ -28,6 +29,9 @@ def find_header(
 
     If none has any, return the first row, under the delimiter that gives it the most cells.
     """
+    if not delimiter and _HIVE_DELIMITER in text.lstrip().partition("\n")[0]:
+        # Hive's cells may hold any number of commas. Under a header, its names decide.
+        delimiter = _DELIMITERS + _HIVE_DELIMITER if expected else _HIVE_DELIMITER
     candidates = [
         row for each in delimiter or _DELIMITERS for row in _widening_rows(text, each, quotes)
     ]

@@ -3,18 +3,18 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import pyarrow as pa
 
 from trenches.errors import DataError, Place
 from trenches.readers.block import Block, Header
-from trenches.readers.byte_streams import Fill, FillReader
+from trenches.readers.byte_streams import Fill, FillReader, arrow_file
 from trenches.readers.tables import blocks_of, coalesced, column_names
+from trenches.stores.locations import Location
 
 
-def read_ipc_file(path: Path) -> Iterator[Block]:
-    with _as_data_error(str(path)), pa.OSFile(str(path)) as file:
+def read_ipc_file(path: Location) -> Iterator[Block]:
+    with _as_data_error(str(path)), arrow_file(path) as file:
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
         count, done = reader.num_record_batches, 0
 
@@ -29,11 +29,18 @@ def read_ipc_file(path: Path) -> Iterator[Block]:
 
 
 def read_ipc_stream(fill: Fill, source: str, is_live: bool) -> Iterator[Block]:
+    """Yield the blocks of all the streams that follow one another in the input."""
+    options, file = pa.ipc.IpcReadOptions(use_threads=False), FillReader(fill)
+    header, done = None, 0
     with _as_data_error(source):
-        options = pa.ipc.IpcReadOptions(use_threads=False)
-        reader = pa.ipc.open_stream(pa.PythonFile(FillReader(fill), "r"), options=options)
-        batches = _checked(reader) if is_live else coalesced(_checked(reader))
-        yield from blocks_of(batches, Header(column_names(reader.schema), source), None)
+        while not file.is_at_end():
+            reader = pa.ipc.open_stream(pa.PythonFile(file, "r"), options=options)
+            own = Header(column_names(reader.schema), source)
+            header = header if header and header.names == own.names else own
+            batches = _checked(reader) if is_live else coalesced(_checked(reader))
+            for block in blocks_of(batches, header, None, done):
+                done += len(block)
+                yield block
 
 
 def _checked(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -31,8 +31,11 @@ _NOT_LINES = {
 }
 
 
-def read_json_lines(chunks: Chunks, source: str, request: Request) -> Iterator[Block]:
-    reader, is_first = _Reader(source), True
+def read_json_lines(
+    chunks: Chunks, source: str, request: Request, known: Sequence[str] = ()
+) -> Iterator[Block]:
+    """`known` are columns that count as there, though no line has had them yet."""
+    reader, is_first = _Reader(source, known), True
     keyless: list[Block] = []
 
     def parse_ahead(chunk: Chunk) -> tuple[Lines, Parsed | None]:
@@ -116,8 +119,8 @@ def _cut(data: np.ndarray, first_line: int) -> Lines:
 class _Reader:
     """Turns lines into blocks, under one header that grows as new keys come."""
 
-    def __init__(self, source: str) -> None:
-        self._header = Header([], source, is_open=True)
+    def __init__(self, source: str, known: Sequence[str]) -> None:
+        self._header = Header(dict.fromkeys(known), source, is_open=True)
         self._bulk = BulkParser()
 
     def parse_ahead(self, lines: Lines) -> Parsed | None:

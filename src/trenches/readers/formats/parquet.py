@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,29 +10,35 @@ import pyarrow.parquet as pq
 
 from trenches.errors import DataError, Place
 from trenches.readers.block import Block, Header
+from trenches.readers.byte_streams import arrow_file
 from trenches.readers.read_ahead import ReadAhead
 from trenches.readers.tables import blocks_of, column_names, rows_in_block
+from trenches.stores.locations import Location
 
 # A value that is stored plainly takes 4 bytes besides its text, and a code about 2.
 _BYTES_IN_CODED_VALUE = 4
 # Arrow copies a column's dictionary for each batch.
 _DICTIONARY_BYTES_IN_ROW = 32
 _GROUPS_FOR_THREAD = 4
+_MOST_BYTES_SEARCHED = 2**26
 
 
-def read_parquet(path: Path, pool: ReadAhead, group: int | None = None) -> Iterator[Block]:
+def read_parquet(path: Location, pool: ReadAhead, group: int | None = None) -> Iterator[Block]:
     """Yield the blocks of a file, or of one row group. Its columns are decoded in parallel."""
     try:
-        metadata = pq.read_metadata(path)
-        rows = rows_in_block(metadata.num_columns)
-        with pq.ParquetFile(
-            path,
-            metadata=metadata,
-            read_dictionary=_dictionary_columns(metadata, rows),
-            pre_buffer=False,
-            buffer_size=2**16,
-            page_checksum_verification=True,
-        ) as file:
+        with arrow_file(path) as stored:
+            metadata = pq.read_metadata(stored)
+            _refuse_joined_files(stored, metadata)
+            rows = rows_in_block(metadata.num_columns)
+            file = pq.ParquetFile(
+                stored,
+                metadata=metadata,
+                read_dictionary=_dictionary_columns(metadata, rows),
+                pre_buffer=False,
+                buffer_size=2**16,
+                page_checksum_verification=True,
+                arrow_extensions_enabled=True,
+            )
             index = _range_index(file.schema_arrow, metadata.num_rows)
             header = Header([*column_names(file.schema_arrow), *index], str(path))
             before = sum(metadata.row_group(each).num_rows for each in range(group or 0))
@@ -48,6 +53,19 @@ def read_parquet(path: Path, pool: ReadAhead, group: int | None = None) -> Itera
             yield from blocks_of(batches, header, metadata.num_rows, before)
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"cannot be read as Parquet: {error}", place=Place(str(path))) from None
+
+
+def _refuse_joined_files(stored: pa.NativeFile, metadata: pq.FileMetaData) -> None:
+    """Refuse files that were joined end to end. The last one's footer would point into the first."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups)[-1:])
+    chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
+    starts = [each.dictionary_page_offset or each.data_page_offset for each in chunks]
+    end = max(
+        (at + c.total_compressed_size for at, c in zip(starts, chunks, strict=True)), default=0
+    )
+    gap = stored.size() - metadata.serialized_size - end
+    if gap > end and b"PAR1PAR1" in stored.read_at(min(gap, _MOST_BYTES_SEARCHED), end):
+        raise pa.ArrowInvalid("it is several files joined end to end. Give them as a folder.")
 
 
 def _column_groups(paths: list[list[str]], threads: int) -> list[range]:

@@ -1,4 +1,4 @@
-"""Ordinary files, alone or as the parts of a folder."""
+"""Files and the objects of a store, alone or as the parts of a folder."""
 
 import dataclasses
 import hashlib
@@ -6,15 +6,17 @@ import itertools
 import os
 import stat
 from collections.abc import Iterator
-from pathlib import Path
+from typing import BinaryIO
 
 from trenches.errors import DataError, Place
+from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block
 from trenches.readers.formats import compression
 from trenches.readers.formats.decoding import read_blocks
 from trenches.readers.request import Request
-from trenches.readers.sources import folders
+from trenches.readers.sources import folders, table_formats
 from trenches.readers.sources.source import Folder, Identity, Source
+from trenches.stores.locations import Location, StorePath, read_in_order, size_of
 
 _MAGIC_BYTES = 10
 # Stored fingerprints depend on these.
@@ -23,9 +25,13 @@ _PIECES, _PIECE_BYTES = 256, 2**14
 
 
 class File(Source):
-    def __init__(self, path: Path, folder: Folder | None = None) -> None:
-        self.path, self.name, self.folder = path, str(path), folder
-        self.partition = folders.partition_of(path.relative_to(folder.name)) if folder else {}
+    def __init__(self, path: Location, folder: Folder | None = None, depth: int = 0) -> None:
+        """`depth` is how many folders lie between the given `folder` and the file."""
+        self.path, self.name, self.folder, self._depth = path, str(path), folder, depth
+        if isinstance(path, StorePath):
+            path.listed = path.found()
+            self.size, self.is_remote = path.listed.size, True
+            return
         try:
             status = path.stat()
             if not stat.S_ISREG(status.st_mode):
@@ -35,12 +41,23 @@ class File(Source):
             raise DataError(f"{error.strerror}.", place=Place(self.name)) from None
         self.size = status.st_size
 
+    def partition(self, request: Request) -> folders.Partition:
+        """Return the columns that folders' names give. Those above the given folder must be known."""
+        names = self.path.absolute().parent.parts
+        cut = len(names) - self._depth
+        known = request.columns | request.labels
+        above = folders.partition_of(names[:cut])
+        wanted = {name: value for name, value in above.items() if normal_name(name) in known}
+        return {**wanted, **folders.partition_of(names[cut:])}
+
     def blocks(self, request: Request) -> Iterator[Block]:
+        if self.folder is None and table_formats.may_be_part(self.path):
+            self._warn_if_in_table(request)
         with self.path.open("rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
+            size = self._size_of(file)
 
             def check_whole() -> None:
-                if (now := os.fstat(file.fileno()).st_size) < size:
+                if (now := self._size_of(file)) < size:
                     raise DataError(
                         f"it was cut from {size:,} to {now:,} bytes while it was being read. Run "
                         "again when it is whole.",
@@ -48,22 +65,29 @@ class File(Source):
                     )
 
             def fill(out: memoryview) -> int:
-                count = file.readinto(out)
+                count = file.readinto(out)  # type: ignore[attr-defined]
                 check_whole()
                 return count
 
             blocks = read_blocks(fill, self.name, self.path, request)
-            for block in folders.with_partition(blocks, self.partition):
+            for block in folders.with_partition(blocks, self.partition(request)):
                 share = block.share_read or min(1.0, file.tell() / max(1, self.size))
                 yield dataclasses.replace(block, share_read=share)
             check_whole()
 
+    def _size_of(self, file: BinaryIO) -> int:
+        return self.size if self.is_remote else os.fstat(file.fileno()).st_size
+
+    def _warn_if_in_table(self, request: Request) -> None:
+        if table := table_formats.enclosing_table(self.path.parent):
+            request.notices.warn(str(table_formats.refusal(self.name, *table)), about=str(table[0]))
+
     def identity(self) -> Identity:
-        return Identity(str(self.path.resolve()), self.path.stat().st_size, self._fingerprint)
+        return Identity(str(self.path.resolve()), size_of(self.path), self._fingerprint)
 
     def ends_row(self, size: int) -> bool:
         with self.path.open("rb") as file:
-            if compression.is_compressed(file.read(_MAGIC_BYTES)):
+            if compression.form_of(file.read(_MAGIC_BYTES), self.name):
                 return True
             file.seek(max(0, size - 2))  # Two bytes on each side, for UTF-16.
             before, after = file.read(2).strip(b"\0"), file.read(2).strip(b"\0")
@@ -73,10 +97,15 @@ class File(Source):
         """Return a hash of the first `size` bytes, or of evenly spaced pieces if they are many.
 
         Hive-style folders (`day=3`) count too: the same bytes under another day are other rows.
+        An object's ETag stands for its bytes, so that none need be fetched.
         """
         above = reversed(self.path.absolute().parent.parts)
         partition = itertools.takewhile(lambda name: "=" in name, above)
         digest = hashlib.sha256(os.fsencode("/".join(partition)))
+        if isinstance(self.path, StorePath):
+            etag = self.path.found().etag or self.name
+            digest.update(f"{etag.strip(chr(34))} {size == self.size}".encode())
+            return digest.hexdigest()[:32]
         with self.path.open("rb") as file:
             if size <= _WHOLE_BYTES:
                 digest.update(file.read(size))
@@ -87,9 +116,8 @@ class File(Source):
         return digest.hexdigest()[:32]
 
 
-def files_in(path: Path) -> list[Source]:
-    """Return the data files in a folder, at any depth."""
-    if not (paths := list(folders.parts_of(path))):
-        raise DataError("there are no data files in this folder.", place=Place(str(path)))
-    folder = Folder(str(path), len(paths))
-    return [File(each, folder) for each in paths]
+def files_of(name: str, root: Location, paths: list[Location]) -> list[Source]:
+    """Return the sources for some files below a folder, which were given under one name."""
+    folder = Folder(name, len(paths))
+    read_in_order(paths)
+    return [File(each, folder, len(each.parts) - len(root.parts) - 1) for each in paths]

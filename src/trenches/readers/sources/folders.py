@@ -1,8 +1,9 @@
 """Folders of parts, and the columns that Hive-style folder names (`day=3`) stand for."""
 
 import dataclasses
+import fnmatch
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -10,13 +11,19 @@ import pyarrow as pa
 
 from trenches.errors import DataError, Place
 from trenches.readers.block import Block, Header
+from trenches.readers.sources import table_formats
+from trenches.stores.locations import Location
 
 Partition = Mapping[str, str | None]
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _NOT_DATA = re.compile(
     r"\..*|_[^=]*|~\$.*|readme(\.\w+)?|thumbs\.db|desktop\.ini"
-    r"|.*(\.crc|\.tmp|\.inprogress|\.crdownload|\._copying_|\$folder\$|~)",
+    r"|.*(\.crc|\.tmp|\.inprogress|\.crdownload|\._copying_|\$folder\$|~)"
+    # Athena, Redshift, S3 Inventory, RDS, DynamoDB, gsutil, Hive, and checksums.
+    r"|.*manifest(-summary|-files)?(\.(csv|json|checksum))?|export_(tables_)?info_.*\.json"
+    r"|.*\.(metadata|md5|sha1|sha256|sha512|done|gstmp|partial|filepart|avsc|schema)"
+    r"|symlink\.txt|success|done|(.*[._-])?schema\.json|(md5|sha256)sums?(\.txt)?",
     re.IGNORECASE,
 )
 
@@ -25,32 +32,47 @@ def is_passed_over(name: str) -> bool:
     return bool(_NOT_DATA.fullmatch(name))
 
 
-def parts_of(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def parts_of(folder: Location, above: frozenset[Location] = frozenset()) -> Iterator[Location]:
     """Yield the files at any depth, in natural order: part-2 comes before part-10."""
-    place = Place(str(folder))
     if folder.resolve() in above:
-        raise DataError("this link leads to a folder that holds it.", place=place)
-    if (folder / "_delta_log").is_dir():
-        raise DataError(
-            "this is a Delta table, whose files include rows that were deleted. "
-            "Export it to Parquet.",
-            place=place,
-        )
-    try:
-        entries = [entry for entry in folder.iterdir() if not is_passed_over(entry.name)]
-    except OSError as error:
-        raise DataError(f"{error.strerror}.", place=place) from None
-    for entry in sorted(entries, key=_natural):
+        raise DataError("this link leads to a folder that holds it.", place=Place(str(folder)))
+    entries = _entries(folder)
+    if form := table_formats.format_of(folder):
+        raise table_formats.refusal(str(folder), folder, form)
+    for entry in entries:
         yield from parts_of(entry, above | {folder.resolve()}) if entry.is_dir() else [entry]
 
 
-def _natural(path: Path) -> tuple[list[str | int], str]:
-    pieces = re.split(r"([0-9]+)", unquote(path.name))
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], path.name
+def matches_in(folder: Location, patterns: Sequence[str]) -> Iterator[Location]:
+    """Yield the files that a pattern's parts match, and those in the folders that they match."""
+    first, *rest = patterns
+    if first == "**" and rest:
+        yield from matches_in(folder, rest)
+    for entry in _entries(folder):
+        if not entry.is_dir():
+            yield from [entry] if not rest and fnmatch.fnmatchcase(entry.name, first) else []
+        elif first == "**" and rest:
+            is_link = isinstance(entry, Path) and entry.is_symlink()
+            yield from [] if is_link else matches_in(entry, patterns)
+        elif fnmatch.fnmatchcase(entry.name, first):
+            yield from matches_in(entry, rest) if rest else parts_of(entry)
 
 
-def partition_of(part: Path) -> Partition:
-    pairs = (name.partition("=") for name in part.parent.parts)
+def _entries(folder: Location) -> list[Location]:
+    try:
+        entries = [entry for entry in folder.iterdir() if not is_passed_over(entry.name)]
+    except OSError as error:
+        raise DataError(f"{error.strerror}.", place=Place(str(folder))) from None
+    return sorted(entries, key=lambda entry: natural_order(entry.name))
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    pieces = re.split(r"([0-9]+)", unquote(name))
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
+
+
+def partition_of(folder_names: Iterable[str]) -> Partition:
+    pairs = (name.partition("=") for name in folder_names)
     return {_decoded(k): None if v == _NULL else _decoded(v) for k, is_pair, v in pairs if is_pair}
 
 

@@ -10,6 +10,7 @@ from trenches.notices import Notices
 from trenches.serve.online.log import Log
 from trenches.state.file import model_file
 from trenches.state.state import State
+from trenches.stores.locations import Location
 
 
 class StateFolder:
@@ -22,7 +23,7 @@ class StateFolder:
         except BlockingIOError:
             raise TrenchesError(f"{path}: another learner is using this state.") from None
 
-    def load(self, first: Path, log: Log, notices: Notices) -> tuple[State, str]:
+    def load(self, first: Location, log: Log, notices: Notices) -> tuple[State, str]:
         """Return the checkpoint and its digest. A new folder starts from the `first` model."""
         if not self.checkpoint.exists() and not log.totals.trimmed:
             state, manifest = model_file.load(first)

@@ -95,6 +95,7 @@ _SCHEMA = _Record(
     sparse="sparse",
     is_open="is_open",
     impressions=_Field("impressions", is_optional=True),
+    reading=_Field("reading", is_optional=True),
 )
 _LEARNED_FILE = _Record(
     LearnedFile,
@@ -120,6 +121,7 @@ _HISTORY = _Record(
     weighted_shares="weighted_shares",
     interactions=_Field("interactions", is_optional=True),
     column_counts=_Field("column_counts", is_optional=True),
+    positions=_Field("positions", is_optional=True),
     amendments=_Record(Amendment, row="row", changes="changes")
     .many("amendments")
     ._replace(is_optional=True),
@@ -230,6 +232,8 @@ def _digest(manifest: Json) -> str:
 def _digested(column: Json) -> Iterator[Any]:
     yield column["name"] if column["kind"] == "namespace" else normal_name(column["name"])
     yield from (column["kind"], column["is_feature"])
+    if column["holds"] == "vectors":
+        yield "vectors"
     if column["kind"] == "categorical":
         yield column["holds"] in ("integers", "fractions")
 

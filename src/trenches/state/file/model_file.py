@@ -1,7 +1,6 @@
 """Saves and loads a model. Features are stored sorted by key, whatever the table's layout."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -12,7 +11,7 @@ from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.compact_roots import CompactRoots
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
-from trenches.errors import ModelFileError, SettingsError
+from trenches.errors import ModelFileError, SettingsError, StoreError
 from trenches.output.files import check_writable, replacing
 from trenches.settings import Settings
 from trenches.settings.declared import FORMATS
@@ -20,40 +19,58 @@ from trenches.state.file import container, engine_state, manifest, records
 from trenches.state.file.manifest import Json
 from trenches.state.names import Names
 from trenches.state.state import State
+from trenches.stores.locations import Location
 
 _NAMES_IN_CHUNK = 2**18
 _WORDS_IN_CHUNK = 2**21
 _DATA_SUFFIXES = {
     f".{name}"
-    for name in (*FORMATS, "txt", "json", "ndjson", "gz", "zst", "toml", "dat", "db", "sqlite")
+    for name in (
+        *FORMATS,
+        "txt",
+        "json",
+        "ndjson",
+        "gz",
+        "zst",
+        "bz2",
+        "xz",
+        "toml",
+        "dat",
+        "db",
+        "sqlite",
+    )
 }
 
 
-def save(state: State, path: Path) -> str:
+def save(state: State, path: Location) -> str:
     """Replace the file atomically, and return the model's digest."""
     with replacing(path) as file:
         return write(state, file)
 
 
-def load(path: Path, with_tables: bool = True, threads: int | None = None) -> tuple[State, Json]:
+def load(
+    path: Location, with_tables: bool = True, threads: int | None = None
+) -> tuple[State, Json]:
     try:
         with path.open("rb") as file:
             return read(file, str(path), with_tables, threads)
     except OSError as error:
         raise ModelFileError(f"{path}: {error.strerror}.") from None
+    except StoreError as error:
+        raise ModelFileError(str(error)) from None
 
 
-def digest_of(path: Path) -> str:
+def digest_of(path: Location) -> str:
     with path.open("rb") as file:
         return container.Reader(file, str(path)).manifest["digest"]
 
 
-def check_replaceable(path: Path) -> None:
+def check_replaceable(path: Location) -> None:
     """Refuse to overwrite a data file with a model, as `train -o *.csv` would."""
     check_writable(path)
-    if path.is_file() and path.stat().st_size and path.suffix.lower() in _DATA_SUFFIXES:
+    if path.suffix.lower() in _DATA_SUFFIXES and path.is_file():
         with path.open("rb") as file:
-            if not container.is_model(file):
+            if not container.is_model(file) and file.tell():
                 raise SettingsError(f"{path} is not a model, so it is not replaced by one.")
 
 

@@ -1,7 +1,6 @@
 """The three-line model of a widely copied Java program: n, z and w, one number for each column."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,7 @@ from trenches.schema.roles import plan_schema
 from trenches.settings import Settings
 from trenches.state.names import Names
 from trenches.state.state import State
+from trenches.stores.locations import Location
 
 _LINES = ("n", "z", "w")
 _PLAIN = ["rule", "rate", "rate_power", "precision", "auto", "variants", "bags", "dropout"]
@@ -29,7 +29,7 @@ _LARGEST = 1e100
 _MOST_BYTES = 3 * 64 * limits.COLUMNS
 
 
-def read(path: Path, settings: Settings, notices: Notices) -> State:
+def read(path: Location, settings: Settings, notices: Notices) -> State:
     n, z, w = _numbers(path)
     _check_is_plain(settings)
     if settings.signal_patterns:
@@ -54,7 +54,7 @@ def read(path: Path, settings: Settings, notices: Notices) -> State:
     return State(settings, engine, dataclasses.replace(planned, columns=columns), named)
 
 
-def write(state: State, path: Path, variant: int) -> None:
+def write(state: State, path: Location, variant: int) -> None:
     state.check_can_learn()
     planned, settings = state.trained_schema, state.settings_of(variant)
     _check_is_plain(settings)
@@ -90,11 +90,12 @@ def _keys(names: list[str]) -> np.ndarray:
         )
 
 
-def _numbers(path: Path) -> list[np.ndarray]:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(_MOST_BYTES + 1)
+def _numbers(path: Location) -> list[np.ndarray]:
+    with path.open("rb") as file:
+        data = file.read(_MOST_BYTES + 1)
+    text = str(data, "utf-8-sig", "replace")
     lines = [(n, line.split()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
-    if len(text) > _MOST_BYTES:
+    if len(data) > _MOST_BYTES:
         raise ModelFileError(f"{path}: too long for the limit of {limits.COLUMNS:,} columns.")
     if len(lines) != len(_LINES):
         raise ModelFileError(f"{path}: it has {len(lines)} lines, not the three of n, z and w.")
@@ -124,7 +125,12 @@ def _float(word: str) -> float:
 
 
 def _check_weights(
-    path: Path, settings: Settings, n: np.ndarray, w: np.ndarray, ours: np.ndarray, notices: Notices
+    path: Location,
+    settings: Settings,
+    n: np.ndarray,
+    w: np.ndarray,
+    ours: np.ndarray,
+    notices: Notices,
 ) -> None:
     """Warn if the file's w is more than one update away from the weights that n and z give.
 

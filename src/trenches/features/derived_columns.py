@@ -1,0 +1,122 @@
+"""Adds the columns that an input does not hold itself: the parts of structs and maps, and the calendar."""
+
+import dataclasses
+import fnmatch
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from trenches import limits
+from trenches.cells import arrays, calendar
+from trenches.cells.vectors import is_spark_vector
+from trenches.errors import DataError, Place, quoted
+from trenches.keys.column_names import normal_name
+from trenches.readers.block import Block, Header
+from trenches.settings import Settings
+
+
+class DerivedColumns:
+    """For the blocks of one input, in order. A map's key stays a column once it has been seen."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._ignored = list(map(normal_name, settings.ignore))
+        self._calendar = list(map(calendar.column_name, settings.calendar))
+        self._keys: dict[str, dict[str, str]] = {}
+        """By map: its keys so far, by their normalised names."""
+        self._last: tuple[Header, list[str], Header] | None = None
+
+    def added(self, block: Block) -> Block:
+        own, found, faults = block.header, dict[str, pa.Array](), dict(block.faults)
+        parents = dict(own.parents)
+        for index, array in block.arrays.items():
+            if types.is_nested(array.type) and (name := own.names[index]) not in parents:
+                found |= dict(self._parts(name, array, block, parents, faults, 1))
+        # The encoder fills these in. Until then, they only need to look like categories.
+        for name in () if own.sparse else self._calendar:
+            if name not in own:
+                found[name] = pa.repeat(pa.scalar("-"), len(block))
+        if not found and not parents:
+            return block
+        if not self._last or self._last[0] is not own or self._last[1] != [*found, *parents]:
+            names, is_open = [*own.names, *found], own.is_open or any(parents.values())
+            header = Header(names, own.source, is_open, None, len(names) - own.stored, parents)
+            self._last = own, [*found, *parents], header
+        widened = block.with_arrays(dict(enumerate(found.values(), len(own.names))))
+        return dataclasses.replace(widened, header=self._last[2], faults=faults)
+
+    def _parts(
+        self,
+        name: str,
+        array: pa.Array,
+        block: Block,
+        parents: dict[str, bool],
+        faults: dict[int, str],
+        depth: int,
+    ) -> Iterator[tuple[str, pa.Array]]:
+        """Yield the columns inside a struct or a map, and add it to the `parents`."""
+        is_map = _is_map(array.type)
+        if not (is_map or types.is_struct(array.type)) or is_spark_vector(array.type):
+            return
+        if not name or any(fnmatch.fnmatchcase(normal_name(name), p) for p in self._ignored):
+            return
+        if depth >= limits.JSON_LEVELS:
+            raise DataError(
+                f"values are nested deeper than the limit of {limits.JSON_LEVELS} levels.",
+                place=Place(block.header.source, column=name),
+            )
+        parents[name] = is_map
+        if is_map:
+            inner = self._by_key(name, array, block, faults)
+        else:
+            inner = zip((field.name for field in array.type), array.flatten(), strict=True)
+        for key, values in inner:
+            yield (own := f"{name}.{key.strip()}"), values
+            yield from self._parts(own, values, block, parents, faults, depth + 1)
+
+    def _by_key(
+        self, name: str, array: pa.Array, block: Block, faults: dict[int, str]
+    ) -> Iterator[tuple[str, pa.Array]]:
+        import pyarrow.compute as pc
+
+        if types.is_map(array.type):
+            array = array.view(pa.list_(array.type.field(0)))
+        keys, values = map(arrays.plain, array.flatten().flatten())
+        lengths = np.nan_to_num(arrays.as_floats(pc.list_value_length(array))).astype(np.int64)
+        rows = np.repeat(np.arange(len(array)), lengths)
+        distinct = arrays.as_valid_text(arrays.as_text(keys)).dictionary_encode()
+        known, texts = self._keys.setdefault(name, {}), distinct.dictionary.to_pylist()
+        for text in texts:
+            known.setdefault(normal_name(text), text)
+        if len(known) > limits.COLUMNS:
+            raise DataError(
+                f"its keys are more than the limit of {limits.COLUMNS:,} columns. Leave it out with "
+                "--ignore, or store the keys as a list.",
+                place=Place(block.header.source, column=name),
+            )
+        numbers = {key: number for number, key in enumerate(known)}
+        of_texts = np.array([numbers[normal_name(text)] for text in texts], np.int64)
+        owners = of_texts[distinct.indices.to_numpy()]
+        order = np.argsort(owners, kind="stable")
+        groups = np.split(order, np.bincount(owners, minlength=len(known)).cumsum())
+        absent = pa.nulls(len(array), values.type)
+        for key, places in zip(known.values(), groups, strict=False):
+            for row in rows[places[1:][np.diff(rows[places]) == 0]]:
+                faults[int(block.places[row])] = (
+                    f"the key {quoted(key)} is in {quoted(name)} twice, ignoring case."
+                )
+            if not len(places):
+                yield key, absent
+                continue
+            chosen = np.full(len(array), -1)
+            chosen[rows[places]] = places
+            yield key, values.take(pa.array(chosen, mask=chosen < 0))
+
+
+def _is_map(kind: pa.DataType) -> bool:
+    """Polars has no maps, and gives each as a list of keys and values."""
+    items = kind.value_type if arrays.is_list(kind) else pa.null()
+    return types.is_map(kind) or (
+        types.is_struct(items) and [field.name for field in items] == ["key", "value"]
+    )

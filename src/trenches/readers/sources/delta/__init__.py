@@ -1,0 +1,1 @@
+"""Delta tables: their live rows, and what was added since a version."""
