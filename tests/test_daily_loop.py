@@ -103,7 +103,7 @@ def test_a_column_of_dates_is_named(cli, log, day):
     for number in 1, 2:
         write(f"days/day={day.format(number)}/part.csv", log[300 * number : 300 * number + 300])
     assert "Column 'day' holds dates" in cli("train", "days").err
-    assert "holds dates" not in cli("train", "days", "--ignore", "day").err
+    assert "warning" not in cli("train", "days", "--ignore", "day,ad").err
 
 
 @pytest.mark.parametrize("values", [lambda n: 1, lambda n: n + 0.5, lambda n: "yes"])

@@ -219,6 +219,25 @@ def test_structs_and_maps_are_the_columns_of_json_lines(cli):
     cli("evaluate", "m", "a.parquet", "--against=m", "--slice=user.city")
 
 
+def test_rows_with_few_of_many_keys_are_learned_as_dense_rows_are(monkeypatch):
+    monkeypatch.setattr("trenches.readers.formats.json_lines._CELLS_IN_BLOCK", 2**15)
+    monkeypatch.setattr("trenches.readers.tables.CELLS_IN_BLOCK", 2**14)
+    chance, cells = np.random.default_rng(0), ["x", "e\u0301", 7, 0.5, True]
+    keys = [chance.integers(250 + n // 2, size=4).tolist() for n in range(600)]
+    tags = [{f"k{key}": cells[key % 5] for key in own} for own in keys]
+    rows = [
+        {"click": n % 2, "m": own} | ({"v": [0.5, n]} if n % 200 == 199 else {})
+        for n, own in enumerate(tags)
+    ]
+    write("a.jsonl", "\n".join(map(json.dumps, rows)))
+    pairs = [[(key, str(cell)) for key, cell in own.items()] for own in tags]
+    table = pa.table({"click": [row["click"] for row in rows], "v": [row.get("v") for row in rows]})
+    table = table.append_column("m", pa.array(pairs, pa.map_(pa.string(), pa.string())))
+    found = learned("a.jsonl"), learned(table)
+    monkeypatch.setattr("trenches.readers.scattered.FEWEST_COLUMNS", 10**6)
+    assert found[0] == found[1] == learned("a.jsonl") == learned(table) and "v.1" in found[0]
+
+
 def test_a_list_of_fractions_is_a_number_for_each_place(cli, serve):
     vectors = np.random.default_rng(0).random((N, 3)).round(3) * (np.arange(N) % 4 > 0)[:, None]
     spread = having(**{f"v.{place}": vectors[:, place] for place in range(3)})

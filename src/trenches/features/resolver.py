@@ -1,6 +1,7 @@
 """Pairs each block of an input with an encoder, and infers the schema from the first rows."""
 
 import dataclasses
+import itertools
 from collections.abc import Collection, Iterator
 
 from trenches.cells import decimals, times
@@ -69,7 +70,7 @@ class SchemaResolver:
         return roles.label_names(dataclasses.replace(self._settings, label=None))
 
     def with_derived_columns(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        return map(DerivedColumns(self._settings).added, blocks)
+        return itertools.chain.from_iterable(map(DerivedColumns(self._settings).pieces, blocks))
 
     def check(self, header: Header) -> Schema:
         """Return the schema for a header. Raise if the input lacks a column that the job needs."""

@@ -52,6 +52,7 @@ class ColumnShifts:
         if source is not self._source:
             self.report()
             self._source, self._rows, self._batches = source, 0, 0
+            self._unseen_keys = self._unseen_keys[:0]
         is_among_first = self._rows < _FIRST_ROWS
         if batch.rows:
             features, titles = self._by_title(batch)
@@ -112,9 +113,7 @@ class ColumnShifts:
         is_unseen = is_new
         if self._learns and is_among_first:
             is_unseen = is_new | np.isin(keys, self._unseen_keys)
-            self._unseen_keys = (
-                keys[is_unseen] if not self._rows else np.append(self._unseen_keys, keys[is_new])
-            )
+            self._unseen_keys = np.append(self._unseen_keys, keys[is_new])
         _count_values(features, is_new.copy(), is_unseen, counts)
         if self._learns and not is_among_first:
             counts[:, VALUES:] = 0  # By now the model has learned the input's own values.

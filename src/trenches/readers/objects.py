@@ -28,7 +28,7 @@ def array_of(values: Sequence[Any], may_nest: bool = True) -> pa.Array:
             return pa.array(values, pa.float64())  # Refuses an integer that it would round.
     except (pa.ArrowException, OverflowError, UnicodeEncodeError):
         pass
-    return pa.array([_as_text(value) for value in values], pa.string())
+    return pa.array([text_of(value) for value in values], pa.string())
 
 
 def valid_text(text: str) -> str:
@@ -36,7 +36,8 @@ def valid_text(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _as_text(value: Any) -> str | None:
+def text_of(value: Any) -> str | None:
+    """Return a value as a delimited file would hold it, or None if it is missing."""
     if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
         return None
     if type(value).__name__ in _MISSING_TYPES and str(value) in ("<NA>", "NaT"):

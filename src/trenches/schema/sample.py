@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from trenches.cells import arrays, parsing
 from trenches.cells.faults import Faults
+from trenches.jit.text import Grid
+from trenches.readers import scattered
 from trenches.readers.block import Block, Header, cells_by_column
 
 SAMPLE_ROWS = 10_000
@@ -60,16 +62,24 @@ def _widened(block: Block, latest: Header) -> Block:
     header = block.header
     if header is latest or not latest.is_open:
         return block
-    absent = pa.nulls(len(block), pa.string())
-    columns = dict.fromkeys(range(len(latest.names)), absent)
-    columns |= {latest.index(name): block.arrays[i] for i, name in enumerate(header.names)}
-    return dataclasses.replace(block, header=latest, arrays=columns)
+    places = [latest.index(name) for name in header.names]
+    columns = {places[i]: array for i, array in block.arrays.items()}
+    if block.grid is None:
+        absent = dict.fromkeys(range(len(latest.names)), pa.nulls(len(block), pa.string()))
+        return dataclasses.replace(block, header=latest, arrays=absent | columns)
+    grid = scattered.widened(block.grid, np.array(places[: _grid_width(block)]), len(latest.names))
+    return dataclasses.replace(block, header=latest, grid=grid, arrays=columns)
+
+
+def _grid_width(block: Block) -> int:
+    columns = reversed(range(len(block.header.names)))
+    return 1 + next((column for column in columns if column not in block.arrays), -1)
 
 
 def _columns(block: Block) -> list[pa.Array]:
     """Return every column. Those in a grid are copied out together, which is much faster."""
-    rows, stored = len(block), block.header.stored
-    cells = cells_by_column(block.grid, 0, stored) if block.grid else pa.nulls(0)
+    rows = len(block)
+    cells = cells_by_column(block.grid, 0, _grid_width(block)) if block.grid else pa.nulls(0)
     return [
         block.arrays[column] if column in block.arrays else cells.slice(column * rows, rows)
         for column in range(len(block.header.names))
@@ -84,6 +94,7 @@ def _joined(parts: list[Block]) -> Block:
 
 def _concatenated(pieces: Sequence[pa.Array]) -> pa.Array:
     """Return the pieces as one array. If their types differ, it is of floats, text or lists."""
+    pieces = _without_empty_text(pieces)
     if len({piece.type for piece in pieces}) == 1 and arrays.plain(pieces[0]) is pieces[0]:
         return pa.concat_arrays(pieces)
     pieces = [arrays.plain(piece) for piece in pieces]
@@ -101,6 +112,16 @@ def _concatenated(pieces: Sequence[pa.Array]) -> pa.Array:
     if all(map(arrays.is_number, kinds)):
         return pa.concat_arrays([piece.cast(pa.float64(), safe=False) for piece in pieces])
     return pa.concat_arrays([arrays.as_text(piece) for piece in pieces])
+
+
+def _without_empty_text(pieces: Sequence[pa.Array]) -> Sequence[pa.Array]:
+    """Where a column of lists is absent from a grid, its empty cells must not make it one of text."""
+    if not any(arrays.is_list(piece.type) for piece in pieces):
+        return pieces
+    are_empty = (p.type == pa.string() and not Grid.of(arrays.as_text(p)).size(0) for p in pieces)
+    return [
+        pa.nulls(len(p)) if is_empty else p for p, is_empty in zip(pieces, are_empty, strict=True)
+    ]
 
 
 def _as_lists(piece: pa.Array) -> pa.Array:

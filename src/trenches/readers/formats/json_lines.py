@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +11,14 @@ import pyarrow as pa
 from trenches import limits
 from trenches.errors import DataError, Place
 from trenches.jit.text import NEWLINE, RETURN, SPACE, TAB
+from trenches.readers import scattered
 from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunk, Chunks
 from trenches.readers.formats.json_bulk import BulkParser, Lines, Parsed
 from trenches.readers.formats.json_exact import parse_exactly
-from trenches.readers.objects import array_of
+from trenches.readers.objects import array_of, text_of
 from trenches.readers.request import Request
+from trenches.readers.unicode import composed
 
 # Not those of other formats: parsing takes many times the memory of the text.
 _CHUNK_BYTES = 2**22
@@ -52,9 +55,8 @@ def read_json_lines(
         for block in reader.blocks(lines, ahead):
             if len(block.header.names) > limits.MANY_KEYS:
                 request.notices.warn(
-                    f"{source} has more than {limits.MANY_KEYS:,} different keys. Each is a column "
-                    "of every row, which is slow. If they are values, such as ids, put them in a "
-                    "list under one key.",
+                    f"{source} has more than {limits.MANY_KEYS:,} different keys, and each is a "
+                    "column. If they are values, such as ids, put them in a list under one key.",
                     about="many keys",
                 )
             if block.header.names:
@@ -131,7 +133,9 @@ class _Reader:
     def _is_sparse(self, lines: Lines) -> bool:
         """Return whether rows hold few of many keys. Arrow's parser pays for every absent one."""
         keys = len(self._header.names)
-        return keys > limits.MANY_KEYS and (lines.stops - lines.starts).sum() < keys * len(lines)
+        return keys > scattered.FEWEST_COLUMNS and (lines.stops - lines.starts).sum() < keys * len(
+            lines
+        )
 
     def blocks(self, lines: Lines, ahead: Parsed | None) -> Iterator[Block]:
         start = 0
@@ -159,6 +163,8 @@ class _Reader:
             self._add(list(values))
             if len(lines) > 2 * self._most_rows():
                 return None
+            if self._is_sparse(lines):
+                return self._scattered_block(lines, values, faults)
             rows = range(len(lines))
             columns = {
                 name: array_of(list(map(by_row.get, rows))) for name, by_row in values.items()
@@ -166,6 +172,27 @@ class _Reader:
         self._add(list(columns))
         arrays = self._by_position(columns, len(lines))
         return Block(self._header, lines.numbers, "line", arrays=arrays, faults=faults)
+
+    def _scattered_block(
+        self, lines: Lines, values: dict[str, dict[int, Any]], faults: dict[int, str]
+    ) -> Block:
+        lists, rows, columns, texts = {}, list[int](), list[int](), list[str]()
+        for name, by_row in values.items():
+            column, kinds = self._header.index(name), set(map(type, by_row.values()))
+            if list in kinds:
+                lists[column] = array_of(list(map(by_row.get, range(len(lines)))))
+                continue
+            rows += by_row
+            columns += [column] * len(by_row)
+            texts += [
+                v if type(v) is str and v.isascii() else text_of(v) or "" for v in by_row.values()
+            ]
+        cells = pa.array(
+            [text if text.isascii() else composed(text) for text in texts], pa.string()
+        )
+        shape = len(lines), len(self._header.names)
+        grid = scattered.grid_of(np.array(rows, int), np.array(columns, int), cells, shape)
+        return Block(self._header, lines.numbers, "line", grid, lists, faults)
 
     def _add(self, names: list[str]) -> None:
         if new := [name for name in names if name not in self._header]:
