@@ -2,6 +2,7 @@
 
 import collections
 import json
+import shutil
 import struct
 import zlib
 from pathlib import Path
@@ -210,3 +211,28 @@ def test_a_log_that_was_cleaned_up_is_refused(delta, append, learn):
 def test_a_bad_row_is_named_by_its_file(cli, delta):
     delta.write_deltalake("t", pa.table({"click": [0, 1, 7], "ad": ["a"] * 3}))
     assert ".parquet, row 3, column 'click'" in cli("train", "t", status=1).err
+
+
+def test_a_table_is_known_across_a_new_id_and_a_restore(delta, append, learn):
+    append(0, 30), learn()
+    wider = rows(30, 31).append_column("new", pa.array([1]))
+    merge = delta.DeltaTable("t").merge(wider, "s.id = t.id", "s", "t", merge_schema=True)
+    merge.when_not_matched_insert_all().execute()
+    assert learn() == [30]
+    delta.DeltaTable("t").delete(), delta.DeltaTable("t").restore(1)
+    assert learn() == []
+    delta.DeltaTable("t").delete(), append(0, 5, schema_mode="merge")
+    with pytest.warns(trenches.TrenchesWarning, match="added in their place"):
+        assert learn() == [*range(5)]
+    shutil.rmtree("t"), append(0, 5)
+    with pytest.warns(trenches.TrenchesWarning, match="made anew"):
+        learn()
+
+
+def test_a_partition_has_one_spelling_in_the_first_run_and_later(delta):
+    model = trenches.Model(categorical="f", ignore="id,site", l1=0)
+    for _ in range(2):
+        table = rows(0, 4).append_column("f", pa.array([0.1] * 4, pa.float32()))
+        delta.write_deltalake("t", table, mode="append", partition_by=["f"])
+        assert model.learn("t").features == 2
+    assert learned(Path("t").rename("t é"))

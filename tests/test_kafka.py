@@ -133,6 +133,14 @@ def test_a_bad_message_is_named_and_can_be_passed(cli, kafka, bad):
     assert (fresh["rows"], fresh["skipped_rows"]) == (10, 1)
 
 
+def test_a_topic_of_another_format_is_named(cli, kafka):
+    topic = kafka.create("clicks")
+    kafka.send("clicks", ["1,a", "0,b"])
+    for flags in [], ["--skip-bad-rows"]:
+        said = cli("train", topic, "--until-end", *flags, status=1).err
+        assert "offset 0" in said and "one JSON object" in said
+
+
 def test_retention_past_the_saved_offset_is_said_and_the_advice_works(cli, kafka):
     topic = kafka.create("clicks", 2)
     kafka.send("clicks", messages(0, 20), 2)

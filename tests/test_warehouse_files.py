@@ -107,7 +107,7 @@ def test_hive_text(cli):
     assert columns == {"c0": "label", "c1": "categorical", "c2": "bucket"}
 
 
-def test_missing_applies_in_every_form_but_not_to_labels():
+def test_missing_applies_in_every_form_but_not_to_labels(cli):
     ages = [None if n % 4 == 0 else n % 9 + 20 for n in range(N)]
     cities = [None if n % 5 == 0 else f"c{n % 3}" for n in range(N)]
     expected = learned(having(age=ages, city=cities))
@@ -122,7 +122,7 @@ def test_missing_applies_in_every_form_but_not_to_labels():
     for row in table[20:].to_pylist():
         model.learn_one(row, row["click"])
     assert weights_of(model) == expected
-    model.save("m")
+    cli("train", "a.csv", "--missing", "-1,?", "-o", "m")
     with pytest.raises(trenches.SettingsError, match="missing"):
         trenches.load("m", missing="?")
 
@@ -200,7 +200,12 @@ def test_structs_and_maps_are_the_columns_of_json_lines(cli):
     table, as_json = nested()
     expected = learned(as_json, cross="user.city:tags.os")
     assert "user.home.floor=2" in expected and "tags.new=yes" in expected
-    frames = peer("polars").from_arrow(table), write("a.parquet", table)
+    frames = (
+        peer("polars").from_arrow(table),
+        table.to_pandas(),
+        table.to_pylist(),
+        write("a.parquet", table),
+    )
     for data in table, [table[:100], table[100:]], *frames:
         assert learned(data, cross="user.city:tags.os") == expected
     assert learned(table, ignore="user,tags") == learned(PLAIN)
@@ -216,7 +221,18 @@ def test_structs_and_maps_are_the_columns_of_json_lines(cli):
         "no column 'ad'"
         in cli("predict", "m", write("b.parquet", table.drop_columns("ad")), status=1).err
     )
+    model = trenches.load("m")
+    assert list(map(model.predict_one, table.to_pylist()[:20])) == pytest.approx(
+        model.predict(table)[:20]
+    )
     cli("evaluate", "m", "a.parquet", "--against=m", "--slice=user.city")
+
+
+def test_a_list_of_structs_is_that_of_json_lines():
+    table = having(seen=[[{"z": n % 3, "a": "x"}] for n in range(N)])
+    assert learned(table) == learned(
+        write("a.jsonl", "\n".join(map(json.dumps, table.to_pylist())))
+    )
 
 
 def test_rows_with_few_of_many_keys_are_learned_as_dense_rows_are(monkeypatch):
@@ -251,7 +267,14 @@ def test_a_list_of_fractions_is_a_number_for_each_place(cli, serve):
     table = having(v=vectors.tolist())
     as_json = write("a.jsonl", "\n".join(map(json.dumps, table.to_pylist())))
     fixed = having(v=pa.array(vectors.tolist(), pa.list_(pa.float64(), 3)))
-    for data in write("a.parquet", table), as_json, fixed, having(v=spark), table.to_pylist():
+    for data in (
+        write("a.parquet", table),
+        as_json,
+        fixed,
+        having(v=spark),
+        having(v=spark).to_pandas(),
+        table.to_pylist(),
+    ):
         assert learned(data) == pytest.approx(expected)
     as_text = write("a.csv", having(v=[str(each) for each in vectors.tolist()]))
     assert learned(as_text, numeric="v") == pytest.approx(expected)
@@ -293,14 +316,8 @@ def test_the_calendar_follows_the_zone_and_its_summer_time(cli, serve):
         {"ad": ADS[5]}
     )
     assert "no column 'at'" in cli("predict", "m", write("b.csv", PLAIN), status=1).err
-    cli(
-        "train",
-        write("c.csv", table[:50]),
-        "--resume=m",
-        "--amend",
-        "--calendar=hour,weekday",
-        "--relearn",
-    )
+    assert "warning" not in cli("train", "--resume=m", "--amend", "--calendar=hour,weekday").err
+    cli("train", write("c.csv", table[:50]), "--resume=m", "--relearn")
     assert "time.weekday=Thursday" in weights_of("m")
 
 
@@ -416,7 +433,7 @@ def test_what_warehouses_leave_beside_an_export_is_passed_over():
         "_committed_1",
     ]:
         write(f"export/{name}", '{"entries": []}')
-    assert learned("export") == learned(PLAIN)
+    assert learned("export") == learned(PLAIN) == learned(Path("export").rename("base_20240301"))
 
 
 @pytest.mark.parametrize(

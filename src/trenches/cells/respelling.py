@@ -3,7 +3,7 @@
 import contextlib
 import uuid
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from trenches.jit import kernel
 from trenches.jit.machine import load_byte
 from trenches.jit.text import SPACE, Grid, bytes_of, find_any, read_only, trimmed
 from trenches.readers.block import Block
+from trenches.readers.objects import array_of
 
 HIVE_NULL = "\\N"
 _IN_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -53,6 +54,14 @@ class Respelling(NamedTuple):
             own = self._array(values)
             return array if own is values else arrays.plain(own).take(array.indices)
         array = in_usual_type(array) if self.converts_types else array
+        if (
+            self.converts_types
+            and arrays.is_list(array.type)
+            and types.is_nested(array.type.value_type)
+        ):
+            return array_of(
+                list(map(_with_sorted_keys, array.to_pylist()))
+            )  # As JSON Lines give it.
         if arrays.is_text(array.type):
             if any(self._may_be_in(bytes_of(each)) for each in array.buffers()[2:]):
                 import pyarrow.compute as pc
@@ -93,10 +102,18 @@ def in_usual_type(array: pa.Array) -> pa.Array:
         return pc.replace_substring_regex(texts, r"^0E-\d+$", "0")
     if types.is_list(kind) or types.is_large_list(kind):
         items = array.values
+        if types.is_decimal(items.type) and items.type.scale > 0:
+            return array.cast(pa.large_list(pa.string())).cast(pa.large_list(pa.float64()))
         if (own := in_usual_type(items)) is not items:
             starts = pa.array(array.offsets.to_numpy())  # Arrow takes no mask beside a slice.
             return type(array).from_arrays(starts, own, mask=array.is_null())
     return array
+
+
+def _with_sorted_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_sorted_keys(value[key]) for key in sorted(value)}
+    return list(map(_with_sorted_keys, value)) if isinstance(value, list) else value
 
 
 def as_uuid_text(array: pa.Array) -> pa.Array:

@@ -48,7 +48,7 @@ def build_parser(only: str | None = None) -> Parser:
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = build_parser(next((each for each in arguments if not each.startswith("-")), None))
-    args, unknown = parser.parse_known_args(arguments)
+    args, unknown = parser.parse_known_args(_with_missing_joined(arguments))
     if args.module == "train" and not (args.data or args.amend or unknown):
         args.command.error("the following arguments are required: DATA")
     if unknown:
@@ -56,6 +56,17 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         hint = suggestion(unknown[0].partition("=")[0], known)
         args.command.exit(2, f"error: unrecognized argument {quoted(unknown[0])}.{hint}\n")
     return args
+
+
+def _with_missing_joined(arguments: Sequence[str]) -> list[str]:
+    """argparse would take the value in `--missing -1,-999` for a flag."""
+    joined: list[str] = []
+    for each in arguments:
+        if joined[-1:] == ["--missing"] and re.match(r"-[\d,]", each):
+            joined[-1] += f"={each}"
+        else:
+            joined.append(each)
+    return joined
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:

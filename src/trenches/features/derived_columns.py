@@ -72,7 +72,9 @@ class DerivedColumns:
             return block
         if not self._last or self._last[0] is not own or self._last[1] != [*found, *parents]:
             names, is_open = [*own.names, *found], own.is_open or any(parents.values())
-            header = Header(names, own.source, is_open, None, len(names) - own.stored, parents)
+            header = Header(
+                names, own.source, is_open, None, len(names) - own.stored, parents, own.is_table
+            )
             self._last = own, [*found, *parents], header
         columns = dict(enumerate(found.values(), len(own.names)))
         cells = {column: each for column, each in columns.items() if isinstance(each, _Cells)}

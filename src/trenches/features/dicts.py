@@ -69,6 +69,7 @@ class DictCoder:
         self._blank, self._form = dict.fromkeys(self.names, ""), "%s\0" * len(used)
         self._columns = {normal_name(name): name for name in self.names}
         self._unsettled = {normal_name(schema.columns[place].name) for place in schema.unsettled}
+        self._parents = {name.partition(".")[0] for name in schema.known_names if "." in name}
         self._unused: set[Any] = set()
         self._crosser = Crosser.of(schema) if schema.crosses else None
         self.has_self_cross = any(len(set(parts)) < len(parts) for parts in schema.crosses)
@@ -110,7 +111,8 @@ class DictCoder:
     def accept(self, row: Row) -> None:
         """Pass over the row's unknown keys from now on, since the user has been told of them."""
         for key in row:
-            if normal_name(str(key)) not in self.schema.known_names:
+            name = normal_name(str(key))
+            if name not in self.schema.known_names and name not in self._parents:
                 self._pass_over(key)
 
     def _pass_over(self, key: Any) -> None:

@@ -57,7 +57,12 @@ class SchemaResolver:
         expected = known.known_names if known else frozenset(map(normal_name, settings.ignore))
         sparse = known.sparse if known and known.sparse in SPARSE_FORMATS else None
         self.request = Request(
-            settings, notices, labels or roles.label_names(settings), expected, sparse
+            settings,
+            notices,
+            labels or roles.label_names(settings),
+            expected,
+            sparse,
+            not known or known.reading > 0,
         )
         if labelled:
             given = known.roles.values() if known else [settings.label]

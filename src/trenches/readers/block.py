@@ -26,6 +26,7 @@ class Header:
         sparse: str | None = None,
         added: int = 0,
         parents: Mapping[str, bool] | None = None,
+        is_table: bool | None = None,
     ) -> None:
         self.names = [name.strip() for name in names]
         self.source = source
@@ -35,6 +36,8 @@ class Header:
         """The format, if rows list their own features instead of filling columns."""
         self.stored = len(self.names) - added
         """How many columns the input itself holds. Any others are `added`, as from folder names."""
+        self.is_table = not is_open if is_table is None else is_table
+        """Whether it is open only because the keys of its maps come and go."""
         self.parents = parents or {}
         """The structs and maps whose parts are columns, and whether each is a map. They are no features."""
         if len(self.names) > limits.COLUMNS:
@@ -60,7 +63,7 @@ class Header:
     def may_lack(self, name: str) -> bool:
         """Return whether the absence of a column only means that its values are missing."""
         maps = [normal_name(parent) + "." for parent, is_map in self.parents.items() if is_map]
-        return normal_name(name).startswith(tuple(maps)) if maps else self.is_open
+        return normal_name(name).startswith(tuple(maps)) if self.is_table and maps else self.is_open
 
     def index(self, name: str) -> int:
         first, *others = self._indices[normal_name(name)]

@@ -3,7 +3,7 @@
 import decimal
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,28 @@ def array_of(values: Sequence[Any], may_nest: bool = True) -> pa.Array:
     except (pa.ArrowException, OverflowError, UnicodeEncodeError):
         pass
     return pa.array([text_of(value) for value in values], pa.string())
+
+
+def nested_array(values: Sequence[Any]) -> pa.Array | None:
+    """Return dicts as an array of structs, and lists of pairs as one of maps. Else return None."""
+    filled = (v for v in values if v is not None and not (isinstance(v, LISTS) and len(v) == 0))
+    first = next(filled, None)
+    try:
+        if isinstance(first, Mapping):
+            return pa.array(values, from_pandas=True)
+        if isinstance(first, list | np.ndarray) and len(first) and _as_pair(first[0]):
+            pairs = [None if v is None else [_as_pair(each) for each in v] for v in values]
+            records = [p and [{"key": key, "value": cell} for key, cell in p] for p in pairs]
+            return pa.array(records)
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeEncodeError):
+        pass
+    return None
+
+
+def _as_pair(item: Any) -> Any:
+    if isinstance(item, Mapping) and list(item) == ["key", "value"]:
+        return tuple(item.values())
+    return item if isinstance(item, tuple) and len(item) == 2 else None
 
 
 def valid_text(text: str) -> str:

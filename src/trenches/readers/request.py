@@ -18,6 +18,8 @@ class Request:
     """The normalised names of other columns that the job expects."""
     sparse: str | None = None
     """The format of sparse text that the model was trained on, if any."""
+    reads_nested: bool = True
+    """Whether Python's dicts and pairs are structs and maps. To an old model, they are text."""
     roles: tuple[str, ...] = ()
     """The columns, such as the label, that every row must have."""
     features: frozenset[str] | None = None

@@ -121,7 +121,11 @@ class Served:
         is_named = isinstance(value, dict)
         is_flat = _SCALARS.issuperset(map(type, value.values() if is_named else value))
         if not is_flat or (is_named and not self.state.trained_schema.sparse):
-            raise BadRowError(number, column, "A value may nest no deeper than a flat list.")
+            raise BadRowError(
+                number,
+                column,
+                "A value may nest no deeper than a flat list. Give parts as keys, such as user.city.",
+            )
 
     def _batches(self, rows: Sequence[Row], by: Column | None) -> Iterator[Batch]:
         features = 0

@@ -28,8 +28,8 @@ class StorePath:
         self.listed: Version | None = None
         self.replaces: Version | None = None
         """If it is set, a write fails unless the object is still this version."""
-        self.is_writable = False
-        """Whether that has been checked."""
+        self.ends_in_slash = self.is_writable = False
+        """The second is set once that has been checked."""
         self._children: dict[str, StorePath] | None = None
         self._following: list[StorePath] = []
 
@@ -170,7 +170,9 @@ def location(name: "str | os.PathLike[str] | StorePath") -> Location:
             f"Give an object as {scheme}://BUCKET/NAME. Credentials and the endpoint come from the "
             "environment, never from the name."
         )
-    return StorePath(_SCHEMES[scheme], bucket, key)
+    path = StorePath(_SCHEMES[scheme], bucket, key)
+    path.ends_in_slash = name.endswith("/")
+    return path
 
 
 def read_in_order(paths: list[Location]) -> None:

@@ -23,8 +23,8 @@ def check_can_upload(path: StorePath) -> None:
     """Raise now what an upload would raise, by storing an empty, hidden object and deleting it."""
     if path.is_writable:
         return
-    if not path.key:
-        raise StoreError(f"{path}: it is a bucket. Add a name for the object.")
+    if path.ends_in_slash or not path.key:
+        raise StoreError(f"{path}/: it is a folder. Add a name for the object.")
     trial = path.parent / f".{path.name[:50]}.{secrets.token_hex(4)}.part"
     try:
         with uploading(trial):

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from trenches.cells import calendar
 from trenches.engine.amending import Sources, amended_engine
 from trenches.errors import SettingsError, quoted, suggestion
 from trenches.jobs.amend import variants
@@ -127,6 +128,7 @@ def _check_crosses(
     notices: Notices,
 ) -> None:
     known = {normal_name(name) for name in (*old.known_names, *old.signal_names)}
+    known |= set(map(calendar.column_name, given.get("calendar", ())))
     ignored = set(map(normal_name, given.get("ignore", ())))
     for column in () if old.sparse else new.columns:
         name = normal_name(column.name)

@@ -5,6 +5,7 @@ import fnmatch
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from trenches.cells import calendar
 from trenches.errors import SettingsError, quoted
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Header
@@ -149,7 +150,8 @@ class ColumnChanges:
             return namespaces.plan_schema(header, settings, seen)
         label = self._roles.get("label") or old.label
         known = dataclasses.replace(old, label=label, ignored=(*old.ignored, old.label))
-        return roles.extended(known, Header([], "The model"), settings)
+        derived = Header(map(calendar.column_name, settings.calendar), "The model")
+        return roles.extended(known, derived, settings)
 
 
 def added_signals(old: Schema, new: Schema) -> list[str]:

@@ -12,7 +12,7 @@ from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunks
 from trenches.readers.formats.sparse import read_lines
-from trenches.readers.objects import LISTS, array_of, items_of
+from trenches.readers.objects import LISTS, array_of, items_of, nested_array
 from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
 from trenches.readers.tables import rows_in_block
@@ -45,7 +45,9 @@ class Dicts(Source):
         step = rows_in_block(len(keys_by_name))
         for start in range(0, self.size, step):
             rows = self._rows[start : start + step]
-            arrays = {i: _column(rows, keys) for i, keys in enumerate(keys_by_name.values())}
+            arrays = {
+                i: _column(rows, keys, request) for i, keys in enumerate(keys_by_name.values())
+            }
             yield Block(header, np.arange(len(rows)) + start + 1, arrays=arrays)
 
 
@@ -53,7 +55,7 @@ def _place(number: int) -> Place:
     return Place(DICTS, number, unit="row")
 
 
-def _column(rows: Sequence[Row], keys: list[Any]) -> pa.Array:
+def _column(rows: Sequence[Row], keys: list[Any], request: Request) -> pa.Array:
     first, *others = keys
     values = [row.get(first) for row in rows]
     for key in others:
@@ -62,6 +64,8 @@ def _column(rows: Sequence[Row], keys: list[Any]) -> pa.Array:
                 f"{key!r} and {first!r} are one column, given twice in a row.", place=Place(DICTS)
             )
         values = [row.get(key, value) for row, value in zip(rows, values, strict=True)]
+    if request.reads_nested and (nested := nested_array(values)) is not None:
+        return nested
     if any(issubclass(kind, Mapping) for kind in set(map(type, values))):
         raise DataError(
             "a dict inside a dict is not a feature.", place=Place(DICTS, column=str(first))

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from trenches.errors import DataError
 from trenches.readers.block import Block, Header
-from trenches.readers.objects import array_of
+from trenches.readers.objects import array_of, nested_array
 from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
 from trenches.readers.tables import blocks_of, coalesced, column_names
@@ -21,10 +21,14 @@ class Frame(Source):
     def __init__(self, frame: Any) -> None:
         self.table = as_table(frame)
         self.size = self.table.num_rows
+        self._nested = _nested_columns(frame) if "pandas.DataFrame" in _classes_of(frame) else {}
 
     def blocks(self, request: Request) -> Iterator[Block]:
         header = Header(column_names(self.table.schema), self.name)
-        return blocks_of(coalesced(self.table.to_batches()), header, self.table.num_rows)
+        table = self.table
+        for index, array in self._nested.items() if request.reads_nested else ():
+            table = table.set_column(index, table.column_names[index], array)
+        return blocks_of(coalesced(table.to_batches()), header, table.num_rows)
 
 
 class BatchReader(Source):
@@ -41,10 +45,25 @@ class BatchReader(Source):
         return blocks_of(coalesced(self._reader), header, None)
 
 
+def _classes_of(frame: Any) -> set[str]:
+    return {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(frame).__mro__}
+
+
+def _nested_columns(frame: Any) -> dict[int, pa.Array]:
+    """Return the columns in which pandas holds structs and maps as Python objects."""
+    found = {}
+    for index, (_, column) in enumerate(frame.items()):
+        if column.dtype == object:
+            first = next((v for v in column.array if v is not None and type(v) is not float), None)
+            if isinstance(first, Mapping | list | np.ndarray):
+                found[index] = nested_array(column.where(column.notna(), None).tolist())
+    return {index: array for index, array in found.items() if array is not None}
+
+
 def as_table(frame: Any) -> pa.Table:
     if isinstance(frame, pa.Table):
         return frame
-    classes = {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(frame).__mro__}
+    classes = _classes_of(frame)
     if "pandas.DataFrame" in classes:
         # As in the frame's files, a level of the index is a column if it has a name of its own.
         named = [

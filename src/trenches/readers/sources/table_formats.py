@@ -24,7 +24,11 @@ def format_of(folder: Location) -> str | None:
             return _ICEBERG
         if (folder / "snapshot").is_dir() and (folder / "schema" / "schema-0").is_file():
             return "Paimon"
-    return "transactional Hive" if _HIVE_TRANSACTIONS.fullmatch(folder.name) else None
+        if _HIVE_TRANSACTIONS.fullmatch(folder.name) and any(
+            each.name.startswith(("bucket_0", "_orc_acid")) for each in folder.iterdir()
+        ):
+            return "transactional Hive"
+    return None
 
 
 def enclosing_table(folder: Location) -> tuple[Location, str] | None:

@@ -10,7 +10,7 @@ from trenches.readers.sources.delta.snapshot import DataFile
 from trenches.readers.sources.folders import natural_order, partition_of
 from trenches.stores.locations import Location
 
-_ONLY_REWRITE = "DELETE", "UPDATE"
+_ONLY_REWRITE = "DELETE", "UPDATE", "RESTORE"
 
 
 @dataclasses.dataclass
@@ -51,6 +51,8 @@ class Changes:
     removed: dict[str, DataFile] = dataclasses.field(default_factory=dict)
     updates: int = 0
     """How many commits only changed rows that were learned before."""
+    emptied: set[frozenset[tuple[str, str | None]]] = dataclasses.field(default_factory=set)
+    """The partitions from which whole files of learned rows were deleted."""
 
     @classmethod
     def of(cls, commits: list[Commit], reads_compacted: bool) -> "Changes":
@@ -65,6 +67,8 @@ class Changes:
                         changes._apply(part)
             elif commit.operation in _ONLY_REWRITE and not is_of_new_rows:
                 changes.updates += commit.operation == "UPDATE"
+                whole = commit.removed.values() if not commit.added else ()
+                changes.emptied.update(frozenset(file.partition.items()) for file in whole)
             else:
                 has_new_rows.update(commit.added)
                 changes._apply(commit)

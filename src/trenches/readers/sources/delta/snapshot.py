@@ -33,7 +33,7 @@ class Snapshot:
     def __init__(self, root: Location, version: int | None = None) -> None:
         self._root, self._options = root, _storage_options(root)
         with self._as_data_error():
-            uri = str(root.resolve())
+            uri = root.resolve().as_uri() if isinstance(root, Path) else str(root)
             self._table = deltalake.DeltaTable(uri, version, storage_options=self._options or None)
             self.version, self.id = self._table.version(), self._table.metadata().id
             self.schema = pa.schema(self._table.schema().to_arrow())
@@ -59,7 +59,7 @@ class Snapshot:
         found = []
         for action in actions.select(names).to_pylist():
             values = (action.get("partition") or {}).items()
-            texts = {name: None if value is None else str(value) for name, value in values}
+            texts = {name: self._as_in_log(name, value) for name, value in values}
             by_time = [
                 natural_order(text or "") for name, text in texts.items() if _TIME_NAME.search(name)
             ]
@@ -68,6 +68,12 @@ class Snapshot:
             )
             found.append(((by_time, action["modification_time"], natural_order(file.path)), file))
         return [file for _, file in sorted(found, key=lambda each: each[0])]
+
+    def _as_in_log(self, name: str, value: Any) -> str | None:
+        if value is None:
+            return None
+        is_short = name in self.schema.names and self.schema.field(name).type == pa.float32()
+        return str(np.float32(value) if is_short else value)
 
     def deleted_rows(self) -> dict[str, np.ndarray]:
         """Return the rows, from 0, that deletion vectors take out of each file, by the file's name."""

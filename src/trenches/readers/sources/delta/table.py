@@ -51,14 +51,7 @@ class DeltaTable(GrowingSource):
         self._is_resumed, self.size = False, 1
 
     def resume_from(self, positions: Mapping[str, Position], notices: Notices) -> str:
-        table = f"delta {self._latest.id} /"
-        name, self._spans = table + self._prefix, []
-        others = [each for each in positions if each.startswith(table) and each != name]
-        if any(each.startswith(name) or name.startswith(each) for each in others):
-            notices.warn(
-                f"{self.name}: the model has learned this table under another folder, so some rows are "
-                "learned twice. Give the same folder on every run."
-            )
+        name, self._spans = self._name_among(positions, notices), []
         position = positions.get(name, {})
         since, self._is_resumed = position.get("version"), bool(position)
         if (position.get("reading") or since or 0) > self._latest.version:
@@ -77,12 +70,42 @@ class DeltaTable(GrowingSource):
         self._learned, self._digests = self._skipped, [span.digest for span in self._spans]
         return name
 
+    def _name_among(self, positions: Mapping[str, Position], notices: Notices) -> str:
+        """Return the name of this table's position, which is a new one if it has none."""
+        for name, position in positions.items():
+            is_here = position.get("root") == str(self._root.resolve())
+            is_same = position.get("id") == self._latest.id or (is_here and self._had_id(position))
+            if is_same and position["folder"] == self._prefix:
+                return name
+            folders = sorted([position.get("folder", ""), self._prefix])
+            if (is_same or is_here) and folders[1].startswith(folders[0]):
+                how = "under another folder" if is_same else "before it was made anew"
+                notices.warn(
+                    f"{self.name}: the model has learned this table {how}. It is taken as new, so "
+                    "rows may be learned twice."
+                )
+        return f"delta {self._latest.id} /{self._prefix}"
+
+    def _had_id(self, position: Position) -> bool:
+        """Some writers give a table a new id when they change its columns."""
+        version: int = position["reading" if "reading" in position else "version"]
+        try:
+            return (
+                version <= self._latest.version
+                and Snapshot(self._root, version).id == position["id"]
+            )
+        except DataError:
+            return False
+
+    def _identity_at(self, snapshot: Snapshot) -> Position:
+        return {"id": snapshot.id, "root": str(self._root.resolve()), "folder": self._prefix}
+
     def position_after(self, rows: int) -> Position:
         assert self._spans
         self._learned += rows
         is_second = self._rows_in_first is not None and self._learned > self._rows_in_first
         span, before = self._spans[is_second], self._rows_in_first if is_second else 0
-        return {
+        return self._identity_at(span.until) | {
             "version": span.since,
             "reading": span.until.version,
             "files": self._digests[is_second],
@@ -90,7 +113,7 @@ class DeltaTable(GrowingSource):
         }
 
     def position_at_end(self) -> Position:
-        return {"version": self._latest.version}
+        return self._identity_at(self._latest) | {"version": self._latest.version}
 
     def _span(self, since: int | None, until: Snapshot, notices: Notices) -> _Span:
         if since is None:
@@ -111,8 +134,14 @@ class DeltaTable(GrowingSource):
         else:
             raise self._cannot_go_on(f"files that changed after version {since} have been vacuumed")
         if removed:
-            notices.note(
-                f"{self.name}: files were rewritten. Their new or changed rows are learned."
+            notices.warn(
+                f"{self.name}: files were rewritten. A row that is the same in every column as one "
+                "that it replaces is taken as learned, and any other as new."
+            )
+        if any(frozenset(file.partition.items()) in changes.emptied for file in added):
+            notices.warn(
+                f"{self.name}: rows were deleted and others added in their place. All of those are "
+                "taken as new. To replace rows without learning them twice, overwrite them in one commit."
             )
         if changes.updates:
             notices.note(

@@ -30,7 +30,11 @@ _FIXED = {
     "auto.offset.reset": "error",
     "allow.auto.create.topics": False,
 }
-_RESETS = {"smallest": "earliest", "beginning": "earliest", "largest": "latest", "end": "latest"}
+_RESETS = {
+    **dict.fromkeys(["earliest", "smallest", "beginning"], "earliest"),
+    **dict.fromkeys(["latest", "largest", "end"], "latest"),
+    **dict.fromkeys(["error", "none", ""]),
+}
 _SILENT = logging.Logger("kafka", logging.CRITICAL + 1)
 
 
@@ -64,7 +68,9 @@ def client_settings(name: str | None) -> dict[str, str]:
 def reset_of(settings: dict[str, str]) -> str | None:
     """Return what the user's `auto.offset.reset` asks for: earliest, latest or nothing."""
     given = settings.get("auto.offset.reset", "").lower()
-    return _RESETS.get(given, given) if given not in ("", "error", "none") else None
+    if given not in _RESETS:
+        raise SettingsError("auto.offset.reset must be earliest, latest or error.")
+    return _RESETS[given]
 
 
 class Connection:

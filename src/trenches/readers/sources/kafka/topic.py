@@ -107,7 +107,8 @@ class Topic(GrowingSource):
             elif self._is_resumed:
                 request.notices.note(f"{self.name} has no new messages.")
             else:
-                raise DataError("there are no messages in it.", place=Place(self.name))
+                after = " after its end, where auto.offset.reset starts" * (self._reset == "latest")
+                raise DataError(f"there are no messages in it{after}.", place=Place(self.name))
             self._has_ended = True
 
     def _blocks_of(self, lines: MessageLines, request: Request) -> Iterator[Block]:
@@ -121,6 +122,12 @@ class Topic(GrowingSource):
         try:
             for block in blocks:
                 partitions, offsets, faults = lines.origins_of(block.places)
+                if faults and not block.header.names:
+                    line = min(faults)
+                    raise DataError(
+                        f"no message is a row. This is the first: {faults[line]}",
+                        place=Place(self.name, line),
+                    )
                 if self._unlearned is not None:
                     self._unlearned.append((partitions, offsets))
                 rows += len(block)
@@ -133,8 +140,8 @@ class Topic(GrowingSource):
         except DataError as error:
             if error.place is None or error.line is None:
                 raise
-            line = np.array([error.line])
-            place = _in_topic(line, *lines.origins_of(line)[:2], error.place)
+            own = np.array([error.line])
+            place = _in_topic(own, *lines.origins_of(own)[:2], error.place)
             raise DataError(error.reason, place=place) from None
 
 
