@@ -1,5 +1,6 @@
 """Large arrays that live for one batch. Their memory is used again, since fresh pages are slow."""
 
+import contextlib
 import mmap
 import os
 import resource
@@ -11,7 +12,7 @@ import numpy as np
 
 _LARGE = 2**14
 _MOST_BYTES = 2**26
-_AMPLE = 32
+_HUGE_PAGE, _AMPLE = 2**21, 32
 _FREE: defaultdict[int, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=3))
 """By their size, which has three significant bits."""
 
@@ -30,6 +31,9 @@ def pooled(count: int, dtype: Any) -> np.ndarray:
             buffer = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
         except OSError as error:
             raise MemoryError from error
+        if size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+            with contextlib.suppress(OSError):  # Random reads then miss the page table less.
+                buffer.madvise(mmap.MADV_HUGEPAGE)
     array = np.frombuffer(buffer, dtype, count)  # Its views refer to it, and not to `buffer`.
     weakref.finalize(array, _FREE[size].append, buffer).atexit = False
     return array
