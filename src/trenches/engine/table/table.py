@@ -17,7 +17,7 @@ _GROWTH = 1.25
 _SMALLEST = 1024
 # Growing moves every record, so few steps are faster. These bound what a wrong guess can waste.
 _LARGEST_STEP, _MOST_GUESSED = 4, 4_000_000
-_PIECE = 2**18
+_PIECE = 2**15
 _KEYS_IN_RANGE = 2**18
 _SLOTS_MEASURED = 2**15
 _NO_RECORDS, _NO_SLOTS = np.empty((0, 8), np.uint8), np.empty(0, np.uint32)

@@ -18,7 +18,7 @@ from trenches.stores.locations import Location
 # A value that is stored plainly takes 4 bytes besides its text, and a code about 2.
 _BYTES_IN_CODED_VALUE = 4
 # Arrow copies a column's dictionary for each batch.
-_DICTIONARY_BYTES_IN_ROW = 32
+_DICTIONARY_BYTES_IN_ROW = 4
 _GROUPS_FOR_THREAD = 4
 _MOST_BYTES_SEARCHED = 2**26
 
