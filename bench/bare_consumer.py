@@ -1,6 +1,7 @@
 """Takes the value of each message, and no more: `python -m bench.bare_consumer BROKER PARTITIONS COUNT`."""
 
 import sys
+import time
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
@@ -11,6 +12,8 @@ if __name__ == "__main__":
         {"bootstrap.servers": broker, "group.id": "bare", "fetch.queue.backoff.ms": 10}
     )
     consumer.assign([TopicPartition("clicks", n, OFFSET_BEGINNING) for n in range(partitions)])
+    start = time.monotonic()
     while left:
         left -= len(list(map(Message.value, consumer.consume(min(left, 2048), 1))))
+    print(time.monotonic() - start)
     consumer.close()

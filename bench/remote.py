@@ -32,6 +32,7 @@ def _trained(*arguments: str, environment: dict[str, str] | None = None) -> dict
     loss = summary["variants"]["default"]["log_loss"]
     return {
         "seconds": seconds,
+        "seconds_learning": summary["seconds"],
         "rows": summary["rows"],
         "log_loss": loss,
         "loss_kind": "progressive",
@@ -62,7 +63,10 @@ def small_objects(path: str, model: str, count: str) -> dict[str, Any]:
 
 
 def topic(path: str, reader: str) -> dict[str, Any]:
-    """`reader` is "bare" or "trenches". A CSV file is sent as JSON, and any other as its lines."""
+    """`reader` is "bare" or "trenches". A CSV file is sent as JSON, and any other as its lines.
+
+    For both readers, the time leaves out the start of the process.
+    """
     messages = Path(path).read_bytes().splitlines()
     if path.endswith(".csv"):
         options = pyarrow.csv.ConvertOptions(strings_can_be_null=True)
@@ -80,11 +84,9 @@ def topic(path: str, reader: str) -> dict[str, Any]:
         if reader == "trenches":
             found = _trained(url, "--until-end")
             assert found["rows"] == len(messages)
-            return found
+            return found | {"seconds": found["seconds_learning"]}
         command = [sys.executable, "-m", "bench.bare_consumer", cluster.address, str(partitions)]
-        start = time.monotonic()
-        subprocess.run([*command, str(len(messages))], check=True)
-        return {"seconds": time.monotonic() - start}
+        return {"seconds": float(subprocess.check_output([*command, str(len(messages))]))}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pyarrow as pa
 import pytest
@@ -11,6 +12,7 @@ import trenches
 from trenches.cells.arrays import as_text
 from trenches.errors import DataError
 from trenches.notices import Notices
+from trenches.readers.formats import json_lines, json_plain
 from trenches.readers.formats.json_bulk import BulkParser
 from trenches.readers.request import Request
 from trenches.readers.sources.inputs import sources_of
@@ -145,3 +147,38 @@ def test_a_list_as_label_weight_or_time_is_a_bad_row(cli, key):
 def test_ids_as_keys_draw_a_warning(cli):
     path = jsonl({"click": 1} | {f"k{i}": None for i in range(2001)}, {"click": 0, "a": "x"})
     assert "more than 2,000 different keys" in cli("train", path).err
+
+
+def test_plain_lines_are_split_as_the_parsers_read_them(monkeypatch):
+    chance = random.Random(0)
+    cells = [
+        '"a"',
+        '" b "',
+        '"7"',
+        "7",
+        "-7",
+        "7.0",
+        "0.25",
+        "true",
+        "null",
+        '""',
+        '"NA"',
+        "1" * 20,
+    ]
+    odd = ["1.50", "1e3", '"\\u0061"', '"é"', "-0", '"x","k0":1', "[1]", "01", '"a"}{']
+
+    def line(number):
+        own = [*cells, *odd] if number % 97 == 96 else cells
+        keys = chance.sample(range(6), chance.randrange(7))
+        pairs = [f'"k{key}"{chance.choice([":", " : "])}{chance.choice(own)}' for key in keys]
+        return "{" + ", ".join([f'"click":{number % 2}', *pairs]) + chance.choice(["}\n", " }\r\n"])
+
+    path, grids, grid_of = write("a.jsonl", "".join(map(line, range(3000)))), [], json_plain.grid_of
+    monkeypatch.setattr(json_lines, "_ROWS_IN_BLOCK", 40)
+    monkeypatch.setattr(
+        json_plain, "grid_of", lambda *own: grids.append(grid_of(*own)) or grids[-1]
+    )
+    found = learned(path, skip_bad_rows=True, text="k*")
+    assert sum(each is not None for each in grids) > 30 and None in grids
+    monkeypatch.setattr(json_plain, "grid_of", lambda *_: None)
+    assert found == learned(path, skip_bad_rows=True, text="k*")

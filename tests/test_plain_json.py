@@ -9,7 +9,7 @@ from trenches.serve.plain_json import JsonRows
 from trenches.state.file import model_file
 
 PLAIN = (
-    b'{"rows": [{"b": -12.5, "a": "x y", "c": true}, {}, {"c":null,"a":0.001,"a":false,"b":100}]}'
+    b'{"rows": [{"b": -12.5, "a": "x y", "c": true}, {}, {"c":null,"a":0.001,"b":100},{"a":false}]}'
 )
 
 

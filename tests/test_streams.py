@@ -114,7 +114,7 @@ def test_a_fast_pipe_gives_blocks_larger_than_the_pipe():
     assert max(map(len, read)) > 2**20 / 100
 
 
-@pytest.mark.parametrize("start", [b"", PACK["zstd"](CSV), b"\xff" * 4 + b"\x40" + bytes(12)])
+@pytest.mark.parametrize("start", [b"", PACK["zstd"](CSV)[:-9], b"\xff" * 4 + b"\x40" + bytes(12)])
 def test_a_stop_inside_any_reader_is_no_error(start):
     reading, writing = os.pipe()
     os.write(writing, start)

@@ -63,6 +63,7 @@ class SchemaResolver:
             expected,
             sparse,
             not known or known.reading > 0,
+            not also,
         )
         if labelled:
             given = known.roles.values() if known else [settings.label]

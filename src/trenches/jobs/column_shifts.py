@@ -120,14 +120,14 @@ class ColumnShifts:
 
     def _remember(self, name: str, counts: np.ndarray) -> None:
         remembered = self._state.history.column_counts
-        older = np.array(remembered.get(name, [0] * VALUES)) * 0.5 ** (
-            counts[ROWS] / _REMEMBERED_ROWS
-        )
-        remembered[name] = (older + counts[:VALUES]).round(2).tolist()
+        own, older = counts[:VALUES].tolist(), remembered.get(name, [0] * VALUES)
+        kept = 0.5 ** (own[ROWS] / _REMEMBERED_ROWS)
+        remembered[name] = [round(a * kept + b, 2) for a, b in zip(older, own, strict=True)]
 
     def report(self) -> None:
         """Warn of the input that was seen last."""
-        counts, self._counts = self._summed(self._counts), {}
+        summed, self._counts = self._summed(self._counts), {}
+        counts = {name: own.tolist() for name, own in summed.items()}
         source = f"{self._source.name}: " if self._source else ""
         is_empty = all(each[EMPTY] == each[ROWS] for each in counts.values())
         shifts, nearly_all = [], []
@@ -154,7 +154,7 @@ class ColumnShifts:
         if self._learns and not self._remembered:
             self._remembered = dict(self._state.history.column_counts)
 
-    def _in_missing(self, name: str, now: np.ndarray, is_all_empty: bool) -> str | None:
+    def _in_missing(self, name: str, now: list[float], is_all_empty: bool) -> str | None:
         if not (then := self._remembered.get(name)):
             return None
         share, usual = now[EMPTY] / now[ROWS], then[EMPTY] / then[ROWS]
@@ -178,14 +178,14 @@ class ColumnShifts:
         share = state.history.weighted_shares.get(name, 0.0)
         return share if share >= 0.2 else 0.0
 
-    def _is_nearly_all_unseen(self, name: str, now: np.ndarray) -> bool:
+    def _is_nearly_all_unseen(self, name: str, now: list[float]) -> bool:
         usual = self._usual_unseen(name)
         if self._learns and (usual is None or usual > 1 - _SHARP_IN_UNSEEN):
             return False
         least = (1 - _NEARLY_ALL) * now[VALUES] * self._held_share(name)
         return bool(now[VALUES] >= _FEWEST_VALUES and now[VALUES] - now[UNSEEN] < least)
 
-    def _in_unseen(self, name: str, now: np.ndarray) -> str | None:
+    def _in_unseen(self, name: str, now: list[float]) -> str | None:
         if (usual := self._usual_unseen(name)) is None or now[VALUES] < _FEWEST_VALUES:
             return None
         share, usual = now[UNSEEN] / now[VALUES], 1 - (1 - usual) * self._held_share(name)

@@ -20,6 +20,8 @@ class Request:
     """The format of sparse text that the model was trained on, if any."""
     reads_nested: bool = True
     """Whether Python's dicts and pairs are structs and maps. To an old model, they are text."""
+    takes_text: bool = False
+    """Whether cells may be given as text, whatever their type: the job copies none to its output."""
     roles: tuple[str, ...] = ()
     """The columns, such as the label, that every row must have."""
     features: frozenset[str] | None = None

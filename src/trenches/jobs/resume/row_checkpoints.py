@@ -8,7 +8,6 @@ import hashlib
 from collections import deque
 from collections.abc import Iterator
 
-import pyarrow as pa
 from pyarrow import types
 
 from trenches.errors import DataError, Place
@@ -49,10 +48,10 @@ class RowCheckpoints(Source):
                     raise self._refusal(f"{block.unit} {block.places[number - before - 1]} differs")
             for power in range(before.bit_length(), read.bit_length()):
                 self._marks.append((2**power, _digest(block, 2**power - before)))
-            self._digests.add(block)
             if read > self._skipped:
                 self._unlearned.append((before, block))
             yield block
+            self._digests.add(block)  # Not before, since a look at the header needs none.
         if read < max(self._expected, default=0):
             raise self._refusal(f"it now has {counted(read, 'row')}")
 
@@ -90,19 +89,22 @@ def _digest(block: Block, number: int) -> str:
     row, names = number - 1, block.header.names[: block.header.stored]
     if int(block.places[row]) in block.faults:
         return ""
-    if (grid := block.grid) is not None:
+    if (grid := block.grid) is not None and not block.header.is_open:
         text = grid.data[grid.span(row, 0)[0] : grid.span(row, len(names) - 1)[1]].tobytes()
     else:
-        cells = [(name, _cell(block.arrays[column][row])) for column, name in enumerate(names)]
+        cells = [(name, _cell(block, row, column)) for column, name in enumerate(names)]
         text = ascii(sorted((normal_name(name), cell) for name, cell in cells if cell)).encode()
     return hashlib.sha256(b"".join(text.split())).hexdigest()[:8]
 
 
-def _cell(cell: pa.Scalar) -> str:
+def _cell(block: Block, row: int, column: int) -> str:
     """Return a text or number as text that does not depend on the type of its column."""
-    if cell.is_valid and types.is_dictionary(cell.type):
-        cell = cell.value
-    if cell.is_valid and not types.is_temporal(cell.type) and not types.is_nested(cell.type):
-        with contextlib.suppress(ValueError):  # Text that is not UTF-8.
-            return str(cell.as_py()).lower().removesuffix(".0").removesuffix("nan")
-    return ""
+    text = ""
+    if block.grid is not None and column not in block.arrays:
+        text = str(block.grid.data[slice(*block.grid.span(row, column))].data, "utf-8", "replace")
+    elif (cell := block.arrays[column][row]).is_valid:
+        cell = cell.value if types.is_dictionary(cell.type) else cell
+        if cell.is_valid and not types.is_temporal(cell.type) and not types.is_nested(cell.type):
+            with contextlib.suppress(ValueError):  # Text that is not UTF-8.
+                text = str(cell.as_py())
+    return text.lower().removesuffix(".0").removesuffix("nan")

@@ -15,7 +15,7 @@ from trenches.cells.cell_keys import NUMBER_CATEGORY
 from trenches.cells.coder import CellCoder, InputColumn
 from trenches.keys.feature_keys import signal_seed
 from trenches.keys.hashing import GOLDEN
-from trenches.readers.block import Block, Header
+from trenches.readers.block import Block
 
 FIRST_ROWS = 64
 """The first digest is of so many, and tells which learned files the rows might be those of."""
@@ -71,7 +71,11 @@ def _hashes(block: Block, numbers: np.ndarray) -> np.ndarray:
         for place, array in block.arrays.items()
         if array.null_count < len(array)
     }
-    coder = _coder(block.header, frozenset(block.arrays.keys() - typed.keys()))
+    coder = _coder(
+        tuple(block.header.names),
+        bool(block.header.sparse),
+        frozenset(block.arrays.keys() - typed.keys()),
+    )
     offsets, codes, _, keys, _ = coder.code(len(block), block.grid, typed).features
     sums = np.add.reduceat(keys[codes], offsets[:-1])  # Each row has the intercept at least.
     mixed = (sums + numbers.astype(np.uint64)) * GOLDEN
@@ -79,8 +83,8 @@ def _hashes(block: Block, numbers: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=2)
-def _coder(header: Header, empty: frozenset[int]) -> CellCoder:
-    names = [str(place) for place in range(len(header.names))] if header.sparse else header.names
+def _coder(given: tuple[str, ...], is_sparse: bool, empty: frozenset[int]) -> CellCoder:
+    names = [str(place) for place in range(len(given))] if is_sparse else given
     columns = [
         InputColumn(place, place + 1, signal_seed(name), NUMBER_CATEGORY)
         for place, name in enumerate(names)

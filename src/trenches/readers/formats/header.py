@@ -32,9 +32,8 @@ def find_header(
     if not delimiter and _HIVE_DELIMITER in text.lstrip().partition("\n")[0]:
         # Hive's cells may hold any number of commas. Under a header, its names decide.
         delimiter = _DELIMITERS + _HIVE_DELIMITER if expected else _HIVE_DELIMITER
-    candidates = [
-        row for each in delimiter or _DELIMITERS for row in _widening_rows(text, each, quotes)
-    ]
+    delimiter = delimiter or "," + "".join(each for each in _DELIMITERS[1:] if each in text)
+    candidates = [row for each in delimiter for row in _widening_rows(text, each, quotes)]
 
     def score(row: FirstRow) -> tuple[int, int, int]:
         named = len({normal_name(cell) for cell in row.cells} & set(expected))
@@ -54,7 +53,7 @@ def _widening_rows(text: str, delimiter: str, quotes: bool) -> Iterator[FirstRow
     lines_before = widest = 0
     try:
         for cells in itertools.islice(reader, _MOST_TITLE_ROWS):
-            filled = sum(bool(cell.strip()) for cell in cells)
+            filled = len(list(filter(str.strip, cells))) if len(cells) > widest else 0
             if filled > widest:
                 yield FirstRow(cells, delimiter, lines_before, reader.line_num, widest > 0)
                 widest = filled

@@ -10,10 +10,12 @@ import pyarrow as pa
 
 from trenches import limits
 from trenches.errors import DataError, Place
-from trenches.jit.text import NEWLINE, RETURN, SPACE, TAB
+from trenches.jit import kernel
+from trenches.jit.text import NEWLINE, RETURN, SPACE, TAB, find_any, read_only
 from trenches.readers import scattered
 from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunk, Chunks
+from trenches.readers.formats import json_plain
 from trenches.readers.formats.json_bulk import BulkParser, Lines, Parsed
 from trenches.readers.formats.json_exact import parse_exactly
 from trenches.readers.objects import array_of, text_of
@@ -38,11 +40,11 @@ def read_json_lines(
     chunks: Chunks, source: str, request: Request, known: Sequence[str] = ()
 ) -> Iterator[Block]:
     """`known` are columns that count as there, though no line has had them yet."""
-    reader, is_first = _Reader(source, known), True
+    reader, is_first = _Reader(source, known, request.takes_text), True
     keyless: list[Block] = []
 
-    def parse_ahead(chunk: Chunk) -> tuple[Lines, Parsed | None]:
-        lines = _cut(chunks.checked(chunk).data, chunk.line)
+    def parse_ahead(chunk: Chunk) -> tuple[Lines, Parsed | Block | None]:
+        lines = _cut(chunks.checked(chunk))
         return lines, reader.parse_ahead(lines)
 
     if not chunks.is_stream:
@@ -79,7 +81,7 @@ def _refuse_too_many_keys(chunks: Chunks, source: str) -> None:
     for chunk in chunks.peek():
         keys = len(set(_KEY.findall(chunk.data.data)))  # A quick estimate.
         if keys > limits.COLUMNS:
-            Header(parse_exactly(_cut(chunk.data, chunk.line))[0], source)
+            Header(parse_exactly(_cut(chunk))[0], source)
         if keys > limits.COLUMNS or keys - before <= limits.MANY_KEYS:
             return
         before = keys
@@ -97,11 +99,19 @@ def _refuse_plain_json(lines: Lines, source: str) -> None:
             raise DataError(f"this is {what}", place=Place(source, int(lines.numbers[0])))
 
 
-def _cut(data: np.ndarray, first_line: int) -> Lines:
+@kernel
+def _find_line_ends(data: np.ndarray, out: np.ndarray) -> None:
+    at = 0
+    for line in range(len(out)):
+        at = find_any(data, at, NEWLINE, RETURN, RETURN)
+        at += at + 1 < len(data) and data[at] == RETURN and data[at + 1] == NEWLINE
+        out[line], at = at, at + 1
+
+
+def _cut(chunk: Chunk) -> Lines:
     """Return the lines that are not blank, trimmed."""
-    stops = np.flatnonzero(data <= RETURN)
-    found, following = data[stops], data[np.minimum(stops + 1, len(data) - 1)]
-    stops = stops[(found == NEWLINE) | ((found == RETURN) & (following != NEWLINE))]
+    data, stops = chunk.data, np.empty(chunk.line_ends, np.int64)
+    _find_line_ends(read_only(data), stops)
     starts, stops = np.append(0, stops + 1), np.append(stops, len(data))
     for bounds, step in (stops, -1), (starts, 1):
         rows = np.arange(len(starts))
@@ -115,20 +125,30 @@ def _cut(data: np.ndarray, first_line: int) -> Lines:
             if not data[starts[row] : stops[row]].tobytes().strip():
                 stops[row] = starts[row]
     rows = np.flatnonzero(starts < stops)
-    return Lines(data, starts[rows], stops[rows], rows + first_line)
+    return Lines(data, starts[rows], stops[rows], rows + chunk.line)
 
 
 class _Reader:
     """Turns lines into blocks, under one header that grows as new keys come."""
 
-    def __init__(self, source: str, known: Sequence[str]) -> None:
+    def __init__(self, source: str, known: Sequence[str], takes_text: bool) -> None:
         self._header = Header(dict.fromkeys(known), source, is_open=True)
-        self._bulk = BulkParser()
+        self._bulk, self._takes_text = BulkParser(), takes_text
 
-    def parse_ahead(self, lines: Lines) -> Parsed | None:
+    def parse_ahead(self, lines: Lines) -> Parsed | Block | None:
         if self._is_sparse(lines):
             return None
-        return self._bulk.parse_ahead(lines[: self._most_rows()], 2 * _CELLS_IN_BLOCK)
+        lines = lines[: self._most_rows()]
+        return self._plain_block(lines) or self._bulk.parse_ahead(lines, 2 * _CELLS_IN_BLOCK)
+
+    def _plain_block(self, lines: Lines) -> Block | None:
+        if not self._takes_text or not len(lines):
+            return None
+        header, first = self._header, lines.starts[0]
+        grid = json_plain.grid_of(
+            lines.text, lines.starts - first, lines.stops - first, header.names
+        )
+        return grid and Block(header, lines.numbers, "line", grid)
 
     def _is_sparse(self, lines: Lines) -> bool:
         """Return whether rows hold few of many keys. Arrow's parser pays for every absent one."""
@@ -137,7 +157,7 @@ class _Reader:
             lines
         )
 
-    def blocks(self, lines: Lines, ahead: Parsed | None) -> Iterator[Block]:
+    def blocks(self, lines: Lines, ahead: Parsed | Block | None) -> Iterator[Block]:
         start = 0
         while start < len(lines):
             piece = lines[start : start + self._most_rows()]
@@ -153,17 +173,23 @@ class _Reader:
     def _most_rows(self) -> int:
         return min(_ROWS_IN_BLOCK, _CELLS_IN_BLOCK // max(1, len(self._header.names)))
 
-    def _block(self, lines: Lines, ahead: Parsed | None) -> Block | None:
+    def _block(self, lines: Lines, ahead: Parsed | Block | None) -> Block | None:
         """Return None if the lines bring so many new keys that fewer must be taken at a time."""
         faults: dict[int, str] = {}
         is_sparse = self._is_sparse(lines)
+        if isinstance(ahead, Block) and ahead.header is self._header and len(ahead) == len(lines):
+            return ahead
+        if not isinstance(ahead, Parsed):
+            if not is_sparse and (plain := self._plain_block(lines)):
+                return plain
+            ahead = None
         columns = None if is_sparse else self._bulk.parse(lines, 2 * _CELLS_IN_BLOCK, ahead)
         if columns is None:
             values, faults = parse_exactly(lines)
             self._add(list(values))
             if len(lines) > 2 * self._most_rows():
                 return None
-            if self._is_sparse(lines):
+            if self._is_sparse(lines) and self._takes_text:
                 return self._scattered_block(lines, values, faults)
             rows = range(len(lines))
             columns = {

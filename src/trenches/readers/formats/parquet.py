@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +36,9 @@ def read_parquet(path: Location, pool: ReadAhead, group: int | None = None) -> I
                 metadata=metadata,
                 read_dictionary=_dictionary_columns(metadata, rows),
                 pre_buffer=False,
-                buffer_size=2**16,
+                buffer_size=2**16
+                if isinstance(path, Path)
+                else 2**18,  # An object is read in Python.
                 page_checksum_verification=True,
                 arrow_extensions_enabled=True,
             )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches import limits
+from trenches.readers.chunks import Chunk
 from trenches.readers.sources.kafka.messages import Messages
 
 _GATHER_SECONDS = 0.25
@@ -83,12 +84,12 @@ class MessageLines:
         if not all(values):
             return None
         text = b"\n".join([*values, b""])
-        data = np.frombuffer(text, np.uint8)
-        ends = np.flatnonzero(data < 14)
-        lengths = np.diff(ends, prepend=-1)
-        if len(ends) != len(values) or lengths.max() > limits.LINE_BYTES or not _is_utf8(text):
+        lengths = np.fromiter(map(len, values), np.int64, len(values))
+        data, ends = np.frombuffer(text, np.uint8), (lengths + 1).cumsum() - 1
+        is_one_each = Chunk.of(data, 1, False).line_ends == len(values) and b"\0" not in text
+        if not is_one_each or lengths.max() >= limits.LINE_BYTES or not _is_utf8(text):
             return None
-        are_objects = (data[ends - lengths + 1] == ord("{")) & (data[ends - 1] == ord("}"))
+        are_objects = (data[ends - lengths] == ord("{")) & (data[ends - 1] == ord("}"))
         return text if self.form != "jsonl" or are_objects.all() else None
 
     def _line(self, value: bytes) -> tuple[bytes, str]:
