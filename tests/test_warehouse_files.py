@@ -420,10 +420,8 @@ def test_partitions_above_the_given_folder_count_if_the_model_has_them(cli):
 
 
 def test_what_warehouses_leave_beside_an_export_is_passed_over():
-    write("export/0000_part_00", write("log.csv", PLAIN).read_bytes())
-    left = (
-        "manifest q.csv.metadata q-manifest.csv manifest.json manifest.checksum export_info_a.json"
-    )
+    write("export/manifest.json/0000_part_00.done", write("log.csv", PLAIN).read_bytes())
+    left = "manifest q.csv.metadata q-manifest.csv a/manifest.json manifest.checksum export_info_a.json"
     for name in [
         *left.split(),
         "symlink.txt",

@@ -25,7 +25,9 @@ OnChange = Callable[[str], None]
 
 _ROWS_IN_GROUP, _ROWS_FOR_THREAD = 2**18, 4096
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-_NOT_WRITTEN = ".json .jsonl .ndjson .arrow .feather .ipc .vw .libsvm .svm .libffm .ffm .xls .xlsx"
+_NOT_WRITTEN = (
+    ".json .jsonl .ndjson .arrow .feather .ipc .orc .vw .libsvm .svm .libffm .ffm .xls .xlsx"
+)
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 

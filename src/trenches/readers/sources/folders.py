@@ -19,11 +19,14 @@ Partition = Mapping[str, str | None]
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _NOT_DATA = re.compile(
     r"\..*|_[^=]*|~\$.*|readme(\.\w+)?|thumbs\.db|desktop\.ini"
-    r"|.*(\.crc|\.tmp|\.inprogress|\.crdownload|\._copying_|\$folder\$|~)"
-    # Athena, Redshift, S3 Inventory, RDS, DynamoDB, gsutil, Hive, and checksums.
-    r"|.*manifest(-summary|-files)?(\.(csv|json|checksum))?|export_(tables_)?info_.*\.json"
-    r"|.*\.(metadata|md5|sha1|sha256|sha512|done|gstmp|partial|filepart|avsc|schema)"
-    r"|symlink\.txt|success|done|(.*[._-])?schema\.json|(md5|sha256)sums?(\.txt)?",
+    r"|.*(\.crc|\.tmp|\.inprogress|\.crdownload|\._copying_|\$folder\$|~)",
+    re.IGNORECASE,
+)
+# Of Athena, Redshift, S3 Inventory, RDS, DynamoDB, gsutil and Hive. A folder of such a name is data.
+_SIDE_FILES = re.compile(
+    r".*manifest(-summary|-files)?(\.(csv|json|checksum))?|export_(tables_)?info_.*\.json"
+    r"|.*\.(metadata|md5|sha1|sha256|sha512|gstmp|partial|filepart|avsc|schema)"
+    r"|symlink\.txt|(.*[._-])?schema\.json|(md5|sha256)sums?(\.txt)?",
     re.IGNORECASE,
 )
 
@@ -63,6 +66,7 @@ def _entries(folder: Location) -> list[Location]:
         entries = [entry for entry in folder.iterdir() if not is_passed_over(entry.name)]
     except OSError as error:
         raise DataError(f"{error.strerror}.", place=Place(str(folder))) from None
+    entries = [each for each in entries if not _SIDE_FILES.fullmatch(each.name) or each.is_dir()]
     return sorted(entries, key=lambda entry: natural_order(entry.name))
 
 
