@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-wheel lint bench bench-accuracy bench-serving paper fuzz
+.PHONY: demo test pytest test-wheel lint bench bench-accuracy bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -13,7 +13,9 @@ demo: .venv/installed-core
 		-o build/demo/predictions.csv
 	@echo "Open build/demo/report.html in a browser."
 
-test: lint
+test: lint pytest
+
+pytest: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-wheel: | $(BIN)/python

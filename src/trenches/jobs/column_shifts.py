@@ -111,9 +111,10 @@ class ColumnShifts:
             part, index = state.engine.members.places[member]
             is_new = part.table.find(part.transforms[index].folded(keys)) == 0
         is_unseen = is_new
-        if self._learns and is_among_first:
-            is_unseen = is_new | np.isin(keys, self._unseen_keys)
-            self._unseen_keys = np.append(self._unseen_keys, keys[is_new])
+        # With nothing remembered, there is nothing to compare the unseen values with.
+        if self._learns and is_among_first and self._remembered:
+            self._unseen_keys = known = np.sort(np.concatenate([self._unseen_keys, keys[is_new]]))
+            is_unseen = np.searchsorted(known, keys, "right") > np.searchsorted(known, keys)
         _count_values(features, is_new.copy(), is_unseen, counts)
         if self._learns and not is_among_first:
             counts[:, VALUES:] = 0  # By now the model has learned the input's own values.
