@@ -60,6 +60,13 @@ def as_floats(array: pa.Array) -> np.ndarray:
     return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
 
 
+def list_lengths(lists: pa.Array) -> np.ndarray:
+    """Return the number of items in each list, with 0 for a null."""
+    import pyarrow.compute as pc
+
+    return np.nan_to_num(as_floats(pc.list_value_length(lists))).astype(np.int64)
+
+
 def formatted(array: pa.Array) -> pa.Array:
     """Return each value as the text that a CSV file would hold. Nulls stay null."""
     array = plain(array)

@@ -51,10 +51,7 @@ def arrow_cells(array: pa.Array, kind: int, column: np.ndarray) -> ArrowCells:
 def arrow_words(array: pa.Array, column: np.ndarray, bounds: np.ndarray) -> ArrowCells:
     """For lists, or text to split into words. `bounds[0]` is set; the rows' ends are filled in."""
     if arrays.is_list(array.type):
-        import pyarrow.compute as pc
-
-        lengths = np.nan_to_num(arrays.as_floats(pc.list_value_length(array)))
-        bounds[1:] = bounds[0] + lengths.cumsum()
+        bounds[1:] = bounds[0] + arrays.list_lengths(array).cumsum()
         return arrow_cells(array.flatten(), WORDS, column)
     grid = Grid.of(arrays.as_text(array))
     size = int(grid.bounds[-1] - grid.bounds[0])

@@ -20,7 +20,7 @@ def holds_vectors(array: pa.Array) -> bool:
         return True
     if not arrays.is_list(array.type) or not types.is_floating(array.type.value_type):
         return False
-    numbers, lengths = arrays.as_floats(array.flatten()), _lengths(array.drop_null())
+    numbers, lengths = arrays.as_floats(array.flatten()), arrays.list_lengths(array.drop_null())
     return bool((np.abs(numbers - np.floor(numbers)) > 0).any() or len(np.unique(lengths)) == 1)
 
 
@@ -35,7 +35,7 @@ def entries(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
         texts = pc.ascii_trim(arrays.as_text(array), "[]() \t\n")
         array = pc.split_pattern_regex(texts, r"\s*,\s*|\s+")
-    lengths, items = _lengths(array), arrays.plain(array.flatten())
+    lengths, items = arrays.list_lengths(array), arrays.plain(array.flatten())
     rows = np.repeat(np.arange(len(array)), lengths)
     places = np.arange(len(rows)) - (lengths.cumsum() - lengths)[rows]
     if arrays.is_number(items.type):
@@ -45,15 +45,9 @@ def entries(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             Grid.of(arrays.as_text(items)), 0, numbers := np.empty(len(rows))
         )
     if indices is not None and len(given := indices.flatten()):
-        counts = _lengths(indices)
+        counts = arrays.list_lengths(indices)
         fits = counts == lengths
         places[fits[rows]] = arrays.as_floats(given)[np.repeat(fits, counts)]
         numbers = np.where((fits | (counts == 0))[rows], numbers, np.inf)
     kept = np.abs(numbers) > 0
     return rows[kept], places[kept], numbers[kept]
-
-
-def _lengths(lists: pa.Array) -> np.ndarray:
-    import pyarrow.compute as pc
-
-    return np.nan_to_num(arrays.as_floats(pc.list_value_length(lists))).astype(np.int64)

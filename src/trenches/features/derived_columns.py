@@ -121,11 +121,9 @@ class DerivedColumns:
     def _by_key(
         self, name: str, array: pa.Array, block: Block, faults: dict[int, str]
     ) -> Iterator[tuple[str, pa.Array]]:
-        import pyarrow.compute as pc
-
         array = _as_list(array)
         keys, values = (arrays.plain(in_usual_type(each)) for each in array.flatten().flatten())
-        lengths = np.nan_to_num(arrays.as_floats(pc.list_value_length(array))).astype(np.int64)
+        lengths = arrays.list_lengths(array)
         rows = np.repeat(np.arange(len(array)), lengths)
         distinct = arrays.as_valid_text(arrays.as_text(keys)).dictionary_encode()
         known, spellings = self._keys.setdefault(name, {}), distinct.dictionary.to_pylist()
