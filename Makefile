@@ -35,7 +35,7 @@ bench: .venv/installed-dev .venv/installed-bench .venv/installed-xlearn
 bench-accuracy: .venv/installed-bench
 	$(BIN)/python -m bench.accuracy $(ARGS)
 
-bench-serving: .venv/installed-dev
+bench-serving: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python -m bench.serving $(ARGS)
 
 paper: .venv/installed-dev

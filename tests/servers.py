@@ -57,6 +57,10 @@ class Server:
     def status(self):
         return self.client.get("/v1/status").json()
 
+    def gauges(self):
+        lines = re.findall(r"^trenches_(.*) (\S+)$", self.client.get("/metrics").text, re.MULTILINE)
+        return {name: float(value) for name, value in lines}
+
     def drained(self):
         until(lambda: self.status()["pending"] == 0)
         return self.status()

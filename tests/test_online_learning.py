@@ -1,8 +1,10 @@
 import contextlib
 import json
+import os
 import random
 import resource
 import shutil
+import signal
 import threading
 import time
 from pathlib import Path
@@ -112,8 +114,18 @@ def test_twenty_kills_lose_and_repeat_nothing(serve, cli, model, ads):
     sender.start()
     for _ in range(20):
         time.sleep(chance.uniform(0.05, 0.8))
-        server.kill()
-        server.start()
+        if chance.random() < 0.5:
+            server.kill()
+            server.start()
+        else:
+            before = server.status()
+            os.kill(before["learner_pid"], signal.SIGKILL)
+            until(lambda: "started again" in str(server.status()["problems"]))
+            assert len(server.post("predict", rows=[{}])["probabilities"]) == 1
+            until(lambda: server.status()["learner_pid"])
+            after = server.status()
+            assert after["learner_restarts"] == before["learner_restarts"] + 1
+            assert after["rows_learned"] >= before["rows_learned"]
     assert sender.is_alive()
     done.set()
     sender.join()
@@ -134,13 +146,15 @@ def test_a_full_disk_gives_503_and_predictions_go_on(serve, model):
     server = serve("m", "--learn", "--state=s", "--wait=1s", "--joined=j.jsonl", "--save-every=0")
     server.show("before", country="FR")
     # No file of the server's may grow or be written past its first byte.
-    limit = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, -1))
+    learner = server.status()["learner_pid"]
+    limit = resource.prlimit(learner, resource.RLIMIT_FSIZE, (1, -1))
     server.show("during", status=503)
+    assert "Cannot store events" in str(server.status()["problems"])
     for _ in range(15):
         server.click("before", status=503)
         time.sleep(0.1)
     assert len(server.post("predict", rows=[{}])["probabilities"]) == 1
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limit)
+    resource.prlimit(learner, resource.RLIMIT_FSIZE, limit)
     server.click("before")
     server.show("after", country="DE")
     server.drained()
@@ -214,3 +228,28 @@ def test_an_impression_spells_its_time_as_the_model_does(cli, serve):
     server.show("a", ad="a", hour=14102102)
     server.show("b", ad="a")
     assert "Hour" in str(server.show("c", status=422, ad="a", Hour="2024-01-01 10:00"))
+
+
+def test_predictions_follow_learning_and_gauges_tell_what_is_wrong(serve, model):
+    os.utime("m", (time.time() - 3600,) * 2)
+    server = serve("m", "--learn", "--state=s", "--wait=200ms")
+    rows = [{"ad": "unheard of", "country": "FR"}, {"ad": "unheard of"}]
+    before = server.post("predict", context={"device": "phone"}, rows=rows)["probabilities"]
+    gauges = server.gauges()
+    assert gauges["mean_prediction"] == pytest.approx(sum(before) / 2)
+    assert 3600 < gauges["model_age_seconds"] < 3700
+    for name, shares in ("missing", [0, 0.5, 0, 1]), ("unseen", [1, 0, 0, None]):
+        columns = "ad", "country", "device", "bid"
+        assert [gauges.get(f'column_{name}_share{{column="{c}"}}') for c in columns] == shares
+    server.click(*range(50))
+    server.show(*range(50), **rows[0])
+    learner = server.status()["learner_pid"]
+    os.kill(learner, signal.SIGSTOP)
+    until(lambda: server.gauges()["learner_lag_seconds"] > 0.3)
+    assert server.post("predict", context={"device": "phone"}, rows=rows)["probabilities"] == before
+    os.kill(learner, signal.SIGCONT)
+    server.drained()
+    assert server.post("predict", rows=rows)["probabilities"][0] > before[0]
+    gauges = server.gauges()
+    assert gauges["click_ratio"] < 0.9
+    assert gauges["model_age_seconds"] < 60 and gauges["learner_lag_seconds"] == 0

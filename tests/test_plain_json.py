@@ -1,49 +1,69 @@
+import json
 import random
 
 import pytest
 
 import trenches
+from trenches.features.auctions import AuctionCoder
 from trenches.features.dicts import DictCoder
-from trenches.serve.http.bodies import Rows
-from trenches.serve.plain_json import JsonRows
-from trenches.state.file import model_file
+from trenches.readers.sources.contexts import check_apart
+from trenches.serve.bodies import Rows
+from trenches.serve.plain_json import JsonRequests
 
-PLAIN = (
-    b'{"rows": [{"b": -12.5, "a": "x y", "c": true}, {}, {"c":null,"a":0.001,"b":100},{"a":false}]}'
-)
+PLAIN = [
+    b'{"rows": [{"b": -12.5, "a": "x y", "c": true}, {}, {"c":null,"a":0.001,"b":100},{"a":false}]}',
+    b'{"context":{"A":"\\u00e9\\ud83d\\ude00\\n\\"","x":1e3}, "rows":[{"w":["p", "q r"],"b":"e\xcc\x81"}]}',
+    b'{"rows":[{"a":"\xc3\xa9","x":["y"]},{"w":[]}],"uncertainty":true,"context":{"c":1}}',
+]
 
 
 @pytest.fixture
-def coder(tmp_path):
-    model = trenches.Model()
-    model.learn([{"click": n, "a": "p", "b": "q", "c": "r"} for n in (0, 1)])
-    model.save(tmp_path / "m")
-    state = model_file.load(tmp_path / "m")[0]
-    return DictCoder(state.schema, state.settings)
+def agrees():
+    model = trenches.Model(text=["w"], numeric=["n"])
+    model.learn([{"click": n, "a": "p", "b": "q", "c": "r", "w": "s", "n": 1} for n in (0, 1)])
+    coder = DictCoder(model._state.schema, model._state.settings)
+    coder.accept({"x": 1})
+    requests, auctions = JsonRequests(coder), AuctionCoder(coder, None)
+    requests.accept(["A", "x"])
+
+    def check(body):
+        """Whether the scanner took it. Parsing raises if it took what is not valid."""
+        if found := requests.read(body):
+            (text, uncertain), parsed = found, Rows.model_validate_json(body)
+            check_apart(parsed.rows, parsed.context or {})
+            assert uncertain == parsed.uncertainty
+            if "n" in parsed.rows[0]:
+                assert float(text.text.split(b"\0")[3]) == float(parsed.rows[0]["n"])
+            else:
+                expected = auctions.text_of_dicts(parsed.rows, parsed.context)
+                assert text[:3] == expected[:3], body
+                assert parsed.context is None or text.columns == expected.columns
+        return bool(found)
+
+    return check
 
 
-def agrees(coder, body):
-    """Whether the short cut took it. Parsing raises if it took what is not valid."""
-    if found := JsonRows(coder.names).as_text(body):
-        rows = Rows.model_validate_json(body).rows
-        assert found == (coder.as_text(rows, learning=False), len(rows)), body
-    return bool(found)
-
-
-def test_altered_bodies_are_spelled_as_parsing_would_or_not_at_all(coder):
-    assert agrees(coder, PLAIN)
+@pytest.mark.parametrize("plain", PLAIN)
+def test_altered_bodies_are_spelled_as_parsing_would_or_not_at_all(agrees, plain):
+    assert agrees(plain)
     chance, taken = random.Random(0), 0
-    for _ in range(50_000):
-        body = bytearray(PLAIN)
+    for _ in range(40_000):
+        body = bytearray(plain)
         for _ in range(chance.randint(1, 3)):
-            at, new = chance.randrange(len(body)), b'"\\,:{}[]-.0019e aAb\n\0\1\xc3'
+            at, new = chance.randrange(len(body)), b'"\\,:{}[]-.0019e aAbdu\n\0\1\xc3'
             body[at : at + chance.randint(0, 2)] = chance.choices(new, k=chance.randint(0, 2))
-        taken += agrees(coder, bytes(body))
+        taken += agrees(bytes(body))
     assert taken > 1000
-    assert not any(agrees(coder, PLAIN[:size]) for size in range(len(PLAIN)))
+    assert not any(agrees(plain[:size]) for size in range(len(plain)))
 
 
-def test_numbers_are_spelled_as_python_would_or_not_at_all(coder):
+@pytest.mark.parametrize("column", [b"a", b"n"])
+def test_numbers_are_spelled_as_python_would_or_not_at_all(agrees, column):
     chance = random.Random(0)
-    numbers = (chance.choices(b"-.000000123459", k=chance.randint(1, 22)) for _ in range(50_000))
-    assert sum(agrees(coder, b'{"rows":[{"a":%s}]}' % bytes(each)) for each in numbers) > 1000
+    numbers = (chance.choices(b"-.0000001234599e", k=chance.randint(1, 22)) for _ in range(30_000))
+    assert sum(agrees(b'{"rows":[{"%b":%b}]}' % (column, bytes(each))) for each in numbers) > 1000
+
+
+def test_every_escaped_letter_is_decoded(agrees):
+    for point in *range(2, 0x900), 0xD7FF, 0xE000, 0xFFFF, 0x10000, 0x10FFFF:
+        assert agrees(json.dumps({"rows": [{"a": f"x{chr(point)}"}]}).encode())

@@ -14,6 +14,7 @@ import trenches
 from trenches.engine.plain_linear import MOST_KEYS, PlainLinear
 from trenches.notices import Notices
 from trenches.serve.served import Served
+from trenches.serve.traffic import Traffic
 from trenches.state.file.model_file import digest_of
 
 COLUMNS = {"weight": "w", "bucket": "size", "numeric": "x", "text": "words", "l1": 0.3}
@@ -118,7 +119,9 @@ def test_a_calibration_applies_and_a_request_gets_what_a_table_gets():
         for state in model._state, model._state.for_serving(0):
             served = Served(state, "", None, True, Notices())
             bodies = [json.dumps({"rows": [row]}).encode() for row in asked]
-            assert [served.predict_plain_json(body)[0] for body in bodies] == expected
+            assert [
+                served.answer_plain(body, Traffic())["probabilities"][0] for body in bodies
+            ] == expected
         model.calibrate(table, "power")
 
 

@@ -2,10 +2,12 @@ import json
 import shutil
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from helpers import ADS
+from redis import Redis as Client
 from requirements import unavailable
 from servers import until
 
@@ -26,6 +28,10 @@ class Redis:
         command = [self._program, "--bind", "127.0.0.1", "--port", str(self.port), *durable]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         assert any("Ready to accept" in line for line in self.process.stdout)
+
+    def do(self, *command):
+        with Client("127.0.0.1", self.port) as client:
+            return client.execute_command(*command)
 
     def kill(self):
         self.process.kill()
@@ -79,3 +85,42 @@ def test_two_replicas_and_a_learner_that_is_killed(redis, serve, cli, ads):
     for replica in replicas:
         until(lambda replica=replica: replica.status()["model"] == digest)
         assert replica.post("predict", rows=rows)["probabilities"] == model.predict(rows).tolist()
+
+
+@pytest.fixture
+def events(redis, ads):
+    model = trenches.Model(**ADS)
+    model.learn(ads[:3000])
+    model.save("m")
+    return f"--events=redis://127.0.0.1:{redis.port}"
+
+
+def test_no_window_closes_while_redis_refuses_writes(redis, serve, events):
+    learner, replica = serve("m", events, "--learn", "--state=s", "--wait=1s"), serve("m", events)
+    for number, setting in enumerate(["maxmemory", "min-replicas-to-write"], 1):
+        replica.show(number, ad="a")
+        until(lambda: learner.status()["pending"])
+        redis.do("CONFIG", "SET", setting, 1)
+        replica.click(number, status=503)
+        time.sleep(1.5)
+        assert "refuses writes" in str(learner.status()["problems"])
+        assert "Cannot store events" in str(replica.status()["problems"])
+        redis.do("CONFIG", "SET", setting, 0)
+        replica.click(number)
+        assert learner.drained()["clicks_learned"] == number
+
+
+def test_a_learner_drains_a_full_redis_and_stops_when_it_loses_its_claim(redis, serve, events):
+    replica = serve("m", events)
+    for number in range(40):
+        replica.show(number, ad="a" * 50_000)
+    redis.do("CONFIG", "SET", "maxmemory", redis.do("INFO", "memory")["used_memory"] - 10**6)
+    replica.show("refused", status=503)
+    learner = serve("m", events, "--learn", "--state=s", "--wait=0")
+    until(lambda: learner.status()["rows_learned"] == 40)
+    redis.do("SET", "trenches:learner", "another")
+    until(lambda: learner.client.get("/healthz").status_code == 503)
+    replica.show("for the other")
+    assert "another state" in learner.status()["problems"][0]
+    assert learner.stop() == 1
+    assert redis.do("XLEN", "trenches:events") == 1

@@ -45,6 +45,7 @@ def test_it_predicts_as_the_model_does_however_rows_are_split(serve, model, ads,
         ).tolist()
     assert server.post("predict", rows=[])["probabilities"] == []
     assert "trenches_rows_predicted_total 606.0" in server.client.get("/metrics").text
+    assert 0 < until(lambda: server.gauges().get("mean_prediction")) < 1
     server.click("a", status=409)
     assert server.stop() == 0
 

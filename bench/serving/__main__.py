@@ -5,10 +5,17 @@ import shutil
 import sys
 
 from bench import machine, report
-from bench.serving import parts
+from bench.serving import auctions, parts
 from bench.serving.traffic import CONNECTIONS, Traffic
 
-PARTS = {"peer": parts.beside_peer, "learning": parts.while_learning, "soak": parts.soak}
+PARTS = {
+    "peer": parts.beside_peer,
+    "auction": auctions.over_http,
+    "python": auctions.in_python,
+    "onnx": auctions.in_onnx_runtime,
+    "learning": parts.while_learning,
+    "soak": parts.soak,
+}
 
 
 def main() -> None:

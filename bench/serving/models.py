@@ -20,6 +20,15 @@ def large() -> Path:
     return _ours(LARGE, "served-crossed.model", "--cross", "C3:C12:C9")
 
 
+def calibrated() -> Path:
+    return _ours(SMALL, "served-calibrated.model", "--calibrate=isotonic", "--calibrate-by=C17")
+
+
+def dense() -> Path:
+    """Without l1, it has about a million weights."""
+    return _ours(SMALL, "served-dense.model", "--l1=0")
+
+
 def of_peer() -> Path:
     path = SMALL.output("served-vw.model")
     if not path.exists():

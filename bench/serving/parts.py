@@ -1,4 +1,4 @@
-"""The three measurements. Each gives its Markdown and its targets."""
+"""The measurements of plain requests. Each gives its Markdown and its targets."""
 
 import contextlib
 import json
@@ -76,7 +76,7 @@ def while_learning(traffic: Traffic, seconds: int) -> Outcome:
     )
     ratio = busy.p99 / idle.p99 if saves else float("nan")
     return f"{caption}\n\n{table(['Learner', *_LOAD_HEADER, 'Rows learned', 'Saves'], rows)}", [
-        Target("p99 while learning and saving, over idle", ratio, "at most", 3)
+        Target("p99 while learning and saving, over idle", ratio, "at most", 2)
     ]
 
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil  # type: ignore[import-untyped, unused-ignore]
+
 
 @dataclass(frozen=True)
 class Server:
@@ -28,8 +30,9 @@ class Server:
             return json.load(answer)
 
     def resident_megabytes(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmRSS:")[2].split()[0]) * 1024 / 1e6
+        """With its learner. Pages that the two share count once."""
+        own = psutil.Process(self.pid)
+        return sum(each.memory_full_info().pss for each in (own, *own.children())) / 1e6
 
 
 @contextlib.contextmanager

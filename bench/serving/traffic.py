@@ -35,6 +35,7 @@ class Traffic:
     def __init__(self, rows: int = 20_000) -> None:
         drawn = [row for batch in simulate("criteo", rows, 1) for row in batch.log.to_pylist()]
         self._clicks = np.array([row.pop("click") for row in drawn])
+        self.dicts = drawn
         self._rows = [json.dumps({k: v for k, v in row.items() if v is not None}) for row in drawn]
 
     def _bodies(self, size: int) -> list[str]:
@@ -47,9 +48,12 @@ class Traffic:
         return float(-np.log(np.where(self._clicks == 1, predicted, 1 - predicted)).mean())
 
     def load(self, server: Server, rows_in_request: int, seconds: int) -> Load:
+        return self.load_with(server, self._bodies(rows_in_request), seconds)
+
+    def load_with(self, server: Server, sent: list[str], seconds: int) -> Load:
         script, url = Path(__file__).with_name("bodies.lua"), f"http://127.0.0.1:{server.port}"
         with tempfile.NamedTemporaryFile("w") as bodies:
-            bodies.write("\n".join(self._bodies(rows_in_request)))
+            bodies.write("\n".join(sent))
             bodies.flush()
             flags = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=10s", f"-s{script}"]
             said = subprocess.check_output(["wrk", *flags, f"{url}/v1/predict", "--", bodies.name])

@@ -15,7 +15,10 @@ FEATURES_IN_ROW = 1_000_000
 REQUEST_BYTES = 8 * 2**20
 ROWS_IN_REQUEST = 10_000
 FEATURES_IN_REQUEST = 4_000_000
+MERGED_BYTES = 2**28
+"""A request's context, times its rows."""
 ID_CHARACTERS = 256
+COLUMNS_IN_GAUGES = 200
 
 # How long a failing request to a store is retried, and how long Kafka may stay silent.
 STORE_SECONDS = 20

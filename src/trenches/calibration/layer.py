@@ -42,6 +42,11 @@ class Layer:
         fitted = [_fitted(_METHODS[method], aggregates, v) for v in range(aggregates.sums.shape[1])]
         return cls(method, aggregates.column, fitted)
 
+    @property
+    def slice_keys(self) -> np.ndarray:
+        """The keys of the slices that have a curve of their own in any variant."""
+        return np.unique(np.concatenate([keys for keys, _ in self._prepared]))
+
     @functools.cached_property
     def _prepared(self) -> list[tuple[np.ndarray, Any]]:
         return [

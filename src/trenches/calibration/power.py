@@ -9,7 +9,7 @@ from trenches.calibration.aggregates import Points
 Curve = list[float]
 """γ and κ."""
 
-_KNEE = 0.99
+KNEE = 0.99
 _POWERS = 0.01, 10.0
 _NARROWEST = 1e-3
 
@@ -45,5 +45,5 @@ class Curves:
     def apply(self, predicted: np.ndarray, which: np.ndarray) -> np.ndarray:
         rates = self._scales[which] * predicted ** self._powers[which]
         # A Poisson rate may exceed 1, so squeeze the highest rates below 1, keeping their order.
-        bent = 1 - (1 - _KNEE) ** 2 / (np.maximum(rates - _KNEE, 0) + 1 - _KNEE)
-        return np.where(rates > _KNEE, bent, rates)
+        bent = 1 - (1 - KNEE) ** 2 / (np.maximum(rates - KNEE, 0) + 1 - KNEE)
+        return np.where(rates > KNEE, bent, rates)

@@ -80,6 +80,22 @@ class CodedRows(NamedTuple):
         )
         return rows, firsts
 
+    def with_context(self, context: "CodedRows", wanted: np.ndarray | None = None) -> "CodedRows":
+        """Return the rows, each starting with the one row of `context`, or its `wanted` signals."""
+        signals = context.signals[context.codes]
+        chosen = np.arange(len(signals)) if wanted is None else np.flatnonzero(wanted[signals])
+        added = np.arange(len(chosen))
+        offsets = self.offsets + len(chosen) * np.arange(self.rows + 1)
+        places, is_own = offsets[:-1, None] + added, np.ones(offsets[-1], bool)
+        is_own[places] = False
+        codes, values = np.empty(offsets[-1], np.uint32), ABSENT
+        codes[is_own], codes[places] = self.codes, len(self.keys) + added
+        if len(self.values) or len(context.values):
+            values = np.empty(len(codes))
+            values[is_own], values[places] = self.all_values, context.all_values[chosen]
+        keys = np.concatenate([self.keys, context.keys[context.codes[chosen]]])
+        return CodedRows(offsets, codes, values, keys, np.append(self.signals, signals[chosen]))
+
     def with_keys(self, keys: np.ndarray) -> "CodedRows":
         """Return the rows with another key for each code. Features that now share one are merged."""
         codes, distinct, firsts = numbered(keys)

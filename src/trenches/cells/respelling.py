@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from trenches.cells import arrays
+from trenches.cells.times import UNITS_IN_SECOND
 from trenches.jit import kernel
 from trenches.jit.machine import load_byte
 from trenches.jit.text import SPACE, Grid, bytes_of, find_any, read_only, trimmed
@@ -17,7 +18,6 @@ from trenches.readers.block import Block
 from trenches.readers.objects import array_of
 
 HIVE_NULL = "\\N"
-_IN_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Respelling(NamedTuple):
@@ -94,7 +94,7 @@ def in_usual_type(array: pa.Array) -> pa.Array:
         return as_uuid_text(array)
     if types.is_duration(kind):
         counts = array.cast(pa.int64())
-        return pa.array(arrays.as_floats(counts) / _IN_SECOND[kind.unit], from_pandas=True)
+        return pa.array(arrays.as_floats(counts) / UNITS_IN_SECOND[kind.unit], from_pandas=True)
     if types.is_decimal(kind):
         import pyarrow.compute as pc
 

@@ -21,7 +21,8 @@ _YEAR_1990, _YEAR_2100 = 631_152_000, 4_102_444_800
 # Tried only where the digits are no likely count from 1970.
 _PACKED = {6: ["%y%m%d", "%Y%m"], 10: ["%y%m%d%H%M"], 12: ["%y%m%d%H%M%S"]}
 _PACKED |= {length: ["%Y%m%d%H%M%S%f"] for length in range(15, 21)}
-_SECONDS_IN = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+SECONDS_IN_DAY = 86_400
+UNITS_IN_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LAST_SECOND = 253402300799  # Of the year 9999.
 _RECENT = 946_684_800, 2_208_988_800  # From 2000 to 2040.
 _MISSING = ("", "nan", "nat", "na", "null")
@@ -88,7 +89,7 @@ def seconds(block: Block, column: int, time_format: str, faults: Faults) -> np.n
     array = arrays.plain(block.arrays[column]) if column in block.arrays else None
     if array is not None and (types.is_timestamp(array.type) or types.is_date(array.type)):
         array = array if types.is_timestamp(array.type) else array.cast(pa.timestamp("s"))
-        return arrays.as_floats(array.cast(pa.int64())) / _SECONDS_IN[array.type.unit]
+        return arrays.as_floats(array.cast(pa.int64())) / UNITS_IN_SECOND[array.type.unit]
     if is_guess := time_format == LIKELY_EPOCH:
         time_format = EPOCH
     if time_format == EPOCH and array is not None and arrays.is_number(array.type):

@@ -195,11 +195,11 @@ def _inspect(command: Parser) -> None:
 
 
 def _export(command: Parser) -> None:
-    """Write a serving model, a table of named weights, or three lines of n, z and w."""
+    """Write a serving model, an ONNX graph, a table of named weights, or three lines of n, z and w."""
     flags.model(command)
     flags.output(command, "FILE", "where to write it", required=True)
     command.add_argument(
-        "--as", dest="form", choices=("serving", "weights", "three-line"), default="serving"
+        "--as", dest="form", choices=("serving", "onnx", "weights", "three-line"), default="serving"
     )
     flags.variant(command)
     flags.uncertainty(command, "store uncertainty in the serving model, for 10 bytes a feature")

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from trenches.cells.coded_rows import CodedRows, FeatureNames
 from trenches.engine.families.factors.machine import FactorMachine
+from trenches.engine.families.family import Seen
 from trenches.engine.members import Members
 from trenches.schema.schema import Schema
 
@@ -47,7 +48,8 @@ def explain(
         values, weights = own.all_values, family.weights(working)[features.codes]
         shares += weight * weights * values
         if isinstance(family, FactorMachine):
-            family.score_pairs(working, own, schema, found := np.zeros(features.rows))
+            found = np.zeros(features.rows)
+            family.score_pairs(Seen(family, own, working), None, schema, found)
             pairs += weight * found
     places = np.flatnonzero(shares)
     if len(mix) > 1:

@@ -3,18 +3,16 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from trenches.cells.coded_rows import CodedRows
 from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.factors.machine import FactorMachine
-from trenches.engine.families.family import Family, TrainingBatch
+from trenches.engine.families.family import Seen, TrainingBatch
 from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS
 from trenches.engine.prior import Prior
 from trenches.engine.scorer import Scorer, ServingTable
-from trenches.engine.table.table import WorkingSet
 from trenches.engine.table.tags import Tags
 from trenches.engine.variant_group import Spread, VariantGroup
 from trenches.errors import SettingsError
@@ -23,14 +21,6 @@ from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
 _SHARE_OF_MEMORY = 0.7
-
-
-class Seen(NamedTuple):
-    """A batch as one member sees it."""
-
-    family: Family
-    features: CodedRows
-    working: WorkingSet
 
 
 class Members:
@@ -111,15 +101,21 @@ class Members:
             seen.append(Seen(part.families[index], own, gathered[part]))
         return seen
 
-    def score(self, seen: Sequence[Seen], schema: Schema, initial: np.ndarray | None) -> np.ndarray:
+    def score(
+        self,
+        seen: Sequence[Seen],
+        schema: Schema,
+        initial: np.ndarray | None,
+        contexts: Sequence[Seen] = (),
+    ) -> np.ndarray:
         """Return the log-odds by member and row, starting from the `initial` ones."""
         log_odds = np.zeros((len(seen), seen[0].features.rows))
         if initial is not None:
             log_odds += initial
-        for (family, features, working), out in zip(seen, log_odds, strict=False):
-            if family.settings.prior:
+        for number, (rows, out) in enumerate(zip(seen, log_odds, strict=False)):
+            if rows.family.settings.prior:
                 out += self.prior.log_odds
-            family.score(working, features, schema, out)
+            rows.family.score(rows, contexts[number] if contexts else None, schema, out)
         return np.minimum(np.maximum(log_odds, -LARGEST_LOG_ODDS), LARGEST_LOG_ODDS, out=log_odds)
 
     def frozen(self, members: Sequence[int]) -> "Members":

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.engine.families.family import Seen
 from trenches.engine.families.linear.loop import add_products
 from trenches.errors import SettingsError
 from trenches.settings import Settings
@@ -19,8 +19,10 @@ def check_has_uncertainty(settings: Settings) -> None:
         raise SettingsError("With beta = 0, an unseen feature's uncertainty is infinite.")
 
 
-def uncertainties(features: CodedRows, roots: np.ndarray, settings: Settings) -> np.ndarray:
-    """Return u for each row. `roots` are by code."""
+def uncertainties(rows: Seen) -> np.ndarray:
+    """Return u for each row."""
+    features, settings = rows.features, rows.family.settings
+    roots = rows.family.roots(rows.working)
     out, rates = np.zeros(features.rows), settings.alpha / (settings.beta + roots)
     rates[0] = 0
     add_products(features._replace(values=np.abs(features.values)), rates, out)

@@ -164,16 +164,25 @@ class Engine:
         variants: Sequence[int],
         initial: np.ndarray | None,
         uncertain: bool = False,
+        context: CodedRows | None = None,
     ) -> Scored:
+        """Score each row as if it also held the one row of `context`."""
         mixes = [self.mix(variant) for variant in variants] if self.blend else []
         used = list(dict.fromkeys(n for mix in mixes for n, _ in mix)) if mixes else variants
+        own_settings = (self.members.settings[member] for member in used)
+        # A norm, and a slot that features share, depend on the whole row.
+        if context and any(each.normalize or each.hash_bits for each in own_settings):
+            features, context = features.with_context(context), None
         seen = self.members.see(features, schema, used)
-        log_odds, (family, own, working) = self.members.score(seen, schema, initial), seen[0]
+        contexts = self.members.see(context, schema, used) if context else []
+        log_odds = self.members.score(seen, schema, initial, contexts)
         if mixes:
             of_members = dict(zip(used, log_odds, strict=True))
             log_odds = np.array([_mean(mix, of_members) for mix in mixes])
-        doubts = uncertainties(own, family.roots(working), family.settings) if uncertain else None
-        return Scored(log_odds, own, doubts)
+        doubts = uncertainties(seen[0]) if uncertain else None
+        if contexts and doubts is not None:
+            doubts += uncertainties(contexts[0])
+        return Scored(log_odds, seen[0].features, doubts)
 
     def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
         """Return the keys' weights in the linear part."""

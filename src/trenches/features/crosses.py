@@ -14,7 +14,7 @@ from trenches.cells.dictionary import numbered
 from trenches.jit import inline, kernel
 from trenches.jit.memory import pooled
 from trenches.keys.hashing import combine
-from trenches.schema.schema import Schema
+from trenches.schema.schema import INTERCEPT_SIGNAL, Schema
 
 NO_PART = -1
 
@@ -31,6 +31,19 @@ class Crosser(NamedTuple):
         for row, cross in zip(parts, schema.crosses, strict=True):
             row[: len(cross)] = np.add(cross, 1)
         return cls(parts, np.array([True, *(column.is_feature for column in schema.columns)]))
+
+    def beside_context(self, is_own: np.ndarray) -> tuple["Crosser", np.ndarray]:
+        """Return a crosser for rows that have only the `is_own` signals, and those that it borrows.
+
+        It makes what a context cannot make alone.
+        """
+        is_made = (is_own[self.parts] & (self.parts != NO_PART)).any(axis=1)
+        borrowed = np.isin(np.arange(len(is_own)), self.parts[is_made]) & ~is_own
+        # Such rows have no intercept, so a cross of that gives nothing.
+        nothing = INTERCEPT_SIGNAL, INTERCEPT_SIGNAL, NO_PART
+        return Crosser(
+            np.where(is_made[:, None], self.parts, nothing), self.shown & is_own
+        ), borrowed
 
     def lengths(self, base: CodedRows) -> np.ndarray:
         """Return how many features each row has after crossing, as floats, which cannot overflow."""

@@ -7,7 +7,7 @@ reads the dicts as a source, which says what is wrong.
 import operator
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from trenches.jit.text import Grid, read_only
 from trenches.keys.column_names import normal_name
 from trenches.keys.feature_keys import MISSING
 from trenches.readers.sources.dicts import Row
-from trenches.schema.schema import VECTORS, WORDS, Column, Schema
+from trenches.schema.schema import WORDS, Column, Schema
 from trenches.settings import Settings
 
 _PLAIN = frozenset([str, int, float, bool])
@@ -53,28 +53,48 @@ class _EmptyGrid(NamedTuple):
 class DictCoder:
     """For one thread at a time. In its text a byte 0 ends each cell, and 1 starts a list's item."""
 
-    def __init__(self, schema: Schema, settings: Settings) -> None:
-        self.schema = schema
+    def __init__(
+        self,
+        schema: Schema,
+        settings: Settings,
+        by: Column | None = None,
+        only: Collection[str] | None = None,
+    ) -> None:
+        """`by` is a column to slice by. Rows that have a context hold `only` the named columns."""
+        self.schema, self._settings = schema, settings
         self.allows_huge = False
         """Whether huge numbers may be learned: until they have been warned of, they give None."""
         used = [(signal, c) for signal, c in enumerate(schema.columns, 1) if c.holds]
-        self.names = [column.name for _, column in used]
-        """Of the columns, in the order of a row's cells."""
+        used = [(signal, c) for signal, c in used if only is None or c.name in only]
+        self.columns = [column for _, column in used]
+        """In the order of a row's cells."""
+        per_octave = settings.buckets_per_octave
         self._coder = CellCoder(
             [column.as_input(place, signal) for place, (signal, column) in enumerate(used)],
-            schema.name_prefixes, settings.buckets_per_octave, settings.has_intercept, True,
+            schema.name_prefixes, per_octave, settings.has_intercept and only is None, True,
         )  # fmt: skip
-        self._takes_lists = [column.kind == WORDS for _, column in used]
+        self._slicer, places = None, {normal_name(c.name): n for n, c in enumerate(self.columns)}
+        if by and (normal_name(by.name) in places or only is None or by.name in only):
+            place = places.get(normal_name(by.name), len(used))
+            self.columns[place : place + 1] = [by]
+            self._slicer = CellCoder([by.as_input(place)], ["", ""], per_octave, False, True)
+        self.names = [column.name for column in self.columns]
+        self._takes_lists = [column.kind == WORDS for column in self.columns]
         self._has_words = any(self._takes_lists)
-        self._blank, self._form = dict.fromkeys(self.names, ""), "%s\0" * len(used)
+        self._blank, self._form = dict.fromkeys(self.names, ""), "%s\0" * len(self.names)
         self._columns = {normal_name(name): name for name in self.names}
         self._unsettled = {normal_name(schema.columns[place].name) for place in schema.unsettled}
         self._parents = {name.partition(".")[0] for name in schema.known_names if "." in name}
         self._unused: set[Any] = set()
         self._crosser = Crosser.of(schema) if schema.crosses else None
+        self._borrowed = None
+        if self._crosser and only is not None:
+            is_own = np.isin(np.arange(1 + len(schema.columns)), [signal for signal, _ in used])
+            self._crosser, self._borrowed = self._crosser.beside_context(is_own)
         self.has_self_cross = any(len(set(parts)) < len(parts) for parts in schema.crosses)
         self._room = self._room_for(1)
         missing = Respelling.of(settings.missing, bool(schema.reading)).missing
+        self.has_missing_spellings = bool(settings.missing)
         self._missing = [each.encode() for each in missing]
         spellings = b"|".join(map(re.escape, self._missing))
         self._missing_cells = re.compile(rb"(?<![^\0])\s*+(?:%b)\s*+(?=\0)" % spellings)
@@ -84,35 +104,22 @@ class DictCoder:
     @staticmethod
     def can_code(schema: Schema, settings: Settings) -> bool:
         """Return whether the model's cells are coded as they stand, with nothing worked out first."""
-        has_vectors = any(column.holds == VECTORS for column in schema.columns)
-        return not (schema.sparse or has_vectors or settings.calendar or settings.separator)
+        return not (schema.sparse or schema.has_vectors or settings.calendar or settings.separator)
 
-    @classmethod
-    def of_column(cls, column: Column, schema: Schema, settings: Settings) -> "DictCoder":
-        alone = Schema("", None, None, None, (column,), (), (), reading=schema.reading)
-        own = Settings(buckets_per_octave=settings.buckets_per_octave, missing=settings.missing)
-        return cls(alone, own)
+    def derived(self, by: Column | None, only: Collection[str] | None = None) -> "DictCoder":
+        """Return another coder of the model, which passes over the same unknown keys."""
+        coder = DictCoder(self.schema, self._settings, by, only)
+        coder._unused = self._unused
+        return coder
 
-    def column_keys(self, rows: Sequence[Row]) -> np.ndarray | None:
-        """Return each row's key in the only column, or MISSING."""
-        ((wanted, name),) = self._columns.items()
-        cells = [
-            {name: row[name]}
-            if name in row
-            else {key: row[key] for key in row if normal_name(str(key)) == wanted}
-            for row in rows
-        ]
-        text = self.as_text(cells, learning=False)
-        if not text or not (coded := self.code(text, len(rows), learning=False)):
-            return None
-        offsets, codes, _, keys, _ = coded
-        return np.where(np.diff(offsets) > 1, keys[codes[offsets[1:] - 1]], MISSING)
+    def can_pass_over(self, key: str) -> bool:
+        return normal_name(key) not in self._parents
 
     def accept(self, row: Row) -> None:
         """Pass over the row's unknown keys from now on, since the user has been told of them."""
         for key in row:
             name = normal_name(str(key))
-            if name not in self.schema.known_names and name not in self._parents:
+            if name not in self.schema.known_names and self.can_pass_over(str(key)):
                 self._pass_over(key)
 
     def _pass_over(self, key: Any) -> None:
@@ -143,19 +150,47 @@ class DictCoder:
         return None
 
     def code(self, text: bytes, rows: int, learning: bool) -> CodedRows | None:
+        grid = self.grid_of(text, rows)
+        base = grid and self.uncrossed(grid, learning)
+        return base and self.crossed(base)
+
+    def grid_of(self, text: bytes, rows: int) -> Grid | None:
+        """Return the cells of a text. They are good until the next call."""
         if len(self._room.firsts) != rows:
             self._room = self._room_for(rows)
-        if (grid := self._room.filled(self._respelled(text))) is None:
-            return None
-        features = self._coder.code_unnamed(rows, grid)
+        return self._room.filled(self._respelled(text))
+
+    def uncrossed(self, grid: Grid, learning: bool = False) -> CodedRows | None:
+        features = self._coder.code_unnamed(len(grid.firsts), grid)
         if features is None and (self.allows_huge or not learning):
-            features, _, problems = self._coder.code(rows, grid, {})
+            features, _, problems = self._coder.code(len(grid.firsts), grid, {})
             if any(each.problem != cell_keys.HUGE for each in problems):
                 return None
-        if features is None or self._crosser is None:
-            return features
-        crossed = self._crossed(features, _no_names)
+        return features
+
+    def crossed(self, base: CodedRows, context: CodedRows | None = None) -> CodedRows | None:
+        """Return the rows with their crosses, those with an uncrossed `context` among them."""
+        if self._crosser is None:
+            return base
+        crossed = self._crossed(
+            base.with_context(context, self._borrowed) if context else base, _no_names
+        )
         return crossed[0] if crossed else None
+
+    @property
+    def has_slices(self) -> bool:
+        return self._slicer is not None
+
+    def slice_keys(self, grid: Grid) -> np.ndarray | None:
+        """Return the key of each row's slice, MISSING if it has none. None if a cell is odd."""
+        assert self._slicer
+        if (coded := self._slicer.code_unnamed(len(grid.firsts), grid)) is None:
+            return None
+        if len(coded.codes) == coded.rows:
+            return coded.keys[coded.codes]
+        keys = np.full(coded.rows, MISSING)
+        keys[coded.offsets[1:] > coded.offsets[:-1]] = coded.keys[coded.codes]
+        return keys
 
     def names_of(self, keys: np.ndarray, text: bytes) -> tuple[np.ndarray, pa.Array]:
         """Return some keys of rows that `code` took, each once, and their names. For any thread."""
@@ -216,9 +251,10 @@ class DictCoder:
         """Move the values of keys that differ in case or spaces, and drop those of no feature."""
         for key in list(cells)[len(self._blank) :]:
             value = cells.pop(key)
-            if key in self._unused and not (learning and self.schema.is_open):
-                continue
             name = normal_name(str(key))
+            is_unused = key in self._unused and name not in self._columns
+            if is_unused and not (learning and self.schema.is_open):
+                continue
             if name in self._columns and cells[self._columns[name]] == "":
                 cells[self._columns[name]] = value
             elif name in self._columns or name not in self.schema.known_names:

@@ -22,7 +22,7 @@ from trenches.features.sparse import SparseCoder
 from trenches.features.tabular import TableCoder, input_columns, respelled_columns
 from trenches.readers.block import Block, Header
 from trenches.readers.sources.matrices import MATRIX
-from trenches.schema.schema import NUMERIC, VECTORS, WORDS, Column, Schema
+from trenches.schema.schema import NUMERIC, WORDS, Column, Schema
 from trenches.settings import Settings
 
 _FEATURES_IN_BATCH = 2**21
@@ -153,8 +153,7 @@ class Encoder:
         """Raise what `encode` would, without coding the Arrow columns that cannot be wrong."""
         kinds = {column.kind for column in self.schema.columns}
         is_plain = block.grid is None and not self.schema.sparse and WORDS not in kinds
-        has_vectors = any(column.holds == VECTORS for column in self.schema.columns)
-        if not is_plain or has_vectors or (self._crosser and NUMERIC in kinds):
+        if not is_plain or self.schema.has_vectors or (self._crosser and NUMERIC in kinds):
             deque(self.encode(block), maxlen=0)
             return
         faults = Faults(block := self._normalised(block))

@@ -65,7 +65,7 @@ class Slicings:
         if sample.header.sparse:
             kind = schema.CATEGORICAL if name in sample.header else schema.NAMESPACE
             return Column(name, kind, schema.TEXT)
-        column = next((c for c in known.columns if normal_name(c.name) == normal_name(name)), None)
+        column = known.column(name)
         if column is None:
             alone = dataclasses.replace(known, columns=(Column(name, self._given_kind(name)),))
             (column,) = kinds.settled(alone, sample, Notices()).columns

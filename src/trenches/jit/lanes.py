@@ -108,6 +108,12 @@ def spread(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def widened(_: Any, singles: Any) -> Any:
+    """Lanes of float32 as float64."""
+    return FLOATS(singles), lambda context, builder, signature, args: builder.fpext(args[0], VECTOR)
+
+
+@intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return _on_floats(FLOATS, ir.IRBuilder.select, mask, chosen, otherwise)
 

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 
 from trenches import draws
 from trenches.calibration.aggregates import Aggregates
@@ -21,7 +22,7 @@ from trenches.metrics.losses import ratio
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
 from trenches.output.terminal import aligned, counted, figure
-from trenches.schema.schema import Column
+from trenches.schema.schema import CATEGORICAL, Column
 from trenches.state.state import State
 
 _HELD_OUT = 0.2
@@ -91,7 +92,7 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
                 aggregates.add(uncalibrated[:, chosen], labels, weights, _slices_by(by, slices))
             progress.advance(batch.rows, share)
     stream.counts.report(job.notices)
-    if (layer := _fit(method, fitting + held_out, job.notices)) is None:
+    if (layer := _fit(state, method, fitting + held_out, job.notices)) is None:
         raise DataError("Calibration needs both clicked and unclicked rows.")
     if (clicks := (fitting + held_out).overall(0).clicks.sum()) < _ENOUGH_CLICKS:
         job.notices.warn(f"{clicks:,.0f} clicks are too few to correct much: give it more rows.")
@@ -137,7 +138,10 @@ def refit(state: State, notices: Notices) -> None:
     """Fit the calibration again if rows have been learned since the last fit."""
     recent, method = state.recent, state.settings.calibrate
     if recent and method and (recent.has_news or state.layer is None):
-        recent.has_news, state.layer = False, _fit(method, recent.older + recent.newer, notices)
+        recent.has_news, state.layer = (
+            False,
+            _fit(state, method, recent.older + recent.newer, notices),
+        )
         if state.layer is None:
             notices.warn("The recent rows have only one class, so the model is not calibrated.")
 
@@ -150,12 +154,19 @@ def recent_checks(state: State) -> list[list[Checked]]:
     return [checked(layer, v, recent.newer, v) for v in range(len(layer.variants))]
 
 
-def _fit(method: str, aggregates: Aggregates, notices: Notices) -> Layer | None:
+def _fit(state: State, method: str, aggregates: Aggregates, notices: Notices) -> Layer | None:
     if aggregates.is_full:
         notices.warn(
             f"Past the first {len(aggregates.slots):,}, slices take the overall calibration."
         )
-    return Layer.fit(method, aggregates)
+    layer = Layer.fit(method, aggregates)
+    if layer and (by := layer.column) and by.kind == CATEGORICAL and state.settings.names:
+        # An exported graph finds a slice's curve by its text.
+        prefix = (state.trained_schema.column(by.name) or by).name + "="
+        keys = layer.slice_keys[layer.slice_keys != 0]
+        texts = [prefix + aggregates.names[aggregates.slots[key]] for key in keys.tolist()]
+        state.names.add(keys, pa.array(texts, pa.string()))
+    return layer
 
 
 def _slices_by(name: str | None, slices: Mapping[str, Slices]) -> Slices | None:

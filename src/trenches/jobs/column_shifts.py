@@ -8,10 +8,12 @@ from trenches.cells.coded_rows import CodedRows
 from trenches.errors import listed, quoted
 from trenches.features.batch import Batch
 from trenches.jit import kernel
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.sources.source import Source
 from trenches.schema.schema import DEFAULT_NAMESPACE, OTHERS_TITLE, Schema
 from trenches.schema.signals import used_signals
+from trenches.settings import Settings
 from trenches.state.state import State
 
 # What is counted for each column. The first four are what a model remembers. Its values are those
@@ -72,12 +74,7 @@ class ColumnShifts:
         """Return the features with a signal for each namespace too, and the signals' titles."""
         schema, features, others = batch.schema, batch.features, batch.base.others
         if self._titles[0] is not schema:
-            used = used_signals(schema, self._state.settings_of(self._variant))
-            own = (
-                column.title if used[signal] and column.is_feature and column.holds else None
-                for signal, column in enumerate(schema.columns, 1)
-            )
-            self._titles = schema, (None, *own, *[None] * len(schema.crosses))
+            self._titles = schema, titles_of(schema, self._state.settings_of(self._variant))
         titles = self._titles[1]
         if not others or not 0 < len(others.names) <= _MOST_NAMESPACES:
             return features, titles
@@ -106,11 +103,7 @@ class ColumnShifts:
 
     def _count_values(self, features: CodedRows, is_among_first: bool, counts: np.ndarray) -> None:
         state, keys = self._state, features.keys
-        with state.lock:
-            member = state.engine.mix(self._variant)[0][0]
-            part, index = state.engine.members.places[member]
-            is_new = part.table.find(part.transforms[index].folded(keys)) == 0
-        is_unseen = is_new
+        is_unseen = is_new = _is_not_held(state, self._variant, keys)
         # With nothing remembered, there is nothing to compare the unseen values with.
         if self._learns and is_among_first and self._remembered:
             self._unseen_keys = known = np.sort(np.concatenate([self._unseen_keys, keys[is_new]]))
@@ -132,8 +125,9 @@ class ColumnShifts:
         source = f"{self._source.name}: " if self._source else ""
         is_empty = all(each[EMPTY] == each[ROWS] for each in counts.values())
         shifts, nearly_all = [], []
+        shared = self._source.shared_columns if self._source else ()
         for name, own in counts.items():
-            if name in self._warned:
+            if name in self._warned or normal_name(name) in shared:
                 continue
             if self._is_nearly_all_unseen(name, own):
                 nearly_all.append(name)
@@ -198,6 +192,30 @@ class ColumnShifts:
             f"has values that are new to the model: {share:.0%}, against {usual:.0%} in training. "
             "Are they spelled as they were then?"
         )
+
+
+def titles_of(schema: Schema, settings: Settings) -> Titles:
+    used = used_signals(schema, settings)
+    own = (
+        column.title if used[signal] and column.is_feature and column.holds else None
+        for signal, column in enumerate(schema.columns, 1)
+    )
+    return None, *own, *[None] * len(schema.crosses)
+
+
+def column_counts(state: State, variant: int, features: CodedRows) -> np.ndarray:
+    """Return, by signal, what is counted of some rows that are not learned."""
+    counts = np.zeros((len(state.trained_schema.signal_names), 6))
+    is_unseen = _is_not_held(state, variant, features.keys)
+    _count_empty(features, 1, np.full(len(counts), -1), counts)
+    _count_values(features, is_unseen.copy(), is_unseen, counts)
+    return counts
+
+
+def _is_not_held(state: State, variant: int, keys: np.ndarray) -> np.ndarray:
+    with state.lock:
+        part, index = state.engine.members.places[state.engine.mix(variant)[0][0]]
+        return part.table.find(part.transforms[index].folded(keys)) == 0
 
 
 def warn_of_empty_row(state: State, features: CodedRows, notices: Notices) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from trenches import limits
 from trenches.cells.coded_rows import CodedRows
+from trenches.cells.times import SECONDS_IN_DAY
 from trenches.engine.explanation import pair_strengths
 from trenches.engine.families.linear.fading import HalfLife
 from trenches.errors import DataError, Place, quoted
@@ -16,7 +17,7 @@ from trenches.schema.schema import Schema
 from trenches.settings import Settings
 from trenches.state.state import State
 
-_FEWEST_VALUES, _DAY = 20, 86_400
+_FEWEST_VALUES = 20
 _LONG_GAP = 4
 """In half-lives."""
 _GOES_BACK = (
@@ -50,7 +51,7 @@ class DataChecks:
             return
         before = np.nan if self.latest_time is None else self.latest_time
         earliest = np.fmin.reduce(times, initial=before)
-        is_wrong = times > np.maximum(earliest + self._long_gap, time.time() + _DAY)
+        is_wrong = times > np.maximum(earliest + self._long_gap, time.time() + SECONDS_IN_DAY)
         # A log that lies in the future as a whole, as a simulated one may, does no harm.
         for row in np.flatnonzero(is_wrong & (earliest < time.time()))[:1]:
             raise DataError(

@@ -1,9 +1,10 @@
 """Reads a few dicts for a model: as a small block of text where they are plain, else as a source."""
 
+import copy
 import math
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,19 +13,17 @@ from trenches.cells import times
 from trenches.cells.coded_rows import CodedRows
 from trenches.engine.plain_linear import MOST_KEYS, PlainLinear
 from trenches.errors import DataError, quoted
+from trenches.features.auctions import Auction, AuctionCoder
 from trenches.features.batch import Batch
 from trenches.features.dicts import DictCoder
 from trenches.jit.text import Grid
 from trenches.jobs.context import JobContext
-from trenches.jobs.predictor import Predicted, Predictor
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.objects import array_of
 from trenches.readers.sources.dicts import Dicts, Row
 from trenches.schema.schema import Column, Schema
 from trenches.state.state import State
-
-_SECONDS_IN_DAY = 86_400
 
 
 class DictRows:
@@ -34,7 +33,7 @@ class DictRows:
         self._state, self._notices = state, notices
         self._coder: DictCoder | None = None
         self._schema: Schema | None = None
-        self._slicer: DictCoder | None = None
+        self._auctions: AuctionCoder | None = None
         self.linear = PlainLinear.of(state.engine, state.settings)
 
     @property
@@ -43,36 +42,37 @@ class DictRows:
         if schema is not self._schema:
             is_plain = schema and DictCoder.can_code(schema, self._state.settings)
             self._coder = DictCoder(schema, self._state.settings) if schema and is_plain else None
-            self._schema = schema
+            self._schema, self._auctions = schema, None
         return self._coder
 
-    def plain_features(self, rows: Sequence[Row]) -> CodedRows | None:
-        coder = self.coder
-        if coder and len(rows) == 1 and (coded := coder.code_dict(rows[0])):
-            return coded[1]
-        text = coder and coder.as_text(rows, learning=False)
-        return coder.code(text, len(rows), learning=False) if coder and text else None
+    def on(self, state: State) -> Self:
+        """Return a copy for a later state of the same model, with the very same schema."""
+        later = copy.copy(self)
+        later._state, later.linear = state, PlainLinear.of(state.engine, state.settings)
+        return later
+
+    def auctions(self, by: Column | None) -> AuctionCoder | None:
+        if (coder := self.coder) and (self._auctions is None or self._auctions.by != by):
+            self._auctions = AuctionCoder(coder, by)
+        return self._auctions
+
+    def plain_auction(
+        self, rows: Sequence[Row], by: Column | None, context: Row | None = None
+    ) -> Auction | None:
+        if not (auctions := self.auctions(by)):
+            return None
+        is_lone = len(rows) == 1 and by is None and context is None
+        if is_lone and (coded := auctions.whole.code_dict(rows[0])):
+            return Auction(coded[1])
+        text = auctions.text_of_dicts(rows, context)
+        return text and auctions.code(text)
 
     def plain_probability(self, row: CodedRows) -> float | None:
-        """Return one row's probability if the model is plain and uncalibrated. Hold its lock."""
-        if not self.linear or self._state.layer or len(row.keys) > MOST_KEYS:
+        """Return one row's probability before calibration, if the model is plain. Hold its lock."""
+        if not self.linear or len(row.keys) > MOST_KEYS:
             return None
         log_odds: Any = self.linear.score(row)
         return float(self._state.probabilities(log_odds))
-
-    def predict_plain(self, rows: Sequence[Row], predictor: Predictor) -> Predicted | None:
-        schema, column = self._state.trained_schema, predictor.column
-        if (features := self.plain_features(rows)) is None:
-            return None
-        keys = self._slice_keys(rows, column) if column else None
-        return None if column and keys is None else predictor.of(features, schema, keys)
-
-    def _slice_keys(self, rows: Sequence[Row], column: Column) -> np.ndarray | None:
-        if self._slicer is None or self._slicer.schema.columns != (column,):
-            self._slicer = DictCoder.of_column(
-                column, self._state.trained_schema, self._state.settings
-            )
-        return self._slicer.column_keys(rows)
 
     def batches(self, rows: Sequence[Row], by: Column | None, **options: bool) -> Iterator[Batch]:
         """`by` is a column to slice by, and the `options` are those of `JobContext.resolver`."""
@@ -129,7 +129,7 @@ def times_of(rows: Sequence[Row], state: State, notices: Notices) -> np.ndarray 
         seconds = times.seconds_of(grid, 0, time_format)
         found = np.where(np.isfinite(seconds), seconds, found)
     # One wrong clock among the senders must not make the model forget everything.
-    found[found > time.time() + _SECONDS_IN_DAY] = np.nan
+    found[found > time.time() + times.SECONDS_IN_DAY] = np.nan
     if np.isnan(found).any():
         notices.warn(
             f"A row's {quoted(column or '')} is missing, is not a time, or lies in the future. The "

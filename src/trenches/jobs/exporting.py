@@ -1,12 +1,12 @@
 """The forms in which a model is handed to other programs."""
 
-from trenches.errors import SettingsError
+from trenches.errors import SettingsError, missing_extra
 from trenches.notices import Notices
 from trenches.state.file import model_file, three_line
 from trenches.state.state import State
 from trenches.stores.locations import Location
 
-FORMS = ("serving", "weights", "three-line")
+FORMS = ("serving", "onnx", "weights", "three-line")
 
 
 def export(
@@ -20,7 +20,7 @@ def export(
 ) -> None:
     if uncertain and form != "serving":
         raise SettingsError("Only a serving model can carry uncertainty.")
-    if state.layer and calibrated and form != "serving":
+    if state.layer and calibrated and form in ("weights", "three-line"):
         notices.warn("Weights give the prediction before calibration. A serving model holds both.")
     if form == "weights" and state.engine.has_pairs(variant):
         notices.warn("Weights leave out the interactions. A serving model holds both.")
@@ -29,8 +29,15 @@ def export(
             raise SettingsError(
                 f'A serving model is no table. For {path}, say --as weights, or form="weights".'
             )
+        if path.suffix.lower() == ".onnx":
+            notices.warn(f'{path} is a serving model. For ONNX, say --as onnx, or form="onnx".')
         model_file.check_replaceable(path)
         model_file.save(state.for_serving(variant, uncertain, calibrated), path)
+    elif form == "onnx":
+        with missing_extra("onnx"):
+            from trenches.jobs.onnx.export import write
+
+        write(state.for_serving(variant, calibrated=calibrated), path)
     elif form == "weights":
         from trenches.output.tables import write_table
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from trenches.cells.coded_rows import CodedRows
 from trenches.engine.variants import Scored
+from trenches.features.auctions import Auction
 from trenches.features.batch import Batch
 from trenches.schema.schema import Column, Schema
 from trenches.state.state import State
@@ -46,6 +47,10 @@ class Predictor:
         keys, codes = (slices.keys, slices.codes) if slices else (None, None)
         return self.of(batch.features, batch.schema, keys, codes, batch.base.initial_log_odds)
 
+    def of_auction(self, auction: Auction) -> Predicted:
+        features, context, keys = auction
+        return self.of(features, self.state.trained_schema, keys, context=context)
+
     def of(
         self,
         features: CodedRows,
@@ -53,11 +58,12 @@ class Predictor:
         slice_keys: np.ndarray | None = None,
         slice_codes: np.ndarray | None = None,
         initial: np.ndarray | None = None,
+        context: CodedRows | None = None,
     ) -> Predicted:
         """Predict some rows. Their slices are given as `Layer.apply` takes them."""
         with self.state.lock:
             scored = self.state.engine.score(
-                features, schema, self.variants, initial, self._uncertain
+                features, schema, self.variants, initial, self._uncertain, context
             )
         plain = self.state.probabilities(scored.log_odds)
         if self.layer is None:

@@ -12,6 +12,7 @@ from trenches.errors import SettingsError
 from trenches.features.batch import Targets
 from trenches.features.dicts import DictCoder
 from trenches.jobs import calibrating
+from trenches.jobs.auctions import Auctions
 from trenches.jobs.column_shifts import warn_of_empty_row
 from trenches.jobs.data_checks import DataChecks
 from trenches.jobs.dict_rows import DictRows, counts_of, times_of, value_in, weight_of
@@ -38,6 +39,7 @@ class SingleRows:
         self._state = state
         self.notices = Notices()
         self._rows = DictRows(state, self.notices)
+        self.auctions = Auctions(self._rows)
         self._queued: list[tuple[bytes, float, float]] = []
         self._queued_features = 0
         self._newest: CodedRows
@@ -46,14 +48,16 @@ class SingleRows:
     def plain_probability(self, row: Row) -> float | None:
         """Return the row's probability if both it and the model are plain, else None."""
         self.catch_up()
-        coder = self._rows.linear and self._rows.coder
+        coder = self._rows.coder if self._rows.linear and not self._state.layer else None
         coded = coder and coder.code_dict(row)
         has_values = coded and len(coded[1].codes) > 1
         return self._rows.plain_probability(coded[1]) if coded and has_values else None
 
     def predict(self, row: Row, predictor: Predictor) -> Predicted:
-        plain = self._rows.predict_plain([row], predictor)
-        found = plain or predictor.of_batch(*self._rows.batches([row], predictor.column))
+        if auction := self._rows.plain_auction([row], predictor.column):
+            found = predictor.of_auction(auction)
+        else:
+            found = predictor.of_batch(*self._rows.batches([row], predictor.column))
         warn_of_empty_row(self._state, found.scored.features, self.notices)
         return found
 

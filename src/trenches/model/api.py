@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from trenches.jobs.amend import amendment
 from trenches.jobs.compared_model import ComparedModel
 from trenches.jobs.context import JobContext
 from trenches.jobs.interrupts import on_signals
-from trenches.jobs.predictor import Predictor
+from trenches.jobs.predictor import Predicted, Predictor
 from trenches.jobs.resume.resumed_settings import resumed_settings
 from trenches.jobs.single_rows import SingleRows
 from trenches.jobs.summary import Summary
@@ -27,7 +27,8 @@ from trenches.jobs.training import Training
 from trenches.jobs.validating import Validator
 from trenches.notices import Notices
 from trenches.output.locks import updating
-from trenches.readers.sources.dicts import Dicts
+from trenches.readers.sources.contexts import WithContext
+from trenches.readers.sources.dicts import Dicts, Row
 from trenches.readers.sources.inputs import sources_of
 from trenches.readers.sources.matrices import Matrix, is_matrix
 from trenches.readers.sources.source import Source
@@ -156,28 +157,62 @@ class Model:
                 self._set_state(before)
 
     def predict(
-        self, data: Any, *, variant: str | None = None, uncalibrated: bool = False, **options: Any
+        self,
+        data: Any,
+        *,
+        context: Row | None = None,
+        variant: str | None = None,
+        uncalibrated: bool = False,
+        **options: Any,
     ) -> np.ndarray:
-        """Return the click probability of each row, or NaN for a row that was skipped."""
-        job = self._job(data, options)
-        found = scoring.predict(job, self._predictor(variant, uncalibrated))
-        parts = [batch.for_every_row(each.probabilities[0]) for batch, each in found]
-        _warn(job.notices)
-        return np.concatenate([np.empty(0), *parts])
+        """Return the click probability of each row, or NaN for a row that was skipped.
 
-    def uncertainty(self, data: Any, *, variant: str | None = None, **options: Any) -> np.ndarray:
+        `context` is a dict of the columns that all rows share, such as the user of an auction. Each
+        row is scored as if it also held them.
+        """
+        predictor = self._predictor(variant, uncalibrated)
+        return self._scores(data, context, options, predictor, lambda each: each.probabilities[0])
+
+    def uncertainty(
+        self, data: Any, *, context: Row | None = None, variant: str | None = None, **options: Any
+    ) -> np.ndarray:
         """Return, for each row, how far learning one more like it could move its log-odds."""
-        job = self._job(data, options)
-        found = scoring.predict(job, self._predictor(variant, uncalibrated=True, uncertain=True))
-        parts = [batch.for_every_row(each.uncertainties) for batch, each in found]
-        _warn(job.notices)
+        predictor = self._predictor(variant, uncalibrated=True, uncertain=True)
+        return self._scores(data, context, options, predictor, lambda each: each.uncertainties)
+
+    def _scores(
+        self,
+        data: Any,
+        context: Row | None,
+        options: dict[str, Any],
+        predictor: Predictor,
+        chosen: Callable[[Predicted], np.ndarray],
+    ) -> np.ndarray:
+        job, auctions = self._job(data, options, context), self._single_rows.auctions
+        first = job.sources[0] if len(job.sources) == 1 else None
+        auction = first if isinstance(first, WithContext) else None
+        with job.state.lock:
+            if auction and (predicted := auctions.predict(auction, predictor)):
+                return chosen(predicted)
+        found = scoring.predict(job, predictor)
+        parts = [batch.for_every_row(chosen(each)) for batch, each in found]
+        if auction:
+            with job.state.lock:
+                auctions.accept(auction, predictor)
+        _warn(job.notices, stacklevel=4)
         return np.concatenate([np.empty(0), *parts])
 
     def explain(
-        self, data: Any, *, variant: str | None = None, uncalibrated: bool = False, **options: Any
+        self,
+        data: Any,
+        *,
+        context: Row | None = None,
+        variant: str | None = None,
+        uncalibrated: bool = False,
+        **options: Any,
     ) -> pa.Table:
         """Return a table of each `row` (from 1), its `feature`s, and their shares of `log_odds`."""
-        job = self._job(data, options)
+        job = self._job(data, options, context)
         parts = list(explaining.explain(job, self._predictor(variant, uncalibrated)))
         _warn(job.notices)
         return pa.Table.from_batches(parts)
@@ -210,10 +245,18 @@ class Model:
         _warn(self._single_rows.notices)
 
     def predict_one(
-        self, row: Mapping[str, Any], *, variant: str | None = None, uncalibrated: bool = False
+        self,
+        row: Mapping[str, Any],
+        *,
+        context: Row | None = None,
+        variant: str | None = None,
+        uncalibrated: bool = False,
     ) -> float:
         """Return the click probability of one dict. Before any learning, it is 0.5."""
         _check_is_dict(row)
+        if context is not None:
+            WithContext(Dicts([row]), context).check_rows()
+            row = {**context, **row}
         with self._own_state.lock:
             if variant is None and (found := self._single_rows.plain_probability(row)) is not None:
                 return found
@@ -289,7 +332,7 @@ class Model:
         uncertainty: bool = False,
         uncalibrated: bool = False,
     ) -> None:
-        """Write a `serving` model of the non-zero weights, a table of `weights`, or `three-line`."""
+        """Write a `serving` model of the non-zero weights, a table of `weights`, `onnx` or `three-line`."""
         state, notices = self._state, Notices()
         number = state.variant(variant)
         exporting.export(
@@ -303,11 +346,16 @@ class Model:
         state = self._state
         return Predictor(state, [state.variant(variant)], not uncalibrated, uncertain)
 
-    def _job(self, data: Any, options: dict[str, Any], **of_data: Any) -> JobContext:
+    def _job(
+        self, data: Any, options: dict[str, Any], context: Row | None = None, **of_data: Any
+    ) -> JobContext:
         """Return a job on the data. `of_data` overrides stored settings for it, except with None."""
         state, given = self._state, {name: v for name, v in of_data.items() if v is not None}
         settings = state.settings.for_call(options).changed(given)
-        return JobContext(state, _sources(data, state, settings), settings)
+        sources = _sources(data, state, settings)
+        if context is not None:
+            sources = [WithContext(each, context) for each in sources]
+        return JobContext(state, sources, settings)
 
 
 def load(
@@ -358,6 +406,6 @@ def _check_is_dict(row: Any) -> None:
         )
 
 
-def _warn(notices: Notices) -> None:
+def _warn(notices: Notices, stacklevel: int = 3) -> None:
     for text in notices.unseen_warnings():
-        warnings.warn(text, TrenchesWarning, stacklevel=3)
+        warnings.warn(text, TrenchesWarning, stacklevel=stacklevel)

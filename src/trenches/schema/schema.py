@@ -91,6 +91,10 @@ class Schema:
         """Return the name of the column of each role that has one."""
         return {role: name for role in ROLES if (name := getattr(self, role))}
 
+    def column(self, name: str) -> Column | None:
+        """Return the column that has a name, in any spelling."""
+        return next((c for c in self.columns if normal_name(c.name) == normal_name(name)), None)
+
     @functools.cached_property
     def signal_parts(self) -> list[tuple[str, ...]]:
         """Return the columns that each signal is made of, by names that no spelling changes."""
@@ -111,6 +115,10 @@ class Schema:
     def name_prefixes(self) -> list[str]:
         """Return the prefix of the feature names of the intercept and of each column."""
         return [INTERCEPT_NAME, *(column.name_prefix for column in self.columns)]
+
+    @functools.cached_property
+    def has_vectors(self) -> bool:
+        return any(column.holds == VECTORS for column in self.columns)
 
     @functools.cached_property
     def unsettled(self) -> list[int]:

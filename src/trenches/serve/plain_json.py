@@ -1,69 +1,199 @@
-"""Turns a request's JSON into the text of `DictCoder`, with no Python object for a cell.
+"""Turns a request's JSON into the text of an auction, with no Python object for a cell.
 
-It gives what parsing and `DictCoder.as_text` would, or None where anything is unusual or wrong.
+It gives what parsing would, or None where anything is unusual or wrong. The fastest JSON libraries
+take longer to parse an auction than all of scoring it takes this way.
 """
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from trenches import limits
-from trenches.jit import kernel
-from trenches.jit.machine import load_byte, unsigned
-from trenches.readers.formats.json_plain import MOST_COLUMNS, ODD, key_table, past_blanks, read_row
+from trenches.features.auctions import AuctionText, composed_bytes
+from trenches.features.dicts import DictCoder
+from trenches.jit import inline, kernel, outline
+from trenches.jit.fixed_types import FixedTypes
+from trenches.jit.text import word
+from trenches.keys.column_names import normal_name
+from trenches.readers.formats.json_plain import (
+    MOST_COLUMNS,
+    PADDING,
+    STAMP,
+    KeyTable,
+    copy_cell,
+    read_row,
+)
+from trenches.readers.formats.json_values import (
+    ANY_NUMBER,
+    ANY_TEXT,
+    CLOSE,
+    CLOSE_LIST,
+    COLON,
+    COMMA,
+    FALSE,
+    LISTS,
+    ODD,
+    OPEN,
+    OPEN_LIST,
+    TRUE,
+    past_blanks,
+    starts_with,
+)
+from trenches.schema.schema import BUCKET, NUMERIC, WORDS
 
-_OPENING = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"rows"[ \t\r\n]*:[ \t\r\n]*\[')
-_CLOSING = re.compile(rb"\][ \t\r\n]*\}[ \t\r\n]*")
-_QUOTE, _COMMA, _OPEN, _NINE = b'",{9'
-_TO_UPPER = 32
+_ROWS, _CONTEXT, _UNCERTAINTY = word('"rows"'), word('"context'), word('"uncerta')
+_CONTEXT_END, _UNCERTAINTY_END = word('"'), word('inty"')
+_MOST_SPELLINGS = 2 * MOST_COLUMNS
+_EMPTY_CELLS = 2**18
+"""Room in the text for the ends of cells that rows leave out."""
 
 
-class JsonRows:
-    def __init__(self, columns: Sequence[str]) -> None:
-        self._names, self._bounds = key_table(columns)
+class _Buffers(NamedTuple):
+    data: np.ndarray
+    text: np.ndarray
+    context_text: np.ndarray
+    cells: np.ndarray
+    """Those of the rows, then those of the context."""
+    every_column: np.ndarray
 
-    def as_text(self, body: bytes) -> tuple[bytes, int] | None:
-        """Return the text, and its number of rows."""
-        columns, opening = len(self._bounds) - 1, _OPENING.match(body)
-        if not opening or not 0 < columns <= MOST_COLUMNS:
+
+class JsonRequests:
+    """For one thread at a time."""
+
+    def __init__(self, coder: DictCoder) -> None:
+        self.coder = coder
+        numbers = ANY_TEXT if coder.has_missing_spellings else ANY_TEXT | ANY_NUMBER
+        takes: dict[str | None, int] = {BUCKET: numbers, NUMERIC: numbers, WORDS: ANY_TEXT | LISTS}
+        self._keys = {c.name: (n, takes.get(c.kind, ANY_TEXT)) for n, c in enumerate(coder.columns)}
+        self._columns = {normal_name(name): own for name, own in self._keys.items()}
+        self._scan = FixedTypes(_scan)
+        self._rows_have = np.empty(0, np.int64)
+        """The columns that the last auction's rows had. The next one's likely have the same."""
+        self._names: tuple[str, ...] = ()
+        self._prepare(2**16)
+
+    def _prepare(self, size: int) -> None:
+        self._table = KeyTable.of(self._keys)
+        data, text, context = np.empty((3, size + _EMPTY_CELLS), np.uint8)
+        cells = np.zeros((2, len(self._columns), 3), np.int64)
+        self._room = size
+        self._buffers = _Buffers(data, text, context, cells, np.arange(len(self.coder.names)))
+
+    def accept(self, keys: Iterable[str]) -> None:
+        """Take these keys from now on, which a request has been answered with."""
+        new = [key for key in keys if key not in self._keys and len(key) <= limits.NAME_BYTES]
+        new = list(filter(self.coder.can_pass_over, new))[: _MOST_SPELLINGS - len(self._keys)]
+        for key in new:
+            unused = len(self._columns), ANY_TEXT | ANY_NUMBER | LISTS
+            self._keys[key] = self._columns.setdefault(normal_name(key), unused)
+        if new:
+            self._prepare(self._room)
+
+    def read(self, body: bytes) -> tuple[AuctionText, bool] | None:
+        """Return the auction, and whether uncertainties are asked for."""
+        if not 0 < len(self.coder.names) <= MOST_COLUMNS:
             return None
-        # The zero stops every scan, so none needs to look for the end.
-        data, out = np.frombuffer(body + b"\0", np.uint8), np.empty(len(body) + 2**16, np.uint8)
-        cells = np.empty((columns, 2), np.int64)
-        end, size, rows = _write_rows(data, opening.end(), self._names, self._bounds, cells, out)
-        if end == ODD or rows > limits.ROWS_IN_REQUEST or not _CLOSING.fullmatch(body, end):
+        if len(body) > self._room:
+            self._prepare(2 * len(body))
+        rows, size, shared, is_narrow, uncertain = self._scanned(body, False)
+        if rows <= 0:
             return None
-        return out[:size].tobytes(), rows
+        buffers, context = self._buffers, None
+        if shared:
+            in_rows, in_context = buffers.cells[:, :, STAMP] > 0
+            if (in_rows & in_context).any() or shared * rows > limits.MERGED_BYTES:
+                return None
+            columns = np.flatnonzero(in_rows[: len(buffers.every_column)])
+            if not is_narrow or columns.tobytes() != self._rows_have.tobytes():
+                self._rows_have = columns
+                self._names = tuple(self.coder.names[column] for column in columns)
+                rows, size, *_ = self._scanned(body, True)
+            context = buffers.context_text[:shared].tobytes()
+        text = buffers.text[:size].tobytes()
+        if not body.isascii() and composed_bytes(body) is None:
+            return None
+        context, own = context and composed_bytes(context), composed_bytes(text)
+        return (AuctionText(own, rows, context, self._names), uncertain) if own else None
+
+    def _scanned(self, body: bytes, is_narrow: bool) -> tuple[int, int, int, bool, bool]:
+        given = np.frombuffer(body, np.uint8)
+        return self._scan.call(given, self._table, self._buffers, self._rows_have, is_narrow)
+
+
+@inline
+def _write_row(
+    data: np.ndarray, cells: np.ndarray, columns: np.ndarray, stamp: int, out: np.ndarray, at: int
+) -> int:
+    for column in columns:
+        at = copy_cell(data, cells, column, stamp, out, at)
+        out[np.uint64(at)] = 0
+        at += 1
+    return at
+
+
+@outline
+def _read_rows(
+    buffers: _Buffers, at: int, keys: KeyTable, columns: np.ndarray
+) -> tuple[int, int, int]:
+    """Return where the list ends, its number of rows, and the size of their text."""
+    data, cells, rows, size = buffers.data, buffers.cells[0], 0, 0
+    while data[at] == (COMMA if rows else OPEN_LIST) and rows < limits.ROWS_IN_REQUEST:
+        first, rows = past_blanks(data, at + 1), rows + 1
+        at = read_row(data, first, keys, cells, rows)
+        if at == ODD or size + at - first + len(columns) + PADDING > len(buffers.text):
+            return ODD, 0, 0
+        size = _write_row(data, cells, columns, rows, buffers.text, size)
+        at = past_blanks(data, at)
+    return at + 1 if rows and data[at] == CLOSE_LIST else ODD, rows, size
+
+
+@inline
+def _value_after(data: np.ndarray, at: int) -> int:
+    """Return where a key's value starts, or else a place that holds no value."""
+    at = past_blanks(data, at)
+    return past_blanks(data, at + 1) if data[at] == COLON else len(data) - PADDING
 
 
 @kernel
-def _write_rows(
-    data: np.ndarray,
-    at: int,
-    names: np.ndarray,
-    bounds: np.ndarray,
-    cells: np.ndarray,
-    out: np.ndarray,
-) -> tuple[int, int, int]:
-    """Returns where the rows end, the size of their text, and their number."""
-    size = rows = 0
-    while True:
-        for column in range(len(cells)):
-            cells[column, 0] = cells[column, 1] = 0
-        first = past_blanks(data, at)
-        at = read_row(data, first + 1, names, bounds, cells) if data[first] == _OPEN else ODD
-        if at == ODD or size + at - first + len(cells) > len(out):
-            return ODD, 0, 0
-        for column in range(len(cells)):
-            start, stop = cells[column, 0], cells[column, 1]
-            for i in range(stop - start):
-                out[unsigned(size + i)] = load_byte(data, start + i)
-            if start < stop and data[start - 1] != _QUOTE and data[start] > _NINE:
-                out[size] -= _TO_UPPER  # True or False
-            out[size + stop - start] = 0
-            size += stop - start + 1
-        at, rows = past_blanks(data, at), rows + 1
-        if data[at] != _COMMA:
-            return at, size, rows
-        at += 1
+def _scan(
+    body: np.ndarray, keys: KeyTable, buffers: _Buffers, rows_have: np.ndarray, is_narrow: bool
+) -> tuple[int, int, int, bool, bool]:
+    """Return the rows, the sizes of their text and the context's, `is_narrow`, and `uncertainty`.
+
+    Rows that follow a context are narrow: they get cells for the columns in `rows_have` only.
+    """
+    data, every = buffers.data[: len(body) + PADDING], buffers.every_column
+    for i in range(len(body)):
+        data[i] = body[i]
+    for i in range(len(body), len(data)):
+        data[i] = 0
+    for column in range(buffers.cells.shape[1]):
+        buffers.cells[0, column, STAMP] = buffers.cells[1, column, STAMP] = 0
+    at, opener, rows, size, shared, uncertain = past_blanks(data, 0), OPEN, 0, 0, 0, False
+    while data[at] == opener:
+        at, opener = past_blanks(data, at + 1), COMMA
+        if starts_with(data, at, _ROWS, 6) and not rows:
+            is_narrow |= shared > 0
+            columns = rows_have if is_narrow else every
+            at, rows, size = _read_rows(buffers, _value_after(data, at + 6), keys, columns)
+        elif _is_key(data, at, _CONTEXT, _CONTEXT_END, 1) and not shared:
+            at = read_row(data, _value_after(data, at + 9), keys, buffers.cells[1], 1)
+            if at != ODD:
+                shared = _write_row(data, buffers.cells[1], every, 1, buffers.context_text, 0)
+        elif _is_key(data, at, _UNCERTAINTY, _UNCERTAINTY_END, 5):
+            at = _value_after(data, at + 13)
+            uncertain = starts_with(data, at, TRUE, 4)
+            at = at + 4 if uncertain else at + 5 if starts_with(data, at, FALSE, 5) else ODD
+        else:
+            at = ODD
+        if at == ODD:
+            return 0, 0, 0, False, False
+        at = past_blanks(data, at)
+    is_whole = data[at] == CLOSE and past_blanks(data, at + 1) == len(body)
+    return rows if is_whole else 0, size, shared, is_narrow, uncertain
+
+
+@inline
+def _is_key(data: np.ndarray, at: int, start: np.uint64, end: np.uint64, more: int) -> bool:
+    return starts_with(data, at, start, 8) and starts_with(data, at + 8, end, more)

@@ -19,16 +19,20 @@ from trenches.jobs.interrupts import on_signals
 from trenches.notices import Notices, ShowMessage
 from trenches.serve import image
 from trenches.serve.http.app import ModelProvider, build_app
-from trenches.serve.online.learner import OnlineLearner
+from trenches.serve.http.protocol import NoUpgradeProtocol
+from trenches.serve.online.intake import Intake
 from trenches.serve.online.stream import EventStream
+from trenches.serve.online.supervisor import LearnerProcess
 from trenches.serve.options import Options
 from trenches.serve.reloading import Reloader, repeating
 from trenches.serve.served import Served
+from trenches.serve.traffic import Traffic
 from trenches.state.file import model_file
+from trenches.stores.locations import modified
 
 _STOPS = signal.SIGINT, signal.SIGTERM
 _SECONDS_TO_FINISH, _SECONDS_KEPT_ALIVE = 10, 75
-# Python's usual 5 ms would be added to a prediction whenever the learner is busy.
+# Python's usual 5 ms would be added to a prediction whenever another thread is busy.
 _SWITCH_INTERVAL_SECONDS = 0.0002
 
 
@@ -38,18 +42,23 @@ def serve(options: Options, token: str | None, show: ShowMessage) -> bool:
         if options.processes > 1:
             return _supervise(options, listener, token, show)
         if options.state:
-            with OnlineLearner(options, show) as learner:
-                _run(options, learner, listener, token, show)
-            return not learner.status().problems
+            with LearnerProcess(options, show) as learner:
+                _run(options, learner, listener, token, show, Traffic())
+            return learner.has_ended_well
         reloader = Reloader(options.model, lambda: _loaded(options, show), show)
         with repeating(reloader.poll):
-            _run(options, reloader, listener, token, show)
+            _run(options, reloader, listener, token, show, Traffic())
     return True
 
 
 def _loaded(options: Options, show: ShowMessage) -> Served:
     state, manifest = model_file.load(options.model)
-    return Served(state, manifest["digest"], options.variant, options.calibrated, Notices(show))
+    return _served(image.Image(state, manifest["digest"], modified(options.model)), options, show)
+
+
+def _served(model: image.Image, options: Options, show: ShowMessage) -> Served:
+    state, digest, changed_at = model
+    return Served(state, digest, options.variant, options.calibrated, Notices(show), changed_at)
 
 
 def _bind(options: Options, token: str | None) -> socket.socket:
@@ -84,10 +93,13 @@ def _run(
     listener: socket.socket,
     token: str | None,
     show: ShowMessage,
+    traffic: Traffic,
 ) -> None:
-    stream = EventStream(options.events, options.max_pending) if options.events else None
+    url = None if options.state else options.events
+    intake = Intake(EventStream(url, options.max_pending)) if url else None
     config = uvicorn.Config(
-        build_app(source, token, source.log if isinstance(source, OnlineLearner) else stream),
+        build_app(source, token, intake, traffic),
+        http=NoUpgradeProtocol,
         log_level="warning",
         access_log=False,
         lifespan="off",
@@ -114,7 +126,9 @@ def _supervise(
 
         def shared() -> Served:
             served = _loaded(options, show)
-            image.write(served.state, served.digest, path)
+            with path.with_suffix(".new").open("wb") as file:
+                image.write(image.Image(served.state, served.digest, served.changed_at), file)
+            path.with_suffix(".new").replace(path)
             return _mapped(options, path, show)
 
         def started() -> multiprocessing.process.BaseProcess:
@@ -157,7 +171,8 @@ def _supervise(
 
 
 def _mapped(options: Options, path: Path, show: ShowMessage) -> Served:
-    return Served(*image.read(path), options.variant, options.calibrated, Notices(show))
+    with path.open("rb") as file:
+        return _served(image.read(file.fileno()), options, show)
 
 
 def _work(
@@ -168,14 +183,15 @@ def _work(
     show: ShowMessage,
     ready: Any,
 ) -> None:
-    parent = os.getppid()
+    parent, traffic = os.getppid(), Traffic(path.parent)
     reloader = Reloader(path, lambda: _mapped(options, path, show), lambda *_: None)
 
     def poll() -> None:
         reloader.poll()
+        traffic.share()
         if os.getppid() != parent:
             os.kill(os.getpid(), signal.SIGTERM)
         reloader.problems = path.with_suffix(".problems").read_text().splitlines()
 
     with repeating(poll):
-        _run(options, reloader, listener, token, lambda *_: ready.release())
+        _run(options, reloader, listener, token, lambda *_: ready.release(), traffic)

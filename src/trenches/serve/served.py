@@ -1,27 +1,35 @@
 """A model as the routes use it: to score rows, and to refuse those that it could not learn."""
 
 import contextlib
+import copy
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from pydantic_core import to_json
 
 from trenches import limits
 from trenches.cells import times
 from trenches.errors import DataError, SettingsError, quoted
+from trenches.features.auctions import Auction
 from trenches.features.batch import Batch
 from trenches.jit.text import Grid
 from trenches.jobs.dict_rows import DictRows, weight_of
-from trenches.jobs.predictor import Predicted, Predictor
+from trenches.jobs.predictor import Predictor
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.objects import array_of
+from trenches.readers.sources.contexts import check_apart
 from trenches.readers.sources.dicts import Row
 from trenches.schema.schema import BUCKET, CATEGORICAL, NUMERIC, VECTORS, Column
-from trenches.serve.plain_json import JsonRows
+from trenches.serve.plain_json import JsonRequests
+from trenches.serve.traffic import Traffic
 from trenches.state.state import State
 
 _SCALARS = frozenset([str, int, float, bool, type(None)])
+_Scores = tuple[np.ndarray, np.ndarray | None]
+"""Some rows' probabilities, and their uncertainties if they were asked for."""
+Answer = dict[str, Any]
 
 
 class BadRowError(Exception):
@@ -29,14 +37,38 @@ class BadRowError(Exception):
 
     def __init__(self, row: int | None, column: str | None, message: str) -> None:
         self.row, self.column, self.message = row, column, message
+        self.is_in_context = False
+
+
+@contextlib.contextmanager
+def blaming_context(context: Row | None) -> Iterator[None]:
+    """Mark an error as the context's, if its column came from there."""
+    try:
+        yield
+    except BadRowError as bad:
+        bad.is_in_context = normal_name(bad.column or "") in map(normal_name, context or ())
+        raise
+
+
+def merged(rows: Sequence[Row], context: Row | None) -> Sequence[Row]:
+    return [{**context, **row} for row in rows] if context else rows
 
 
 class Served:
+    """For one thread at a time."""
+
     def __init__(
-        self, state: State, digest: str, variant: str | None, calibrated: bool, notices: Notices
+        self,
+        state: State,
+        digest: str,
+        variant: str | None,
+        calibrated: bool,
+        notices: Notices,
+        changed_at: float | None = None,
     ) -> None:
-        self.state, self.digest = state, digest
-        self.variant, self.calibrated = state.variant(variant), calibrated
+        """`changed_at` is when the model was written, or last learned."""
+        self.state, self.digest, self.changed_at = state, digest, changed_at
+        self.variant, self._calibrated = state.variant(variant), calibrated
         self._rows = DictRows(state, notices)
         columns = state.trained_schema.columns
         self._single_valued = {
@@ -44,39 +76,107 @@ class Served:
             for c in columns
             if c.kind in (CATEGORICAL, BUCKET, NUMERIC) and c.holds != VECTORS
         }
-        coder = self._rows.coder
-        self._json = JsonRows(coder.names if coder else [])
+        self._json: JsonRequests | None = None
+        self._prepare_scanner()
         self._warm_up()
 
+    def later(self, state: State, digest: str, changed_at: float | None) -> Self:
+        """Return the same model after more learning, which is quicker than starting anew."""
+        later, state.schema = copy.copy(self), self.state.schema
+        later.state, later.digest, later.changed_at = state, digest, changed_at
+        later._rows = self._rows.on(state)
+        later._prepare_scanner()
+        return later
+
+    def _prepare_scanner(self) -> None:
+        self._predictor = Predictor(self.state, [self.variant], self._calibrated)
+        self._auctions = auctions = self._rows.auctions(self._predictor.column)
+        if auctions and not (self._json and self._json.coder is auctions.whole):
+            self._json = JsonRequests(auctions.whole)
+
     def _warm_up(self) -> None:
-        rows = sample_rows(self.state)
-        self.predict_plain_json(b'{"rows": [{}]}')
+        rows, traffic = sample_rows(self.state), Traffic()
+        self.answer_plain(b'{"rows": [{}]}', traffic)
         for uncertain in False, True:
             with contextlib.suppress(SettingsError):
-                self.predict(rows, uncertain)
+                self.predict(rows, None, uncertain, traffic)
         for batch in self._batches(rows, None):
             Predictor(self.state, [self.variant], calibrated=False).of_batch(batch)
 
-    def predict(self, rows: Sequence[Row], uncertain: bool) -> list[Predicted]:
-        """Return the predictions for the rows, in one piece or several."""
-        predictor = Predictor(self.state, [self.variant], self.calibrated, uncertain)
-        self._check_nesting(rows)
-        if plain := self._rows.predict_plain(rows, predictor):
-            return [plain]
-        return [predictor.of_batch(each) for each in self._batches(rows, predictor.column)]
+    def answer_plain(self, body: bytes, traffic: Traffic) -> Answer | None:
+        """Return the answer to a request's body, or None unless all of it is plain JSON."""
+        if not (self._auctions and self._json and (read := self._json.read(body))):
+            return None
+        if not (auction := self._auctions.code(read[0])):
+            return None
+        try:
+            return self._answer([self._of_auction(auction, read[1], traffic)], read[1])
+        except SettingsError:
+            return None
 
-    def predict_plain_json(self, body: bytes) -> list[float] | None:
-        """Return the probabilities for a request's body, or None unless all of it is plain JSON."""
-        coder, layer = self._rows.coder, self.state.layer
-        if (self.calibrated and layer and layer.column) or not coder:
-            return None
-        if not (text := self._json.as_text(body)) or not (coded := coder.code(*text, False)):
-            return None
-        with self.state.lock:
-            if coded.rows == 1 and (found := self._rows.plain_probability(coded)) is not None:
-                return [found]
-        predictor = Predictor(self.state, [self.variant], self.calibrated)
-        return predictor.of(coded, coder.schema).probabilities[0].tolist()
+    def predict(
+        self, rows: Sequence[Row], context: Row | None, uncertain: bool, traffic: Traffic
+    ) -> Answer:
+        predictor = Predictor(self.state, [self.variant], self._calibrated, uncertain)
+        self.check_context(rows, context)
+        self._check_nesting(rows)
+        if auction := self._rows.plain_auction(rows, predictor.column, context):
+            parts = [self._of_auction(auction, uncertain, traffic)]
+        else:
+            parts = []
+            with blaming_context(context):
+                for batch in self._batches(merged(rows, context), predictor.column):
+                    predicted = predictor.of_batch(batch)
+                    parts.append((predicted.probabilities[0], predicted.scored.uncertainties))
+                    traffic.see(self.state, self.variant, Auction(batch.features), parts[-1][0])
+        if self._json and rows:
+            self._json.accept(set(context or ()).union(*rows))
+        return self._answer(parts, uncertain)
+
+    def _of_auction(self, auction: Auction, uncertain: bool, traffic: Traffic) -> _Scores:
+        predictor, scores = self._predictor, None
+        if uncertain:
+            predictor = Predictor(self.state, [self.variant], self._calibrated, uncertain)
+        elif auction.features.rows == 1 and not auction.context:
+            with self.state.lock:
+                if (plain := self._rows.plain_probability(auction.features)) is not None:
+                    scores = np.array([plain]), None
+            if scores and (layer := predictor.layer):
+                scores = layer.apply(self.variant, scores[0], auction.slice_keys), None
+        if scores is None:
+            predicted = predictor.of_auction(auction)
+            traffic.see(self.state, self.variant, auction, predicted.probabilities[0])
+            return predicted.probabilities[0], predicted.scored.uncertainties
+        traffic.see(self.state, self.variant, auction, scores[0])
+        return scores
+
+    def _answer(self, parts: list[_Scores], uncertain: bool) -> Answer:
+        answer: Answer = {"model": self.digest, "probabilities": []}
+        if uncertain:
+            answer["uncertainties"] = []
+        for probabilities, uncertainties in parts:
+            answer["probabilities"] += probabilities.tolist()
+            if uncertainties is not None:
+                answer["uncertainties"] += uncertainties.tolist()
+        return answer
+
+    def check_context(self, rows: Sequence[Row], context: Row | None) -> None:
+        if not context:
+            return
+        too_many = len(context) * len(rows) > limits.FEATURES_IN_REQUEST
+        if too_many or len(to_json(context)) * len(rows) > limits.MERGED_BYTES:
+            raise BadRowError(
+                None,
+                None,
+                f"Counted once for each row, the limit of a context is {limits.MERGED_BYTES:,} bytes "
+                f"and {limits.FEATURES_IN_REQUEST:,} keys. Send fewer rows at a time.",
+            )
+        try:
+            check_apart(rows, context, str if self.state.trained_schema.sparse else normal_name)
+        except DataError as error:
+            raise BadRowError(error.line and error.line - 1, error.column, error.reason) from None
+        with blaming_context(context):
+            self._check_nesting([context])
 
     def check(self, rows: Sequence[Row], by: Column | None = None) -> None:
         """Raise the error that learning the rows would raise, if any."""
@@ -90,7 +190,7 @@ class Served:
             except DataError as error:
                 raise BadRowError(number, column, str(error)) from None
         self._check_times(rows)
-        if by or self._rows.plain_features(rows) is None:
+        if self._rows.plain_auction(rows, by) is None:
             for _ in self._batches(rows, by):
                 pass
 

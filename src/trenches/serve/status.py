@@ -16,4 +16,9 @@ class Status(BaseModel):
     evicted_features: int = 0
     faded_features: int = 0
     window_log_loss: float | None = None
+    click_ratio: float | None = None
+    model_age_seconds: float | None = None
+    learner_lag_seconds: float | None = None
+    learner_pid: int | None = None
+    learner_restarts: int = 0
     problems: list[str] = []

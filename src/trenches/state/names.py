@@ -1,4 +1,4 @@
-"""The names of the features that have had a weight."""
+"""The names of the features that have had a weight or a vector, and of calibrated slices."""
 
 import dataclasses
 import threading

@@ -63,8 +63,14 @@ class State:
     def prune_names(self, least: int = 1) -> None:
         """Drop the names of features that have left the table, if at least so many have."""
         if self.engine.groups and (group := self.engine.groups[0]).removed >= max(1, least):
-            self.names.keep(lambda keys: group.table.find(keys) != 0)
+            self.names.keep(
+                lambda keys: (group.table.find(keys) != 0) | np.isin(keys, self._slice_keys)
+            )
             group.removed = 0
+
+    @property
+    def _slice_keys(self) -> np.ndarray:
+        return self.layer.slice_keys if self.layer else np.empty(0, np.uint64)
 
     @property
     def best(self) -> int:
@@ -137,7 +143,9 @@ class State:
                 used = {name: own[name] for name in own if weights[name]}
                 settings = dataclasses.replace(self.settings, variants=used)
             engine = self.engine.frozen(variant, settings, uncertain)
-            keys = np.unique(np.concatenate([part.table.column("key") for part in engine.parts]))
+            keys = np.unique(
+                np.concatenate([self._slice_keys, *(p.table.column("key") for p in engine.parts)])
+            )
             names = self.names.only(keys[keys != 0])
             history = dataclasses.replace(self.history, files=[], losses=[])
             layer = self.layer.only(variant) if self.layer and calibrated else None

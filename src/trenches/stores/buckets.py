@@ -75,6 +75,10 @@ class Bucket:
         found = self._retried(key, lambda: obstore.head(self._store, key))
         return found and _version(found)
 
+    def modified(self, key: str) -> float | None:
+        found = self._retried(key, lambda: obstore.head(self._store, key))
+        return found and found["last_modified"].timestamp()
+
     def has_folder(self, key: str) -> bool:
         return bool(self._page(key, None, 1))
 

@@ -195,3 +195,10 @@ def version_of(path: Location) -> tuple[Any, ...] | None:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def modified(path: Location) -> float | None:
+    """Return when a file or an object was written, in seconds from 1970, or None if it is gone."""
+    if isinstance(path, StorePath):
+        return path.bucket.modified(path.key)
+    return path.stat().st_mtime if path.exists() else None

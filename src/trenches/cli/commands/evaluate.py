@@ -10,13 +10,13 @@ from trenches.cli.common import (
     scoring_job,
     show_summary,
 )
-from trenches.cli.exit_codes import FAILED
 from trenches.cli.messages import show_message
 from trenches.errors import SettingsError
 from trenches.jobs import evaluating
 from trenches.jobs.compared_model import ComparedModel
 from trenches.jobs.summary import Summary
 from trenches.metrics.verdict import UNKNOWN, WORSE, standings
+from trenches.process import FAILED
 from trenches.report.wording import percent
 
 

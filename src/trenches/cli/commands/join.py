@@ -8,7 +8,6 @@ import signal
 from collections.abc import Iterator
 
 from trenches.cli.common import command_sources, refuse_standard_output, remember_seconds
-from trenches.cli.exit_codes import SIGNALLED
 from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError, missing_extra
@@ -17,6 +16,7 @@ from trenches.join.logs import Log
 from trenches.join.rules import Windows
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
+from trenches.process import SIGNALLED
 from trenches.readers.sources.inputs import sources_of
 from trenches.settings import Settings
 

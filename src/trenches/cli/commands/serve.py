@@ -6,10 +6,10 @@ import os
 from typing import Any
 
 from trenches.cli.common import check_outputs, remember_seconds
-from trenches.cli.exit_codes import FAILED
 from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError, missing_extra
+from trenches.process import FAILED
 from trenches.serve.options import Options
 from trenches.settings import Settings
 from trenches.state.file import model_file

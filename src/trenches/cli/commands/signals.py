@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from trenches.cli.answers import Answer, as_table
-from trenches.cli.exit_codes import FAILED
 from trenches.cli.messages import show_message
 from trenches.errors import SettingsError, TrenchesError, missing_extra, quoted
 from trenches.output.terminal import printable
+from trenches.process import FAILED
 from trenches.settings.config_file import read_toml
 from trenches.signals.index import APPROVED, DEPRECATED, RETIRED, Consumer, Version, split_title
 

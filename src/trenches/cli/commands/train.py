@@ -18,7 +18,6 @@ from trenches.cli.common import (
     show_summary,
     updating_if_same,
 )
-from trenches.cli.exit_codes import SIGNALLED
 from trenches.cli.messages import show_message
 from trenches.cluster.connection import import_ray
 from trenches.errors import SettingsError, missing_extra
@@ -30,6 +29,7 @@ from trenches.jobs.training import Training
 from trenches.jobs.validating import Validator
 from trenches.notices import Notices
 from trenches.output.terminal import printable
+from trenches.process import SIGNALLED
 from trenches.readers.block import Header
 from trenches.readers.sources.source import Source
 from trenches.settings import Settings

@@ -69,6 +69,14 @@ class TrainingBatch(NamedTuple):
         return self.rows_before + np.cumsum(self.weights > 0)
 
 
+class Seen(NamedTuple):
+    """Some rows as one variant sees them."""
+
+    family: "Family"
+    features: CodedRows
+    working: WorkingSet
+
+
 class Family(abc.ABC):
     """One variant's model."""
 
@@ -80,14 +88,12 @@ class Family(abc.ABC):
     def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
         """Add each row's prediction to `log_odds`, then learn from the row.
 
-        Return the codes of the features that have gained a weight, and so need a name.
+        Return the codes of the features that have gained a weight or a vector, and so need a name.
         """
 
     @abc.abstractmethod
-    def score(
-        self, working: WorkingSet, features: CodedRows, schema: Schema, log_odds: np.ndarray
-    ) -> None:
-        """Add each row's prediction to `log_odds`."""
+    def score(self, rows: Seen, context: Seen | None, schema: Schema, log_odds: np.ndarray) -> None:
+        """Add each row's prediction to `log_odds`, as if it also held the one row of `context`."""
 
     @abc.abstractmethod
     def weights(self, working: WorkingSet) -> np.ndarray:

@@ -1,142 +1,140 @@
-"""Flat JSON objects with known keys and plain values, split into cells with no Python object for any.
+"""Flat JSON objects with known keys, split into cells with no Python object for any.
 
 It gives the text that parsing and printing would, and gives up where anything is unusual or wrong.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from trenches.jit import inline, kernel
-from trenches.jit.machine import load_byte, load_word, store_word, unsigned
+from trenches.jit import inline, kernel, outline
+from trenches.jit.machine import load_word, store_word, unsigned
 from trenches.jit.memory import pooled
 from trenches.jit.text import Grid, read_only
+from trenches.readers.formats.json_values import (
+    CLOSE,
+    COLON,
+    COMMA,
+    ODD,
+    OPEN,
+    past_blanks,
+    read_value,
+    starts_with,
+)
 
-_QUOTE, _BACKSLASH, _COMMA, _COLON, _OPEN, _CLOSE, _MINUS, _POINT, _ZERO, _NINE = b'"\\,:{}-.09'
-_NULL, _TRUE, _FALSE = (np.frombuffer(word, np.uint8) for word in (b"null", b"true", b"false"))
-_SPACE = 32
-_IS_BLANK = np.array([byte in b" \t\r\n" for byte in range(256)])
-_IS_PLAIN = np.array([_SPACE <= byte < 128 and byte not in b'"\\' for byte in range(256)])
-# Python writes a float of so few digits back as it was given, unless it is below 0.0001.
-_MOST_DIGITS = 15
 MOST_COLUMNS = 1000  # A key that is out of order is searched for among them all.
-ODD = -1
+PADDING = 16
+"""The zeros that the data must end in."""
+START, STOP, STAMP = range(3)
+"""What `cells` has for each column. The stamp is that of the last row that had the column."""
 
 
-def key_table(columns: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the names' bytes end to end, and their bounds."""
-    names = [name.encode() for name in columns]
-    return np.frombuffer(b"".join(names), np.uint8), np.cumsum([0, *map(len, names)])
+class KeyTable(NamedTuple):
+    """By spelling: the keys that may come, each with its quotes."""
+
+    text: np.ndarray
+    bounds: np.ndarray
+    columns: np.ndarray
+    takes: np.ndarray
+    """The bits of `json_values`."""
+    followers: np.ndarray
+    """The spelling that came next the last time. The last is for the start of a row."""
+
+    @classmethod
+    def of(cls, keys: Mapping[str, tuple[int, int]]) -> Self:
+        """Each key has its column, and what that takes."""
+        spelled = {
+            json.dumps(key, ensure_ascii=escapes).encode(errors="backslashreplace"): own
+            for escapes in (False, True)
+            for key, own in keys.items()
+        }
+        columns, takes = np.array(list(spelled.values()), np.int64).reshape(-1, 2).T.copy()
+        text = np.frombuffer(b"".join(spelled) + bytes(PADDING), np.uint8)
+        bounds, followers = np.cumsum([0, *map(len, spelled)]), np.zeros(len(spelled) + 1, np.int64)
+        return cls(text, bounds, columns, takes, followers)
 
 
 def grid_of(
     text: np.ndarray, starts: np.ndarray, stops: np.ndarray, columns: Sequence[str]
 ) -> Grid | None:
-    """Return the cells of some lines, or None unless every line is plain."""
+    """Return the cells of some lines, or None unless every line is plain ASCII."""
     if not 0 < len(columns) <= MOST_COLUMNS:
         return None
-    data, out = pooled(len(text) + 8, np.uint8), pooled(len(text) + 8, np.uint8)
-    data[: len(text)], data[len(text) :] = text, 0  # A zero stops every scan.
-    bounds, cells = (
-        pooled(len(starts) * len(columns) + 1, np.int32),
-        np.empty((len(columns), 2), int),
-    )
-    if not _write_cells(read_only(data), starts, stops, *key_table(columns), cells, out, bounds):
+    data, out = pooled(len(text) + PADDING, np.uint8), pooled(len(text) + PADDING, np.uint8)
+    data[: len(text)], data[len(text) :] = text, 0
+    keys = KeyTable.of({name: (column, 0) for column, name in enumerate(columns)})
+    bounds = pooled(len(starts) * len(columns) + 1, np.int32)
+    cells = np.zeros((len(columns), 3), np.int64)
+    if not _write_cells(data, starts, stops, keys, cells, out, bounds):
         return None
     firsts = np.arange(len(starts), dtype=np.int32) * len(columns)
     return Grid(read_only(out[: bounds[-1]]), read_only(bounds), firsts, 0)
 
 
 @inline
-def past_blanks(data: np.ndarray, at: int) -> int:
-    while _IS_BLANK[load_byte(data, at)]:
-        at += 1
-    return at
+def _past_key(data: np.ndarray, at: int, keys: KeyTable, spelling: int) -> int:
+    start, stop = keys.bounds[unsigned(spelling)], keys.bounds[unsigned(spelling + 1)]
+    while stop - start > 8:
+        if load_word(data, at) != load_word(keys.text, start):
+            return ODD
+        at, start = at + 8, start + 8
+    is_same = starts_with(data, at, load_word(keys.text, start), stop - start)
+    return at + stop - start if is_same else ODD
 
 
 @inline
-def _past_digits(data: np.ndarray, at: int) -> int:
-    while _ZERO <= load_byte(data, at) <= _NINE:
-        at += 1
-    return at
+def _find_key(data: np.ndarray, at: int, keys: KeyTable, likely: int) -> tuple[int, int]:
+    """Return the spelling of the key at `at`, and the place past it."""
+    count = len(keys.columns)
+    for tried in range(likely, likely + count):
+        spelling = tried if tried < count else tried - count
+        end = _past_key(data, at, keys, spelling)
+        if end != ODD:
+            return spelling, end
+    return 0, ODD
 
 
-@inline
-def _holds(data: np.ndarray, at: int, word: np.ndarray, start: int, stop: int) -> bool:
-    while start < stop and 0 < load_byte(data, at) == word[unsigned(start)]:
-        at, start = at + 1, start + 1
-    return start == stop
-
-
-@inline
-def _closing_quote(data: np.ndarray, at: int) -> int:
-    while _IS_PLAIN[load_byte(data, at)]:
-        at += 1
-    return at if data[at] == _QUOTE else ODD
-
-
-@inline
-def _past_number(data: np.ndarray, at: int) -> int:
-    """Only of a number that is written as `str` would write it."""
-    first = at + (data[at] == _MINUS)
-    point = _past_digits(data, first)
-    if point == first or (data[first] == _ZERO and point > first + 1):
+@outline
+def read_row(data: np.ndarray, at: int, keys: KeyTable, cells: np.ndarray, stamp: int) -> int:
+    """Fill in `cells` from the object at `at`, and return the place past its closing brace."""
+    if data[at] != OPEN:
         return ODD
-    if data[point] != _POINT:
-        return ODD if point - first > 20 or (data[first] == _ZERO and first > at) else point
-    end = lead = _past_digits(data, point + 1)
-    if data[first] == _ZERO:
-        lead = point + 1
-        while data[lead] == _ZERO:
-            lead += 1
-    is_tiny = data[first] == _ZERO and lead > point + 4
-    is_padded = end > point + 2 and data[end - 1] == _ZERO
-    return ODD if end == point + 1 or end - first > _MOST_DIGITS or is_tiny or is_padded else end
-
-
-@inline
-def _read_value(data: np.ndarray, at: int) -> tuple[int, int, int]:
-    """Where its text starts and stops, and where the JSON goes on."""
-    if data[at] == _QUOTE:
-        stop = _closing_quote(data, at + 1)
-        return at + 1, stop, ODD if stop == ODD else stop + 1
-    if _holds(data, at, _NULL, 0, 4):
-        return at, at, at + 4
-    if _holds(data, at, _TRUE, 0, 4):
-        return at, at + 4, at + 4
-    stop = at + 5 if _holds(data, at, _FALSE, 0, 5) else _past_number(data, at)
-    return at, stop, stop
-
-
-@kernel
-def read_row(
-    data: np.ndarray, at: int, names: np.ndarray, bounds: np.ndarray, cells: np.ndarray
-) -> int:
-    """`at` is past its opening brace. Returns the place past its closing one. `cells` are 0."""
-    at, column = past_blanks(data, at), -1
-    if data[at] == _CLOSE:
+    at, last = past_blanks(data, at + 1), len(keys.columns)
+    if data[at] == CLOSE:
         return at + 1
-    while data[at] == _QUOTE:
-        end, is_found = _closing_quote(data, at + 1), False
-        for _ in range(len(cells)):
-            column = column + 1 if column + 1 < len(cells) else 0
-            start, stop = bounds[column], bounds[column + 1]
-            if stop - start == end - at - 1 and _holds(data, at + 1, names, start, stop):
-                is_found = True
-                break
-        if not is_found or cells[column, 1]:
+    while True:
+        spelling, end = _find_key(data, at, keys, keys.followers[unsigned(last)])
+        if end == ODD:
             return ODD
-        at = past_blanks(data, end + 1)
-        if data[at] != _COLON:
+        keys.followers[unsigned(last)] = last = spelling
+        column, at = unsigned(keys.columns[unsigned(spelling)]), past_blanks(data, end)
+        if cells[column, STAMP] == stamp or data[unsigned(at)] != COLON:
             return ODD
-        cells[column, 0], cells[column, 1], at = _read_value(data, past_blanks(data, at + 1))
+        cells[column, STAMP], at = stamp, past_blanks(data, at + 1)
+        cells[column, START], cells[column, STOP], at = read_value(
+            data, at, keys.takes[unsigned(spelling)]
+        )
         if at == ODD:
             return ODD
         at = past_blanks(data, at)
-        if data[at] != _COMMA:
-            return at + 1 if data[at] == _CLOSE else ODD
+        if data[unsigned(at)] != COMMA:
+            return at + 1 if data[at] == CLOSE else ODD
         at = past_blanks(data, at + 1)
-    return ODD
+
+
+@inline
+def copy_cell(
+    data: np.ndarray, cells: np.ndarray, column: int, stamp: int, out: np.ndarray, at: int
+) -> int:
+    """Copy a column's cell, if the row had one, and return its end. It may write 8 past that."""
+    own = unsigned(column)
+    start = cells[own, START]
+    size = cells[own, STOP] - start if cells[own, STAMP] == stamp else 0
+    for i in range(0, size, 8):
+        store_word(out, at + i, load_word(data, start + i))
+    return at + size
 
 
 @kernel
@@ -144,26 +142,16 @@ def _write_cells(
     data: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
-    names: np.ndarray,
-    name_bounds: np.ndarray,
+    keys: KeyTable,
     cells: np.ndarray,
     out: np.ndarray,
     bounds: np.ndarray,
 ) -> bool:
     size = bounds[0] = 0
     for row in range(len(starts)):
-        for column in range(len(cells)):
-            cells[column, 0] = cells[column, 1] = 0
-        is_object = data[starts[row]] == _OPEN
-        if (
-            not is_object
-            or read_row(data, starts[row] + 1, names, name_bounds, cells) != stops[row]
-        ):
+        if read_row(data, starts[row], keys, cells, row + 1) != stops[row]:
             return False
         for column in range(len(cells)):
-            start, stop = cells[column, 0], cells[column, 1]
-            for i in range(0, stop - start, 8):
-                store_word(out, size + i, load_word(data, start + i))
-            size += stop - start
+            size = copy_cell(data, cells, column, row + 1, out, size)
             bounds[unsigned(row * len(cells) + column + 1)] = size
     return True

@@ -28,23 +28,23 @@ class Dicts(Source):
 
     def __init__(self, rows: Sequence[Row]) -> None:
         for number, row in enumerate(rows, 1):
-            if not isinstance(row, Mapping):
+            if type(row) is not dict and not isinstance(row, Mapping):
                 raise DataError(f"{type(row).__name__} is not a dict.", place=_place(number))
-        self._rows, self.size = rows, len(rows)
+        self.rows, self.size = rows, len(rows)
 
     def blocks(self, request: Request) -> Iterator[Block]:
         if request.sparse:
-            lines = "\n".join(as_line(row, number) for number, row in enumerate(self._rows, 1))
+            lines = "\n".join(as_line(row, number) for number, row in enumerate(self.rows, 1))
             text = io.BytesIO(lines.encode("utf-8", "backslashreplace"))
             yield from read_lines(Chunks(text.readinto, DICTS, "utf-8"), DICTS, "vw", request.pool)
             return
         keys_by_name: dict[str, list[Any]] = {}
-        for key in dict.fromkeys(key for row in self._rows for key in row):
+        for key in dict.fromkeys(key for row in self.rows for key in row):
             keys_by_name.setdefault(normal_name(str(key)), []).append(key)
         header = Header([str(keys[0]) for keys in keys_by_name.values()], DICTS, is_open=True)
         step = rows_in_block(len(keys_by_name))
         for start in range(0, self.size, step):
-            rows = self._rows[start : start + step]
+            rows = self.rows[start : start + step]
             arrays = {
                 i: _column(rows, keys, request) for i, keys in enumerate(keys_by_name.values())
             }

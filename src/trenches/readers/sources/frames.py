@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow tables as sources. Only `object` columns go through Python."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -19,9 +20,13 @@ class Frame(Source):
     is_in_memory = True
 
     def __init__(self, frame: Any) -> None:
-        self.table = as_table(frame)
+        self._frame, self.table = frame, as_table(frame)
         self.size = self.table.num_rows
-        self._nested = _nested_columns(frame) if "pandas.DataFrame" in _classes_of(frame) else {}
+
+    @functools.cached_property
+    def _nested(self) -> dict[int, pa.Array]:
+        is_pandas = "pandas.DataFrame" in _classes_of(self._frame)
+        return _nested_columns(self._frame) if is_pandas else {}
 
     def blocks(self, request: Request) -> Iterator[Block]:
         header = Header(column_names(self.table.schema), self.name)
@@ -100,6 +105,8 @@ def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
     import pandas as pd  # type: ignore[import-untyped, unused-ignore]
 
     kind = column.dtype
+    if isinstance(kind, pd.StringDtype) and kind.storage == "pyarrow":
+        return column.array.__arrow_array__()
     if isinstance(kind, pd.SparseDtype):
         return _from_pandas(column.sparse.to_dense())
     if isinstance(kind, pd.CategoricalDtype):

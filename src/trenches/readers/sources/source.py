@@ -44,6 +44,8 @@ class Source(abc.ABC):
     is_remote = False
     keeps_position = False
     folder: Folder | None = None
+    shared_columns: frozenset[str] = frozenset()
+    """The normalised names of the columns that come from a context, and so have one value."""
 
     @abc.abstractmethod
     def blocks(self, request: Request) -> Iterator[Block]:

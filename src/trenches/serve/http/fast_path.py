@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_MOST_BYTES = 2**20
+from trenches import limits
 
 
 class FastPath:
@@ -15,7 +15,7 @@ class FastPath:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_ours = scope["path"] == "/v1/predict" and scope["method"] == "POST"
-        if not is_ours or not 0 < _declared_bytes(scope) <= _MOST_BYTES:
+        if not is_ours or not 0 < _declared_bytes(scope) <= limits.REQUEST_BYTES:
             return await self._app(scope, receive, send)
         pieces = [await receive()]
         while pieces[-1].get("more_body"):

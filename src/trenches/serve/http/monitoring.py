@@ -17,7 +17,9 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from trenches.jobs.column_shifts import EMPTY, ROWS
 from trenches.serve.status import Status
+from trenches.serve.traffic import Traffic
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _COUNTERS = {
@@ -26,6 +28,7 @@ _COUNTERS = {
     "late_clicks": "Clicks that came after their window.",
     "refused": "Impressions from replicas that the learner could not take.",
     "repeats": "Impressions and clicks that were sent again.",
+    "learner_restarts": "Times that the learner ended and was started again.",
     "evicted_features": "Features that max_features has evicted in the model's life.",
     "faded_features": "Features that have faded away under half_life in the model's life.",
 }
@@ -34,11 +37,20 @@ _GAUGES = {
     "pending": "Impressions not yet learned.",
     "orphan_clicks": "Clicks whose impression has not come within the wait.",
     "window_log_loss": "Progressive LogLoss of the recent rows.",
+    "click_ratio": "Predicted over observed clicks, in the rows that were learned last.",
+    "model_age_seconds": "Time since the served model was written, or last learned.",
+    "learner_lag_seconds": "How long a labelled impression has waited to show in predictions.",
 }
 
 
 class Monitor:
-    def __init__(self, status: Callable[[], Status]) -> None:
+    def __init__(
+        self,
+        status: Callable[[], Status],
+        traffic: Traffic,
+        training_counts: Callable[[], dict[str, list[float]]],
+    ) -> None:
+        self._traffic, self._training_counts = traffic, training_counts
         self._status, self._registry = status, CollectorRegistry()
         self._registry.register(self)
         own: CollectorRegistry | None = self._registry
@@ -62,6 +74,22 @@ class Monitor:
             if (value := getattr(status, name)) is not None:
                 yield GaugeMetricFamily(f"trenches_{name}", meaning, value)
         yield GaugeMetricFamily("trenches_problems", "Those of /v1/status.", len(status.problems))
+        mean, missing, unseen = self._traffic.shares()
+        if mean is not None:
+            yield GaugeMetricFamily("trenches_mean_prediction", "Of the recent requests.", mean)
+        counts = self._training_counts()
+        usual = {
+            name: counts[name][EMPTY] / counts[name][ROWS] for name in missing if name in counts
+        }
+        for name, meaning, shares in (
+            ("missing_share", "Recent rows without a value in the column.", missing),
+            ("missing_share_in_training", "The same in the last rows of training.", usual),
+            ("unseen_share", "The column's recent values that the model does not hold.", unseen),
+        ):
+            family = GaugeMetricFamily(f"trenches_column_{name}", meaning, labels=["column"])
+            for column, share in shares.items():
+                family.add_metric([column], share)
+            yield family
 
     def exposition(self) -> Response:
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)

@@ -1,8 +1,11 @@
 """The state folder: a lock, the log, and the checkpoint of the model that learns from it."""
 
+import contextlib
 import dataclasses
 import fcntl
+import time
 from pathlib import Path
+from typing import IO
 
 from trenches.errors import SettingsError, TrenchesError, listed
 from trenches.jobs.calibrating import settled_column
@@ -12,16 +15,25 @@ from trenches.state.file import model_file
 from trenches.state.state import State
 from trenches.stores.locations import Location
 
+_SECONDS_FOR_LOCK = 2
+
+
+def lock_folder(path: Path) -> IO[str]:
+    """Return the folder's lock. It holds until every process that has inherited it has ended."""
+    path.mkdir(parents=True, exist_ok=True)
+    lock, deadline = (path / "lock").open("a"), time.monotonic() + _SECONDS_FOR_LOCK
+    while time.monotonic() < deadline:  # The learner of a killed server takes a moment to end.
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        time.sleep(0.02)
+    lock.close()
+    raise TrenchesError(f"{path}: another learner is using this state.")
+
 
 class StateFolder:
     def __init__(self, path: Path) -> None:
-        path.mkdir(parents=True, exist_ok=True)
         self.checkpoint, self.log = path / "checkpoint.model", path / "log.sqlite"
-        self._lock = (path / "lock").open("a")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TrenchesError(f"{path}: another learner is using this state.") from None
 
     def load(self, first: Location, log: Log, notices: Notices) -> tuple[State, str]:
         """Return the checkpoint and its digest. A new folder starts from the `first` model."""

@@ -1,11 +1,10 @@
 """Learns each impression once its window has closed, and saves the model at intervals."""
 
-import contextlib
 import dataclasses
 import threading
 import time
-import traceback
 from collections.abc import Callable, Sequence
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from pydantic_core import from_json
@@ -15,27 +14,40 @@ from trenches.features.batch import Batch, Targets
 from trenches.jobs import calibrating
 from trenches.jobs.dict_rows import DictRows, times_of, weight_of
 from trenches.jobs.learning import learn_batch
-from trenches.metrics.losses import log_losses
+from trenches.metrics.losses import log_losses, ratio
 from trenches.metrics.window import Window
 from trenches.notices import Notices, ShowMessage
 from trenches.readers.sources.dicts import Row
+from trenches.serve import image
+from trenches.serve.bodies import Receipt
 from trenches.serve.online.folder import StateFolder
+from trenches.serve.online.intake import Intake, events_in
 from trenches.serve.online.joined import JoinedFile
 from trenches.serve.online.log import Log, StorageError
-from trenches.serve.online.stream import EventStream, Impressions
+from trenches.serve.online.stream import ClaimError, EventStream, Impressions
 from trenches.serve.options import Options
 from trenches.serve.served import BadRowError, Served, as_texts, sample_rows
 from trenches.serve.status import Status
 from trenches.state.file import model_file
 from trenches.state.state import State
+from trenches.stores.locations import modified
 
-_SECONDS_BETWEEN_STEPS = 0.1
+_SECONDS_BETWEEN_STEPS, _SECONDS_BETWEEN_IMAGES = 0.1, 0.25
 _ROWS_IN_STEP = 250
-_SHARE_OF_TIME_SAVING = 0.2
+_SHARE_OF_TIME_SAVING, _SHARE_OF_TIME_HANDING_OVER = 0.2, 0.1
+
+
+class Report(NamedTuple):
+    """How the learner stands, at a moment of the machine's monotonic clock."""
+
+    at: float
+    status: Status
+    seconds_until_due: float | None
+    """Until the window closes of the first impression that the last image lacks."""
 
 
 class OnlineLearner:
-    """Learns on its own thread. No other changes the model, so saving needs no lock."""
+    """One thread calls `run`, and another `store`. Only the first changes the model."""
 
     def __init__(self, options: Options, show: ShowMessage) -> None:
         assert options.state is not None
@@ -43,73 +55,91 @@ class OnlineLearner:
         self._folder = folder = StateFolder(options.state)
         self.log = Log(folder.log, options.wait, options.remember, options.max_pending)
         state, digest = folder.load(options.model, self.log, self._notices)
-        self._state, self._digest = state, digest
-        self.served = Served(state, digest, options.variant, options.calibrated, self._notices)
-        self._by = calibrating.settled_column(state)
+        self._state, self._saved_digest, self._digest = state, digest, digest
+        is_first = self.log.totals.origin == digest and options.model.exists()
+        self._changed_at = modified(options.model if is_first else folder.checkpoint)
+        self._variant, self._by = state.variant(options.variant), calibrating.settled_column(state)
         self._stream = EventStream(options.events, options.max_pending) if options.events else None
         if self._stream:
             self._stream.claim(self.log)
-        # A Served is for one thread, so the learner cannot use that of the routes.
-        self._checker = Served(state, digest, options.variant, False, self._notices)
-        self._joined = options.joined and JoinedFile(options.joined, self.log, state.trained_schema)
-        self._window, self._saved = Window(options.window), state.history.served[0]
-        self._published = self._saved
-        self._problems: dict[str, str] = {}
-        self._stop, self._thread = threading.Event(), threading.Thread(target=self._run)
-        self.has_failed = False
-        scratch = dataclasses.replace(State.new(state.settings), schema=state.schema)
-        self._learn(scratch, sample_rows(state), [1] * len(sample_rows(state)), Window(1))
-        self._publish(state)
-        self._next_save = time.monotonic() + options.save_every
-
-    def __enter__(self) -> "OnlineLearner":
-        self.log.start_clock()
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stop.set()
-        self._thread.join()
-        self.log.close()
-
-    def check(self, rows: Sequence[Row]) -> None:
-        self.served.check(rows, self._by)
-
-    def status(self) -> Status:
-        (rows, clicks), totals = self._state.history.served, self.log.totals
-        return Status(
-            model=self.served.digest,
-            rows_learned=rows,
-            clicks_learned=clicks,
-            pending=totals.impressions - rows,
-            late_clicks=totals.late_clicks,
-            orphan_clicks=totals.orphan_clicks,
-            repeats=totals.repeats,
-            refused=totals.refused,
-            features=self._state.engine.size,
-            evicted_features=self._state.engine.evicted,
-            faded_features=self._state.engine.faded,
-            window_log_loss=self._window.mean(),
-            problems=list(self._problems.values()),
+        self._stream_checker, self._request_checker = (
+            Served(state, digest, options.variant, False, self._notices) for _ in range(2)
         )
+        self._intake, self._reporting = Intake(self.log), threading.Lock()
+        self._joined = options.joined and JoinedFile(options.joined, self.log, state.trained_schema)
+        self._recent = _RecentRows(options.window)
+        self._published = self._saved = self._handed_over = state.history.served[0]
+        self._handed_digest = ""
+        self._problems: dict[str, str] = {}
+        scratch = dataclasses.replace(State.new(state.settings), schema=state.schema)
+        self._learn(scratch, sample_rows(state), [1] * len(sample_rows(state)), _RecentRows(1))
+        self._publish(state)
 
-    def _run(self) -> None:
+    def store(self, kind: str, body: bytes) -> Receipt:
+        return self._intake.store(kind, events_in(kind, body, self._request_checker, self._by))
+
+    def report(self) -> Report:
+        with self._reporting:
+            totals, engine = self.log.totals, self._state.engine
+            status = Status(
+                model=self._digest,
+                pending=totals.impressions,  # The server takes off those that its model has.
+                late_clicks=totals.late_clicks,
+                orphan_clicks=totals.orphan_clicks,
+                repeats=totals.repeats,
+                refused=totals.refused,
+                features=engine.size,
+                evicted_features=engine.evicted,
+                faded_features=engine.faded,
+                window_log_loss=self._recent.log_loss,
+                click_ratio=self._recent.click_ratio,
+                problems=[*self._problems.values(), *self._intake.problems],
+            )
+            return Report(
+                time.monotonic(), status, self.log.seconds_until_due(self._handed_over + 1)
+            )
+
+    def run(self, stop: threading.Event, send: Callable[[Report, BinaryIO | None], None]) -> bool:
+        """Learn until `stop` is set, then save, and return whether all went well.
+
+        `send` takes reports, some with an image of the model. After any other exception than a lost
+        claim the model may be half updated, so it is not saved: a restart replays the log.
+        """
+        next_save, next_image = time.monotonic() + self._options.save_every, 0.0
+        self._hand_over(send)
+        self.log.start_clock()
         try:
-            while not self._stop.wait(
+            while not stop.wait(
                 0 if self._attempt("learn", self._step) else _SECONDS_BETWEEN_STEPS
             ):
-                if (started := time.monotonic()) >= self._next_save:
+                if (started := time.monotonic()) >= next_image:
+                    self._attempt("update the served model", lambda: self._hand_over(send))
+                    took = time.monotonic() - started
+                    next_image = started + max(
+                        _SECONDS_BETWEEN_IMAGES, took / _SHARE_OF_TIME_HANDING_OVER
+                    )
+                if (started := time.monotonic()) >= next_save:
                     self._write_models()
                     took = time.monotonic() - started
-                    self._next_save = started + max(
+                    next_save = started + max(
                         self._options.save_every, took / _SHARE_OF_TIME_SAVING
                     )
-            self._write_models()
-        except Exception as error:
-            # The model may be half updated, so it is not saved. A restart replays the log.
-            self.has_failed, self._problems["learn"] = True, f"The learner has stopped: {error!r}"
-            with contextlib.suppress(OSError):
-                traceback.print_exc()
+        except ClaimError:
+            self._attempt("save", self._save)
+            raise
+        self._write_models()
+        return not self._problems
+
+    def _hand_over(self, send: Callable[[Report, BinaryIO | None], None]) -> None:
+        """Send a report, and an image if the model has changed."""
+        if self._digest == self._handed_digest or "update the served model" in self._problems:
+            send(self.report(), None)
+        if self._digest != self._handed_digest:
+            with image.anonymous_file() as file:
+                image.write(image.Image(self._state, self._digest, self._changed_at), file)
+                self._handed_over, self._handed_digest = self._state.history.served[0], self._digest
+                self._recent.sum_up()
+                send(self.report(), file)
 
     def _attempt(self, what: str, work: Callable[[], bool | None]) -> bool:
         """Return the result of `work`. On a storage error, record the problem and return False."""
@@ -127,21 +157,21 @@ class OnlineLearner:
         """Learn the next labelled impressions, and return whether more are ready."""
         history, log = self._state.history, self.log
         learned, clicks = history.served
-        log.trim(self._saved)
-        self._read_stream()
-        if learned == log.totals.decided:
+        log.trim(min(self._saved, self._handed_over))
+        if self._attempt("read events", self._read_stream) and learned == log.totals.decided:
             log.close_windows()
         if not (decided := log.decided_after(learned, _ROWS_IN_STEP)):
             return False
         rows, labels = [from_json(row) for row, _ in decided], [label for _, label in decided]
         if self._joined:
             self._joined.append(rows, labels, learned)
-        self._learn(self._state, rows, labels, self._window)
-        self.served.digest = f"{self._digest}+{learned + len(rows) - self._saved}"
+        self._learn(self._state, rows, labels, self._recent)
+        self._digest = f"{self._saved_digest}+{learned + len(rows) - self._saved}"
+        self._changed_at = time.time()
         history.served = learned + len(rows), clicks + sum(labels)
         return len(decided) == _ROWS_IN_STEP
 
-    def _read_stream(self) -> None:
+    def _read_stream(self) -> bool:
         """Move Redis events into the log. If that fails, pause the clock so no click is missed."""
         try:
             if self._stream:
@@ -149,11 +179,12 @@ class OnlineLearner:
         except StorageError:
             self.log.hold_clock()
             raise
+        return True
 
     def _learnable(self, impressions: Impressions) -> Impressions:
         """Return the impressions that this model accepts. A replica's model may accept others."""
         try:
-            self._checker.check([from_json(row) for _, row in impressions], self._by)
+            self._stream_checker.check([from_json(row) for _, row in impressions], self._by)
             return impressions
         except BadRowError as bad:
             if half := len(impressions) // 2:
@@ -164,13 +195,15 @@ class OnlineLearner:
             return []
 
     def _learn(
-        self, state: State, rows: Sequence[Row], labels: Sequence[int], window: Window
+        self, state: State, rows: Sequence[Row], labels: Sequence[int], recent: "_RecentRows"
     ) -> None:
         for batch in self._labelled(state, rows, labels):
             predicted, outcomes = learn_batch(state, batch, self._notices)
-            window.add(
-                log_losses(predicted[self.served.variant], outcomes.labels), outcomes.weights
-            )
+            own = shown = predicted[self._variant]
+            if (layer := state.layer) and self._options.calibrated:
+                slices = outcomes.slices.get(layer.column.name) if layer.column else None
+                shown = layer.apply(self._variant, own, *(slices[:2] if slices else (None, None)))
+            recent.add(own, shown, outcomes.labels, outcomes.weights)
 
     def _labelled(self, state: State, rows: Sequence[Row], labels: Sequence[int]) -> list[Batch]:
         """Return the rows as batches. Rows that fail together, say by too many keys, are split."""
@@ -196,27 +229,42 @@ class OnlineLearner:
         self._attempt("save", self._save)
         self._attempt("publish", self._publish_if_changed)
 
-    def _unlocked(self) -> State:
-        return dataclasses.replace(self._state, lock=threading.RLock())
-
     def _save(self) -> None:
         learned = self._state.history.served[0]
         if learned > self._saved:
             calibrating.refit(self._state, self._notices)
-            self._digest = self.served.digest = model_file.save(
-                self._unlocked(), self._folder.checkpoint
+            self._saved_digest = self._digest = model_file.save(
+                self._state, self._folder.checkpoint
             )
             self._saved = learned
 
     def _publish_if_changed(self) -> None:
         learned = self._state.history.served[0]
         if learned > self._published:
-            self._publish(self._unlocked())
+            self._publish(self._state)
             self._published = learned
 
     def _publish(self, state: State) -> None:
         if (options := self._options).publish:
-            serving = state.for_serving(
-                self.served.variant, options.uncertainty, options.calibrated
-            )
+            serving = state.for_serving(self._variant, options.uncertainty, options.calibrated)
             model_file.save(serving, options.publish)
+
+
+class _RecentRows:
+    """The progressive LogLoss and click ratio of the last rows learned, as of `sum_up`."""
+
+    def __init__(self, size: int) -> None:
+        self._losses, self._predicted, self._clicks = (Window(size) for _ in range(3))
+        self.log_loss: float | None = None
+        self.click_ratio: float | None = None
+
+    def add(
+        self, predicted: np.ndarray, calibrated: np.ndarray, labels: np.ndarray, weights: np.ndarray
+    ) -> None:
+        self._losses.add(log_losses(predicted, labels), weights)
+        self._predicted.add(calibrated, weights)
+        self._clicks.add(labels, weights)
+
+    def sum_up(self) -> None:
+        self.log_loss = self._losses.mean()
+        self.click_ratio = ratio(self._predicted.mean() or 0, self._clicks.mean() or 0)

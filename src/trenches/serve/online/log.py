@@ -192,6 +192,15 @@ class Log:
                 [number, min(totals.decided, number + most)],
             ).fetchall()
 
+    def seconds_until_due(self, number: int) -> float | None:
+        """Return how long until an impression's window closes, or None if it is not in the log."""
+        with self._lock, contextlib.suppress(sqlite3.Error):
+            for (at,) in self._db.execute(
+                "SELECT at FROM impressions WHERE number = ?", [number]
+            ).fetchall():
+                return at + self._wait - self.totals.clock
+        return None
+
     def trim(self, number: int) -> None:
         """Delete the impressions up to `number`, a limited count in each call."""
         if number > self.totals.trimmed:

@@ -18,6 +18,10 @@ _SECONDS_TO_ANSWER = 5
 Impressions = Sequence[tuple[str, bytes]]
 
 
+class ClaimError(TrenchesError):
+    """Another learner reads the stream."""
+
+
 class EventStream:
     def __init__(self, url: str, most_entries: int) -> None:
         with missing_extra("redis"):
@@ -30,6 +34,7 @@ class EventStream:
         except ValueError:  # Its message could quote a password.
             raise SettingsError("--events takes a URL such as redis://host:6379/0.") from None
         self._most_entries, self._error = most_entries, redis.RedisError
+        self._refused, self._full = redis.ResponseError, redis.exceptions.OutOfMemoryError
 
     @contextlib.contextmanager
     def _connection(self) -> Iterator[Any]:
@@ -53,31 +58,46 @@ class EventStream:
             redis.xadd(_KEY, {"version": VERSION, kind: to_json(events)})
         return 0
 
-    def claim(self, log: Log) -> None:
-        """Become the stream's only learner. A second would delete entries that the first needs."""
+    def claim(self, log: Log) -> Exception | None:
+        """Become or stay the stream's only learner. A second would delete what the first needs.
+
+        Return Redis's reason if it refuses writes, and so refuses the replicas' clicks too.
+        """
         if not log.totals.reader:
             with log.transaction() as totals:
                 totals.reader = secrets.token_hex(8)
+        refusal = None
         with self._connection() as redis:
-            redis.set(_OWNER, log.totals.reader, nx=True)
-            if redis.get(_OWNER) != log.totals.reader.encode():
-                raise TrenchesError(
+            try:
+                redis.set(_OWNER, log.totals.reader, nx=True)
+            except self._refused as error:
+                refusal = error
+            if redis.get(_OWNER) not in (None, log.totals.reader.encode()):
+                raise ClaimError(
                     f"A learner with another state reads this stream. To replace it, delete {_OWNER}."
                 )
+        return refusal
 
     def drain(self, log: Log, learnable: Callable[[Impressions], Impressions]) -> None:
-        """Move every entry into the log.
+        """Move every entry into the log. Raise if Redis takes no new ones.
 
         An entry is deleted only once it is logged. If it is read twice, it counts as repeats.
         """
+        if refusal := self.claim(log):
+            log.hold_clock()
         with self._connection() as redis:
-            for last, _ in redis.xrevrange(_KEY, count=1):
+            can_delete = refusal is None or isinstance(refusal, self._full)
+            for last, _ in redis.xrevrange(_KEY, count=1) if can_delete else ():
                 while entries := redis.xrange(_KEY, max=last, count=_ENTRIES_AT_ONCE):
                     shown = [(name, row.encode()) for name, row in _events(entries, b"impressions")]
                     # A click that precedes its impression counts, so clicks can go first.
                     log.add_clicks(_events(entries, b"clicks"))
                     log.add_impressions(learnable(shown), capped=False)
+                    if self.claim(log):
+                        log.hold_clock()
                     redis.xdel(_KEY, *(number for number, _ in entries))
+        if refusal:
+            raise StorageError(f"Redis refuses writes: {refusal}")
 
 
 def _events(entries: list[tuple[bytes, dict[bytes, bytes]]], kind: bytes) -> list[Any]:

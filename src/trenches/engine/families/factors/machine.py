@@ -5,9 +5,9 @@ import functools
 import numpy as np
 
 from trenches.cells.coded_rows import CodedRows
-from trenches.engine.families.factors import pairs
+from trenches.engine.families.factors import pairs, scoring
 from trenches.engine.families.factors.vectors import Vectors
-from trenches.engine.families.family import Family, TrainingBatch
+from trenches.engine.families.family import Family, Seen, TrainingBatch
 from trenches.engine.families.linear.linear import FixedWeights, Linear
 from trenches.engine.table.table import WorkingSet
 from trenches.schema.schema import Schema
@@ -45,9 +45,11 @@ class FactorMachine(Family):
         features, marks = batch.admitted_features, working.records[self.column].copy()
         fields = self._fields(vectors, features, batch.schema)
         indices = vectors.assign(marks, features, fields >= 0, batch.weights)
+        is_gained = (marks > 0) & (working.records[self.column] <= 0)
         working.records[self.column] = marks
         run = functools.partial(pairs.learn_rows, vectors.pairs(indices, fields))
-        return self.linear.bags[0].learn(working, batch, log_odds, run=run)
+        is_gained[self.linear.bags[0].learn(working, batch, log_odds, run=run)] = True
+        return np.flatnonzero(is_gained).astype(np.uint32)
 
     def _pairs(self, working: WorkingSet, features: CodedRows, schema: Schema) -> pairs.Pairs:
         assert self.vectors is not None
@@ -59,17 +61,23 @@ class FactorMachine(Family):
         marks = working.records[self.column]
         return np.maximum(marks, 0) if self.vectors else np.zeros_like(marks)
 
-    def score(
-        self, working: WorkingSet, features: CodedRows, schema: Schema, log_odds: np.ndarray
-    ) -> None:
-        self.score_pairs(working, features, schema, log_odds)
-        self.linear.score(working, features, schema, log_odds)
+    def score(self, rows: Seen, context: Seen | None, schema: Schema, log_odds: np.ndarray) -> None:
+        self.score_pairs(rows, context, schema, log_odds)
+        self.linear.score(rows, context, schema, log_odds)
 
     def score_pairs(
-        self, working: WorkingSet, features: CodedRows, schema: Schema, log_odds: np.ndarray
+        self, rows: Seen, context: Seen | None, schema: Schema, log_odds: np.ndarray
     ) -> None:
-        if self.vectors:
-            pairs.add_shares(self._pairs(working, features, schema), *features[:3], log_odds)
+        if not self.vectors:
+            return
+        own = self._pairs(rows.working, rows.features, schema)
+        given = np.zeros(own.s.shape)
+        if context:
+            shared, share = self._pairs(context.working, context.features, schema), np.zeros(1)
+            fields = scoring.add_shares(shared, given, *context.features[:3], share)
+            given = scoring.given_by(shared, fields)
+            log_odds += share
+        scoring.add_shares(own, given, *rows.features[:3], log_odds)
 
     def add_pair_terms(
         self,
@@ -83,7 +91,7 @@ class FactorMachine(Family):
         """Add the terms of some pairs of places among the rows' codes, times `scale`."""
         if self.vectors:
             own = self._pairs(working, features, schema)
-            pairs.add_terms(own, features.codes, features.values, places, scale, out)
+            scoring.add_terms(own, features.codes, features.values, places, scale, out)
 
     def weights(self, working: WorkingSet) -> np.ndarray:
         return self.linear.weights(working)

@@ -23,7 +23,7 @@ KINDS = "fm", "fwfm", "ffm"
 FM, FWFM, FFM = range(3)
 _R_ALPHA, _R_BETA = 0.2, 0.01
 # These bounds keep every product inside a float32, whatever the values and the rows' weights are.
-_LARGEST_VALUE, _LARGEST_GRADIENT = 1e6, 1e15
+LARGEST_VALUE, _LARGEST_GRADIENT = 1e6, 1e15
 _AHEAD, _BYTES_FETCHED = 24, 256
 
 
@@ -51,12 +51,12 @@ class Pairs(NamedTuple):
 
 
 @inline
-def _value(values: np.ndarray, i: int) -> float:
-    return min(max(values[i], -_LARGEST_VALUE), _LARGEST_VALUE) if len(values) else 1.0
+def value_at(values: np.ndarray, i: int) -> float:
+    return min(max(values[i], -LARGEST_VALUE), LARGEST_VALUE) if len(values) else 1.0
 
 
 @inline
-def _sum_fields(pairs: Pairs, codes: np.ndarray, values: np.ndarray, start: int, stop: int) -> int:
+def sum_fields(pairs: Pairs, codes: np.ndarray, values: np.ndarray, start: int, stop: int) -> int:
     """Fill in `s` and `present`, and return how many fields are present."""
     length, count = pairs.vectors.shape[1], 0
     for i in range(unsigned(start), unsigned(stop)):
@@ -68,13 +68,13 @@ def _sum_fields(pairs: Pairs, codes: np.ndarray, values: np.ndarray, start: int,
             field, at, x = (
                 signed(pairs.fields[codes[i]]),
                 length * signed(pairs.indices[i]),
-                _value(values, i),
+                value_at(values, i),
             )
             is_first = not pairs.is_present[field]
             for lane in range(0, length, WIDTH):
                 s = peek(pairs.vectors, at + lane) * x
                 s = s if is_first else s + peek(pairs.s, field * length + lane)
-                poke(pairs.s, field * length + lane, clip(s, -_LARGEST_VALUE, _LARGEST_VALUE))
+                poke(pairs.s, field * length + lane, clip(s, -LARGEST_VALUE, LARGEST_VALUE))
             pairs.present[count], pairs.is_present[field] = field, True
             count += is_first
     for field in pairs.present[:count]:
@@ -113,7 +113,7 @@ def _predict(
     pairs: Pairs, codes: np.ndarray, values: np.ndarray, start: int, stop: int
 ) -> tuple[float, int]:
     """Return the pairs' share of a row's log-odds, and how many fields are present."""
-    count, length = _sum_fields(pairs, codes, values, start, stop), pairs.vectors.shape[1]
+    count, length = sum_fields(pairs, codes, values, start, stop), pairs.vectors.shape[1]
     if count < 2:
         return 0.0, count
     _fill_t(pairs, pairs.present[:count])
@@ -176,7 +176,9 @@ def _learn(
     for i in range(unsigned(rows.offsets[row]), unsigned(rows.offsets[row + 1])):
         if pairs.indices[i]:
             at, t = length * signed(pairs.indices[i]), length * signed(pairs.fields[rows.codes[i]])
-            scale = min(max(error * _value(rows.values, i), -_LARGEST_GRADIENT), _LARGEST_GRADIENT)
+            scale = min(
+                max(error * value_at(rows.values, i), -_LARGEST_GRADIENT), _LARGEST_GRADIENT
+            )
             for lane in range(0, length, WIDTH):
                 g = peek(pairs.t, t + lane) * scale
                 _step(pairs.vectors, pairs.squares, at + lane, g, pairs.alpha, pairs.beta, excess)
@@ -214,39 +216,6 @@ def learn_rows(
             )
             if count > 1 and error * error:
                 # The impressions of a row of counts have more g^2 than their summed g has.
-                excess = min(max(squared / (error * error), 1.0), _LARGEST_VALUE)
+                excess = min(max(squared / (error * error), 1.0), LARGEST_VALUE)
                 _learn(pairs, rows, row, count, error, excess)
     return loop.pack_records(rule, stored, state, scratch)
-
-
-@kernel
-def add_shares(
-    pairs: Pairs, offsets: np.ndarray, codes: np.ndarray, values: np.ndarray, out: np.ndarray
-) -> None:
-    for row in range(len(out)):
-        out[row] += _predict(pairs, codes, values, offsets[row], offsets[row + 1])[0]
-
-
-@kernel
-def add_terms(
-    pairs: Pairs,
-    codes: np.ndarray,
-    values: np.ndarray,
-    places: np.ndarray,
-    scale: float,
-    out: np.ndarray,
-) -> None:
-    """Add the term of each pair, times `scale`. `places` has both of its places among the codes."""
-    for pair in range(len(out)):
-        i, j = places[0, pair], places[1, pair]
-        f, g = signed(pairs.fields[codes[i]]), signed(pairs.fields[codes[j]])
-        if pairs.indices[i] and pairs.indices[j] and f != g:
-            part, product = pairs.factors if pairs.kind == FFM else 0, 0.0
-            left, right = (
-                pairs.vectors[pairs.indices[i], part * g :],
-                pairs.vectors[pairs.indices[j], part * f :],
-            )
-            for k in range(pairs.factors):
-                product += left[k] * right[k]
-            product *= pairs.r[f, g] if pairs.kind == FWFM else 1.0
-            out[pair] += scale * product * _value(values, i) * _value(values, j)

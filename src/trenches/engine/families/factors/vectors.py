@@ -37,15 +37,19 @@ class Vectors:
 
     def __post_init__(self) -> None:
         self._kind = self.settings.interactions
-        self._factors = _padded(self.settings.factors, 4 if self._kind == "ffm" else WIDTH)
+        self.padded_factors = _padded(self.settings.factors, 4 if self._kind == "ffm" else WIDTH)
         self.keys: np.ndarray = np.zeros(1, uint64)
         self.values: np.ndarray = np.zeros((1, self.length(0)), np.float32)
         self.squares: np.ndarray = np.zeros_like(self.values)
         self.r, self.r_squares = np.zeros((2, 0, 0), np.float32)
 
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the room for more vectors."""
+        return vars(self) | {n: vars(self)[n][: self.count] for n in ("keys", "values", "squares")}
+
     def length(self, fields: int) -> int:
         """Return how many numbers a vector has, with its padding."""
-        return _padded(self._factors * (fields if self._kind == "ffm" else 1))
+        return _padded(self.padded_factors * (fields if self._kind == "ffm" else 1))
 
     def bytes_for(self, count: int, fields: int) -> int:
         """Return the memory that so many vectors and fields would take in training."""
@@ -79,7 +83,7 @@ class Vectors:
         kept = np.flatnonzero([seed not in seeds for seed in self.fields])
         self.fields = [self.fields[number] for number in kept]
         if self._kind == "ffm":
-            places = (kept[:, None] * self._factors + np.arange(self._factors)).ravel()
+            places = (kept[:, None] * self.padded_factors + np.arange(self.padded_factors)).ravel()
             more = (0, 0), (0, self.length(len(kept)) - len(places))
             self.values, self.squares = (
                 np.pad(each[: self.count].take(places, axis=1), more)
@@ -126,17 +130,17 @@ class Vectors:
     def _initialise(self, first: int, first_field: int) -> None:
         seeds = np.array(self.fields[first_field:] if self._kind == "ffm" else [0], uint64)
         salt, keys = draws.salt_of(self.settings.seed, "factors"), self.keys[first : self.count]
-        start, out = first_field * self._factors, self.values[first : self.count]
-        _draw_vectors(salt, keys, seeds, self.settings.factors, start, self._factors, out)
+        start, out = first_field * self.padded_factors, self.values[first : self.count]
+        _draw_vectors(salt, keys, seeds, self.settings.factors, start, self.padded_factors, out)
 
     def pairs(self, indices: np.ndarray, fields: np.ndarray) -> Pairs:
         """Return what the kernels need for a batch."""
         settings, count, length = self.settings, len(self.fields), self.values.shape[1]
         return Pairs(
-            KINDS.index(self._kind), self._factors, settings.factor_alpha, settings.factor_beta,
+            KINDS.index(self._kind), self.padded_factors, settings.factor_alpha, settings.factor_beta,
             self.values, self.squares, self.r, self.r_squares, indices, fields,
             np.zeros((count, length), np.float32), np.zeros((count, length), np.float32),
-            np.zeros((self._factors, len(self.r)), np.float32),
+            np.zeros((self.padded_factors, len(self.r)), np.float32),
             np.zeros(count + 1, np.uint32), np.zeros(count, bool),
         )  # fmt: skip
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
 from trenches.engine.ablations.dropping import bag_values, dropout_values
-from trenches.engine.families.family import Family, TrainingBatch
+from trenches.engine.families.family import Family, Seen, TrainingBatch
 from trenches.engine.families.linear import loop
 from trenches.engine.families.linear.coefficients import Coefficients
 from trenches.engine.table.compact_roots import CompactRoots
@@ -16,10 +15,11 @@ from trenches.settings import Settings
 
 
 class _LinearScores(Family):
-    def score(
-        self, working: WorkingSet, features: CodedRows, schema: Schema, log_odds: np.ndarray
-    ) -> None:
-        loop.add_products(features, self.weights(working), log_odds)
+    def score(self, rows: Seen, context: Seen | None, schema: Schema, log_odds: np.ndarray) -> None:
+        if context:
+            self.score(context, None, schema, share := np.zeros(1))
+            log_odds += share
+        loop.add_products(rows.features, self.weights(rows.working), log_odds)
 
 
 class Linear(_LinearScores):

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar
 
-from fastapi import HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from trenches import limits
+from trenches.serve.served import BadRowError
 
 _MOST_ERRORS = 10
 
@@ -22,7 +22,15 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Rows(Body):
+class _WithContext(Body):
+    context: Row | None = Field(
+        default=None,
+        description="The columns that all rows share, such as the user's. Each row counts as if it "
+        "also held them. A key in both is an error.",
+    )
+
+
+class Rows(_WithContext):
     rows: Annotated[list[Row], _LIMITED]
     uncertainty: bool = False
 
@@ -35,7 +43,7 @@ class Impression(Click):
     row: Row
 
 
-class Impressions(Body):
+class Impressions(_WithContext):
     impressions: Annotated[list[Impression], _LIMITED]
 
 
@@ -57,32 +65,37 @@ class Receipt(BaseModel):
 Parsed = TypeVar("Parsed", bound=Body)
 
 
-def refusal(place: Sequence[str | int], message: str) -> HTTPException:
+class RefusalError(Exception):
+    """A request is answered with an error's status, and nothing of it is stored."""
+
+    def __init__(self, status: int, detail: Any) -> None:
+        super().__init__(status, detail)
+        self.status, self.detail = status, detail
+
+
+def refusal(place: Sequence[str | int], message: str) -> RefusalError:
     """Return a 422 error in the form of FastAPI's own validation errors."""
-    return HTTPException(422, [{"loc": ["body", *place], "msg": message, "type": "value_error"}])
+    return RefusalError(422, [{"loc": ["body", *place], "msg": message, "type": "value_error"}])
 
 
-async def read(request: Request, kind: type[Parsed]) -> Parsed:
-    """Return the parsed body. FastAPI's own parsing has no size limit, and fails on NaN."""
-    declared, body = int(request.headers.get("content-length", 0)), bytearray()
-    if declared <= limits.REQUEST_BYTES:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > limits.REQUEST_BYTES:
-                break
-    if max(declared, len(body)) > limits.REQUEST_BYTES:
-        raise HTTPException(413, f"The limit of a body is {limits.REQUEST_BYTES:,} bytes.")
+def refusal_of(bad: BadRowError, field: str, *within: str) -> RefusalError:
+    place: list[Any] = [field, *([] if bad.row is None else [bad.row, *within])]
+    place = [*(["context"] if bad.is_in_context else place), bad.column]
+    return refusal([part for part in place if part is not None], bad.message)
+
+
+def parsed(body: bytes, kind: type[Parsed]) -> Parsed:
     try:
         return kind.model_validate_json(body)
     except ValidationError as error:
         found = error.errors(include_url=False, include_input=False)[:_MOST_ERRORS]
         detail = [{"loc": ["body", *e["loc"]], "msg": e["msg"], "type": e["type"]} for e in found]
-        raise HTTPException(422, detail) from None
+        raise RefusalError(422, detail) from None
 
 
 def described(kind: type[Body]) -> dict[str, Any]:
     """Return the OpenAPI description of a body that its route parses itself."""
     schema = kind.model_json_schema()
     for part in schema.pop("$defs", {}).values():
-        next(iter(schema["properties"].values()))["items"] = part
+        schema["properties"][schema["required"][0]]["items"] = part
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}

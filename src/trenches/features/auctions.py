@@ -1,0 +1,127 @@
+"""Codes an auction: a few rows, and perhaps a context that all of them share and that is coded once.
+
+Like `DictCoder`, whose text it takes, it gives None where anything is unusual or wrong.
+"""
+
+import functools
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from trenches import limits
+from trenches.cells import arrays
+from trenches.cells.coded_rows import CodedRows
+from trenches.features.dicts import DictCoder
+from trenches.jit.text import bytes_of
+from trenches.keys.column_names import normal_name
+from trenches.readers.sources.dicts import Row
+from trenches.readers.unicode import composed, is_composed
+from trenches.schema.schema import Column
+
+_CODERS_KEPT = 64
+
+
+class AuctionText(NamedTuple):
+    text: bytes
+    rows: int
+    context: bytes | None = None
+    """One row, with a cell for every column."""
+    columns: tuple[str, ...] = ()
+    """With a context: the columns that the rows have cells for, in the order of the coder's."""
+
+
+class Auction(NamedTuple):
+    features: CodedRows
+    context: CodedRows | None = None
+    slice_keys: np.ndarray | None = None
+
+
+class AuctionCoder:
+    """For one thread at a time."""
+
+    def __init__(self, coder: DictCoder, by: Column | None) -> None:
+        self.by, self.whole = by, coder.derived(by) if by else coder
+        self._of_rows = functools.lru_cache(_CODERS_KEPT)(lambda only: coder.derived(by, only))
+
+    def code(self, text: AuctionText) -> Auction | None:
+        own = self.whole if text.context is None else self._of_rows(text.columns)
+        grid = own.grid_of(text.text, text.rows) if own.names else None
+        if not grid or not (base := own.uncrossed(grid)):
+            return None
+        keys = own.slice_keys(grid) if own.has_slices else None
+        shared = context = None
+        if text.context is not None:
+            grid = self.whole.grid_of(text.context, 1)
+            shared = grid and self.whole.uncrossed(grid)
+            if not (grid and shared and (context := self.whole.crossed(shared))):
+                return None
+            if self.by and not own.has_slices:
+                keys = self.whole.slice_keys(grid)
+                keys = None if keys is None else keys.repeat(text.rows)
+        if (self.by and keys is None) or not (features := own.crossed(base, shared)):
+            return None
+        size = len(features.codes) + (len(context.codes) * text.rows if context else 0)
+        return Auction(features, context, keys) if size <= limits.FEATURES_IN_ROW else None
+
+    def text_of_dicts(self, rows: Sequence[Row], context: Row | None) -> AuctionText | None:
+        """No key may be in both."""
+        if context is None:
+            text = self.whole.as_text(rows, learning=False)
+            return AuctionText(text, len(rows)) if text else None
+        columns = self._columns_among(set().union(*rows))
+        text = self._of_rows(columns).as_text(rows, learning=False)
+        return self._with_context(text, len(rows), context, columns)
+
+    def text_of_table(self, table: pa.Table, context: Row) -> AuctionText | None:
+        """No column may be in both, or twice in the table."""
+        import pyarrow.compute as pc
+
+        places = {normal_name(name): place for place, name in enumerate(table.column_names)}
+        columns = self._columns_among(places)
+        texts = [self._as_text(table.column(places[normal_name(name)])) for name in columns]
+        if not texts or any(each is None for each in texts):
+            return None
+        empty, end = (pa.scalar(each, pa.large_string()) for each in ("", "\0"))
+        joined = pc.binary_join_element_wise(*texts, empty, end, null_handling="replace")
+        lines = joined.chunk(0) if joined.num_chunks == 1 else joined.combine_chunks()
+        ends = np.frombuffer(lines.buffers()[1], np.int64)[lines.offset :]
+        text = lines.buffers()[2][ends[0] : ends[len(lines)]].to_pybytes()
+        return self._with_context(
+            None if b"\1" in text else composed_bytes(text), len(lines), context, columns
+        )
+
+    def _as_text(self, column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        kind = column.type
+        if types.is_large_string(kind):
+            return column
+        kind = kind.value_type if types.is_dictionary(kind) else kind
+        if not (arrays.is_text(kind) or types.is_integer(kind) or types.is_null(kind)):
+            # A spelling of a missing cell stands for every way to write that number.
+            if not types.is_float64(kind) or self.whole.has_missing_spellings:
+                return None
+            return pa.chunked_array([arrays.as_text(column.combine_chunks())]).cast(
+                pa.large_string()
+            )
+        return pa.chunked_array(map(arrays.plain, column.chunks)).cast(pa.large_string())
+
+    def _columns_among(self, keys: Collection[Any]) -> tuple[str, ...]:
+        given = {normal_name(str(key)) for key in keys}
+        return tuple(name for name in self.whole.names if normal_name(name) in given)
+
+    def _with_context(
+        self, text: bytes | None, rows: int, context: Row, columns: tuple[str, ...]
+    ) -> AuctionText | None:
+        shared = self.whole.as_text([context], learning=False)
+        return AuctionText(text, rows, shared, columns) if text and shared else None
+
+
+def composed_bytes(text: bytes) -> bytes | None:
+    """Return UTF-8 in composed form (NFC), or None if it is not UTF-8."""
+    try:
+        is_ready = text.isascii() or is_composed(bytes_of(text))
+        return text if is_ready else composed(text.decode()).encode()
+    except UnicodeDecodeError:
+        return None

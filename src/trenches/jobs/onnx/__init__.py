@@ -1,0 +1,1 @@
+"""Writes a model as a graph of standard ONNX operators."""

@@ -1,0 +1,118 @@
+"""Puts a model's graph together, or refuses by name what a graph cannot express."""
+
+import functools
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.errors import SettingsError, listed, quoted
+from trenches.jobs.onnx.calibration import calibrated, probability_of
+from trenches.jobs.onnx.graph import OUTPUT, Graph
+from trenches.jobs.onnx.inputs import Inputs, Signal
+from trenches.jobs.onnx.scores import log_odds_of
+from trenches.jobs.onnx.vocabulary import Vocabulary
+from trenches.keys.feature_keys import INTERCEPT, MISSING
+from trenches.output.files import replacing
+from trenches.schema.schema import VECTORS, WORDS, Column
+from trenches.schema.signals import used_signals
+from trenches.state.state import State
+from trenches.stores.locations import Location
+
+_MOST_BYTES = 2 * 10**9
+
+
+def write(serving: State, path: Location) -> None:
+    """Write a state from `State.for_serving`."""
+    _check(serving)
+    graph, schema, engine = Graph(), serving.trained_schema, serving.engine
+    by = serving.layer.column if serving.layer else None
+    columns = [column for column in schema.columns if column.holds] + ([by] if by else [])
+    if OUTPUT in (column.name for column in columns):
+        raise _refusal(f"a column called {quoted(OUTPUT)}, which is the name of its output")
+    inputs = Inputs(graph, columns, serving.settings)
+    keys = np.unique(engine.parts[0].table.column("key"))
+    keys = keys[keys != MISSING]
+    signals = _signals(serving, inputs, keys)
+    terms = [
+        graph.op("Mul", log_odds_of(graph, engine.members, member, keys, signals, schema), share)
+        for member, share in engine.mix(0)
+    ]
+    log_odds = functools.reduce(lambda a, b: graph.op("Add", a, b), terms)
+    log_odds = graph.op("Add", log_odds, math.log(serving.settings.negative_rate))
+    if serving.layer:
+        found = calibrated(
+            graph, serving.layer, log_odds, _slices(serving, inputs, by) if by else None
+        )
+    else:
+        found = probability_of(graph, log_odds)
+    if graph.nbytes > _MOST_BYTES:
+        raise _refusal(f"{graph.nbytes / 1e9:.1f} GB: its limit is 2 GB. Train with a higher --l1")
+    with replacing(path) as file:
+        file.write(graph.finished(found).SerializeToString())
+
+
+def _refusal(what: str) -> SettingsError:
+    return SettingsError(f"An ONNX graph cannot hold {what}. A serving model can: --as serving.")
+
+
+def _check(state: State) -> None:
+    schema, variants = state.trained_schema, state.engine.members.settings
+    if not state.settings.names:
+        raise _refusal("a model with names = false, since it looks features up by their text")
+    if any(each.hash_bits for each in variants):
+        raise _refusal("a model with hash_bits, whose features have no names")
+    if schema.sparse:
+        raise _refusal(f"a model of {schema.sparse} rows, which have no columns")
+    for column in schema.columns:
+        if column.holds == VECTORS:
+            raise _refusal(f"the lists of numbers in {quoted(column.name)}")
+
+
+def _signals(state: State, inputs: Inputs, keys: np.ndarray) -> dict[int, Signal]:
+    """Return the columns and crosses that a variant uses, by their numbers in the schema."""
+    schema, variants, signals = state.trained_schema, state.engine.members.settings, {}
+    names = state.names.of(keys)
+    vocabulary = Vocabulary(keys, names, state.settings.buckets_per_octave)
+    used = np.any([used_signals(schema, each) for each in variants], axis=0)
+    normalises = any(each.normalize for each in variants)
+    for number, places in enumerate(
+        [*((n,) for n in range(len(schema.columns))), *schema.crosses], 1
+    ):
+        columns, title = (
+            [schema.columns[place] for place in places],
+            quoted(schema.signal_names[number]),
+        )
+        if not all(column.holds for column in columns) or not (places[1:] or columns[0].is_feature):
+            continue
+        features, words = vocabulary.features_of(columns), [c for c in columns if c.kind == WORDS]
+        if not used[number]:
+            continue
+        if len(set(words)) < len(words):
+            raise _refusal(f"the cross {title} of a text column with itself")
+        if words and normalises:
+            raise _refusal(f"normalize together with the words of {title}")
+        signals[number] = inputs.signal(columns, features, normalises)
+    if len(lost := np.flatnonzero(~vocabulary.is_placed & (keys != INTERCEPT))):
+        raise _refusal(_without_text(names.take(lost), "features", "Train it again"))
+    if not signals:
+        raise _refusal("a model that uses no column")
+    return signals
+
+
+def _slices(state: State, inputs: Inputs, by: Column) -> str:
+    assert state.layer
+    keys, names = state.layer.slice_keys, state.names.of(state.layer.slice_keys)
+    vocabulary = Vocabulary(keys, names, state.settings.buckets_per_octave)
+    spelled = Column((state.trained_schema.column(by.name) or by).name, by.kind)
+    places, (known,) = vocabulary.features_of([spelled])
+    if len(lost := np.flatnonzero(~vocabulary.is_placed & (keys != MISSING))):
+        what = f"calibrated slices of {quoted(by.name)}"
+        raise _refusal(_without_text(names.take(lost), what, "Calibrate it again"))
+    return inputs.numbered(by, known, places + 1, missing=int(MISSING in keys))
+
+
+def _without_text(names: pa.Array, what: str, advice: str) -> str:
+    if names.null_count:
+        return f"{names.null_count:,} {what} whose names an earlier release did not keep. {advice}"
+    return f"{what} whose values are not plain text, such as {listed(names[:3].to_pylist())}"

@@ -1,0 +1,57 @@
+"""Checks a request's impressions or clicks, and stores them in the log or the Redis stream."""
+
+import time
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from trenches.schema.schema import Column
+from trenches.serve import bodies
+from trenches.serve.bodies import Clicks, Impressions, Receipt, RefusalError
+from trenches.serve.online.log import BacklogError, Log, StorageError
+from trenches.serve.online.stream import EventStream
+from trenches.serve.served import BadRowError, Served, blaming_context, merged
+
+IMPRESSIONS, CLICKS = "impressions", "clicks"
+_SECONDS_LISTED = 60
+
+
+def events_in(kind: str, body: bytes, served: Served, by: Column | None = None) -> list[Any]:
+    """Return the ids of clicks, or the ids and rows of impressions, with the context in each row."""
+    if kind == CLICKS:
+        return [str(each.id) for each in bodies.parsed(body, Clicks).clicks]
+    request = bodies.parsed(body, Impressions)
+    rows, context = [each.row for each in request.impressions], request.context
+    try:
+        served.check_context(rows, context)
+        texts = [to_json(row, inf_nan_mode="strings") for row in merged(rows, context)]
+        with blaming_context(context):
+            # Check them as the learner will read them, with NaN and infinity as text.
+            served.check([from_json(text) for text in texts], by)
+    except BadRowError as bad:
+        raise bodies.refusal_of(bad, IMPRESSIONS, "row") from None
+    return [(str(each.id), text) for each, text in zip(request.impressions, texts, strict=True)]
+
+
+class Intake:
+    def __init__(self, sink: Log | EventStream) -> None:
+        self._sink, self._failure = sink, (0.0, "")
+
+    @property
+    def problems(self) -> list[str]:
+        """Return why the last request could not be stored, if that was a short while ago."""
+        until, text = self._failure
+        return [f"Cannot store events: {text}"] if time.monotonic() < until else []
+
+    def store(self, kind: str, events: list[Any]) -> Receipt:
+        add = self._sink.add_clicks if kind == CLICKS else self._sink.add_impressions
+        try:
+            repeats = add(events)
+        except BacklogError as error:
+            raise RefusalError(429, str(error)) from None
+        except StorageError as error:
+            self._failure = time.monotonic() + _SECONDS_LISTED, str(error)
+            raise RefusalError(503, str(error)) from None
+        if events:
+            self._failure = 0.0, ""
+        return Receipt(accepted=len(events) - repeats, repeats=repeats)
