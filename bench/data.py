@@ -53,6 +53,14 @@ class Log:
         return self._cached("timed.csv", lambda batches, path: _write_csv(_timed(batches), path))
 
     @property
+    def grouped_csv(self) -> Path:
+        """The CSV file with an extra column, `user`, that has a value for every ten rows."""
+        return self._cached(
+            "grouped.csv",
+            lambda batches, path: _write_csv(_grouped(batches, self.rows // 10), path),
+        )
+
+    @property
     def parquet(self) -> Path:
         return self._cached("parquet", _write_parquet)
 
@@ -113,6 +121,12 @@ def _timed(batches: Batches) -> Batches:
         seconds = FIRST_SECOND + (rows + np.arange(len(batch))) // ROWS_IN_SECOND
         yield batch.append_column("time", pa.array(seconds))
         rows += len(batch)
+
+
+def _grouped(batches: Batches, groups: int) -> Batches:
+    random = np.random.default_rng(0)
+    for batch in batches:
+        yield batch.append_column("user", pa.array(random.integers(groups, size=len(batch))))
 
 
 def _write_csv(batches: Batches, path: Path) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, settings
+from reports import browser, show, sliced, tabs  # noqa: F401
 from requirements import unavailable
 from servers import serve  # noqa: F401
 from stores import bucket, kafka, proxy, s3_client  # noqa: F401

@@ -8,146 +8,30 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from requirements import peer, unavailable
+from reports import (
+    AWKWARD,
+    METRICS,
+    VARIANTS,
+    box_of,
+    cell_at,
+    clicks_log,
+    colour_of,
+    cost,
+    curves,
+    headings,
+    learn,
+    learn_sliced,
+    numbers,
+    rows_of,
+    slice_table,
+    texts,
+    warmth,
+)
+from requirements import unavailable
 
 from trenches import Model
 
 ROOT = Path(__file__).parents[1]
-VARIANTS = {"control": {}, "blind": {"without": ["country"]}, "sparse": {"l1": 20}}
-AWKWARD = [
-    "</script>",
-    "<!--<script>",
-    "<img src=x>",
-    "=1+1",
-    "$data",
-    "点击率",
-    "long " * 99 + "value",
-]
-METRICS = {
-    "LogLoss": "log_loss",
-    "SquaredError": "squared_error",
-    "AucLoss": "auc_loss",
-    "Click ratio": "click_ratio",
-}
-
-
-def clicks_log(rows=12_000):
-    """BR has the most rows and FR the most clicks."""
-    rng = np.random.default_rng(0)
-    country, ad = rng.choice(3, rows, p=[0.15, 0.55, 0.3]), rng.integers(0, 8, rows)
-    return {
-        "click": rng.random(rows) < np.array([0.25, 0.05, 0.4])[country] * (0.4 + ad / 5),
-        "country": np.array(["AU", "BR", "FR"])[country],
-        "device": rng.choice(["phone", "tablet"], rows, p=[0.7, 0.3]),
-        "ad": ad,
-        "time": np.datetime64("2025-01-06T00:00:00") + np.arange(rows) * 4 * 3600 // rows,
-    }
-
-
-def learn(log, **settings):
-    return Model(**settings).learn(pa.table(log))
-
-
-def learn_sliced(variants):
-    return learn(clicks_log(), time="time", slice=["country", "device"], variants=variants)
-
-
-@pytest.fixture(scope="module")
-def summary():
-    return learn_sliced(VARIANTS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = peer("playwright.sync_api")
-    names = "chromium", "chromium-browser", "google-chrome"
-    program = next(filter(None, map(shutil.which, names)), None)
-    if not program:
-        unavailable("Chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(
-            executable_path=program, args=["--disable-background-networking"]
-        )
-
-
-@pytest.fixture(scope="module")
-def context(browser):
-    return browser.new_context(viewport={"width": 1280, "height": 900}, has_touch=True)
-
-
-@pytest.fixture
-def show(context, tmp_path):
-    """Opens a summary's report. No test may cause a console message or a request."""
-    page, path = context.new_page(), tmp_path / "report.html"
-    complaints, requests = [], []
-    page.set_default_timeout(20_000)
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on("request", lambda request: requests.append(request.url))
-
-    def opened(summary):
-        summary.report(path)
-        page.goto(path.as_uri())
-        return page
-
-    yield opened
-    page.close()
-    assert complaints == []
-    assert set(requests) == {path.as_uri()}
-
-
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
-def rows_of(page, selector):
-    return page.eval_on_selector_all(
-        f"{selector} tr", "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-    )
-
-
-def slice_table(page):
-    if not page.locator("#slice-table table").count():
-        page.click("#slice-list summary")
-        page.wait_for_selector("#slice-table table")
-    head, *rows = rows_of(page, "#slice-table")
-    return {row[0]: dict(zip(head, row, strict=True)) for row in rows}
-
-
-def headings(page):
-    return texts(page, "#headings .slice")[1:]
-
-
-def box_of(page, name):
-    return page.locator(f"#headings .slice[title='{name}']").bounding_box()
-
-
-def cell_at(page, name, variant):
-    """A point on the canvas inside the cell, clear of its number."""
-    canvas = page.locator("#cells").bounding_box()
-    row = page.locator("#row-names > div", has_text=variant).bounding_box()
-    return {"x": box_of(page, name)["x"] - canvas["x"] + 4, "y": row["y"] - canvas["y"] + 4}
-
-
-def colour_of(page, name, variant):
-    # From a copy, since Chromium warns when one canvas is read often.
-    return page.evaluate(
-        """({x, y}) => {
-          const pen = new OffscreenCanvas(1, 1).getContext("2d");
-          pen.drawImage(document.getElementById("cells"), -Math.round(x), -Math.round(y));
-          return [...pen.getImageData(0, 0, 1, 1).data.slice(0, 3)];
-        }""",
-        cell_at(page, name, variant),
-    )
-
-
-def warmth(page, name, variant):
-    red, _, blue = colour_of(page, name, variant)
-    return red - blue
-
-
-def numbers(text):
-    return [float(each) for each in re.findall(r"[-+]?\d+\.\d+", text)]
 
 
 def assert_shows(page, summary, control):
@@ -164,17 +48,18 @@ def assert_shows(page, summary, control):
                 expected = [end for end in ends if end is not None]
                 # Margins are stored with 11 significant bits.
                 rounding = 0.0051 + (max(expected) - min(expected)) / 2**11
-            found = numbers(cells[f"{row['variant']}: {label}"])
+            # The report alone gives AucLoss an interval, an approximate one.
+            found = numbers(cells[f"{row['variant']}: {label}"])[: 1 if label == "AucLoss" else 3]
             assert found == pytest.approx(expected, abs=rounding), (title, row["variant"], label)
 
 
-def test_figures_and_intervals_equal_the_summary_under_each_control(show, summary):
-    page = show(summary)
+def test_figures_and_intervals_equal_the_summary_under_each_control(show, sliced):
+    page = show(sliced)
     page.select_option("#slicing", "every")
     for label in METRICS:
         page.get_by_label(label, exact=True).check()
-    assert_shows(page, summary, "control")
-    assert page.text_content("h1") in " ".join(str(summary).split())
+    assert_shows(page, sliced, "control")
+    assert page.text_content("h1") in " ".join(str(sliced).split())
 
     page.select_option("#control", label="sparse")
     reordered = learn_sliced({"sparse": VARIANTS["sparse"]} | VARIANTS)
@@ -183,13 +68,13 @@ def test_figures_and_intervals_equal_the_summary_under_each_control(show, summar
     assert texts(page, "#row-names strong")[0] == "sparse (control)"
 
 
-def test_slices_are_picked_by_menu_or_pattern(show, summary):
-    page = show(summary)
+def test_slices_are_picked_by_menu_or_pattern(show, sliced):
+    page = show(sliced)
     assert texts(page, "#headings .group") == ["overall", "country", "device"]
     page.select_option("#slicing", label="device (2)")
     assert headings(page) == ["phone", "tablet"]
     page.select_option("#slicing", label="All columns and hours")
-    assert texts(page, "#headings .group")[-1] == "hour"
+    assert texts(page, "#headings .group")[-1] == "hour, 2025-01-06"
     page.fill("#pattern", "country=(fr|au)")
     assert headings(page) == ["FR", "AU"]
     page.fill("#pattern", "country=(")
@@ -199,10 +84,10 @@ def test_slices_are_picked_by_menu_or_pattern(show, summary):
     assert (page.text_content("#problem"), headings(page)) == ("No slice matches.", [])
 
 
-def test_columns_are_sized_sorted_and_zoomed(show, summary):
-    page = show(summary)
+def test_columns_are_sized_sorted_and_zoomed(show, sliced):
+    page = show(sliced)
     page.select_option("#slicing", label="country (3)")
-    rows = [row for row in summary.metrics().to_pylist() if row["slicing"] == "country"]
+    rows = [row for row in sliced.metrics().to_pylist() if row["slicing"] == "country"]
     blind = {row["slice"]: row for row in rows if row["variant"] == "blind"}
 
     def widths():
@@ -217,7 +102,7 @@ def test_columns_are_sized_sorted_and_zoomed(show, summary):
     for label, order in [
         ("By name", ["AU", "BR", "FR"]),
         ("By click rate", ["FR", "AU", "BR"]),
-        ("Worst first for blind", sorted(blind, key=lambda name: -blind[name]["log_loss_change"])),
+        ("Worst first for blind", sorted(blind, key=lambda name: -cost(blind[name]))),
         ("Widest first", ["BR", "FR", "AU"]),
     ]:
         page.select_option("#sort", label=label)
@@ -234,8 +119,8 @@ def test_columns_are_sized_sorted_and_zoomed(show, summary):
     assert headings(page) == ["BR", "FR", "AU"]
 
 
-def test_colours_follow_the_change_the_range_and_noise(show, summary):
-    page = show(summary)
+def test_colours_follow_the_change_the_range_and_noise(show, sliced):
+    page = show(sliced)
     strong = warmth(page, "BR", "blind")
     page.fill("#range", "2")
     assert 30 < warmth(page, "BR", "blind") < strong - 30
@@ -261,8 +146,8 @@ def test_changes_within_noise_are_muted(show):
     assert "within noise" not in page.text_content("#legend")
 
 
-def test_metrics_stack_and_one_always_stays(show, summary):
-    page = show(summary)
+def test_metrics_stack_and_one_always_stays(show, sliced):
+    page = show(sliced)
     height = page.locator("#cells").bounding_box()["height"]
     page.get_by_label("LogLoss", exact=True).click()
     assert page.get_by_label("LogLoss", exact=True).is_checked()
@@ -272,8 +157,8 @@ def test_metrics_stack_and_one_always_stays(show, summary):
     assert "too few clicks predicted" in page.text_content("#legend")
 
 
-def test_a_cell_gives_details_to_mouse_and_finger(show, summary):
-    page = show(summary)
+def test_a_cell_gives_details_to_mouse_and_finger(show, sliced):
+    page = show(sliced)
     page.hover("#cells", position=cell_at(page, "FR", "blind"))
     assert texts(page, "#details strong") == ["country = FR"]
     head, log_loss, *_ = rows_of(page, "#details")
@@ -286,13 +171,17 @@ def test_a_cell_gives_details_to_mouse_and_finger(show, summary):
     assert page.is_visible("#details")
 
 
-def test_the_keyboard_reaches_every_control_and_cell(show, summary):
-    page = show(summary)
+def test_the_keyboard_reaches_every_control_and_cell(show, sliced):
+    page = show(sliced)
+    page.click("#slice-list summary")
+    page.wait_for_selector("#slice-table table")
+    page.reload()
     page.evaluate("addEventListener('focusin', ({target}) => target.dataset.reached = true)")
-    controls = ":is(select, input, button, summary, #scroller)"
+    controls = ":is(select, input, button, summary, [tabindex]):visible"
     for _ in range(page.locator(controls).count() + 1):
         page.keyboard.press("Tab")
     assert page.locator(f"{controls}:not([data-reached])").count() == 0
+    page.keyboard.press("Escape")
 
     for key, title, variant in [
         ("ArrowRight", "country = BR", "control"),
@@ -310,10 +199,10 @@ def test_the_keyboard_reaches_every_control_and_cell(show, summary):
     assert page.is_hidden("#details")
 
 
-def test_a_worse_slice_leads_to_its_cell(show, summary):
-    page = show(summary)
+def test_a_worse_slice_leads_to_its_cell(show, sliced):
+    page = show(sliced)
     page.fill("#pattern", "nowhere")
-    first, second = page.locator("#verdict tr", has_text="blind").locator("button").all()
+    first, second = page.locator("#verdict tr", has_text="blind").locator("button").all()[:2]
     for button, use in (first, first.click), (second, lambda: second.press("Enter")):
         use()
         assert page.is_visible("#details")
@@ -321,17 +210,17 @@ def test_a_worse_slice_leads_to_its_cell(show, summary):
         assert shown == [button.text_content(), "blind"]
 
 
-def test_curves_follow_their_controls(show, summary):
-    page = show(summary)
-    assert page.locator("#size-chart circle").count() == 3
+def test_curves_follow_their_controls(show, sliced):
+    page = show(sliced)
+    assert page.locator("#size-chart g[aria-label] circle").count() == 3
     assert len(page.get_attribute("#time-chart polyline", "points").split()) == 4
     assert "Change in LogLoss against Hour" in page.get_attribute("#time-chart svg", "aria-label")
     page.select_option("#clock", "rows")
     page.select_option("#scale", "absolute")
     assert page.get_attribute("#time-chart svg", "aria-label") == "LogLoss against Rows seen"
     page.locator("#series").get_by_label("blind").uncheck()
-    assert texts(page, "#time-chart title") == ["control", "sparse"]
-    assert texts(page, "#reliability-chart title") == ["", "control", "sparse"]
+    assert curves(page, "#time-chart") == ["control", "sparse"]
+    assert curves(page, "#reliability-chart") == ["", "control", "sparse"]
 
 
 def test_hours_with_few_clicks_are_pooled(show):
@@ -341,8 +230,8 @@ def test_hours_with_few_clicks_are_pooled(show):
     assert len(page.get_attribute("#time-chart polyline", "points").split()) == 16
 
 
-def test_the_theme_follows_the_system_or_the_menu(show, summary):
-    page = show(summary)
+def test_the_theme_follows_the_system_or_the_menu(show, sliced):
+    page = show(sliced)
     assert min(colour_of(page, "BR", "control")) > 200
     page.select_option("#theme", "dark")
     dark = colour_of(page, "BR", "control")
@@ -361,25 +250,25 @@ def test_awkward_names_show_as_text_and_fit_a_phone(show):
     page = show(learn(log, time="time", slice=["</script>"], variants=variants))
     assert sorted(headings(page)) == sorted(AWKWARD)
     assert set(slice_table(page)) == {"All rows", *(f"</script> = {name}" for name in AWKWARD)}
-    assert texts(page, "#control option") == AWKWARD
+    assert texts(page, "#control option") == [*AWKWARD[:-1], AWKWARD[-1][:32] + "…"]
     assert sorted(texts(page, "#verdict td:first-child")) == sorted(AWKWARD)
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
     page.set_viewport_size({"width": 390, "height": 800})
     page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
 
 
-def test_empty_and_one_class_slices_are_undefined(show):
+def test_empty_and_one_class_slices_have_a_dash_and_a_reason(show):
     log = clicks_log(2000)
     log["weight"] = (log["country"] != "AU").astype(float)
     log["click"] &= log["country"] != "BR"
     page = show(learn(log, time="time", weight="weight", slice=["country"], variants=VARIANTS))
     page.get_by_label("AucLoss", exact=True).check()
     shown = slice_table(page)
-    assert set(list(shown["country = AU"].values())[3:]) == {"undefined"}
+    assert set(list(shown["country = AU"].values())[3:]) == {"– no weight"}
     for variant in VARIANTS:
-        assert shown["country = BR"][f"{variant}: AucLoss"] == "undefined"
+        assert shown["country = BR"][f"{variant}: AucLoss"] == "– no clicks"
         assert numbers(shown["country = BR"][f"{variant}: LogLoss"])
-    assert not re.search("NaN|Infinity", page.inner_text("main"))
+    assert not re.search("NaN|Infinity|undefined", page.inner_text("main"))
 
 
 def test_one_variant_without_slices(show):
@@ -422,20 +311,20 @@ def test_the_script_and_styles_pass_the_linter():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_reliability_before_and_after_calibration(context):
+def test_reliability_before_and_after_calibration(tabs):
     log = pa.table(clicks_log())
     model = Model(ignore=["country", "time"], calibrate="isotonic", calibrate_by="country")
-    page = context.new_page()
+    page = tabs.new_page()
     for summary in model.learn(log), model.evaluate(log):
         summary.report("report.html")
         page.goto(Path("report.html").resolve().as_uri())
-        titles = page.locator("#reliability-chart title").all_text_contents()
+        titles = curves(page, "#reliability-chart")
         assert titles[1:] == ["default, before calibration", "default, after calibration"]
         assert "Click ratio" in page.inner_text("#row-names")
 
 
-def test_a_blends_weights_are_shown(show, summary):
-    assert "Blend weight" not in rows_of(show(summary), "#verdict")[0]
+def test_a_blends_weights_are_shown(show, sliced):
+    assert "Blend weight" not in rows_of(show(sliced), "#verdict")[0]
     blended = learn(clicks_log(), time="time", variants=VARIANTS, blend=True)
     head, *rows = rows_of(show(blended), "#verdict")
     shown = {row[0]: row[head.index("Blend weight")] for row in rows}

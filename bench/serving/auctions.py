@@ -134,7 +134,8 @@ def in_onnx_runtime(traffic: Traffic, seconds: int) -> Outcome:
         {k: np.array(["" if r[k] is None else str(r[k]) for r in rows], object) for k in COLUMNS}
         for rows in merged
     ]
-    gap = np.abs(session.run(None, inputs[0])[0] - model.predict(merged[0])).max()
+    context, rows = _auctions(traffic)[0]
+    gap = np.abs(session.run(None, inputs[0])[0] - model.predict(rows, context=context)).max()
     (took,) = _milliseconds({"run": lambda n: session.run(None, inputs[n])}, seconds).values()
     header = [
         "ONNX weights",

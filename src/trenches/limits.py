@@ -40,3 +40,7 @@ HOURS = 10_000
 VARIANTS_IN_PAIRS = 32
 # Summed over all variants. Further slices use the overall curve.
 CALIBRATED_SLICES = 20_000
+# The rows of groups are kept in 256 parts. One part at a time is in memory.
+GROUP_PART_BYTES = 2**30
+# Past so many cells or features, importance is measured on a random sample of the rows.
+IMPORTANCE_CELLS = 2**26

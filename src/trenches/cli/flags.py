@@ -62,10 +62,20 @@ def result_files(command: Parser) -> None:
     command.add_argument(
         "--metrics", type=file_or_object, metavar="FILE", help="write a table of each slice"
     )
+    report(command)
+    json(command)
+
+
+def report(command: Parser) -> None:
     command.add_argument(
         "--report", type=file_or_object, metavar="FILE.html", help="write the report"
     )
-    json(command)
+
+
+def keep(command: Parser) -> None:
+    command.add_argument(
+        "--keep", action=Listed, default=[], metavar="COLS", help="columns to copy to the output"
+    )
 
 
 def json(command: Parser) -> None:

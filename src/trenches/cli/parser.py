@@ -27,6 +27,7 @@ def build_parser(only: str | None = None) -> Parser:
         _train,
         _predict,
         _evaluate,
+        _importance,
         _calibrate,
         _explain,
         _inspect,
@@ -128,13 +129,7 @@ def _predict(command: Parser) -> None:
     flags.model(command)
     flags.data(command)
     flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
-    command.add_argument(
-        "--keep",
-        action=flags.Listed,
-        default=[],
-        metavar="COLS",
-        help="columns to copy to the output",
-    )
+    flags.keep(command)
     flags.variant(command)
     flags.uncertainty(command, "add a column of how far one more row could move the log-odds")
     flags.uncalibrated(command)
@@ -156,12 +151,36 @@ def _evaluate(command: Parser) -> None:
     command.add_argument(
         "--fail-if-worse",
         action="store_true",
-        help="exit with 1 if the LogLoss is worse than another model's, beyond noise",
+        help="exit with 1 if the LogLoss is worse than another model's beyond noise, "
+        "or if there are too few clicks to tell",
+    )
+    command.add_argument(
+        "--gate",
+        action=flags.Listed,
+        default=[],
+        metavar="METRIC=PERCENT",
+        help="like --fail-if-worse, for these metrics and tolerated changes, "
+        "as in log_loss=0.2,click_ratio=5",
+    )
+    command.add_argument(
+        "--importance", action="store_true", help="also measure what each column is worth"
     )
     flags.variant(command, "all, or the control with --against")
     flags.result_files(command)
     flags.uncalibrated(command)
-    flags.settings(command, ["slice", "impressions", "negative_rate", *flags.SCORING])
+    flags.settings(command, ["slice", "group", "impressions", "negative_rate", *flags.SCORING])
+
+
+def _importance(command: Parser) -> None:
+    """Measure what each column is worth, on labelled rows that the model has not learned."""
+    flags.model(command)
+    flags.data(command)
+    flags.output(command, "FILE", "also write the table: CSV, or Parquet by its extension")
+    flags.variant(command)
+    flags.uncalibrated(command)
+    flags.report(command)
+    flags.json(command)
+    flags.settings(command, ["impressions", "negative_rate", *flags.SCORING])
 
 
 def _calibrate(command: Parser) -> None:
@@ -180,6 +199,7 @@ def _explain(command: Parser) -> None:
     flags.model(command)
     flags.data(command)
     flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
+    flags.keep(command)
     flags.variant(command)
     flags.uncalibrated(command)
     flags.settings(command, flags.SCORING)

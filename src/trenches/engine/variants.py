@@ -28,6 +28,8 @@ class Learned(NamedTuple):
     """For each variant and row, from before the row was learned."""
     gained: np.ndarray
     """The codes of the features that have gained a weight."""
+    blends: Sequence[tuple[int, dict[str, float]]] = ()
+    """After how many of the rows the blend was fitted anew, and its weights then."""
 
 
 class Scored(NamedTuple):
@@ -134,6 +136,7 @@ class Engine:
         # A later pass's rows are not new to the frozen members, so the blend's weights then stay.
         blend, numbers, start = self.blend, self.blend.rows + (batch.weights > 0).cumsum(), 0
         pieces: list[tuple[np.ndarray, np.ndarray]] = []
+        blends = []
         while start < rows or not pieces:
             stop = int(np.searchsorted(numbers, blend.end)) + 1 if is_first_pass else rows
             piece, codes = batch.part(start, stop)
@@ -141,10 +144,12 @@ class Engine:
             log_odds, gained = self.members.learn(piece, own, spread)
             pieces.append((np.vstack([_mean(self.mix(0), log_odds), log_odds]), codes[gained]))
             if is_first_pass:
+                end = blend.end
                 self._follow(blend, piece, own)
+                blends += [(stop, self.blend_weights())] if blend.end != end else []
             start = stop
         of_rows, of_codes = zip(*pieces, strict=True)
-        return Learned(np.hstack(of_rows), np.concatenate(of_codes))
+        return Learned(np.hstack(of_rows), np.concatenate(of_codes), blends)
 
     def _follow(self, blend: Blend, batch: TrainingBatch, initial: np.ndarray | None) -> None:
         """Bring the blend up to rows of one stretch that the members have just learned."""

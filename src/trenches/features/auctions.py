@@ -15,7 +15,9 @@ from trenches import limits
 from trenches.cells import arrays
 from trenches.cells.coded_rows import CodedRows
 from trenches.features.dicts import DictCoder
-from trenches.jit.text import bytes_of
+from trenches.jit import kernel
+from trenches.jit.machine import load_byte, load_word, store_word, unsigned
+from trenches.jit.text import bytes_of, copy_bytes
 from trenches.keys.column_names import normal_name
 from trenches.readers.sources.dicts import Row
 from trenches.readers.unicode import composed, is_composed
@@ -44,6 +46,7 @@ class AuctionCoder:
 
     def __init__(self, coder: DictCoder, by: Column | None) -> None:
         self.by, self.whole = by, coder.derived(by) if by else coder
+        self._names = [(normal_name(name), name) for name in self.whole.names]
         self._of_rows = functools.lru_cache(_CODERS_KEPT)(lambda only: coder.derived(by, only))
 
     def code(self, text: AuctionText) -> Auction | None:
@@ -77,20 +80,18 @@ class AuctionCoder:
 
     def text_of_table(self, table: pa.Table, context: Row) -> AuctionText | None:
         """No column may be in both, or twice in the table."""
-        import pyarrow.compute as pc
-
         places = {normal_name(name): place for place, name in enumerate(table.column_names)}
         columns = self._columns_among(places)
         texts = [self._as_text(table.column(places[normal_name(name)])) for name in columns]
         if not texts or any(each is None for each in texts):
             return None
-        empty, end = (pa.scalar(each, pa.large_string()) for each in ("", "\0"))
-        joined = pc.binary_join_element_wise(*texts, empty, end, null_handling="replace")
-        lines = joined.chunk(0) if joined.num_chunks == 1 else joined.combine_chunks()
-        ends = np.frombuffer(lines.buffers()[1], np.int64)[lines.offset :]
-        text = lines.buffers()[2][ends[0] : ends[len(lines)]].to_pybytes()
+        cells = pa.concat_arrays([chunk for each in texts if each for chunk in each.chunks])
+        validity, offsets, data = map(bytes_of, cells.buffers())
+        out, rows = np.empty(len(data) + len(cells), np.uint8), table.num_rows
+        size = _write_rows(validity, offsets.view(np.int64), data, rows, len(texts), out)
+        text = out[:size].tobytes()
         return self._with_context(
-            None if b"\1" in text else composed_bytes(text), len(lines), context, columns
+            None if b"\1" in text else composed_bytes(text), rows, context, columns
         )
 
     def _as_text(self, column: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -109,7 +110,7 @@ class AuctionCoder:
 
     def _columns_among(self, keys: Collection[Any]) -> tuple[str, ...]:
         given = {normal_name(str(key)) for key in keys}
-        return tuple(name for name in self.whole.names if normal_name(name) in given)
+        return tuple(name for normal, name in self._names if normal in given)
 
     def _with_context(
         self, text: bytes | None, rows: int, context: Row, columns: tuple[str, ...]
@@ -125,3 +126,27 @@ def composed_bytes(text: bytes) -> bytes | None:
         return text if is_ready else composed(text.decode()).encode()
     except UnicodeDecodeError:
         return None
+
+
+@kernel
+def _write_rows(
+    validity: np.ndarray,
+    offsets: np.ndarray,
+    data: np.ndarray,
+    rows: int,
+    columns: int,
+    out: np.ndarray,
+) -> int:
+    """Write the cells of some columns, which lie end to end, row after row. Return their size."""
+    at = 0
+    for row in range(rows):
+        for cell in range(row, rows * columns, rows):
+            if not len(validity) or load_byte(validity, cell >> 3) >> (cell & 7) & 1:
+                start, stop = offsets[unsigned(cell)], offsets[unsigned(cell + 1)]
+                while start < stop and start + 8 <= len(data) and at + 8 <= len(out):
+                    store_word(out, at, load_word(data, start))
+                    at, start = at + min(8, stop - start), start + 8
+                at = copy_bytes(data, start, stop, out, at)
+            out[unsigned(at)] = 0
+            at += 1
+    return at

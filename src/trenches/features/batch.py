@@ -46,7 +46,8 @@ class BaseFeatures:
     initial_log_odds: np.ndarray | None = None
     """What to add to each row's log-odds."""
     others: OtherNamespaces | None = None
-    """Its numbers are by the codes after crossing, once that is done."""
+    sources: np.ndarray | None = None
+    """By the codes after crossing: the code that each feature has here, or 0 for a cross."""
 
 
 @dataclasses.dataclass
@@ -68,6 +69,18 @@ class Batch:
     """By the name of the slicing."""
     queries: Callable[[], np.ndarray] | None
     """Returns the key of each row's query, if there is a column of them."""
+    groups: np.ndarray | None = None
+    """With `group`: the key of each row's group, or MISSING."""
+
+    @property
+    def others(self) -> OtherNamespaces | None:
+        """The namespaces that share a signal, by the codes of `features`."""
+        others, sources = self.base.others, self.base.sources
+        return (
+            others._replace(numbers=others.numbers[sources])
+            if others and sources is not None
+            else others
+        )
 
     @property
     def rows(self) -> int:

@@ -14,9 +14,10 @@ from trenches.cells.dictionary import numbered
 from trenches.jit import inline, kernel
 from trenches.jit.memory import pooled
 from trenches.keys.hashing import combine
-from trenches.schema.schema import INTERCEPT_SIGNAL, Schema
+from trenches.schema.schema import Schema
 
 NO_PART = -1
+_LEFT_OUT = NO_PART, NO_PART, NO_PART
 
 
 class Crosser(NamedTuple):
@@ -39,11 +40,20 @@ class Crosser(NamedTuple):
         """
         is_made = (is_own[self.parts] & (self.parts != NO_PART)).any(axis=1)
         borrowed = np.isin(np.arange(len(is_own)), self.parts[is_made]) & ~is_own
-        # Such rows have no intercept, so a cross of that gives nothing.
-        nothing = INTERCEPT_SIGNAL, INTERCEPT_SIGNAL, NO_PART
         return Crosser(
-            np.where(is_made[:, None], self.parts, nothing), self.shown & is_own
+            np.where(is_made[:, None], self.parts, _LEFT_OUT), self.shown & is_own
         ), borrowed
+
+    def only_crosses(self, signal: int | None = None) -> "Crosser":
+        """Return a crosser that gives nothing but crosses: all, or those with a part from `signal`."""
+        parts = self.parts.copy()
+        if signal is not None:
+            parts[(parts != signal).all(axis=1)] = _LEFT_OUT
+        return Crosser(parts, np.zeros_like(self.shown))
+
+    def applied(self, base: CodedRows) -> CodedRows:
+        """Return the rows with their crosses, where no names are needed."""
+        return self.apply(base, no_names, int(self.lengths(base).sum()))[0]
 
     def lengths(self, base: CodedRows) -> np.ndarray:
         """Return how many features each row has after crossing, as floats, which cannot overflow."""
@@ -87,6 +97,10 @@ class _Crossed(NamedTuple):
     """The positions of its parts among the codes before crossing."""
 
 
+def no_names(codes: np.ndarray) -> pa.Array:
+    return pa.nulls(len(codes), pa.string())
+
+
 def _names(
     base_codes: np.ndarray, base_names: FeatureNames, parents: np.ndarray, codes: np.ndarray
 ) -> pa.Array:
@@ -109,6 +123,8 @@ def _count(crosser: Crosser, base: CodedRows, counts: np.ndarray, out: np.ndarra
             out[row] += crosser.shown[base.signals[base.codes[i]]]
         for cross in range(len(crosser.parts)):
             a, b, c = crosser.parts[cross, 0], crosser.parts[cross, 1], crosser.parts[cross, 2]
+            if a == NO_PART:
+                continue
             size = counts[a] * (counts[b] + (a == b)) / (1 + (a == b))
             if c != NO_PART:
                 repeats = (a == c) + (b == c)
@@ -150,7 +166,11 @@ def _add_cross(
     at: int,
 ) -> int:
     is_triple = parts[2] != NO_PART
-    if heads[parts[1]] == NO_PART or (is_triple and heads[parts[2]] == NO_PART):
+    if (
+        parts[0] == NO_PART
+        or heads[parts[1]] == NO_PART
+        or (is_triple and heads[parts[2]] == NO_PART)
+    ):
         return at
     i = heads[parts[0]]
     while i != NO_PART:

@@ -18,7 +18,7 @@ from trenches.cells import cell_keys
 from trenches.cells.coded_rows import CodedRows, FeatureNames
 from trenches.cells.coder import CellCoder
 from trenches.cells.respelling import Respelling
-from trenches.features.crosses import Crosser
+from trenches.features.crosses import Crosser, no_names
 from trenches.jit import kernel
 from trenches.jit.text import Grid, read_only
 from trenches.keys.column_names import normal_name
@@ -173,7 +173,7 @@ class DictCoder:
         if self._crosser is None:
             return base
         crossed = self._crossed(
-            base.with_context(context, self._borrowed) if context else base, _no_names
+            base.with_context(context, self._borrowed) if context else base, no_names
         )
         return crossed[0] if crossed else None
 
@@ -263,10 +263,6 @@ class DictCoder:
                 self._pass_over(key)
             elif learning and value is not None:
                 raise _NotPlainError
-
-
-def _no_names(codes: np.ndarray) -> pa.Array:
-    return pa.nulls(len(codes), pa.string())
 
 
 def _is_numpy(value: Any) -> bool:

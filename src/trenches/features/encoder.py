@@ -40,6 +40,7 @@ class Encoder:
         marks: Mapping[int, str],
         time_format: str | None,
         slicer: Slicer | None = None,
+        grouper: Slicer | None = None,
     ) -> None:
         self.schema = schema
         self._settings, self._labelled = settings, labelled
@@ -49,7 +50,9 @@ class Encoder:
         self._marks, self._time_format, self._slicer = marks, time_format, slicer
         self._columns = [] if header.sparse else input_columns(schema, header)
         self._respelling = Respelling.of(settings.missing, bool(schema.reading))
-        self._respelled = respelled_columns(schema, header, slicer.names if slicer else ())
+        self._grouper = grouper
+        sliced = [name for each in (slicer, grouper) if each for name in each.names]
+        self._respelled = respelled_columns(schema, header, sliced)
         self._coder: TableCoder | SparseCoder | MatrixCoder
         if header.sparse == MATRIX:
             self._coder = MatrixCoder(schema, settings)
@@ -100,6 +103,9 @@ class Encoder:
         seconds = targets.times if targets else None
         slices = self._slicer.slices(rows, seconds) if self._slicer else {}
         queries = functools.partial(self.queries, rows) if self.schema.query else None
+        groups = None
+        for own in self._grouper.slices(rows, None).values() if self._grouper else ():
+            groups = own.keys[own.codes]
         return Batch(
             self.schema,
             block,
@@ -112,6 +118,7 @@ class Encoder:
             dropped,
             slices,
             queries,
+            groups,
         )
 
     def _normalised(self, block: Block) -> Block:
@@ -196,8 +203,7 @@ class Encoder:
             if size > _FEATURES_IN_BATCH and features.rows > 1:
                 raise TooLargeError(2 * size // _FEATURES_IN_BATCH)
             features, names, sources = self._crosser.apply(features, names, size)
-            if others := base.others:
-                base.others = others._replace(numbers=others.numbers[sources])
+            base.sources = sources
         values = features.values
         if len(values) and max(values.max(), -values.min()) > limits.VALUE:
             places = np.flatnonzero(np.abs(values) > limits.VALUE)

@@ -56,21 +56,19 @@ class SchemaResolver:
             labels |= self._usual_labels()
         expected = known.known_names if known else frozenset(map(normal_name, settings.ignore))
         sparse = known.sparse if known and known.sparse in SPARSE_FORMATS else None
+        given = known.roles.values() if known else [settings.label]
+        features = frozenset(normal_name(each.name) for each in known.columns) if known else None
         self.request = Request(
             settings,
             notices,
             labels or roles.label_names(settings),
             expected,
             sparse,
-            not known or known.reading > 0,
-            not also,
+            reads_nested=not known or known.reading > 0,
+            takes_text=not also,
+            roles=tuple(filter(None, given)) if labelled else (),
+            features=None if labelled else features,
         )
-        if labelled:
-            given = known.roles.values() if known else [settings.label]
-            self.request = dataclasses.replace(self.request, roles=tuple(filter(None, given)))
-        elif known:
-            features = frozenset(normal_name(column.name) for column in known.columns)
-            self.request = dataclasses.replace(self.request, features=features)
 
     def _usual_labels(self) -> frozenset[str]:
         return roles.label_names(dataclasses.replace(self._settings, label=None))
@@ -99,7 +97,9 @@ class SchemaResolver:
                 raise self._missing(header, name, purpose)
             header.index(name)
         expected = known.known_names | self.request.labels
-        expected |= set(map(normal_name, [*self.slicings.columns, *kept]))
+        expected |= set(
+            map(normal_name, [*self.slicings.columns, *kept, self.slicings.group or ""])
+        )
         expected |= {normal_name(self._settings.impressions or "")}
         if extra := [name for name in header.plain_names if normal_name(name) not in expected]:
             said = f"not in the model, so not used: {listed(extra)}."
@@ -220,7 +220,8 @@ class SchemaResolver:
             self._is_new = False
         assert self.schema is not None
         slicer = self.slicings.slicer(self.schema, block)
-        return Encoder(self.schema, header, settings, self._labelled, {}, None, slicer)
+        grouper = self.slicings.grouper(header, self.schema)
+        return Encoder(self.schema, header, settings, self._labelled, {}, None, slicer, grouper)
 
     def _table_encoder(
         self, first: Block, rest: Lookahead, is_stream: bool, infers_kinds: bool
@@ -245,7 +246,8 @@ class SchemaResolver:
         if header.is_open and header.source != DICTS:
             self._warn_of_absent_keys(known, header)
         time_format, slicer = self._time_format(known, sample), self.slicings.slicer(known, sample)
-        return Encoder(known, header, settings, self._labelled, marks, time_format, slicer)
+        grouper = self.slicings.grouper(header, known)
+        return Encoder(known, header, settings, self._labelled, marks, time_format, slicer, grouper)
 
     def _time_format(self, known: Schema, sample: Block) -> str | None:
         header, is_needed = sample.header, self._labelled or self._settings.calendar

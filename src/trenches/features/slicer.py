@@ -51,7 +51,7 @@ class Slicer:
         if index in block.arrays and pa.types.is_nested(block.arrays[index].type):
             raise DataError(
                 f"{block.header.source}, column {quoted(column.name)}: a row can be in only one "
-                "slice, so a column of lists cannot be sliced by."
+                "slice or group, so a column of lists cannot be sliced by."
             )
         codes, keys, names = code_column(block, column.as_input(index), self._per_octave)
         # Code 1 is the intercept's, which no row has here, so the rows without a value take it.

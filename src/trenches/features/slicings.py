@@ -20,8 +20,13 @@ _WITH_NAMESPACES = ("vw", "libffm")
 
 class Slicings:
     def __init__(
-        self, settings: Settings, patterns: Sequence[str], settled: Iterable[Column] = ()
+        self,
+        settings: Settings,
+        patterns: Sequence[str],
+        settled: Iterable[Column] = (),
+        group: str | None = None,
     ) -> None:
+        self.group = group
         self._settings, self._patterns = settings, patterns
         self.columns = {column.name: column for column in settled}
         """By name. A column's `holds` is None until its kind is inferred."""
@@ -38,11 +43,25 @@ class Slicings:
             raise SettingsError(
                 f"slice names {len(self.columns):,} columns; the limit is {limits.SLICINGS}."
             )
-        for name in self.columns:
+        for name in filter(None, [*self.columns, self.group]):
             if name in header:
                 header.index(name)
             elif not header.is_open and header.sparse not in _WITH_NAMESPACES:
-                raise roles.missing_column(header, name, "which rows are sliced or calibrated by")
+                how = "sliced or calibrated" if name in self.columns else "grouped"
+                raise roles.missing_column(header, name, f"which rows are {how} by")
+
+    def grouper(self, header: Header, known: Schema) -> Slicer | None:
+        """Return a slicer whose slices are the groups. Even numbers are groups by their value."""
+        if self.group is None:
+            return None
+        if header.sparse:
+            kind = schema.CATEGORICAL if self.group in header else schema.NAMESPACE
+            return Slicer([Column(self.group, kind, schema.TEXT)], header, self._settings, None)
+        in_numbers = (own := known.column(self.group)) and own.in_numbers
+        column = Column(
+            self.group, schema.CATEGORICAL, schema.FRACTIONS if in_numbers else schema.TEXT
+        )
+        return Slicer([column], header, self._settings, None)
 
     def may_be_numbers(self, known: Schema) -> list[str]:
         """Return the slicing columns that are not features and may hold numbers."""

@@ -72,7 +72,7 @@ class ColumnShifts:
 
     def _by_title(self, batch: Batch) -> tuple[CodedRows, Titles]:
         """Return the features with a signal for each namespace too, and the signals' titles."""
-        schema, features, others = batch.schema, batch.features, batch.base.others
+        schema, features, others = batch.schema, batch.features, batch.others
         if self._titles[0] is not schema:
             self._titles = schema, titles_of(schema, self._state.settings_of(self._variant))
         titles = self._titles[1]

@@ -13,12 +13,15 @@ from trenches.features.slicings import Slicings
 from trenches.jobs.stream import RowCounts
 from trenches.jobs.summary import Summary, VariantSummary, how_taken
 from trenches.keys.column_names import normal_name
+from trenches.metrics.figures import defined
+from trenches.metrics.group_ranking import GroupFigures, GroupRanking
 from trenches.metrics.losses import Losses, ratio
 from trenches.metrics.scoreboard import Scoreboard, Scores
 from trenches.metrics.verdict import standings
 from trenches.notices import Notices
 from trenches.output.progress import Progress
 from trenches.readers.sources.source import Source
+from trenches.report.model_facts import ModelFacts
 from trenches.schema.roles import label_names
 from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
@@ -37,6 +40,9 @@ class JobContext:
     """Called before anything is learned under a new schema. It raises to refuse the schema."""
     started: float = dataclasses.field(default_factory=time.monotonic)
 
+    def __post_init__(self) -> None:
+        self._first_row = self.state.history.rows
+
     def progress(self) -> Progress:
         return Progress(self.settings.window, self.settings.progress_every, self.shows_progress)
 
@@ -46,7 +52,9 @@ class JobContext:
         if options.get("learns") and settings.calibrate_by and not by:
             self.check_can_calibrate_by(settings.calibrate_by)
             patterns.append(settings.calibrate_by)
-        slicings = Slicings(settings, patterns, [by] if by else [])
+        slicings = Slicings(
+            settings, patterns, [by] if by else [], settings.group if labelled else None
+        )
         return SchemaResolver(
             self.state.schema, settings, self.notices, labelled, slicings=slicings, **options
         )
@@ -92,7 +100,11 @@ class JobContext:
         losses, engine, scores = board.losses[0], self.state.engine, board.finish()
         scores = dataclasses.replace(scores, calibration=[curves(each) for each in checks if each])
         self._warn_of(losses, scores)
-        measured = zip(nonzero.items(), board.losses, standings(scores.slicings, 0), strict=True)
+        measured = zip(nonzero.items(), board.losses, standings(scores, 0), strict=True)
+        in_groups = list(scores.groups.metrics) if scores.groups else []
+        if board.groups and scores.groups:
+            self._warn_of_groups(board.groups, scores.groups)
+        history = self.state.history
         weights = {} if compares_models else engine.blend_weights()
         return Summary(
             rows=counts.rows,
@@ -108,8 +120,10 @@ class JobContext:
                     **vars(standing),
                     nonzero=count,
                     blend_weight=weights.get(name),
+                    group_auc_loss=defined(in_groups[0][n]) if in_groups else None,
+                    ndcg_loss=defined(in_groups[1][n]) if in_groups else None,
                 )
-                for (name, count), own, standing in measured
+                for n, ((name, count), own, standing) in enumerate(measured)
             },
             best=best,
             columns=how_taken(self.state.schema),
@@ -119,7 +133,16 @@ class JobContext:
             notes=self.notices.notes,
             seconds=time.monotonic() - self.started,
             impressions=losses.rows if board.has_counts else None,
+            group=self.settings.group,
+            groups=scores.groups.groups if scores.groups else None,
             _scores=scores,
+            _model=ModelFacts(
+                self._first_row,
+                history.rows,
+                [*history.blend_weights],
+                history.interactions,
+                [(each.row, [*each.changes]) for each in history.amendments],
+            ),
             **facts,
         )
 
@@ -138,3 +161,14 @@ class JobContext:
         for figures in scores.slicings:
             if figures.names == [NO_VALUE]:
                 self.notices.warn(f"No row has a value of {quoted(figures.slicing)} to slice by.")
+
+    def _warn_of_groups(self, ranking: GroupRanking, figures: GroupFigures) -> None:
+        column = quoted(self.settings.group or "")
+        if ranking.failure:
+            self.notices.warn(f"The ranking within {column} is not measured: {ranking.failure}.")
+        elif not figures.counts[0]:
+            self.notices.warn(f"No group of {column} has both a click and a non-click to rank.")
+        if ranking.ungrouped_rows:
+            self.notices.warn(
+                f"{ranking.ungrouped_rows:,} rows have no value of {column}, so they are in no group."
+            )

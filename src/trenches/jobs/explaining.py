@@ -1,7 +1,7 @@
 """Each row's features with their share of the log-odds, which add up to its prediction."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,22 +12,27 @@ from trenches.engine.explanation import Terms
 from trenches.features.batch import Batch
 from trenches.jobs import scoring
 from trenches.jobs.context import JobContext
+from trenches.jobs.kept_columns import KeptColumns, beside
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.metrics.losses import logit
+from trenches.readers.block import take
 from trenches.state.state import THINNING
 
 _ROUNDING = 1e-10
 
 
-def explain(job: JobContext, predictor: Predictor) -> Iterator[pa.RecordBatch]:
+def explain(
+    job: JobContext, predictor: Predictor, keep: Sequence[str] = ()
+) -> Iterator[pa.RecordBatch]:
     """Yield each row's features, largest share first. Rows are numbered from 1 across inputs."""
-    before = 0
-    for batch, predicted in scoring.predict(job, predictor):
-        numbers = before + 1 + (np.arange(batch.rows) if batch.kept is None else batch.kept)
-        before += len(batch.block)
+    before, kept = 0, KeptColumns(keep)
+    for batch, predicted in scoring.predict(job, predictor, keep):
+        places = np.arange(batch.rows) if batch.kept is None else batch.kept
+        numbers, before = before + 1 + places, before + len(batch.block)
         rows, names, values, weights = _terms(batch, predictor, predicted)
         order = np.lexsort((-np.abs(values * weights), rows))
-        yield pa.record_batch(
+        yield beside(
+            {name: take(own, places[rows[order]]) for name, own in kept.of(batch.block).items()},
             {
                 "row": numbers[rows[order]],
                 "feature": names.take(order),
@@ -35,7 +40,7 @@ def explain(job: JobContext, predictor: Predictor) -> Iterator[pa.RecordBatch]:
                 "weight": weights[order],
                 "log_odds": (values * weights)[order],
                 "probability": predicted.probabilities[0, rows[order]],
-            }
+            },
         )
 
 

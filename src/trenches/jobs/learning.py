@@ -43,7 +43,9 @@ def learn_rows(
 
     Hold the state's lock from here until `record_learned` has returned.
     """
-    log_odds, gained = state.engine.learn(batch, initial, threads, is_first_pass)
+    log_odds, gained, blends = state.engine.learn(batch, initial, threads, is_first_pass)
+    for rows, weights in blends:
+        state.history.record_blend(state.history.rows + rows, weights)
     state.schema = batch.schema
     if len(gained) and state.settings.names:
         state.names.add(batch.features.keys[gained], names(gained) if callable(names) else names)
@@ -59,7 +61,7 @@ def learn_batch(
     settings, sampling = state.settings, batch.block.sampling
     outcomes = Outcomes.of(batch, len(settings.of_variants) > 1, settings.negative_rate)
     with state.lock:
-        rows = training_batch(state, batch.schema, batch.features, batch.targets, batch.base.others)
+        rows = training_batch(state, batch.schema, batch.features, batch.targets, batch.others)
         initial = batch.base.initial_log_odds
         predicted = learn_rows(state, rows, batch.names, initial, threads, is_first_pass)
         state.history.last_query = None if sampling is None else sampling[-1].item()[:2]

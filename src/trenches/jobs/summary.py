@@ -8,12 +8,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from trenches.metrics.gate import TITLES
+from trenches.metrics.group_ranking import GROUP_METRICS
 from trenches.metrics.losses import Metrics
 from trenches.metrics.scoreboard import Scores
 from trenches.metrics.tidy import tidy_table
 from trenches.metrics.verdict import Standing
 from trenches.output.terminal import aligned, counted, figure, printable, size
 from trenches.report import wording
+from trenches.report.importance import Importance, chart
+from trenches.report.model_facts import ModelFacts
 from trenches.schema.schema import Schema
 from trenches.stores.locations import Location, location
 
@@ -25,6 +29,8 @@ class VariantSummary(Standing, Metrics):
     nonzero: int
     blend_weight: float | None = None
     """Its share of the blend's log-odds. None without a blend, and for the blend itself."""
+    group_auc_loss: float | None = None
+    ndcg_loss: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,20 +85,25 @@ class Summary:
     """How many left it under `half_life`."""
     impressions: float | None = None
     """How many the rows stand for, if they are counts."""
+    group: str | None = None
+    groups: int | None = None
+    """How many values the `group` column had."""
+    importance: list[Importance] | None = None
+    _model: ModelFacts = dataclasses.field(default_factory=ModelFacts, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         fields = dataclasses.asdict(dataclasses.replace(self, _scores=None))  # type: ignore[arg-type]
-        return {name: value for name, value in fields.items() if name != "_scores"}
+        return {name: value for name, value in fields.items() if not name.startswith("_")}
 
     def metrics(self) -> pa.Table:
         """Return a row for each variant and slice, as `--metrics` writes them."""
-        return tidy_table(self._scores.slicings, list(self.variants))
+        return tidy_table(self._scores, list(self.variants))
 
     def report(self, path: str | os.PathLike[str] | Location) -> None:
         """Write the HTML report, as `--report` does."""
         from trenches.report.page import write_report
 
-        write_report(self.to_dict(), self._scores, location(path))
+        write_report(self.to_dict(), self._scores, self._model, location(path))
 
     def __str__(self) -> str:
         tables = [aligned(table, right=range(1, len(table[0]))) for table in self._tables()]
@@ -100,6 +111,7 @@ class Summary:
             textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in self._verdict()
         ]
         parts = [columns_text(self.columns), self._sizes(), *tables, "\n".join(lines)]
+        parts.append(chart(self.importance) if self.importance else "")
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
@@ -129,6 +141,10 @@ class Summary:
             lines[-1] += f", {self.evicted_features:,} evicted"
         if self.faded_features:
             lines[-1] += f", {self.faded_features:,} faded away"
+        if self.groups is not None:
+            lines.append(
+                printable(f"Ranked within {counted(self.groups, 'group')} of {self.group}")
+            )
         if self.slicings:
             slicings = (f"{name} ({count:,})" for name, count in self.slicings.items())
             lines.append(printable(f"Sliced by {', '.join(slicings)}"))
@@ -144,6 +160,10 @@ class Summary:
             for row, cell in zip(losses, ["Blend weight", *weights, ""], strict=True):
                 row.append(cell)
         changes = [wording.change_table(dict(ranked))] if len(ranked) > 1 else []
+        if self.groups is not None:
+            own = ([name, figure(v.group_auc_loss), figure(v.ndcg_loss)] for name, v in ranked)
+            groups = [["Within groups", *(TITLES[name] for name in GROUP_METRICS)], *own]
+            changes += [groups, wording.group_change_table(dict(ranked))] if changes else [groups]
         held_out = [_validation_table(self.validation)] if self.validation else []
         return [losses, *changes, *held_out] if self.rows else held_out
 

@@ -36,7 +36,7 @@ class Validator:
         def pass_on(level: str, text: str) -> None:
             (job.notices.note if level == "note" else job.notices.warn)(f"Held-out rows: {text}")
 
-        settings = dataclasses.replace(job.settings, slice=())
+        settings = dataclasses.replace(job.settings, slice=(), group=None)
         self._job = JobContext(job.state, sources, settings, Notices(pass_on))
         self._keeps_best, self._is_checked = tunes and not settings.blend, False
         self._shows_progress = job.shows_progress or bool(settings.progress_every)

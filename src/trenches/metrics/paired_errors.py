@@ -20,6 +20,7 @@ class PairedErrors:
     def __init__(self, variants: int) -> None:
         self._variants = variants
         controls = 0 if variants == 1 else variants if variants <= limits.VARIANTS_IN_PAIRS else 1
+        self.controls = controls
         padded = -(-variants // WIDTH) * WIDTH
         # By slot and metric: the sum over queries of a control's loss times a variant's. The extra
         # last "control" holds each variant's loss squared.

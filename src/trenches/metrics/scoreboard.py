@@ -11,7 +11,9 @@ from trenches.cells.coded_rows import ABSENT
 from trenches.features.batch import Batch
 from trenches.features.slices import Slices
 from trenches.keys.feature_keys import MISSING
-from trenches.metrics.figures import ALL, METRICS, OVERALL, Figures
+from trenches.metrics.auc_errors import AucErrors
+from trenches.metrics.figures import ALL, AUC_LOSS, METRICS, OVERALL, Figures
+from trenches.metrics.group_ranking import GroupFigures, GroupRanking
 from trenches.metrics.logarithms import as_floats, log_losses, logit
 from trenches.metrics.losses import Losses
 from trenches.metrics.paired_errors import PairedErrors
@@ -36,6 +38,7 @@ class Outcomes(NamedTuple):
     """For counts, how many each outcome stands for."""
     rows: np.ndarray | None = None
     """For counts, the row of each outcome."""
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(cls, batch: Batch, is_compared: bool, negative_rate: float) -> "Outcomes":
@@ -44,7 +47,7 @@ class Outcomes(NamedTuple):
         labels, weights, impressions = (
             batch.targets.labels, batch.targets.weights, batch.targets.impressions
         )  # fmt: skip
-        found = cls(labels, weights, batch.slices, queries)
+        found = cls(labels, weights, batch.slices, queries, groups=batch.groups)
         if impressions is not None:
             counts = np.stack([labels, impressions - labels], axis=1)
             rows, is_other = np.nonzero(counts)
@@ -70,7 +73,9 @@ class Outcomes(NamedTuple):
         slices = {name: each.select(chosen) for name, each in self.slices.items()}
         queries = None if self.queries is None else self.queries[chosen]
         impressions = self.impressions[chosen] if len(self.impressions) else ABSENT
-        return Outcomes(self.labels[chosen], self.weights[chosen], slices, queries, impressions)
+        groups = None if self.groups is None else self.groups[chosen]
+        labels, weights = self.labels[chosen], self.weights[chosen]
+        return Outcomes(labels, weights, slices, queries, impressions, groups=groups)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,12 +88,15 @@ class Scores:
     reliability: list[np.ndarray]
     calibration: list[list[np.ndarray]] = dataclasses.field(default_factory=list)
     """If a layer was checked: for each variant, its reliability before and after."""
+    groups: GroupFigures | None = None
 
 
 class Scoreboard:
     def __init__(self, variants: int) -> None:
         self._losses = [Losses() for _ in range(variants)]
         self._timeline, self._pairs = Timeline(variants), PairedErrors(variants)
+        self._aucs = AucErrors(variants, self._pairs.controls)
+        self.groups: GroupRanking | None = None
         self._slicings: dict[str, Slicing] = {}
         self._last_query, self._queries = MISSING, 0
         self._background = BackgroundWorker()
@@ -120,7 +128,11 @@ class Scoreboard:
         for v, own in enumerate(self._losses):
             own.add(predicted[v], labels, weights, losses[v], rows.log_odds[v], counts)
         self._timeline.add(losses, weights)
+        if outcomes.groups is not None:
+            self.groups = self.groups or GroupRanking(len(predicted))
+            self.groups.add(outcomes.groups, predicted, labels, weights, counts)
         if len(predicted) > 1:
+            self._aucs.add(np.zeros(len(labels), np.int32), rows)
             queries = self._number_queries(outcomes.queries, len(labels))
             if outcomes.queries is None:
                 self._pairs.add_unsliced(rows)
@@ -146,17 +158,21 @@ class Scoreboard:
             [self._overall(), *(each.finish() for each in self._slicings.values())],
             self._timeline.points(),
             [each.ranking.reliability() for each in self.losses],
+            groups=self.groups.finish() if self.groups else None,
         )
 
     def _overall(self) -> Figures:
         first, metrics = self.losses[0], [each.metrics() for each in self.losses]
         counts = np.array([[first.rows], [first.clicked_rows], [first.weight], [first.clicks]])
         totals = np.array([[[each.log_loss, each.squared_error]] for each in self.losses]).T
+        values = np.array([[[getattr(each, name) for each in metrics]] for name in METRICS], float)
+        slot = np.zeros(1, np.int64)
         return Figures(
             OVERALL,
             [ALL],
             counts,
-            np.array([[[getattr(each, name) for each in metrics]] for name in METRICS], float),
-            *self._pairs.errors(np.zeros(1, np.int64), totals, counts[0], counts[1]),
+            values,
+            *self._pairs.errors(slot, totals, counts[0], counts[1]),
             np.ones(1, bool),
+            auc_errors=self._aucs.errors(slot, values[AUC_LOSS], counts[0], counts[1]),
         )

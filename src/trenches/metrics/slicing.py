@@ -4,6 +4,7 @@ import numpy as np
 
 from trenches import limits
 from trenches.features.slices import Slices
+from trenches.metrics.auc_errors import AucErrors
 from trenches.metrics.figures import Figures
 from trenches.metrics.heaviest import OTHER, Heaviest
 from trenches.metrics.paired_errors import PAIRED_METRICS, PairedErrors
@@ -27,6 +28,7 @@ class Slicing:
         # Track twice as many slices as are shown, so that those shown have rarely missed a row.
         self._heaviest = Heaviest(2 * self._most)
         self._sums, self._pairs = np.zeros((1, LOSSES + 3 * variants)), PairedErrors(variants)
+        self._aucs = AucErrors(variants, self._pairs.controls)
         self._ranking = SliceRanking(variants, 2 * self._most + 1)
 
     def add(self, slices: Slices, rows: ScoredRows, queries: np.ndarray | None) -> None:
@@ -34,11 +36,13 @@ class Slicing:
         slots, evicted = self._heaviest.assign(slices, rows.weights, self._sums[:, WEIGHT])
         self._sums = lengthened(self._sums, len(self._heaviest.keys))
         self._pairs.reserve(len(self._heaviest.keys))
+        self._aucs.reserve(len(self._heaviest.keys))
         self._fold(evicted)
         row_slots = np.empty(len(slices.codes), np.int32)
         add_sums(slices.codes, slots, rows, self._sums, row_slots)
         if queries is not None:
             self._pairs.add(row_slots, rows, queries)
+            self._aucs.add(row_slots, rows)
         self._ranking.add(row_slots, rows)
 
     def _fold(self, slots: np.ndarray) -> None:
@@ -47,6 +51,7 @@ class Slicing:
             self._sums[OTHER] += self._sums[slots].sum(axis=0)
             self._sums[slots] = 0
             self._pairs.fold(slots)
+            self._aucs.fold(slots)
             self._ranking.fold(slots)
 
     def finish(self) -> Figures:
@@ -62,12 +67,14 @@ class Slicing:
         totals = sums[slots, LOSSES:].reshape(len(slots), self._variants, 3).transpose(2, 0, 1)
         wholes = counts[[WEIGHT, WEIGHT, CLICK_WEIGHT], :, None]
         log_loss, squared_error, click_ratio = totals / np.where(wholes > 0, wholes, np.nan)
+        auc_losses = self._ranking.auc_losses(slots)
         return Figures(
             self._name,
             [heaviest.names[slot] for slot in slots],
             counts,
-            np.array([log_loss, squared_error, self._ranking.auc_losses(slots), click_ratio]),
+            np.array([log_loss, squared_error, auc_losses, click_ratio]),
             *self._pairs.errors(slots, totals[:PAIRED_METRICS], counts[ROWS], counts[CLICKS]),
             complete=heaviest.missed[slots] == 0,
             is_hours=self._is_hours,
+            auc_errors=self._aucs.errors(slots, auc_losses, counts[ROWS], counts[CLICKS]),
         )

@@ -6,11 +6,23 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.metrics.figures import COUNTS, METRICS, Figures
+from trenches.metrics.group_ranking import GROUP_METRICS
+from trenches.metrics.scoreboard import Scores
 from trenches.metrics.verdict import change_columns
 
 
-def tidy_table(slicings: Sequence[Figures], variants: Sequence[str]) -> pa.Table:
-    return pa.concat_tables(_of_slicing(figures, variants) for figures in slicings)
+def tidy_table(scores: Scores, variants: Sequence[str]) -> pa.Table:
+    table = pa.concat_tables(_of_slicing(figures, variants) for figures in scores.slicings)
+    if groups := scores.groups:  # Only the first rows, which are overall, have these.
+        changes = change_columns(groups.against(0), GROUP_METRICS)
+        for values in changes.values():
+            values[0] = np.nan
+        for name, values in (
+            dict(zip(GROUP_METRICS, groups.metrics, strict=True)) | changes
+        ).items():
+            column = np.pad(values, (0, len(table) - len(values)), constant_values=np.nan)
+            table = table.append_column(name, pa.array(column, mask=~np.isfinite(column)))
+    return table
 
 
 def _of_slicing(figures: Figures, variants: Sequence[str]) -> pa.Table:

@@ -32,6 +32,7 @@ from trenches.readers.sources.dicts import Dicts, Row
 from trenches.readers.sources.inputs import sources_of
 from trenches.readers.sources.matrices import Matrix, is_matrix
 from trenches.readers.sources.source import Source
+from trenches.report.importance import as_table
 from trenches.settings import Settings
 from trenches.settings.declared import parsed
 from trenches.settings.grids import as_given, axes_from_dict, with_grid
@@ -277,11 +278,13 @@ class Model:
         uncalibrated: bool = False,
         negative_rate: float | None = None,
         impressions: str | None = None,
+        importance: bool = False,
         **options: Any,
     ) -> Summary:
         """Return the metrics on labelled rows, without learning from them.
 
         `against` has other models by name. The first is then the control, and this one is "model".
+        `group` names a column to rank within, and `importance` adds what each column is worth.
         """
         job = self._job(
             data, options, slice=slice, negative_rate=negative_rate, impressions=impressions
@@ -297,11 +300,33 @@ class Model:
                 ComparedModel(name, other._state, job.settings, not uncalibrated)
                 for name, other in against.items()
             ]
-            summary = evaluating.compare(job, "model", variant, compared, not uncalibrated)
+            summary = evaluating.compare(
+                job, "model", variant, compared, not uncalibrated, importance
+            )
         else:
-            summary = evaluating.evaluate(job, variant, not uncalibrated)
+            summary = evaluating.evaluate(job, variant, not uncalibrated, importance)
         _warn(job.notices)
         return summary
+
+    def importance(
+        self,
+        data: Any,
+        *,
+        variant: str | None = None,
+        uncalibrated: bool = False,
+        negative_rate: float | None = None,
+        impressions: str | None = None,
+        **options: Any,
+    ) -> pa.Table:
+        """Return what each `column` is worth on labelled rows that it has not learned.
+
+        That is the `log_loss_change`, in percent, when the column's values are shuffled among the
+        rows. `log_loss_change_low` and `_high` are its 95% interval. The most needed comes first.
+        """
+        job = self._job(data, options, negative_rate=negative_rate, impressions=impressions)
+        summary = evaluating.importance(job, variant, not uncalibrated)
+        _warn(job.notices)
+        return as_table(summary.importance or [])
 
     def weights(self, *, variant: str | None = None) -> pa.Table:
         """Return the `name`, `weight` and `key` of each non-zero weight, strongest first."""

@@ -11,24 +11,32 @@ from typing import Any
 
 import numpy as np
 
-from trenches.metrics.figures import Figures
+from trenches.metrics.figures import Figures, t_quantile
+from trenches.metrics.group_ranking import GROUP_METRICS
 from trenches.metrics.scoreboard import Scores
-from trenches.metrics.verdict import standings
+from trenches.metrics.verdict import standings, worse_slices
 from trenches.output.files import check_is_no_store, replacing
 from trenches.report import wording
+from trenches.report.model_facts import ModelFacts
 from trenches.stores.locations import Location
 
 _ASSETS = Path(__file__).with_name("assets")
 # Each module comes after those that it imports.
-_MODULES = ["dom", "data", "state", "colours", "columns", "details", "paint", "grid", "controls"]
-_MODULES += ["slice_table", "verdict", "plot", "charts", "main"]
+_MODULES = """
+dom data state address colours filter columns card details paint headings grid controls
+slice_table verdict axes plot_cursor plot charts model main
+"""
 _MOST_INPUTS = 3
 
 
-def write_report(summary: dict[str, Any], scores: Scores, path: Location) -> None:
+def write_report(
+    summary: dict[str, Any], scores: Scores, model: ModelFacts, path: Location
+) -> None:
     style, script = _asset("report.css"), _script()
     # "<" is escaped so that no value can end the element that holds it.
-    data = json.dumps(_data(summary, scores), allow_nan=False).replace("<", "\\u003c")
+    data = json.dumps(
+        _data(summary, scores) | {"model": dataclasses.asdict(model)}, allow_nan=False
+    ).replace("<", "\\u003c")
     page = string.Template(_asset("report.html")).substitute(
         style=style, script=script, data=data, style_hash=_hash(style), script_hash=_hash(script)
     )
@@ -43,7 +51,7 @@ def _asset(name: str) -> str:
 
 def _script() -> str:
     """Return the modules joined into one script, since a single-file page cannot import."""
-    joined = "\n".join(_asset(f"{name}.js") for name in _MODULES)
+    joined = "\n".join(_asset(f"{name}.js") for name in _MODULES.split())
     return re.sub(r"^import [^;]*;\n|^export ", "", joined, flags=re.MULTILINE)
 
 
@@ -54,7 +62,17 @@ def _hash(text: str) -> str:
 def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
     names, (ends, losses) = list(summary["variants"]), scores.timeline
     controls = scores.slicings[0].errors.shape[2]
-    shown = ("rows", "click_rate", "baseline_log_loss", "is_progressive", "interrupted", "warnings")
+    shown = (
+        "rows",
+        "click_rate",
+        "baseline_log_loss",
+        "is_progressive",
+        "interrupted",
+        "warnings",
+        "group",
+        "groups",
+        "importance",
+    )
     weights = [each["blend_weight"] for each in summary["variants"].values()]
     is_training_a_blend = summary["is_progressive"] and any(weights)
     return {name: summary[name] for name in shown} | {
@@ -63,6 +81,7 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
         "variants": names,
         "nonzero": [each["nonzero"] for each in summary["variants"].values()],
         "blend_weights": weights,
+        "group_losses": [[each[m] for m in GROUP_METRICS] for each in summary["variants"].values()],
         "controls": controls,
         "verdicts": [_verdict(scores, names, n, is_training_a_blend) for n in range(controls)],
         "slicings": list(map(_slicing, scores.slicings)),
@@ -75,17 +94,19 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
 def _verdict(
     scores: Scores, names: list[str], control: int, is_training_a_blend: bool
 ) -> dict[str, Any]:
-    found = standings(scores.slicings, control)
+    found = standings(scores, control)
     return {
         "lines": wording.verdict(dict(zip(names, found, strict=True)), is_training_a_blend),
-        "standings": list(map(dataclasses.asdict, found)),
+        "standings": [vars(each) | {"worse_slices": None} for each in found],
+        "worse": [_packed(np.array(own), "<u2") for own in worse_slices(scores.slicings, control)],
     }
 
 
 def _slicing(figures: Figures) -> dict[str, Any]:
     # A margin is the same whichever of two variants is the control, so half of them are left out.
     controls, variants = np.triu_indices(figures.errors.shape[2], 1, figures.errors.shape[3])
-    margins = 100 * figures.margins()[:, :, controls, variants]
+    errors = np.concatenate([figures.errors, [figures.auc_errors]])
+    margins = 100 * errors[:, :, controls, variants] * t_quantile(figures.freedom)[:, None]
     return {
         "name": figures.slicing,
         "is_hours": figures.is_hours,

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 from trenches.features.slices import HOUR
-from trenches.metrics.verdict import BETTER, CONTROL, UNKNOWN, WORSE, Standing, WorseSlice
+from trenches.metrics.gate import TITLES
+from trenches.metrics.group_ranking import GROUP_METRICS
+from trenches.metrics.verdict import BETTER, CONTROL, UNKNOWN, WORSE, Standing
 from trenches.output.terminal import counted
 
 _MOST_VARIANTS, _MOST_SLICES, _LONGEST_NAME = 3, 3, 60
@@ -19,9 +21,21 @@ def change_table(variants: Mapping[str, Standing]) -> list[list[str]]:
     ]
     for name, each in variants.items():
         if each.verdict != CONTROL:
-            losses = _with_interval(each, "log_loss"), _with_interval(each, "squared_error")
+            losses = with_interval(each, "log_loss"), with_interval(each, "squared_error")
             table.append([name, *losses, percent(each.auc_loss_change), each.verdict])
     return table
+
+
+def group_change_table(variants: Mapping[str, Standing]) -> list[list[str]]:
+    head = [
+        f"Against {_control(variants)}",
+        *(f"{TITLES[metric]} (95%)" for metric in GROUP_METRICS),
+    ]
+    return [head] + [
+        [name, *(with_interval(each, metric) for metric in GROUP_METRICS)]
+        for name, each in variants.items()
+        if each.verdict != CONTROL
+    ]
 
 
 def verdict(variants: Mapping[str, Standing], is_training_a_blend: bool = False) -> list[str]:
@@ -36,7 +50,7 @@ def verdict(variants: Mapping[str, Standing], is_training_a_blend: bool = False)
     others = [(name, each) for name, each in variants.items() if name != control]
     others.sort(key=lambda named: (named[1].verdict != BETTER, named[1].log_loss_change or 0))
     name, first = others[0]
-    change = f"LogLoss {_with_interval(first, 'log_loss')}"
+    change = f"LogLoss {with_interval(first, 'log_loss')}"
     if first.verdict == BETTER:
         headline = f"{name} is better than {control}: {change}."
         least, its = min(others, key=lambda named: named[1].log_loss_change or 0)
@@ -60,7 +74,7 @@ def _control(variants: Mapping[str, Standing]) -> str:
 
 def _where_worse(name: str, standing: Standing) -> str:
     shown = [
-        f"{each.slicing} = {_shortened(each.slice)}, {_with_interval(each, 'log_loss')}"
+        f"{each.slicing} = {shortened(each.slice)}, {with_interval(each, 'log_loss')}"
         for each in standing.worse_slices[:_MOST_SLICES]
     ]
     count = standing.worse_slice_count
@@ -68,10 +82,10 @@ def _where_worse(name: str, standing: Standing) -> str:
     return f"{name} is worse in {counted(count, 'slice')}: {'; '.join(shown)}{more}."
 
 
-def _shortened(text: str) -> str:
+def shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_NAME else text[:_LONGEST_NAME] + "..."
 
 
-def _with_interval(of: Standing | WorseSlice, metric: str) -> str:
+def with_interval(of: object, metric: str) -> str:
     change, low, high = (getattr(of, f"{metric}_change{end}") for end in ("", "_low", "_high"))
     return percent(change) + ("" if low is None else f" ({percent(low)} to {percent(high)})")

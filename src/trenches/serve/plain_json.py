@@ -111,7 +111,7 @@ class JsonRequests:
                 rows, size, *_ = self._scanned(body, True)
             context = buffers.context_text[:shared].tobytes()
         text = buffers.text[:size].tobytes()
-        if not body.isascii() and composed_bytes(body) is None:
+        if not body.isascii() and composed_bytes(body) is None:  # An unused value counts too.
             return None
         context, own = context and composed_bytes(context), composed_bytes(text)
         return (AuctionText(own, rows, context, self._names), uncertain) if own else None

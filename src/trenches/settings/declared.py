@@ -177,6 +177,9 @@ class Declared:
     seed: int = _setting(DATA, 0, whole(0), "the seed of every random draw")
 
     passes: int = _setting(RUN, 1, whole(1, 10_000), "how many times to go over the data")
+    group: str | None = _setting(
+        RUN, None, values.text, "also measure the ranking within this column, such as the user"
+    )
     threads: int | None = _setting(RUN, None, whole(1, 1024), "threads to use (default: all cores)")
     window: int = _setting(
         RUN, 100_000, whole(1, 10**8), "progress shows the LogLoss of this many recent rows"

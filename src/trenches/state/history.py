@@ -6,6 +6,8 @@ from typing import Self
 
 from trenches.readers.sources.source import Position, Source
 
+_MOST_BLENDS = 200
+
 
 @dataclasses.dataclass
 class LearnedFile:
@@ -62,6 +64,13 @@ class History:
     amendments: list[Amendment] = dataclasses.field(default_factory=list)
     positions: dict[str, Position] = dataclasses.field(default_factory=dict)
     """How far each Kafka topic and Delta table has been learned."""
+    blend_weights: list[tuple[int, dict[str, float]]] = dataclasses.field(default_factory=list)
+    """The rows after which the blend was fitted, and the weights that it got."""
+
+    def record_blend(self, row: int, weights: dict[str, float]) -> None:
+        if len(self.blend_weights) >= _MOST_BLENDS:  # The older half is thinned.
+            del self.blend_weights[1 : _MOST_BLENDS // 2 : 2]
+        self.blend_weights.append((row, {name: round(w, 3) for name, w in weights.items()}))
 
     def record_amendment(self, changes: list[str]) -> None:
         """Note some changes, together with any others that were made at this row."""

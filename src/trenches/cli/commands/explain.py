@@ -11,6 +11,6 @@ from trenches.output.tables import table_writer
 def run(args: argparse.Namespace) -> None:
     job = scoring_job(args, [args.output])
     predictor = Predictor(job.state, [job.state.variant(args.variant)], args.calibrated)
-    with table_writer(args.output) as write:
-        for lines in explain(job, predictor):
+    with table_writer(args.output, threads=job.settings.thread_count) as write:
+        for lines in explain(job, predictor, args.keep):
             write(lines)

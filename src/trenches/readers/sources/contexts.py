@@ -1,6 +1,7 @@
 """A source whose rows all share a context, such as the user of an auction."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -25,7 +26,10 @@ class WithContext(Source):
         self.name, self.size, self.folder = inner.name, inner.size, inner.folder
         self.is_in_memory, self.is_stream = inner.is_in_memory, inner.is_stream
         self.is_remote, self.keeps_position = inner.is_remote, inner.keeps_position
-        self.shared_columns = frozenset(normal_name(str(key)) for key in context)
+
+    @functools.cached_property
+    def shared_columns(self) -> frozenset[str]:  # type: ignore[override]
+        return frozenset(normal_name(str(key)) for key in self.context)
 
     def check_rows(self) -> None:
         if isinstance(self.inner, Dicts):

@@ -76,9 +76,9 @@ def as_table(frame: Any) -> pa.Table:
             for level, name in enumerate(frame.index.names)
             if name is not None and name not in frame.columns
         ]
-        items = [*frame.items(), *named]
-        columns = [_from_pandas(column) for _, column in items]
-        return pa.Table.from_arrays(columns, [_name(name) for name, _ in items])
+        columns = [*_pandas_columns(frame), *(_from_pandas(column) for _, column in named)]
+        names = [*frame.columns.tolist(), *(name for name, _ in named)]
+        return pa.Table.from_arrays(columns, list(map(_name, names)))
     if classes & {"polars.DataFrame", "polars.LazyFrame"}:
         return _from_polars(frame.collect() if "polars.LazyFrame" in classes else frame)
     if isinstance(frame, Mapping) and all(map(np.isscalar, frame.values())):
@@ -101,12 +101,22 @@ def _name(name: Any) -> str:
     return "" if name is None else str(name)
 
 
+def _pandas_columns(frame: Any) -> Iterator[pa.Array | pa.ChunkedArray]:
+    # The public ways make a Series of each column, which takes longer than scoring an auction.
+    stored: Any = getattr(frame, "_iter_column_arrays", lambda: [None] * frame.shape[1])()
+    for place, values in enumerate(stored):
+        if type(values).__name__ == "ArrowStringArray":
+            yield values.__arrow_array__()
+        elif type(values) is np.ndarray and values.dtype in (np.int64, np.float64):
+            yield pa.array(values, from_pandas=True)
+        else:
+            yield _from_pandas(frame.iloc[:, place])
+
+
 def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
     import pandas as pd  # type: ignore[import-untyped, unused-ignore]
 
     kind = column.dtype
-    if isinstance(kind, pd.StringDtype) and kind.storage == "pyarrow":
-        return column.array.__arrow_array__()
     if isinstance(kind, pd.SparseDtype):
         return _from_pandas(column.sparse.to_dense())
     if isinstance(kind, pd.CategoricalDtype):

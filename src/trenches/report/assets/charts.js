@@ -1,30 +1,38 @@
 // Loss over time, size against loss, and predicted against observed click rate.
 import { strokeOf } from "./colours.js";
 import { addBoxes } from "./controls.js";
-import { data, LOG_LOSS, metricOf, overall, slicings } from "./data.js";
-import { byId, count, shortened } from "./dom.js";
-import { plot, shape } from "./plot.js";
+import { data, LOG_LOSS, labels, metricOf, overall, slicings } from "./data.js";
+import { byId, count, fixed, percent, shape } from "./dom.js";
+import { plot } from "./plot.js";
 import { ranked, state } from "./state.js";
 
 const FEWEST_CLICKS = 100;
 const POOLS = [1, 2, 3, 6, 12, 24];
 const curveOrder = [...new Set([0, ...ranked])];
+const shownCurves = () => curveOrder.filter((variant) => state.curves.includes(variant));
 const short = (value) => String(Number(value.toPrecision(6)));
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 })
   .format;
-const named = (variant) => ({
+export const curveOf = (variant) => ({
   stroke: strokeOf(curveOrder.indexOf(variant)),
-  title: data.variants[variant],
+  title: labels[variant],
 });
+const lossAxis = { title: "LogLoss", spell: short, exact: (value) => fixed(value, 5) };
+
+export function seriesKey(variant) {
+  const line = shape("path", { d: "M0 5H26", "stroke-width": 3, ...curveOf(variant).stroke });
+  return shape("svg", { width: 26, height: 10, "aria-hidden": true }, line);
+}
+
+// Counts rows from `first`, a row of the model's life, and marks the amendments since then.
+export function rowsAxis(title, first) {
+  const rows = new Set(data.model.amendments.map(([row]) => row).filter((row) => row >= first));
+  const marks = [...rows].map((row) => ({ at: row - first, label: "amended" }));
+  return { title, spell: compact, exact: count, marks };
+}
 
 export function setUpCharts() {
-  addBoxes("series", "curves", curveOrder, (variant) => {
-    const line = shape("path", { d: "M0 5H26", "stroke-width": 3, ...named(variant).stroke });
-    return [
-      shape("svg", { width: 26, height: 10, "aria-hidden": true }, line),
-      shortened(data.variants[variant]),
-    ];
-  });
+  addBoxes("series", "curves", curveOrder, (variant) => [seriesKey(variant), labels[variant]]);
 }
 
 function byHour() {
@@ -43,12 +51,14 @@ function byHour() {
   const meanLoss = (pool, variant) =>
     pool.reduce((sum, slice) => sum + slice.weight * metricOf(slice, LOG_LOSS, variant), 0) /
     pool.reduce((sum, slice) => sum + slice.weight, 0);
-  const spell = (hour) =>
-    new Date(hour * 3.6e6).toISOString().slice(0, 16).replace("T", " ").replace(" 00:00", "");
+  const exact = (hour) => new Date(hour * 3.6e6).toISOString().slice(0, 16).replace("T", " ");
+  const spell = (hour) => (pools.size > 1 ? exact(hour).replace(" 00:00", "") : exact(hour));
   return {
     axis: {
       title: size > 1 ? `Hour (UTC), ${size} to a point` : "Hour (UTC)",
       spell,
+      exact,
+      reach: 0.5,
       room: 170,
       steps: [1, 3, 6, 12, 24, 48, 168, 336, 720, 2184],
     },
@@ -60,7 +70,10 @@ function byHour() {
 function byRows() {
   const { rows, losses } = data.timeline;
   return {
-    axis: { title: "Rows seen", spell: compact },
+    axis: rowsAxis(
+      "Rows seen",
+      data.is_progressive ? data.model.first_row : Number.POSITIVE_INFINITY,
+    ),
     xs: rows,
     lossesOf: (variant) => losses[variant],
   };
@@ -70,10 +83,10 @@ function drawTime() {
   const { axis, xs, lossesOf } = state.clock === "hour" ? byHour() : byRows();
   const [isChange, base] = [state.scale === "change", lossesOf(state.control)];
   const up = isChange
-    ? { title: "Change in LogLoss", spell: (value) => `${short(value)}%` }
-    : { title: "LogLoss", spell: short };
-  const series = state.curves.map((variant) => ({
-    ...named(variant),
+    ? { title: "Change in LogLoss", spell: (value) => `${short(value)}%`, exact: percent }
+    : lossAxis;
+  const series = shownCurves().map((variant) => ({
+    ...curveOf(variant),
     points: lossesOf(variant).map((loss, i) => [
       xs[i],
       isChange ? 100 * (loss / base[i] - 1) : loss,
@@ -84,40 +97,45 @@ function drawTime() {
 
 function drawSizes() {
   const series = curveOrder.map((variant) => ({
-    ...named(variant),
-    title: `${data.variants[variant]}: ${count(data.nonzero[variant])} non-zero weights`,
+    ...curveOf(variant),
     points: [[data.nonzero[variant], metricOf(overall, LOG_LOSS, variant)]],
     dots: 5,
-    label: state.curves.includes(variant) ? shortened(data.variants[variant]) : "",
+    label: labels[variant],
   }));
   const across = {
     title: "Non-zero weights",
     spell: compact,
-    isLog: Math.min(...data.nonzero) > 0,
+    exact: count,
+    isLog: true,
   };
-  plot(byId("size-chart"), 340, across, { title: "LogLoss", spell: short }, series);
+  plot(byId("size-chart"), Math.max(340, 80 + 20 * series.length), across, lossAxis, series);
 }
 
 function drawReliability() {
   const curve = (variant, [predicted, observed], stage = "") => ({
-    ...named(variant),
-    title: data.variants[variant] + stage,
+    ...curveOf(variant),
+    title: labels[variant] + stage,
     points: predicted.map((value, i) => [value, observed[i]]),
     dots: 2.5,
   });
-  const series = state.curves.flatMap((variant) => {
+  const series = shownCurves().flatMap((variant) => {
     if (!data.calibration.length) return [curve(variant, data.reliability[variant])];
     const [before, after] = data.calibration[variant];
-    const dotted = { ...named(variant).stroke, "stroke-dasharray": "2 4" };
+    const dotted = { ...curveOf(variant).stroke, "stroke-dasharray": "2 4" };
     return [
       { ...curve(variant, before, ", before calibration"), stroke: dotted, dots: 0 },
       curve(variant, after, ", after calibration"),
     ];
   });
   byId("calibration-note").hidden = !data.calibration.length;
-  const xs = series.flatMap(({ points }) => points.map(([x]) => x));
+  const xs = series.flatMap(({ points }) => points.map(([x]) => x)).filter((x) => x > 0);
   const diagonal = { guide: true, points: [Math.min(...xs), Math.max(...xs)].map((x) => [x, x]) };
-  const axis = (title) => ({ title, isLog: true, spell: (value) => `${short(100 * value)}%` });
+  const axis = (title) => ({
+    title,
+    isLog: true,
+    spell: (value) => `${short(100 * value)}%`,
+    exact: (value) => `${Number((100 * value).toPrecision(3))}%`,
+  });
   const across = axis("Predicted, in groups of equal weight");
   plot(byId("reliability-chart"), 340, across, axis("Observed"), [diagonal, ...series]);
 }

@@ -1,8 +1,9 @@
 // Which slices the grid shows, in what order, and how wide.
-import { compare, LOG_LOSS, overall, slicings } from "./data.js";
-import { state } from "./state.js";
+import { costOf, overall, slicings } from "./data.js";
+import { matchingSlices } from "./filter.js";
+import { state, worstFirst } from "./state.js";
 
-const [OVERALL_WIDTH, NARROWEST, NARROWEST_GROUP, GAP] = [72, 3, 200, 10];
+const [OVERALL_WIDTH, NARROWEST, NARROWEST_NAMED, NARROWEST_GROUP, GAP] = [72, 3, 84, 200, 10];
 const collator = new Intl.Collator("en", { numeric: true });
 const sizeOf = (slice) =>
   ({ impressions: slice.weight, clicks: slice.weightedClicks, equal: 1 })[state.width];
@@ -17,8 +18,14 @@ function sorted(slices) {
   const descending = (key) => [...slices].sort((a, b) => (key(b) || 0) - (key(a) || 0));
   if (state.sort === "name") return [...slices].sort(byName);
   if (state.sort === "size") return slices[0]?.slicing.isHours ? slices : descending(sizeOf);
-  if (state.sort === "rate") return descending((slice) => slice.weightedClicks / slice.weight);
-  return descending((slice) => compare(slice, LOG_LOSS, Number(state.sort), state.control).change);
+  return descending((slice) => slice.weightedClicks / slice.weight);
+}
+
+function costliestFirst(slices, { variant, metric }) {
+  return slices
+    .map((slice) => ({ slice, cost: costOf(slice, metric, variant, state.control) }))
+    .sort((a, b) => b.cost[0] - a.cost[0] || b.cost[1] - a.cost[1])
+    .map(({ slice }) => slice);
 }
 
 function isChosen(slicing, place) {
@@ -28,13 +35,11 @@ function isChosen(slicing, place) {
 
 // Throws a SyntaxError for a bad pattern.
 export function chosenGroups() {
-  const pattern = new RegExp(state.pattern, "i");
-  const matches = ({ slicing, name }) =>
-    pattern.test(`${slicing.name}=${name}`) || pattern.test(slicing.name) || pattern.test(name);
-  return slicings
-    .filter((slicing, place) => place && isChosen(slicing, place))
-    .map((slicing) => sorted(slicing.slices.filter(matches)))
-    .filter((slices) => slices.length);
+  const chosen = slicings.filter((slicing, place) => place && isChosen(slicing, place));
+  const slices = matchingSlices(state.pattern, chosen);
+  // The worst are ranked across all slicings.
+  if (worstFirst()) return slices.length ? [costliestFirst(slices, worstFirst())] : [];
+  return [...Map.groupBy(slices, ({ slicing }) => slicing).values()].map(sorted);
 }
 
 export function laidOut(groups, room) {
@@ -44,17 +49,18 @@ export function laidOut(groups, room) {
   const free =
     Math.max(
       room - OVERALL_WIDTH - GAP * groups.length - 1,
-      NARROWEST_GROUP * Math.min(groups.length, 3),
+      groups.length > 1 ? NARROWEST_GROUP * Math.min(groups.length, 3) : 0,
     ) *
     2 ** state.zoom;
+  const narrowest = worstFirst() ? NARROWEST_NAMED : NARROWEST;
   let left = OVERALL_WIDTH;
   groups.forEach((slices, place) => {
     const span = (free * shares[place]) / sum(shares);
-    const spare = Math.max(span - NARROWEST * slices.length, 0.6 * span);
+    const spare = Math.max(span - narrowest * slices.length, worstFirst() ? 0 : 0.6 * span);
     const total = sum(slices.map(sizeOf)) || 1;
     left += GAP;
     for (const slice of slices) {
-      const width = NARROWEST + (spare * sizeOf(slice)) / total;
+      const width = narrowest + (spare * sizeOf(slice)) / total;
       columns.push({ slice, left, width });
       left += width;
     }

@@ -3,29 +3,29 @@ import { css, palette, rangeOf, shade } from "./colours.js";
 import {
   CLICK_RATIO,
   compare,
-  data,
   isBeyondNoise,
   LOG_LOSS,
+  labels,
   METRICS,
   slicings,
   VARIANTS,
 } from "./data.js";
 import { byId, count, element, fillMenu } from "./dom.js";
-import { change, isCompared, mutesNoise, state, whenChanged } from "./state.js";
+import { change, hourCount, isCompared, mutesNoise, state, whenChanged } from "./state.js";
 
 const MENUS = ["slicing", "pattern", "width", "sort", "theme", "clock", "scale"];
 const NUMBERS = ["control", "zoom", "range"];
 
-// Boxes for a list in the state, which keeps at least one item.
+// Boxes for a list in the state, which keeps at least one item. The newest choice goes last.
 export function addBoxes(id, name, items, labelOf) {
   for (const item of items) {
-    const box = element("input", { type: "checkbox", checked: state[name].includes(item) });
+    const box = element("input", { type: "checkbox", autocomplete: "off" });
     box.addEventListener("change", () => {
-      const chosen = items.filter((each) =>
-        each === item ? box.checked : state[name].includes(each),
-      );
-      if (chosen.length) change({ [name]: chosen });
-      else box.checked = true;
+      const others = state[name].filter((each) => each !== item);
+      change({ [name]: box.checked || !others.length ? [...others, item] : others });
+    });
+    whenChanged([name], () => {
+      box.checked = state[name].includes(item);
     });
     byId(id).append(element("label", {}, box, ...labelOf(item)));
   }
@@ -47,8 +47,8 @@ function fittingRange() {
 }
 
 export function setUpControls() {
-  const hasHours = slicings.some(({ isHours }) => isHours);
-  fillMenu("control", [...data.variants.entries()]);
+  const hasHours = hourCount > 0;
+  fillMenu("control", [...labels.entries()]);
   fillMenu(
     "slicing",
     [
@@ -63,9 +63,10 @@ export function setUpControls() {
     ["size", "Widest first"],
     ["name", "By name"],
     ["rate", "By click rate"],
-    ...(isCompared
-      ? data.variants.map((name, variant) => [variant, `Worst first for ${name}`])
-      : []),
+    ...labels.map((name, variant) => [
+      variant,
+      isCompared ? `Worst first for ${name}` : "Worst first",
+    ]),
   ]);
   fillMenu(
     "clock",
@@ -78,16 +79,20 @@ export function setUpControls() {
   for (const id of ["control-label", "scale-label", "range-label", "series", "sizes"])
     byId(id).hidden = !isCompared;
   byId("slice-controls").hidden = slicings.length === 1;
-  Object.assign(state, { range: fittingRange() }, hasHours ? {} : { slicing: "every" });
+  state.range = fittingRange();
 
   for (const name of [...MENUS, ...NUMBERS]) {
     const parse = NUMBERS.includes(name) ? Number : String;
     byId(name).addEventListener("input", () => change({ [name]: parse(byId(name).value) }));
+    // Otherwise Back would restore what the control held, whatever the address says.
+    byId(name).autocomplete = "off";
     whenChanged([name], () => {
       byId(name).value = state[name];
     });
   }
-  byId("mute").checked = state.mute;
+  whenChanged(["mute"], () => {
+    byId("mute").checked = state.mute;
+  });
   byId("mute").addEventListener("change", () => change({ mute: byId("mute").checked }));
 }
 
@@ -114,6 +119,6 @@ export function drawLegend() {
     ...(state.metrics.some(mutesNoise)
       ? [element("span", {}, swatch(palette.panel), "within noise (95%)")]
       : []),
-    element("span", {}, "Hover, or use the arrow keys, for details"),
+    element("span", {}, "Point, tap or use the arrow keys for details"),
   );
 }

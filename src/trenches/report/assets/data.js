@@ -1,12 +1,13 @@
 // The figures that `page.py` packed, and the comparisons between variants.
-import { byId } from "./dom.js";
+import { byId, shortLabels } from "./dom.js";
 
 export const data = JSON.parse(byId("data").textContent);
 export const VARIANTS = data.variants.map((_, variant) => variant);
+export const labels = shortLabels(data.variants);
 export const METRICS = ["LogLoss", "SquaredError", "AucLoss", "Click ratio"];
 export const [LOG_LOSS, AUC_LOSS, CLICK_RATIO] = [0, 2, 3];
 
-function unpacked(text, Kind) {
+export function unpacked(text, Kind) {
   const letters = atob(text);
   const bytes = new Uint8Array(letters.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
@@ -54,7 +55,7 @@ const pairsBefore = (first) => first * VARIANTS.length - (first * (first + 1)) /
 
 function marginOf({ slicing, place }, metric, one, other) {
   const [first, second] = [Math.min(one, other), Math.max(one, other)];
-  if (metric >= AUC_LOSS || first === second || first >= data.controls) return Number.NaN;
+  if (metric === CLICK_RATIO || first === second || first >= data.controls) return Number.NaN;
   const start = (metric * slicing.slices.length + place) * pairsBefore(data.controls);
   return halfFloat(slicing.margins[start + pairsBefore(first) + second - first - 1]) / 100;
 }
@@ -66,13 +67,34 @@ export function compare(slice, metric, variant, control) {
   return { change, low, high };
 }
 
-// AucLoss has no interval of its own, so it follows LogLoss.
+// How many more or fewer clicks were predicted than noise explains. Below 0 within noise.
+function mispredictedClicks(slice, variant) {
+  const expected = metricOf(slice, CLICK_RATIO, variant) * slice.clicks;
+  // The square roots of counts have about the same noise, however small the counts are.
+  const [predicted, observed] = [Math.sqrt(expected), Math.sqrt(slice.clicks)];
+  return (Math.abs(predicted - observed) - 0.98) * (predicted + observed);
+}
+
 export function isBeyondNoise(slice, metric, variant, control) {
-  if (metric === CLICK_RATIO) {
-    const ratio = metricOf(slice, metric, variant);
-    const expected = ratio * slice.clicks;
-    return Math.abs(expected - slice.clicks) > 1.96 * Math.sqrt(expected);
-  }
-  const { low, high } = compare(slice, metric === AUC_LOSS ? LOG_LOSS : metric, variant, control);
+  if (metric === CLICK_RATIO) return mispredictedClicks(slice, variant) > 0;
+  const { low, high } = compare(slice, metric, variant, control);
   return low > 0 || high < 0;
+}
+
+// What a variant adds to the slice's total loss: at least, allowing for noise, and as measured.
+export function costOf(slice, metric, variant, control) {
+  if (metric === CLICK_RATIO) {
+    const clicks = mispredictedClicks(slice, variant) || 0;
+    return [Math.max(0, clicks), slice.weight];
+  }
+  const { low, change } = compare(slice, metric, variant, control);
+  const total = slice.weight * metricOf(slice, metric, control);
+  return [Math.max(0, low * total || 0), change * total || 0];
+}
+
+export function whyMissing(slice, metric) {
+  if (!slice.weight) return slice.rows ? "no weight" : "no rows";
+  if (metric >= AUC_LOSS && !slice.weightedClicks) return "no clicks";
+  const isAllClicks = metric === AUC_LOSS && slice.weightedClicks >= slice.weight;
+  return isAllClicks ? "only clicks" : "the control has no loss";
 }

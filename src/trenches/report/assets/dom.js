@@ -10,6 +10,17 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+export function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+export function button(text, onClick) {
+  return element("button", { type: "button", title: text, onclick: onClick }, text);
+}
+
 export function table(head, rows) {
   const line = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
   return element(
@@ -25,20 +36,30 @@ export function fillMenu(id, entries) {
 }
 
 const LONGEST_LABEL = 32;
-export function shortened(text) {
-  const letters = [...text];
-  return letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL).join("")}…` : text;
+
+// Shortens names so that they stay different: each keeps the place where it parts from the others.
+export function shortLabels(names) {
+  const spelledOut = names.map((name) => [...name]);
+  const labels = spelledOut.map((letters, place) => {
+    if (letters.length <= LONGEST_LABEL) return names[place];
+    const part = (from, length) => letters.slice(from, from + length).join("");
+    const shared = (other) => [...letters, null].findIndex((letter, i) => letter !== other[i]);
+    const parting = Math.max(0, ...spelledOut.filter((other) => other !== letters).map(shared));
+    if (parting < LONGEST_LABEL - 4) return `${part(0, LONGEST_LABEL)}…`;
+    const from = Math.min(parting - 10, letters.length - 20);
+    return `${part(0, 10)}…${part(from, 20)}${from + 20 < letters.length ? "…" : ""}`;
+  });
+  const isShared = (label) => labels.indexOf(label) !== labels.lastIndexOf(label);
+  return labels.map((label, place) => (isShared(label) ? `${place + 1}: ${label}` : label));
 }
 
-export const UNDEFINED = "undefined";
+export const DASH = "–";
 export const count = (value) => Math.round(value).toLocaleString("en-US");
-export const fixed = (value, digits) =>
-  Number.isFinite(value) ? value.toFixed(digits) : UNDEFINED;
-export const rate = (value) =>
-  Number.isFinite(value) ? `${(100 * value).toFixed(2)}%` : UNDEFINED;
+export const fixed = (value, digits) => (Number.isFinite(value) ? value.toFixed(digits) : DASH);
+export const rate = (value) => (Number.isFinite(value) ? `${(100 * value).toFixed(2)}%` : DASH);
 
 export function percent(value, digits = Math.abs(value) < 0.05 ? 3 : 2) {
-  return Number.isFinite(value) ? `${value < 0 ? "" : "+"}${value.toFixed(digits)}%` : UNDEFINED;
+  return Number.isFinite(value) ? `${value < 0 ? "" : "+"}${value.toFixed(digits)}%` : DASH;
 }
 
 export function withInterval({ change, low, high }) {

@@ -1,22 +1,27 @@
 // The grid: a row for each variant, a column for each slice, and a cursor for mouse and keyboard.
+import { closeCardOnLeaving, hideCard, showCard } from "./card.js";
 import { chosenGroups, columnAt, laidOut } from "./columns.js";
-import { data, LOG_LOSS, METRICS, overall, slicings, VARIANTS } from "./data.js";
-import { hideDetails, showDetails } from "./details.js";
+import { CLICK_RATIO, data, labels, METRICS, slicings, VARIANTS } from "./data.js";
+import { cellDetails } from "./details.js";
 import { byId, element } from "./dom.js";
+import { drawHeadings } from "./headings.js";
 import { paint, ROW_GAP, rowHeight, stripeHeight } from "./paint.js";
-import { change, isCompared, shownVariants, state } from "./state.js";
+import { change, isCompared, shownVariants, stackedMetrics, state, worstFirst } from "./state.js";
 
 const [scroller, cells] = [byId("scroller"), byId("cells")];
-const NARROWEST_HEADING = 16;
-const HINT = "There are no slices. Give --slice COLUMNS or --time COLUMN to see them here.";
+// Only training takes a time column: a saved model has its own, or none.
+const HINT = `There are no slices. Give --slice COLUMNS${data.is_progressive ? " or --time COLUMN" : ""} to see them here.`;
 let columns = [];
 let cursor = null;
+let drawnOrder = "";
 
 export const shownSlices = () => columns.map(({ slice }) => slice);
 
 export function drawGrid() {
   // So that zooming stays on the slices in view.
-  const shareScrolled = scroller.scrollLeft / scroller.scrollWidth;
+  const order = [state.slicing, state.pattern, state.sort].join();
+  const shareScrolled = order === drawnOrder ? scroller.scrollLeft / scroller.scrollWidth : 0;
+  drawnOrder = order;
   byId("row-names").replaceChildren(...shownVariants().map(rowName));
   try {
     const groups = chosenGroups();
@@ -31,22 +36,32 @@ export function drawGrid() {
     if (!(error instanceof SyntaxError)) throw error;
     byId("problem").textContent = error.message;
   }
+  byId("order").textContent = orderNote();
   const last = columns.at(-1);
   byId("window").style.width = "0";
   byId("extent").style.width = `${Math.floor(last.left + last.width)}px`;
   scroller.scrollLeft = shareScrolled * scroller.scrollWidth;
-  moveCursor(null);
+  hideCard();
+  repaint();
+}
+
+function orderNote() {
+  if (!worstFirst()) return "";
+  const { variant, metric } = worstFirst();
+  return metric === CLICK_RATIO
+    ? `First come the slices where ${labels[variant]} is off by the most clicks, beyond noise.`
+    : `First come the slices where ${labels[variant]} adds the most ${METRICS[metric]}, beyond noise.`;
 }
 
 function rowName(variant) {
   const name = data.variants[variant];
   const isMarked = isCompared && variant === state.control && name !== "control";
-  const isObvious = String(state.metrics) === String(LOG_LOSS);
-  const metrics = isObvious ? "" : state.metrics.map((metric) => METRICS[metric]).join("\n");
+  const named = state.metrics.length > 1 ? stackedMetrics() : [];
+  const metrics = named.map((metric) => METRICS[metric]).join("\n");
   return element(
     "div",
     { style: { height: `${rowHeight()}px`, paddingBottom: `${ROW_GAP}px` } },
-    element("strong", { title: name }, isMarked ? `${name} (control)` : name),
+    element("strong", { title: name }, labels[variant] + (isMarked ? " (control)" : "")),
     element("small", { style: { lineHeight: `${stripeHeight()}px` } }, metrics),
   );
 }
@@ -56,27 +71,22 @@ export function repaint() {
   const inView = columns.slice(columnAt(columns, offset), columnAt(columns, offset + room) + 1);
   byId("window").style.width = `${room}px`;
   paint(cells, inView, offset, room, cursor);
-  const heading = (className, text, first, last) => {
-    const left = Math.max(0, first.left - offset);
-    const width = Math.min(room, last.left + last.width - offset) - left;
-    const style = { left: `${left}px`, width: `${width}px` };
-    return width < NARROWEST_HEADING ? "" : element("div", { className, title: text, style }, text);
-  };
-  const groups = Map.groupBy(inView, ({ slice }) => slice.slicing);
-  byId("headings").replaceChildren(
-    ...[...groups].map(([slicing, own]) => heading("group", slicing.name, own[0], own.at(-1))),
-    ...inView.map((column) => heading("slice", column.slice.name, column, column)),
-  );
+  drawHeadings(inView, offset, room);
+}
+
+function clearCursor() {
+  cursor = null;
+  repaint();
 }
 
 function moveCursor(place, row) {
-  cursor = place === null ? null : { place, row, column: columns[place] };
-  repaint();
-  if (!cursor) return hideDetails();
-  const { left, width, slice } = cursor.column;
+  const { left, width, slice } = columns[place];
   const box = cells.getBoundingClientRect();
   const x = box.left + Math.max(0, left + Math.min(width / 2, 60) - scroller.scrollLeft);
-  showDetails(slice, shownVariants()[row], x, box.top + (row + 0.5) * rowHeight());
+  const y = box.top + (row + 0.5) * rowHeight();
+  showCard(scroller, clearCursor, x, y, ...cellDetails(slice, shownVariants()[row]));
+  cursor = { place, row, column: columns[place] };
+  repaint();
 }
 
 function reveal(place, row) {
@@ -88,12 +98,10 @@ function reveal(place, row) {
   moveCursor(place, row);
 }
 
-export function showCell(slicingName, sliceName, variant) {
-  const place = slicings.findLastIndex(({ name }) => name === slicingName);
-  change({ slicing: String(place), pattern: "" });
+export function showCell(slice, variant) {
+  change({ slicing: String(slicings.indexOf(slice.slicing)), pattern: "" });
   scroller.focus({ preventScroll: true });
-  const found = columns.findIndex(({ slice }) => slice !== overall && slice.name === sliceName);
-  reveal(found, shownVariants().indexOf(variant));
+  reveal(shownSlices().indexOf(slice), shownVariants().indexOf(variant));
 }
 
 function onKey(event) {
@@ -107,7 +115,6 @@ function onKey(event) {
     Home: [-columns.length, 0],
     End: [columns.length, 0],
   };
-  if (event.key === "Escape") moveCursor(null);
   if (!(event.key in moves)) return;
   event.preventDefault();
   const within = (value, size) => Math.max(0, Math.min(value, size - 1));
@@ -125,11 +132,7 @@ function onPointer(event) {
 export function listenToGrid() {
   scroller.addEventListener("scroll", repaint);
   scroller.addEventListener("keydown", onKey);
-  scroller.addEventListener("blur", () => moveCursor(null));
   cells.addEventListener("pointermove", onPointer);
   cells.addEventListener("pointerdown", onPointer);
-  cells.addEventListener("pointerleave", ({ pointerType }) => {
-    // A finger leaves as soon as it lifts, before the card can be read.
-    if (pointerType !== "touch") moveCursor(null);
-  });
+  closeCardOnLeaving(scroller);
 }

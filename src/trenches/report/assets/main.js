@@ -1,35 +1,42 @@
 // Says which parts of the page follow which choices, and draws them all once.
+import { followAddress } from "./address.js";
+import { hideCard, listenToCard } from "./card.js";
 import { drawCharts, setUpCharts } from "./charts.js";
 import { readPalette } from "./colours.js";
 import { drawLegend, setUpControls } from "./controls.js";
-import { byId } from "./dom.js";
 import { drawGrid, listenToGrid, repaint } from "./grid.js";
-import { drawSliceTable } from "./slice_table.js";
+import { drawBlendWeights, setUpModelSections } from "./model.js";
+import { drawSliceTable, listenToSliceTable } from "./slice_table.js";
 import { change, state, whenChanged } from "./state.js";
 import { drawFacts, drawVerdict } from "./verdict.js";
 
-const LAYOUT = ["control", "slicing", "pattern", "width", "sort", "zoom", "metrics", "room"];
+const ORDER = ["control", "slicing", "pattern", "width", "sort", "metrics"];
+const CURVES = ["control", "clock", "scale", "curves", "room"];
 const COLOURS = ["range", "mute", "theme"];
 
 setUpControls();
 setUpCharts();
+setUpModelSections();
+listenToCard();
 listenToGrid();
+listenToSliceTable();
 drawFacts();
 whenChanged(["theme"], () => {
   document.documentElement.style.colorScheme = state.theme;
   readPalette();
 });
 whenChanged(["control"], drawVerdict);
-whenChanged(LAYOUT, drawGrid);
-whenChanged(LAYOUT, drawSliceTable);
+whenChanged([...ORDER, "zoom", "room"], drawGrid);
+whenChanged([...ORDER, "table"], drawSliceTable);
 whenChanged(COLOURS, repaint);
 whenChanged([...COLOURS, "metrics", "control"], drawLegend);
-whenChanged(["control", "clock", "scale", "curves", "room"], drawCharts);
-byId("slice-list").addEventListener("toggle", drawSliceTable);
+whenChanged(CURVES, hideCard);
+whenChanged(CURVES, drawCharts);
+whenChanged(["room", "control"], drawBlendWeights);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () =>
   change({ theme: state.theme }),
 );
-change({ ...state });
+followAddress();
 let room = document.body.clientWidth;
 new ResizeObserver(() => {
   if (room !== document.body.clientWidth) {

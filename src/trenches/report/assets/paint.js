@@ -1,13 +1,16 @@
 // Draws the cells that are in view on a canvas, which stays quick with thousands of slices.
 import { css, palette, shade } from "./colours.js";
-import { CLICK_RATIO, compare, isBeyondNoise, metricOf, VARIANTS } from "./data.js";
-import { percent } from "./dom.js";
-import { mutesNoise, shownVariants, state } from "./state.js";
+import { CLICK_RATIO, compare, isBeyondNoise, metricOf, VARIANTS, whyMissing } from "./data.js";
+import { DASH, percent } from "./dom.js";
+import { mutesNoise, shownVariants, stackedMetrics, state } from "./state.js";
 
 export const ROW_GAP = 3;
 const TIGHTEST_SQUEEZE = 0.78;
+const PHONE_WIDTH = 640;
 const TALLEST_CANVAS = 30000;
-export const stripeHeight = () => (VARIANTS.length * state.metrics.length > 12 ? 20 : 34);
+// On a phone a variant's name takes two lines.
+const isTight = () => VARIANTS.length * state.metrics.length > 12 && innerWidth > PHONE_WIDTH;
+export const stripeHeight = () => (isTight() ? 20 : 34);
 export const rowHeight = () => stripeHeight() * state.metrics.length + ROW_GAP;
 
 // The colours of a cell, and its texts from the longest to the shortest.
@@ -19,7 +22,11 @@ function look(slice, metric, variant) {
       ? 100 * (value - 1)
       : compare(slice, metric, variant, state.control).change;
   if (!Number.isFinite(isPlain ? value : change)) {
-    return { fill: palette.paper, text: palette.faint, texts: ["undefined", "–"] };
+    return {
+      fill: palette.paper,
+      text: palette.faint,
+      texts: [`${DASH} ${whyMissing(slice, metric)}`, DASH],
+    };
   }
   if (isPlain)
     return {
@@ -59,13 +66,13 @@ export function paint(canvas, columns, offset, room, cursor) {
     textAlign: "center",
     textBaseline: "middle",
   });
-  const [stripe, variants] = [stripeHeight(), shownVariants()];
+  const [stripe, variants, metrics] = [stripeHeight(), shownVariants(), stackedMetrics()];
   for (const column of columns) {
     const x = Math.max(0, Math.round(column.left - offset));
     const right = Math.min(room, Math.round(column.left + column.width - offset));
     const width = right - x - (column.width > 5 ? 1 : 0);
     variants.forEach((variant, row) => {
-      state.metrics.forEach((metric, place) => {
+      metrics.forEach((metric, place) => {
         const y = row * rowHeight() + place * stripe;
         paintCell(pen, look(column.slice, metric, variant), x, y, width, stripe - 1);
       });

@@ -1,52 +1,40 @@
 // A chart of lines and points in SVG, with linear or logarithmic axes.
-import { element } from "./dom.js";
+import { scaleOf } from "./axes.js";
+import { element, shape } from "./dom.js";
+import { addPlotCursor } from "./plot_cursor.js";
 
-const LETTER_WIDTH = 7;
+const [LETTER_WIDTH, LINE_HEIGHT] = [7, 14];
 const MARGIN = { left: 72, right: 36, top: 10, bottom: 44 };
+const svgText = (words, attributes) =>
+  shape("text", { "text-anchor": "middle", ...attributes }, words);
 
-export function shape(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
-}
-
-function evenTicks(low, high, most, steps) {
-  const rough = (high - low) / most;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  // A step may be a little short, since the next can leave a single tick.
-  const step = [...steps, ...[1, 2, 5, 10].map((n) => n * power)].find((n) => n >= 0.7 * rough);
-  const first = Math.ceil(low / step);
-  const length = Math.floor(high / step) - first + 1;
-  return Array.from({ length }, (_, i) => Number(((first + i) * step).toPrecision(12)));
-}
-
-function logTicks(low, high, most) {
-  const powers = evenTicks(Math.floor(low), Math.ceil(high), most, [1]);
-  const perPower = most / (high - low);
-  const leads = perPower > 2 ? [1, 2, 5] : perPower > 1.1 ? [1, 3] : [1];
-  const ticks = powers.flatMap((power) => leads.map((lead) => lead * 10 ** power));
-  const inside = ticks.filter((tick) => Math.log10(tick) >= low && Math.log10(tick) <= high);
-  return inside.length > 2 || high - low > 1 ? inside : evenTicks(10 ** low, 10 ** high, most, []);
-}
-
-function scaleOf({ isLog, steps = [], room = 45 }, values, from, to) {
-  const bent = (value) => (isLog ? Math.log10(value) : value);
-  let [low, high] = [Math.min, Math.max].map((pick) =>
-    values.map(bent).reduce((a, b) => pick(a, b)),
-  );
-  const spare = 0.04 * (high - low) || 0.01 * Math.abs(low) || 1;
-  [low, high] = [low - spare, high + spare];
-  const most = Math.max(2, Math.floor(Math.abs(to - from) / room));
-  return {
-    at: (value) => from + ((bent(value) - low) / (high - low)) * (to - from),
-    ticks: isLog ? logTicks(low, high, most) : evenTicks(low, high, most, steps),
-  };
+// Labels each dot on the nearest free line, with a stroke to it if that is not its own.
+function dotLabels(dots, width, top, bottom) {
+  const taken = dots.map(({ cx, cy }) => ({ from: cx - 5, to: cx + 5, y: cy }));
+  const lines = Array.from({ length: 2 * dots.length + 40 }, (_, i) => (i % 2 ? -i - 1 : i) / 2);
+  return dots.flatMap(({ label, cx, cy }) => {
+    const length = LETTER_WIDTH * label.length;
+    const from = Math.max(0, Math.min(cx > width / 2 ? cx - 12 - length : cx + 12, width - length));
+    const isFree = (y) =>
+      y > top &&
+      y < bottom &&
+      !taken.some(
+        (at) => Math.abs(at.y - y) < LINE_HEIGHT - 1 && from < at.to && at.from < from + length,
+      );
+    const y = lines.map((line) => cy + (line * LINE_HEIGHT) / 2).find(isFree) ?? cy;
+    taken.push({ from, to: from + length, y });
+    const [x, anchor] = cx > width / 2 ? [from + length, "end"] : [from, "start"];
+    return [
+      y === cy ? "" : shape("path", { class: "leader", d: `M${cx} ${cy}L${x} ${y}` }),
+      svgText(label, { class: "label", x, y: y + 4, "text-anchor": anchor }),
+    ];
+  });
 }
 
 // A series has `points` of [x, y], a `stroke`, a `title`, and may have `dots`, a `label`, or be a `guide`.
+// An axis has a `title` and a way to `spell` its ticks. `marks` are labelled places across.
 export function plot(holder, height, across, up, allSeries) {
-  const fits = (value, axis) => Number.isFinite(value) && (value > 0 || !axis.isLog);
+  const fits = (value, axis) => Number.isFinite(value) && (value >= 0 || !axis.isLog);
   const series = allSeries.map((each) => ({
     ...each,
     points: each.points.filter(([x, y]) => fits(x, across) && fits(y, up)),
@@ -63,7 +51,7 @@ export function plot(holder, height, across, up, allSeries) {
   ];
   const x = scaleOf(
     { room: 90, ...across },
-    points.map((point) => point[0]),
+    [...points.map((point) => point[0]), ...(across.marks ?? []).map(({ at }) => at)],
     left,
     right,
   );
@@ -73,8 +61,6 @@ export function plot(holder, height, across, up, allSeries) {
     bottom,
     top,
   );
-  const text = (words, attributes) =>
-    shape("text", { "text-anchor": "middle", ...attributes }, words);
   const frame = [
     ...x.ticks.map((tick) =>
       shape("path", { class: "rule", d: `M${x.at(tick)} ${top}V${bottom}` }),
@@ -82,47 +68,60 @@ export function plot(holder, height, across, up, allSeries) {
     ...y.ticks.map((tick) =>
       shape("path", { class: "rule", d: `M${left} ${y.at(tick)}H${right}` }),
     ),
-    ...x.ticks.map((tick) => text(across.spell(tick), { x: x.at(tick), y: bottom + 17 })),
+    ...x.ticks.map((tick) => svgText(across.spell(tick), { x: x.at(tick), y: bottom + 17 })),
     ...y.ticks.map((tick) =>
-      text(up.spell(tick), { x: left - 6, y: y.at(tick) + 4, "text-anchor": "end" }),
+      svgText(up.spell(tick), { x: left - 6, y: y.at(tick) + 4, "text-anchor": "end" }),
     ),
-    text(across.title, { x: (left + right) / 2, y: height - 6 }),
-    text(up.title, { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)` }),
+    svgText(across.title, { x: (left + right) / 2, y: height - 6 }),
+    svgText(up.title, { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)` }),
   ];
-  const labelled = [];
-  // Of labels that would overlap, the first is drawn. The others show on hovering.
-  const claimsRoom = (label, [cx, cy]) => {
-    const length = LETTER_WIDTH * label.length + 9;
-    const from = cx > width / 2 ? cx - length : cx;
-    const isTaken = labelled.some(
-      (other) => Math.abs(other.cy - cy) < 13 && from < other.to && other.from < from + length,
-    );
-    if (!isTaken) labelled.push({ from, to: from + length, cy });
-    return !isTaken;
-  };
-  const marks = series.map(({ points, stroke, title = "", dots, label, guide }) => {
+  const marks = (across.marks ?? []).flatMap(({ at, label }) => [
+    shape("path", { class: "guide", d: `M${x.at(at)} ${top}V${bottom}` }),
+    svgText(label, {
+      class: "mark",
+      transform: `translate(${x.at(at) + 4} ${top}) rotate(90)`,
+      "text-anchor": "start",
+    }),
+  ]);
+  const curves = series.map(({ points, stroke, title = "", dots, guide }) => {
     const placed = points.map((point) => [x.at(point[0]), y.at(point[1])]);
     const look = guide ? { class: "guide" } : { ...stroke, "stroke-width": 1.8 };
     const radius = dots ?? (placed.length === 1 && !guide ? 3 : 0);
-    const beside = ([cx, cy]) =>
-      cx > width / 2
-        ? { x: cx - 9, y: cy + 4, "text-anchor": "end" }
-        : { x: cx + 9, y: cy + 4, "text-anchor": "start" };
     return shape(
       "g",
-      {},
-      shape("title", {}, title),
+      { "aria-label": title },
       shape("polyline", { points: placed.join(" "), fill: "none", ...look }),
       ...(radius
         ? placed.map(([cx, cy]) => shape("circle", { cx, cy, r: radius, fill: stroke.stroke }))
         : []),
-      ...(label
-        ? placed
-            .filter((point) => claimsRoom(label, point))
-            .map((point) => text(label, beside(point)))
-        : []),
     );
   });
-  const named = { width, height, role: "img", "aria-label": `${up.title} against ${across.title}` };
-  holder.replaceChildren(shape("svg", named, ...frame, ...marks));
+  const values = series
+    .filter(({ guide }) => !guide)
+    .flatMap(({ points, title, label }) =>
+      points.map(([a, b]) => ({ series: title, label, x: a, y: b, cx: x.at(a), cy: y.at(b) })),
+    );
+  const named = dotLabels(
+    values.filter(({ label }) => label),
+    width,
+    top,
+    bottom,
+  );
+  const svg = shape(
+    "svg",
+    {
+      width,
+      height,
+      tabindex: 0,
+      role: "application",
+      "aria-roledescription": "plot. Arrow keys move between its points",
+      "aria-label": `${up.title} against ${across.title}`,
+    },
+    ...frame,
+    ...marks,
+    ...curves,
+    ...named,
+  );
+  addPlotCursor(svg, values, across, up);
+  holder.replaceChildren(svg);
 }

@@ -1,36 +1,46 @@
-// The grid's figures as text, to read aloud, search or copy.
-import { CLICK_RATIO, compare, data, METRICS, titleOf } from "./data.js";
-import { spelled } from "./details.js";
-import { byId, count, element, shortened, table, withInterval } from "./dom.js";
+// The grid's figures as text, to read aloud, search or copy. It shows a page at a time.
+import { CLICK_RATIO, labels, METRICS, titleOf } from "./data.js";
+import { spelled, spelledChange } from "./details.js";
+import { byId, count, table } from "./dom.js";
 import { shownSlices } from "./grid.js";
-import { shownVariants, state } from "./state.js";
+import { change, shownVariants, stackedMetrics, state } from "./state.js";
 
-const MOST_CELLS = 4000;
+const [MOST_CELLS, MOST_ROWS, FEWEST_ROWS] = [1500, 100, 10];
+let tablePage = 0;
 
-export function drawSliceTable() {
-  if (!byId("slice-list").open) return;
+export function drawSliceTable(page = 0) {
+  byId("slice-list").open = state.table;
+  if (!state.table) return;
   const pairs = shownVariants().flatMap((variant) =>
-    state.metrics.map((metric) => [variant, metric]),
+    stackedMetrics().map((metric) => [variant, metric]),
   );
-  const [all, most] = [shownSlices(), Math.ceil(MOST_CELLS / pairs.length)];
+  const all = shownSlices();
+  const most = Math.max(FEWEST_ROWS, Math.min(MOST_ROWS, Math.floor(MOST_CELLS / pairs.length)));
+  const pages = Math.ceil(all.length / most);
+  tablePage = (page + pages) % pages;
+  const [start, end] = [tablePage * most, Math.min(all.length, (tablePage + 1) * most)];
   const cell = (slice, variant, metric) =>
     variant === state.control || metric === CLICK_RATIO
       ? spelled(slice, metric, variant)
-      : withInterval(compare(slice, metric, variant, state.control));
+      : spelledChange(slice, metric, variant);
   const rows = all
-    .slice(0, most)
+    .slice(start, end)
     .map((slice) => [
       titleOf(slice),
       count(slice.rows),
       count(slice.clicks),
       ...pairs.map((pair) => cell(slice, ...pair)),
     ]);
-  const head = pairs.map(
-    ([variant, metric]) => `${shortened(data.variants[variant])}: ${METRICS[metric]}`,
-  );
-  const rest = `${count(all.length - most)} more: sort or match to see them.`;
-  byId("slice-table").replaceChildren(
-    table(["Slice", "Rows", "Clicks", ...head], rows),
-    all.length > most ? element("p", { className: "faint" }, rest) : "",
-  );
+  const head = pairs.map(([variant, metric]) => `${labels[variant]}: ${METRICS[metric]}`);
+  byId("slice-table").replaceChildren(table(["Slice", "Rows", "Clicks", ...head], rows));
+  byId("slice-table").scrollTop = 0;
+  byId("pages").hidden = pages === 1;
+  byId("page").textContent = `${count(start + 1)} to ${count(end)} of ${count(all.length)}`;
+}
+
+export function listenToSliceTable() {
+  const list = byId("slice-list");
+  list.addEventListener("toggle", () => list.open === state.table || change({ table: list.open }));
+  byId("previous-page").addEventListener("click", () => drawSliceTable(tablePage - 1));
+  byId("next-page").addEventListener("click", () => drawSliceTable(tablePage + 1));
 }

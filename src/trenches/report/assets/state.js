@@ -5,19 +5,22 @@ export const isCompared = VARIANTS.length > 1;
 const byLoss = (a, b) => metricOf(overall, LOG_LOSS, a) - metricOf(overall, LOG_LOSS, b);
 export const ranked = [...VARIANTS].sort(byLoss);
 const MOST_CURVES = 6;
+export const hourCount = slicings.find(({ isHours }) => isHours)?.slices.length ?? 0;
 
 export const state = {
   control: 0,
-  slicing: slicings.length > 2 ? "columns" : "every",
+  slicing: hourCount && slicings.length > 2 ? "columns" : "every",
   pattern: "",
   width: "impressions",
   sort: "size",
   zoom: 0,
-  metrics: isCompared && !data.calibration.length ? [LOG_LOSS] : [LOG_LOSS, CLICK_RATIO],
+  // In the order of choosing: the last one sorts.
+  metrics: isCompared && !data.calibration.length ? [LOG_LOSS] : [CLICK_RATIO, LOG_LOSS],
   range: 0,
   mute: true,
+  table: false,
   theme: "light dark",
-  clock: slicings.some((each) => each.isHours) ? "hour" : "rows",
+  clock: hourCount > 1 ? "hour" : "rows",
   scale: isCompared ? "change" : "absolute",
   curves: [...new Set([0, ...ranked])].slice(0, MOST_CURVES),
 };
@@ -40,3 +43,12 @@ export const mutesNoise = (metric) =>
   state.mute && (metric === CLICK_RATIO || state.control < data.controls);
 
 export const shownVariants = () => [state.control, ...ranked.filter((v) => v !== state.control)];
+
+export const stackedMetrics = () => [...state.metrics].sort();
+
+// The variant whose worst slices come first, and the metric that judges them. Null for other sorts.
+export function worstFirst() {
+  const variant = Number(state.sort);
+  if (Number.isNaN(variant)) return null;
+  return { variant, metric: variant === state.control ? CLICK_RATIO : state.metrics.at(-1) };
+}

@@ -1,19 +1,33 @@
 // What the page opens on: which variant is better, by how much, and where it is worse.
-import { AUC_LOSS, CLICK_RATIO, compare, data, LOG_LOSS, metricOf, overall } from "./data.js";
-import { spelled } from "./details.js";
-import { byId, count, element, fixed, percent, rate, table, withInterval } from "./dom.js";
+import {
+  AUC_LOSS,
+  CLICK_RATIO,
+  data,
+  LOG_LOSS,
+  labels,
+  metricOf,
+  overall,
+  slicings,
+  titleOf,
+  unpacked,
+} from "./data.js";
+import { spelled, spelledChange } from "./details.js";
+import { button, byId, count, DASH, element, fixed, rate, table, withInterval } from "./dom.js";
 import { showCell } from "./grid.js";
 import { isCompared, shownVariants, state } from "./state.js";
 
 const MOST_BUTTONS = 2;
+const STRICTER =
+  "The verdict is stricter than the grid: it allows for testing many slices at once, so a slice can be coloured below and not be listed here.";
 const HAS_BLEND = data.blend_weights.some((weight) => weight !== null);
 
 export function drawFacts() {
   const more = data.input_count - data.inputs.length;
   const inputs = data.inputs.join(", ") + (more ? ` and ${count(more)} more` : "");
+  const clicked = data.click_rate === null ? "" : `, ${rate(data.click_rate)} clicked`;
   const how = data.is_progressive ? "each scored before it was learned" : "scored without learning";
   byId("facts").textContent =
-    `${count(data.rows)} rows of ${inputs}, ${rate(data.click_rate ?? Number.NaN)} clicked, ${how}` +
+    `${count(data.rows)} rows of ${inputs}${clicked}, ${how}` +
     (data.interrupted ? ", stopped early" : "");
 }
 
@@ -29,24 +43,56 @@ function sentences() {
   return [`LogLoss is ${fixed(loss, 5)}${Number.isFinite(gain) ? `, ${against}` : ""}.`];
 }
 
-function worseSlices(standing, variant) {
-  const buttons = standing.worse_slices.slice(0, MOST_BUTTONS).map(({ slicing, slice }) => {
-    const button = element("button", { type: "button" }, `${slicing} = ${slice}`);
-    button.addEventListener("click", () => showCell(slicing, slice, variant));
-    return button;
-  });
-  const more = standing.worse_slice_count - buttons.length;
-  return element(
-    "span",
-    {},
-    ...buttons,
-    more ? ` and ${count(more)} more` : buttons.length ? "" : "none",
+function worseSlices(variant) {
+  const places = unpacked(data.verdicts[state.control].worse[variant], Uint16Array);
+  const slices = Array.from(
+    { length: places.length / 2 },
+    (_, i) => slicings[places[2 * i]].slices[places[2 * i + 1]],
   );
+  const buttons = (shown) =>
+    shown.map((slice) => button(titleOf(slice), () => showCell(slice, variant)));
+  const rest = slices.slice(MOST_BUTTONS);
+  const more = button(`and ${count(rest.length)} more`, () => {
+    const intro = `${labels[variant]} is also worse in these, the costliest first: `;
+    byId("more-slices").replaceChildren(intro, ...buttons(rest));
+    byId("more-slices").querySelector("button").focus();
+  });
+  const first = slices.length ? buttons(slices.slice(0, MOST_BUTTONS)) : ["none"];
+  return element("span", {}, ...first, rest.length ? more : "");
 }
+
+function groupTable() {
+  const standings = data.verdicts[state.control]?.standings;
+  const rows = shownVariants().map((variant) => [
+    nameOf(variant),
+    ...["group_auc_loss", "ndcg_loss"].flatMap((name, metric) => {
+      const loss = data.group_losses[variant][metric];
+      const own = loss === null ? `${DASH} no group to rank` : fixed(loss, 5);
+      const [change, low, high] = ["", "_low", "_high"].map(
+        (end) => standings?.[variant][`${name}_change${end}`] ?? Number.NaN,
+      );
+      if (!isCompared) return [own];
+      return [own, variant === state.control ? "" : withInterval({ change, low, high })];
+    }),
+  ]);
+  const head = ["GroupAucLoss", "NdcgLoss"].flatMap((name) =>
+    isCompared ? [name, "Change (95%)"] : [name],
+  );
+  return [
+    element("h2", {}, `Ranking within ${count(data.groups)} groups of ${data.group}`),
+    scrolling("group-ranking", table(["Variant", ...head], rows)),
+  ];
+}
+
+const nameOf = (variant) => element("span", {}, data.variants[variant]);
+const scrolling = (id, child) => element("div", { id, className: "scrolls", tabIndex: 0 }, child);
+
+// Its interval is approximate, so the verdict leaves it to the grid.
+const aucChange = (variant) => spelledChange(overall, AUC_LOSS, variant).replace(/ \(.*/, "");
 
 function variantRow(variant) {
   const own = [LOG_LOSS, AUC_LOSS, CLICK_RATIO].map((metric) => spelled(overall, metric, variant));
-  const [name, cells] = [data.variants[variant], [...own, count(data.nonzero[variant])]];
+  const [name, cells] = [nameOf(variant), [...own, count(data.nonzero[variant])]];
   if (HAS_BLEND) cells.push(data.blend_weights[variant]?.toFixed(3) ?? "");
   if (!isCompared) return [name, ...cells];
   if (variant === state.control) return [name, "control", "", "", ...cells, ""];
@@ -55,10 +101,10 @@ function variantRow(variant) {
   return [
     name,
     element("span", { className }, standing?.verdict ?? ""),
-    withInterval(compare(overall, LOG_LOSS, variant, state.control)),
-    percent(compare(overall, AUC_LOSS, variant, state.control).change),
+    spelledChange(overall, LOG_LOSS, variant),
+    aucChange(variant),
     ...cells,
-    standing ? worseSlices(standing, variant) : "",
+    standing ? worseSlices(variant) : "",
   ];
 }
 
@@ -72,7 +118,10 @@ export function drawVerdict() {
   byId("verdict").replaceChildren(
     element("h1", {}, headline),
     ...cautions.map((line) => element("p", { className: "caution" }, line)),
-    element("div", { className: "scrolls" }, table(["Variant", ...head], rows)),
+    scrolling("standings", table(["Variant", ...head], rows)),
+    element("p", { id: "more-slices" }),
+    isCompared && slicings.length > 1 ? element("p", { className: "faint" }, STRICTER) : "",
     ...data.warnings.map((line) => element("p", { className: "faint" }, `Warning: ${line}`)),
+    ...(data.groups === null ? [] : groupTable()),
   );
 }

@@ -34,7 +34,7 @@ from trenches.stores.locations import modified
 
 _SECONDS_BETWEEN_STEPS, _SECONDS_BETWEEN_IMAGES = 0.1, 0.25
 _ROWS_IN_STEP = 250
-_SHARE_OF_TIME_SAVING, _SHARE_OF_TIME_HANDING_OVER = 0.2, 0.1
+_SHARE_OF_TIME_SAVING = _SHARE_OF_TIME_HANDING_OVER = 0.2
 
 
 class Report(NamedTuple):

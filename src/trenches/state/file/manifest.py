@@ -121,6 +121,7 @@ _HISTORY = _Record(
     weighted_shares="weighted_shares",
     interactions=_Field("interactions", is_optional=True),
     column_counts=_Field("column_counts", is_optional=True),
+    blend_weights=_Field("blend_weights", is_optional=True),
     positions=_Field("positions", is_optional=True),
     amendments=_Record(Amendment, row="row", changes="changes")
     .many("amendments")

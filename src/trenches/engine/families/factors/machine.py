@@ -32,9 +32,12 @@ class FactorMachine(Family):
 
     def _fields(self, vectors: Vectors, features: CodedRows, schema: Schema) -> np.ndarray:
         """Return the number of each code's field, or -1."""
+        return self._fields_of_signals(vectors, schema)[features.signals]
+
+    def _fields_of_signals(self, vectors: Vectors, schema: Schema) -> np.ndarray:
         numbers = {seed: number for number, seed in enumerate(vectors.fields)}
         of_signals = [numbers.get(seed, -1) for seed in self.seeds(schema).tolist()]
-        return np.array(of_signals, np.int32)[features.signals]
+        return np.array(of_signals, np.int32)
 
     def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
         assert isinstance(self.linear, Linear)
@@ -78,6 +81,19 @@ class FactorMachine(Family):
             given = scoring.given_by(shared, fields)
             log_odds += share
         scoring.add_shares(own, given, *rows.features[:3], log_odds)
+
+    def add_swapped_pairs(self, rows: Seen, donors: Seen, schema: Schema, out: np.ndarray) -> None:
+        """Add, by row and signal, how the pairs' share changes when a signal comes from the donor."""
+        if not self.vectors:
+            return
+        own, other = (self._pairs(each.working, each.features, schema) for each in (rows, donors))
+        changes, fields = (
+            np.zeros((len(out), len(own.s))),
+            self._fields_of_signals(self.vectors, schema),
+        )
+        every_field = np.arange(len(own.s), dtype=np.uint32)
+        scoring.add_swaps(own, rows.features, other, donors.features, every_field, changes)
+        out[:, np.flatnonzero(fields >= 0)] += changes[:, fields[fields >= 0]]
 
     def add_pair_terms(
         self,

@@ -83,7 +83,7 @@ def sum_fields(pairs: Pairs, codes: np.ndarray, values: np.ndarray, start: int, 
 
 
 @inline
-def _fill_t(pairs: Pairs, present: np.ndarray) -> None:
+def fill_t(pairs: Pairs, present: np.ndarray) -> None:
     s, t, length = pairs.s, pairs.t, pairs.vectors.shape[1]
     for lane in range(0, length, WIDTH):
         zeros = everything = peek(pairs.vectors, 0)
@@ -116,7 +116,7 @@ def _predict(
     count, length = sum_fields(pairs, codes, values, start, stop), pairs.vectors.shape[1]
     if count < 2:
         return 0.0, count
-    _fill_t(pairs, pairs.present[:count])
+    fill_t(pairs, pairs.present[:count])
     products = peek(pairs.vectors, 0)
     for field in pairs.present[:count]:
         for at in range(field * length, (field + 1) * length, WIDTH):

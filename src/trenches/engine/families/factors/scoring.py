@@ -6,9 +6,18 @@ then be summed once for all of its rows, and give what the merged rows would.
 
 import numpy as np
 
-from trenches.engine.families.factors.pairs import FFM, FM, FWFM, Pairs, sum_fields, value_at
+from trenches.cells.coded_rows import CodedRows
+from trenches.engine.families.factors.pairs import (
+    FFM,
+    FM,
+    FWFM,
+    Pairs,
+    fill_t,
+    sum_fields,
+    value_at,
+)
 from trenches.jit import inline, kernel
-from trenches.jit.lanes import WIDTH, peek, spread, total, widened
+from trenches.jit.lanes import WIDTH, peek, poke, spread, total, widened
 from trenches.jit.machine import signed, unsigned
 
 
@@ -94,3 +103,33 @@ def add_terms(
                 product += left[k] * right[k]
             product *= pairs.r[f, g] if pairs.kind == FWFM else 1.0
             out[pair] += scale * product * value_at(values, i) * value_at(values, j)
+
+
+@inline
+def _sum_all_fields(pairs: Pairs, rows: CodedRows, row: int) -> None:
+    """Fill in `s`, with zeros for the fields that the row lacks."""
+    for at in range(0, pairs.s.size, WIDTH):
+        poke(pairs.s, at, peek(pairs.vectors, 0))
+    sum_fields(pairs, rows.codes, rows.values, rows.offsets[row], rows.offsets[row + 1])
+
+
+@kernel
+def add_swaps(
+    own: Pairs,
+    rows: CodedRows,
+    other: Pairs,
+    donors: CodedRows,
+    every_field: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add, by row and field, how the share changes when that field comes from the row's donor."""
+    length = own.vectors.shape[1]
+    for row in range(len(out)):
+        _sum_all_fields(own, rows, row)
+        _sum_all_fields(other, donors, row)
+        fill_t(own, every_field)
+        for field in every_field:
+            products = peek(own.vectors, 0)
+            for at in range(field * length, (field + 1) * length, WIDTH):
+                products = products + (peek(other.s, at) - peek(own.s, at)) * peek(own.t, at)
+            out[row, field] += total(products)

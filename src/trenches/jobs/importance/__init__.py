@@ -1,0 +1,1 @@
+"""What each column is worth: the change in LogLoss when its values are shuffled among the rows."""

@@ -1,0 +1,102 @@
+"""Gives rows' log-odds with each column in turn taken from other rows, the donors.
+
+Only the terms that hold the column change, so all columns together cost a few predictions.
+"""
+
+import numpy as np
+
+from trenches.cells.coded_rows import CodedRows
+from trenches.engine.families.factors.machine import FactorMachine
+from trenches.engine.families.family import Seen
+from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS, add_products
+from trenches.features.crosses import Crosser
+from trenches.jit import kernel
+from trenches.jobs.importance.sample import HeldRows
+from trenches.schema.schema import INTERCEPT_SIGNAL
+from trenches.state.state import State
+
+
+class Swapper:
+    def __init__(self, state: State, variant: int, width: int) -> None:
+        """Results have `width` columns, numbered as in `HeldRows`. In column 0 nothing is swapped."""
+        self._schema, self._members = state.trained_schema, state.engine.members
+        self._mix, self._width = state.engine.mix(variant), width
+        self._crosser = Crosser.of(self._schema)
+        self._crossed = sorted({place + 1 for cross in self._schema.crosses for place in cross})
+
+    def log_odds(self, own: HeldRows, donors: HeldRows) -> np.ndarray:
+        """Return them by row and column."""
+        total = np.zeros((own.features.rows, self._width))
+        for member, share in self._mix:
+            by = self._scored_anew if self._members.settings[member].normalize else self._changed
+            total += share * np.clip(by(member, own, donors), -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)
+        return total
+
+    def _scored_anew(self, member: int, own: HeldRows, donors: HeldRows) -> np.ndarray:
+        """A norm ties all of a row's terms together."""
+        found = np.zeros((own.features.rows, self._width))
+        for column in np.union1d(own.columns, donors.columns):  # The first is 0.
+            rows = self._crosser.applied(_swapped(own, donors, column) if column else own.features)
+            seen = self._members.see(rows, self._schema, [member])
+            scores = self._members.score(seen, self._schema, own.facts["initial"])[0]
+            found[:, column if column else slice(None)] = scores if column else scores[:, None]
+        return found
+
+    def _changed(self, member: int, own: HeldRows, donors: HeldRows) -> np.ndarray:
+        (rows, before), (others, after) = (self._terms(member, each) for each in (own, donors))
+        start = before.sum(axis=1) + own.facts["initial"]
+        start += self._members.prior.log_odds if rows.family.settings.prior else 0
+        changes = np.subtract(after, before, out=after)
+        if isinstance(rows.family, FactorMachine):
+            rows.family.score_pairs(rows, None, self._schema, start)
+            rows.family.add_swapped_pairs(rows, others, self._schema, changes)
+        if self._crossed:
+            start += self._cross_terms(member, own.features, self._crosser.only_crosses())
+        for column in self._crossed:
+            crosser = self._crosser.only_crosses(column)
+            changes[:, column] += self._cross_terms(member, _swapped(own, donors, column), crosser)
+            changes[:, column] -= self._cross_terms(member, own.features, crosser)
+        changes[:, INTERCEPT_SIGNAL] = 0
+        return np.add(changes, start[:, None], out=changes)
+
+    def _seen(self, member: int, features: CodedRows) -> Seen:
+        """Return rows as a member sees them, with their codes unchanged even under `hash_bits`."""
+        part, index = self._members.places[member]
+        working = part.table.gather(part.transforms[index].folded(features.keys))
+        return Seen(
+            part.families[index], part.transforms[index].rescaled(features, self._schema), working
+        )
+
+    def _terms(self, member: int, held: HeldRows) -> tuple[Seen, np.ndarray]:
+        """Return the rows as seen, and the sum of their linear terms by row and column."""
+        seen, sums = self._seen(member, held.features), np.zeros((held.features.rows, self._width))
+        weights = seen.family.weights(seen.working) * self._crosser.shown[held.features.signals]
+        _add_by_column(seen.features, weights, held.columns, sums)
+        return seen, sums
+
+    def _cross_terms(self, member: int, features: CodedRows, crosser: Crosser) -> np.ndarray:
+        seen, out = self._seen(member, crosser.applied(features)), np.zeros(features.rows)
+        add_products(seen.features, seen.family.weights(seen.working), out)
+        return out
+
+
+def _swapped(own: HeldRows, donors: HeldRows, column: int) -> CodedRows:
+    """Return the rows with one column's features taken from the donors."""
+    both, firsts = CodedRows.joined([own.features, donors.features])
+    rows, count = both.rows_of(np.arange(len(both.codes))), own.features.rows
+    is_swapped = np.append(own.columns, donors.columns)[firsts][both.codes] == column
+    places = np.flatnonzero(is_swapped == (rows >= count))
+    places = places[np.argsort(rows[places] % count, kind="stable")]
+    offsets = np.append(0, np.bincount(rows[places] % count, minlength=count).cumsum())
+    values = both.values[places] if len(both.values) else both.values
+    return both._replace(offsets=offsets, codes=both.codes[places], values=values)
+
+
+@kernel
+def _add_by_column(
+    rows: CodedRows, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(out)):
+        for i in range(np.uint64(rows.offsets[row]), np.uint64(rows.offsets[row + 1])):
+            code = rows.codes[i]
+            out[row, columns[code]] += weights[code] * (rows.values[i] if len(rows.values) else 1.0)

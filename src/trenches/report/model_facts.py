@@ -1,0 +1,16 @@
+"""What the report shows of a model's life, besides the figures of one run."""
+
+import dataclasses
+from collections.abc import Sequence
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFacts:
+    """Rows are counted over the model's life."""
+
+    first_row: int = 0
+    """How many it had learned when the run began."""
+    rows: int = 0
+    blend_weights: Sequence[tuple[int, dict[str, float]]] = ()
+    interactions: Sequence[tuple[str, str, float]] = ()
+    amendments: Sequence[tuple[int, list[str]]] = ()
