@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test pytest test-wheel lint bench bench-accuracy bench-serving paper fuzz
+.PHONY: demo test pytest test-wheel lint signatures bench bench-accuracy bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -28,6 +28,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# Lists the kernels that `trenches warm` compiles.
+signatures: .venv/installed-dev
+	rm -rf build/signatures && mkdir -p build/signatures
+	cd build/signatures && NUMBA_CACHE_DIR=cache ../../$(BIN)/python ../../tests/ordinary_jobs.py --list >/dev/null
 
 bench: .venv/installed-dev .venv/installed-bench .venv/installed-xlearn
 	$(BIN)/python -m bench $(ARGS)

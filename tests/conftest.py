@@ -1,9 +1,11 @@
 import json
+import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 import pytest
+from helpers import COMMAND
 from hypothesis import HealthCheck, settings
 from reports import browser, show, sliced, tabs  # noqa: F401
 from requirements import unavailable
@@ -23,6 +25,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def pytest_sessionstart(session):
+    if not hasattr(session.config, "workerinput"):
+        subprocess.run([*COMMAND, "warm"], check=True, stdout=subprocess.DEVNULL)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ The names in `__all__` are public. Everything else in the package is private.
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from trenches.errors import (
@@ -17,6 +18,9 @@ from trenches.errors import (
 if TYPE_CHECKING:
     from trenches.jobs.summary import Summary
     from trenches.model.api import Model, load
+
+if sys.platform == "win32":
+    raise ImportError("Trenches runs on Linux and macOS. On Windows, install it in WSL.")
 
 __version__ = "0.1.0"
 __all__ = [

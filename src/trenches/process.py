@@ -7,6 +7,8 @@ import platform
 import signal
 import sys
 
+from trenches import address_space
+
 FAILED, WRONG_CALL, SIGNALLED = 1, 2, 128
 """Exit codes. After a signal, the code is SIGNALLED plus the signal's number."""
 
@@ -26,7 +28,9 @@ class _HideUnused:
 def prepare_process() -> None:
     # Nothing here needs BLAS, whose threads would start regardless of --threads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    if sys.platform == "linux" and platform.machine() == "x86_64":
+    if address_space.limit():  # The other pools reserve far more than they use.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    elif sys.platform == "linux" and platform.machine() == "x86_64":
         # Arrow's other pool holds on to a tenth more memory while it reads Parquet.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
     sys.meta_path.insert(0, _HideUnused())

@@ -10,7 +10,7 @@ from trenches.cells.cell_kernels import number_in
 from trenches.cells.dictionary import BASE, COUNT, clear, code_of
 from trenches.cells.distinct import CODES, INTERCEPT_CODE, PROBLEMS, CellKeys, DistinctCells
 from trenches.jit import inline, kernel
-from trenches.jit.machine import signed, unsigned
+from trenches.jit.machine import as_read_only, signed, unsigned
 from trenches.keys import canonical, feature_keys
 from trenches.keys.hashing import unmix
 
@@ -52,6 +52,7 @@ def key_cells(
     `kinds` and `seeds` are by signal.
     """
     dictionary, codes, (size, problems) = distinct.dictionary, out.codes, out.totals
+    text = as_read_only(distinct.text)
     first, end = (
         unsigned(max(dictionary.sizes[BASE], INTERCEPT_CODE) + 1),
         unsigned(dictionary.sizes[COUNT]),
@@ -63,10 +64,10 @@ def key_cells(
         signal = distinct.signals[entry]
         kind, seed = signed(kinds[signal]), seeds[signal]
         if kind < BUCKET:
-            key, problem = _category(kind, seed, distinct.text, start, stop)
+            key, problem = _category(kind, seed, text, start, stop)
         else:
             if start < stop:
-                distinct.numbers[entry] = number_in(distinct.text, start, stop)
+                distinct.numbers[entry] = number_in(text, start, stop)
             key, problem = _quantity(kind, seed, distinct.numbers[entry], per_octave)
         out.problems[entry], problems = problem, problems | problem
         if key == feature_keys.MISSING:

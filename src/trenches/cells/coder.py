@@ -15,7 +15,7 @@ from trenches.cells.cell_keys import BUCKET, CATEGORY, INEXACT, NUMERIC, WORDS, 
 from trenches.cells.cell_names import CellNames
 from trenches.cells.coded_rows import ABSENT, CodedRows
 from trenches.cells.distinct import CellKeys, DistinctCells
-from trenches.cells.row_codes import Plan, code_rows, column_stride
+from trenches.cells.row_codes import Plan, code_few_rows, code_rows, column_stride
 from trenches.jit.fixed_types import FixedTypes
 from trenches.jit.lanes import WIDTH
 from trenches.jit.memory import pooled, pooled_copy
@@ -83,7 +83,7 @@ class CellCoder:
         self._prefixes = Grid.of(pa.array(self.prefixes, pa.string()))
         self._has_values, self._has_buckets = NUMERIC in self._kinds, BUCKET in self._kinds
         self._plans: dict[frozenset[int], Plan] = {}
-        self._code_rows = FixedTypes(code_rows)
+        self._code_rows = FixedTypes(code_few_rows)
 
     def code(self, rows: int, grid: Grid | None, typed: Mapping[int, pa.Array]) -> Coded:
         """Code the rows of a block, whose columns are in `typed` or else in the `grid`."""

@@ -161,7 +161,7 @@ def add_text(distinct: DistinctCells, grid: Grid, columns: np.ndarray, out: np.n
                     grid.fetch_ahead(first + signed(row), signed(columns[0, _PLACE]))
                 at = unsigned(rows[row]) + columns[0, _PLACE]
                 tile[row] = _hash(
-                    columns, uint64(0), data, bounds[at] + gap, bounds[at + uint64(1)]
+                    columns, uint64(0), data, bounds[at] + gap, signed(bounds[at + uint64(1)])
                 )
         else:
             for row in range(len(rows)):
@@ -169,7 +169,7 @@ def add_text(distinct: DistinctCells, grid: Grid, columns: np.ndarray, out: np.n
                 for i in range(unsigned(width)):
                     at = columns[i, _PLACE]
                     hashes[i] = hashed = _hash(
-                        columns, unsigned(i), data, own[at] + gap, own[at + uint64(1)]
+                        columns, unsigned(i), data, own[at] + gap, signed(own[at + uint64(1)])
                     )
                     prefetch_home(slots, bits, hashed)
         count = look_up(distinct.dictionary, tile[: len(rows) * width], entries)

@@ -1,4 +1,4 @@
-"""The kernel that finishes a block: it codes the columns of text, and lists each row's codes.
+"""Finishes a block: codes the columns of text, and lists each row's codes.
 
 The cells' entries lie in one array. First come the grid's columns of one value, row after row. Then
 come Arrow's columns of one value, `column_stride` apart. Last come the words of each column of words.
@@ -109,6 +109,34 @@ def _entries_to_codes(
 
 
 @kernel
+def _make_room(
+    found: DistinctCells, keyed: CellKeys, starts_empty: bool, has_singles: bool, cells: int
+) -> None:
+    if starts_empty:
+        distinct.reset(found, keyed, cells)
+    elif has_singles:
+        clear(found.dictionary, cells)
+
+
+@kernel
+def _list_codes(
+    found: DistinctCells,
+    keyed: CellKeys,
+    plan: Plan,
+    entries: np.ndarray,
+    bounds: np.ndarray,
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    values: np.ndarray,
+) -> tuple[int, int, int, int, int]:
+    features, count = keyed.totals[CODES], found.dictionary.sizes[COUNT]
+    keyed.keys[INTERCEPT_CODE] = INTERCEPT if plan.intercept and len(offsets) > 1 else MISSING
+    _list_entries(plan, entries, bounds, keyed.tile, offsets, codes)
+    if features < count or len(values):  # Otherwise every entry is its own code.
+        _entries_to_codes(found, keyed, plan.kinds, offsets, codes, values)
+    return features, count, int(found.ends[count]), offsets[-1], keyed.totals[PROBLEMS]
+
+
 def code_rows(
     found: DistinctCells,
     keyed: CellKeys,
@@ -122,18 +150,14 @@ def code_rows(
     values: np.ndarray,
 ) -> tuple[int, int, int, int, int]:
     """Return the numbers of keys, entries, bytes of text and listed codes, and the problems found."""
-    if starts_empty:
-        distinct.reset(found, keyed, len(entries))
-    elif len(plan.grid_singles):
-        clear(found.dictionary, len(entries))
+    _make_room(found, keyed, starts_empty, len(plan.grid_singles) > 0, len(entries))
     distinct.add_text(found, grid, plan.grid_singles, entries)
     for i in range(len(bounds)):
         if plan.grid_words[i, 1]:
             distinct.add_words(found, grid, plan.grid_words[i:], plan.has_lists, entries, bounds[i])
     key_cells(found, plan.kinds, plan.seeds, plan.per_octave, keyed)
-    features, count = keyed.totals[CODES], found.dictionary.sizes[COUNT]
-    keyed.keys[INTERCEPT_CODE] = INTERCEPT if plan.intercept and len(offsets) > 1 else MISSING
-    _list_entries(plan, entries, bounds, keyed.tile, offsets, codes)
-    if features < count or len(values):  # Otherwise every entry is its own code.
-        _entries_to_codes(found, keyed, plan.kinds, offsets, codes, values)
-    return features, count, int(found.ends[count]), offsets[-1], keyed.totals[PROBLEMS]
+    return _list_codes(found, keyed, plan, entries, bounds, offsets, codes, values)
+
+
+code_few_rows = kernel(code_rows)
+"""The same in one call, since for a few rows the calls would take longer than the work."""

@@ -6,10 +6,12 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
+from trenches import address_space
+from trenches.cli import idle_flags
 from trenches.cli.messages import show_message
 from trenches.cli.parser import parse
 from trenches.errors import MissingExtraError, SettingsError, TrenchesError
-from trenches.output.terminal import discard
+from trenches.output.terminal import discard, size
 from trenches.process import (
     FAILED,
     SIGNALLED,
@@ -19,6 +21,7 @@ from trenches.process import (
     resume_collecting,
 )
 
+_BYTES_OF_LIBRARIES = 550 * 2**20
 _ONLY_PRINT = ("predict", "explain", "export", "inspect")
 """These commands succeed even if the pipe that they write to closes early."""
 
@@ -33,7 +36,10 @@ def main() -> None:
 
 def run(arguments: Sequence[str], on_imported: Callable[[], None] = lambda: None) -> int:
     args = parse(arguments)
+    for note in idle_flags.notes(args):
+        show_message("note", note)
     try:
+        address_space.require(_BYTES_OF_LIBRARIES)
         command = importlib.import_module(f"trenches.cli.commands.{args.module}")
         on_imported()
         status = command.run(args)
@@ -56,7 +62,10 @@ def run(arguments: Sequence[str], on_imported: Callable[[], None] = lambda: None
             "error", f"{error.filename}: {error.strerror}." if error.filename else str(error)
         )
     except MemoryError:
-        show_message("error", "Out of memory.")
+        most = address_space.limit()
+        show_message(
+            "error", "Out of memory." + (f" `ulimit -v` allows {size(most)}." if most else "")
+        )
     except KeyboardInterrupt:
         return SIGNALLED + signal.SIGINT
     return FAILED

@@ -9,8 +9,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from numba.core import event
-
 from trenches.cli.flags import READING
 from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
@@ -31,25 +29,6 @@ from trenches.settings.declared import parsed
 from trenches.state.file import model_file
 from trenches.state.state import State
 from trenches.stores.locations import Location, location
-
-
-class _CompileNotice(event.Listener):
-    """Explains the pause when Numba first compiles a kernel."""
-
-    is_shown = False
-
-    def on_start(self, _: Any) -> None:
-        if not self.is_shown:
-            self.is_shown = True
-            show_message(
-                "note", "Compiling the kernels that this run uses. They are kept for next time."
-            )
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
 
 
 def check_outputs(outputs: list[Location | None], inputs: list[Any]) -> None:
@@ -112,7 +91,10 @@ def reading_settings(args: argparse.Namespace) -> Settings:
 
 
 def load_model(args: argparse.Namespace, path: Location) -> tuple[State, dict[str, Any]]:
-    return model_file.load(path, threads=parsed(given_settings(args)).get("threads"))
+    threads = parsed(given_settings(args)).get("threads")
+    state, manifest = model_file.load(path, threads=threads)
+    state.settings = state.settings.changed({"threads": threads})
+    return state, manifest
 
 
 def scoring_job(args: argparse.Namespace, outputs: list[Location | None]) -> JobContext:

@@ -37,6 +37,7 @@ def build_parser(only: str | None = None) -> Parser:
         _join,
         _serve,
         _signals,
+        _warm,
     ):
         name = declare.__name__.strip("_")
         text = declare.__doc__
@@ -314,3 +315,8 @@ def _serve(command: Parser) -> None:
     meaning = "the most impressions awaiting a click (default: 10 million)"
     flags.whole(command, "--max-pending", 0, default=10**7, help=meaning)
     flags.settings(command, ["window", "threads"])
+
+
+def _warm(command: Parser) -> None:
+    """Compile what ordinary jobs need, so that they start at once. For a container's build step."""
+    flags.settings(command, ["threads"])

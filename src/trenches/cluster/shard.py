@@ -1,7 +1,7 @@
 """Holds the state of one range of keys."""
 
-import os
 import resource
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,8 +19,11 @@ from trenches.engine.table.tags import TAG
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
 from trenches.keys.feature_keys import INTERCEPT, MISSING
+from trenches.output.files import sync
 from trenches.settings import Settings
 from trenches.state.file import container, records
+
+_BYTES_IN_MAXRSS = 1 if sys.platform == "darwin" else 1024
 
 
 class Usage(NamedTuple):
@@ -35,7 +38,7 @@ class Usage(NamedTuple):
         return cls(
             ray.util.get_node_ip_address(),
             time.process_time(),
-            1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+            _BYTES_IN_MAXRSS * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
         )
 
 
@@ -159,7 +162,7 @@ class Shard:
         with draft.open("r+b") as file:
             entries = write_ranges(self.next_range, container.Writer(file, offset))
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         return entries
 
 

@@ -1,6 +1,7 @@
 """A model's variants, numbered as in its settings. With a blend, that is variant 0."""
 
 import functools
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
@@ -47,6 +48,9 @@ def spread_over(threads: int, features: int) -> Spread:
 @functools.cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of its threads.
 
 
 def _mean(mix: Mix, of_members: dict[int, np.ndarray] | np.ndarray) -> np.ndarray:

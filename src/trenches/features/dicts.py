@@ -203,7 +203,7 @@ class DictCoder:
 
     def _respelled(self, text: bytes) -> bytes:
         for spelling in self._missing:
-            if spelling in text:
+            if spelling[:1] in text and spelling in text:  # One byte is found far sooner.
                 return self._missing_cells.sub(b"", text)
         return text
 

@@ -1,61 +1,46 @@
 """The project's Numba decorators. Every compiled function goes through one of them."""
 
-import contextlib
 import functools
 import hashlib
 import inspect
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import overload_method, register_jitable
+
+from trenches.jit.compiler import HelperCompiler
+from trenches.jit.kernels import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 # Callers hand kernels their buffers, so kernels run without reference counting.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_KERNEL = {**_OPTIONS, "nopython": True, "nogil": True, "no_cfunc_wrapper": True}
+_OUTLINE = {**_OPTIONS, "pipeline_class": HelperCompiler}
+INLINE = {**_OUTLINE, "forceinline": True}
 _IMPORT = re.compile(r"^from (trenches[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _ROOT = Path(__file__).parents[2]
-_PROCESS = os.urandom(6).hex()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     function.__qualname__ += "_" + _digest_of_sources(function.__module__)
-    try:
-        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No cache folder is writable.
-        return numba.njit(nogil=True, **_OPTIONS)(function)
-    # Numba numbers a kernel's files from 1. Two processes that compile it at once, for different
-    # types, would take the same number, and later runs would load the wrong code.
-    with contextlib.suppress(AttributeError):
-        files = compiled._cache._cache_file
-        files._data_name_pattern = f"{_PROCESS}.{files._data_name_pattern}"
-        # A full disk costs the next run a compile, and must not fail this one.
-        compiled._cache._guard_against_spurious_io_errors = lambda: contextlib.suppress(OSError)
-        # Before loading, Numba imports all of its compiler, which takes longer than a short run.
-        compiled._cache.load_overload = functools.partial(_load, compiled._cache._load_overload)
-    return compiled
-
-
-def _load(load_from_cache: Callable[..., Any], *arguments: Any) -> Any:
-    with contextlib.suppress(OSError):
-        return load_from_cache(*arguments)
-    return None
+    name = f"{function.__module__}.{function.__qualname__}"
+    return cast(Function, Kernel(outline(function), name, _KERNEL))
 
 
 def inline(function: Function) -> Function:
     """Compile a small function into each kernel that calls it."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return register_jitable(**INLINE)(function)
 
 
 def outline(function: Function) -> Function:
     """Compile a function for kernels to call, such as the rare branch of a hot loop."""
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(**_OUTLINE)(function)
 
 
 def methods(cls: Class) -> Class:
@@ -75,15 +60,14 @@ def _register_method(name: str, parameters: tuple[str, ...]) -> None:
     choose.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [inspect.Parameter(each, inspect.Parameter.POSITIONAL_OR_KEYWORD) for each in parameters]
     )
-    options = {"forceinline": True, **_OPTIONS}
-    overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=options)(choose)
+    overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=INLINE)(choose)
 
 
 @functools.cache
 def _digest_of_sources(module: str) -> str:
     """Return a hash of a module's source and of all the project's modules that it imports.
 
-    Numba's cache misses edits to a function or a constant in another file, so its key must cover them.
+    A kernel holds functions and constants of other files, so its name in the cache must cover them.
     """
     modules = [module]
     for each in modules:

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from trenches.jit import inline
+from trenches.jit import INLINE, inline
 from trenches.jit.machine import BYTE, INT32, INT64, call_llvm, pointer_into, splat
 
 WIDTH = 8
@@ -65,7 +65,7 @@ def _on_floats(result: _LanesType, emit: Callable[..., Any], *operands: Any) -> 
 def _define(operation: Any, result: _LanesType, emit: Callable[..., Any]) -> None:
     apply = intrinsic(lambda _, left, right: _on_floats(result, emit, left, right))
 
-    @overload(operation, jit_options={"forceinline": True})
+    @overload(operation, jit_options=INLINE)
     def choose(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
         if isinstance(left, _LanesType) or isinstance(right, _LanesType):
             return lambda left, right: apply(left, right)

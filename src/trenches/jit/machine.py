@@ -107,6 +107,12 @@ def mark_at_least(_: Any, array: Any, start: Any, stop: Any, least: Any) -> Any:
 
 
 @intrinsic
+def as_read_only(_: Any, array: Any) -> Any:
+    """The same array, so that a helper is not compiled once more for a writable one."""
+    return array.copy(readonly=True)(array), lambda _, __, ___, args: args[0]
+
+
+@intrinsic
 def unlikely(_: Any, condition: Any) -> Any:
     """The condition, with a hint to keep the code for it out of the way of a hot loop."""
 

@@ -3,12 +3,13 @@
 import contextlib
 import mmap
 import os
-import resource
 import weakref
 from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
+
+from trenches import address_space
 
 _LARGE = 2**14
 _MOST_BYTES = 2**26
@@ -62,6 +63,5 @@ def roomy(count: int, size: int) -> int:
     Growing copies it, and pages take memory only once they are written. So it gets much room,
     unless the process's address space is limited.
     """
-    is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
-    ample = 0 if is_limited else min(_AMPLE * count, physical_memory() // 2 // size)
+    ample = 0 if address_space.limit() else min(_AMPLE * count, physical_memory() // 2 // size)
     return max(ample, count + count // 4)

@@ -52,7 +52,7 @@ class Grid(NamedTuple):
 
     def span(self, row: int, column: int) -> tuple[int, int]:
         index = self.firsts[uint64(row)] + column
-        return self.bounds[uint64(index)] + self.gap, signed(self.bounds[uint64(index + 1)])
+        return signed(self.bounds[uint64(index)] + self.gap), signed(self.bounds[uint64(index + 1)])
 
     def fetch_ahead(self, row: int, column: int) -> None:
         """Prefetch cells of later rows, for a loop down one column of a wide grid."""

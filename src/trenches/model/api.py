@@ -25,6 +25,7 @@ from trenches.jobs.single_rows import SingleRows
 from trenches.jobs.summary import Summary
 from trenches.jobs.training import Training
 from trenches.jobs.validating import Validator
+from trenches.model import forking
 from trenches.notices import Notices
 from trenches.output.locks import updating
 from trenches.readers.sources.contexts import WithContext
@@ -69,6 +70,7 @@ class Model:
     def _adopt(self, state: State) -> None:
         self._learning = threading.Lock()
         self._set_state(state)
+        forking.watch(self)
 
     def _set_state(self, state: State) -> None:
         self._own_state = state

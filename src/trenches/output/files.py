@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import glob
 import os
 import re
@@ -77,13 +78,22 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
         with _errors_naming(path, draft), open_locked(draft, waits=True) as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
             _sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def sync(descriptor: int) -> None:
+    """Wait until a file is on the disk. On macOS, `fsync` leaves it in the drive's cache."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with contextlib.suppress(OSError):  # Not every file system has it.
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)
 
 
 def _remove_dead_drafts(target: Path) -> None:
@@ -125,7 +135,7 @@ def _sync_folder(folder: Path) -> None:
     with contextlib.suppress(OSError):  # Some systems cannot sync a folder.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from trenches.jit.kernels import Compiling
 from trenches.metrics.window import Window
 from trenches.output.terminal import figure, tell
 
@@ -15,12 +16,17 @@ _SECONDS_BETWEEN_FRAMES = 0.2
 _NARROWEST_BAR = 12
 
 
+def _working_time() -> float:
+    """Return a clock that stands still while kernels are compiled."""
+    return time.monotonic() - Compiling.seconds
+
+
 class Progress:
     """Prints a line after each `every` rows, or else, if `timed`, at intervals of time."""
 
     def __init__(self, window: int, every: int | None, timed: bool) -> None:
         self._window, self._every, self._timed = Window(window), every, timed and not every
-        self._started = self._shown = time.monotonic()
+        self._started = self._shown = _working_time()
         self._rows = 0
         self._share: float | None = None
         self._bar: Any = None
@@ -52,10 +58,10 @@ class Progress:
         if self._every:
             return self._rows % self._every == 0
         pause = _SECONDS_BETWEEN_FRAMES if self._is_terminal else _SECONDS_BETWEEN_LINES
-        return time.monotonic() - self._shown >= pause
+        return _working_time() - self._shown >= pause
 
     def _show(self) -> None:
-        self._shown = time.monotonic()
+        self._shown = _working_time()
         elapsed = max(self._shown - self._started, 1e-9)
         speed, loss, left = self._rows / elapsed, self._window.mean(), ""
         if self._share:

@@ -17,6 +17,7 @@ from trenches.errors import DataError, SettingsError, quoted
 from trenches.jit.text import Grid
 from trenches.output.files import check_is_no_store, flush_early, replacing
 from trenches.output.floats import float_lines
+from trenches.output.terminal import printable
 from trenches.stores.locations import Location
 
 Write = Callable[[pa.RecordBatch], None]
@@ -146,7 +147,7 @@ class _CsvWriter:
         self, file: BinaryIO, delimiter: str, compression: str | None, on_change: OnChange
     ) -> None:
         self._file, self._delimiter, self._compression = file, delimiter, compression
-        self._on_change, self._started = on_change, False
+        self._on_change, self._started, self._is_terminal = on_change, False, file.isatty()
 
     def encode(self, batch: pa.RecordBatch) -> tuple[list[str], Any]:
         """Return the batch's column names and its rows' bytes. Any thread may call this."""
@@ -189,6 +190,8 @@ class _CsvWriter:
                 [None if v is None else str(v) for v in column.to_pylist()], pa.string()
             )
         cells = as_valid_text(as_text(column))
+        if self._is_terminal:  # It would obey the escape codes in a cell.
+            cells = pa.array(map(printable, cells.to_pylist()), pa.string())
         data = Grid.of(cells).data.tobytes()
         if any(byte in data for byte in b"=+-@\t\r"):
             # A spreadsheet would run these as formulas.

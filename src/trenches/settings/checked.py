@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Self
 
+from trenches import address_space
 from trenches.errors import SettingsError
 from trenches.settings.combinations import check_combination
 from trenches.settings.declared import DECLARED, Declared, is_stored, parsed
@@ -64,7 +65,8 @@ class Settings(Declared):
     @property
     def thread_count(self) -> int:
         usable = getattr(os, "sched_getaffinity", None)
-        return self.threads or (len(usable(0)) if usable else os.cpu_count() or 1)
+        cores = len(usable(0)) if usable else os.cpu_count() or 1
+        return address_space.affordable_threads(self.threads or cores)
 
 
 def _with_portfolio(given: dict[str, Any]) -> dict[str, Any]:

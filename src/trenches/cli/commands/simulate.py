@@ -8,10 +8,12 @@ import pyarrow as pa
 
 from trenches.cli.common import check_outputs
 from trenches.cli.messages import show_message
+from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError
 from trenches.metrics.losses import Losses
 from trenches.output.tables import table_writer
 from trenches.output.terminal import counted, figure
+from trenches.settings import Settings
 from trenches.simulate import simulate
 
 
@@ -19,9 +21,9 @@ def run(args: argparse.Namespace) -> None:
     if not args.rows:
         raise SettingsError("--rows must be at least 1.")
     check_outputs([args.output, args.truth], [])
-    losses = Losses()
+    losses, threads = Losses(), Settings.new(given_settings(args)).thread_count
     with contextlib.ExitStack() as stack:
-        write = stack.enter_context(table_writer(args.output))
+        write = stack.enter_context(table_writer(args.output, threads=threads))
         write_truth = stack.enter_context(table_writer(args.truth)) if args.truth else None
         for log, truth in simulate(args.shape, args.rows, args.draw):
             write(log)

@@ -38,10 +38,17 @@ from trenches.settings.grids import axes_from_flags, with_grid
 from trenches.state.file import model_file
 from trenches.state.state import State
 from trenches.stores.locations import Location
+from trenches.warming.compiling import compiling_ahead
 
 
 def run(args: argparse.Namespace) -> int:
     given = with_grid(chosen_settings(args), axes_from_flags(args.grid), args.tune)
+    threads = Settings.new({"threads": given.get("threads")}).thread_count
+    with compiling_ahead(["train", "auto"] if given.get("auto") else ["train"], threads):
+        return _run(args, given)
+
+
+def _run(args: argparse.Namespace, given: dict[str, Any]) -> int:
     output = args.output or args.resume
     if not args.name and (args.registry or args.platform or args.domain or args.production):
         raise SettingsError("To use the registry, give the model a --name.")

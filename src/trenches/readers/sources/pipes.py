@@ -1,6 +1,7 @@
 """Standard input and named pipes, which may trickle and never end."""
 
 import contextlib
+import fcntl
 import io
 import os
 import select
@@ -42,7 +43,7 @@ class Pipe(Source):
             if self._path is None:
                 return io.FileIO(0, closefd=False)
             # A plain open would wait for a writer, and could not be stopped.
-            return io.FileIO(os.open(self._path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)))
+            return io.FileIO(os.open(self._path, os.O_RDONLY | os.O_NONBLOCK))
         except OSError as error:
             raise DataError(f"{error.strerror}.", place=Place(self.name)) from None
 
@@ -52,11 +53,7 @@ def _polling(pipe: io.FileIO, stop: threading.Event) -> Fill:
 
     So a fast pipe fills the buffer, and a slow one does not keep its rows waiting.
     """
-    if sys.platform == "win32":  # It cannot poll a pipe.
-        return lambda out: pipe.readinto(out) or 0
     if sys.platform == "linux":
-        import fcntl
-
         with contextlib.suppress(OSError):
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     poller = select.poll()

@@ -8,6 +8,7 @@ from pathlib import Path
 from trenches.errors import SettingsError
 from trenches.jobs.dict_rows import weight_of
 from trenches.keys.column_names import normal_name
+from trenches.output.files import sync
 from trenches.readers.sources.dicts import Row, as_line
 from trenches.schema.schema import Schema
 from trenches.serve.online.log import Log, StorageError
@@ -42,7 +43,7 @@ class JoinedFile:
                 try:
                     while text:
                         text = text[file.write(text) :]
-                    os.fsync(file.fileno())
+                    sync(file.fileno())
                     self._record(os.fstat(file.fileno()).st_size, before + len(rows))
                 except (OSError, StorageError):
                     file.truncate(length)  # Leave no half line: the user may now move the file.

@@ -77,7 +77,9 @@ class Log:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > VERSION:
                 raise TrenchesError(f"{path}: its format is version {version}. Upgrade Trenches.")
-            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+            )
             if not version:
                 db.executescript(_TABLES)
             self.totals = Totals(**json.loads(db.execute("SELECT json FROM totals").fetchone()[0]))

@@ -6,6 +6,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from trenches import address_space
 from trenches.engine.members import Members
 from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.compact_roots import CompactRoots
@@ -98,7 +99,7 @@ def read(
     file: BinaryIO, name: str, with_tables: bool = True, threads: int | None = None
 ) -> tuple[State, Json]:
     """Return the model and its manifest. `name` stands for the file in error messages."""
-    reader = container.Reader(file, name, threads)
+    reader = container.Reader(file, name, address_space.affordable_threads(threads or 2))
     try:
         attributes = manifest.restore(reader)
     except manifest.NewerFormatError as unknown:

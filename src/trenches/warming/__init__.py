@@ -1,0 +1,1 @@
+"""Compiles kernels before they are needed, in several processes side by side."""
