@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS := cluster,delta,join,kafka,onnx,redis,serve,signals,sklearn,stores
+# More workers than cores, since many tests wait for a server.
+SIDE_BY_SIDE := --numprocesses 3 --dist worksteal
 
-.PHONY: demo test pytest test-wheel lint signatures bench bench-accuracy bench-serving paper fuzz
+.PHONY: demo test pytest test-oldest test-wheel test-git lint signatures bench bench-accuracy bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
+	$(BIN)/trenches warm
 	$(BIN)/trenches simulate -o build/demo/clicks.csv --rows 1000000
 	$(BIN)/trenches simulate -o build/demo/fresh.csv --rows 100000 --seed 1
-	$(BIN)/trenches train build/demo/clicks.csv -o build/demo/ctr.model \
-		--config examples/variants.toml --report build/demo/report.html
+	$(BIN)/trenches train build/demo/clicks.csv -o build/demo/ctr.model --auto \
+		--time time --query query_id --text query
+	$(BIN)/trenches evaluate build/demo/ctr.model build/demo/fresh.csv --slice country,device \
+		--group query_id --importance --report build/demo/report.html
 	$(BIN)/trenches predict build/demo/ctr.model build/demo/fresh.csv --keep ad \
 		-o build/demo/predictions.csv
 	@echo "Open build/demo/report.html in a browser."
@@ -16,12 +22,29 @@ demo: .venv/installed-core
 test: lint pytest
 
 pytest: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest $(SIDE_BY_SIDE) $(ARGS)
 
-test-wheel: | $(BIN)/python
+# The tests, on the oldest version that we declare of every dependency.
+test-oldest: build/oldest.txt
+	$(PYTHON) -m venv build/oldest
+	build/oldest/bin/python -m pip install --quiet --constraint $< --editable '.[dev]'
+	build/oldest/bin/pytest $(SIDE_BY_SIDE) $(ARGS)
+
+# The main job, from a clean install of the wheel: without extras, and with all at their oldest.
+test-wheel: build/oldest.txt | $(BIN)/python
 	rm -rf dist
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	tests/install.sh dist/*.whl $(PYTHON)
+	PIP_CONSTRAINT=$(CURDIR)/$< tests/install.sh "$$(echo dist/*.whl)[$(EXTRAS)]" $(PYTHON)
+
+# The same from the last commit, by a git URL.
+test-git:
+	tests/install.sh git+file://$(CURDIR) $(PYTHON)
+	tests/install.sh "trenches[$(EXTRAS)] @ git+file://$(CURDIR)" $(PYTHON)
+
+build/oldest.txt: pyproject.toml
+	mkdir -p build
+	$(PYTHON) tests/oldest.py > $@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import compileall
 import json
 import subprocess
 from pathlib import Path
@@ -12,6 +13,7 @@ from requirements import unavailable
 from servers import serve  # noqa: F401
 from stores import bucket, kafka, proxy, s3_client  # noqa: F401
 
+import trenches
 from trenches.cli import run
 from trenches.simulate import simulate
 
@@ -29,6 +31,8 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput"):
+        # Tests start many processes, and Python may have been told not to keep bytecode.
+        compileall.compile_dir(Path(trenches.__file__).parent, quiet=1)
         subprocess.run([*COMMAND, "warm"], check=True, stdout=subprocess.DEVNULL)
 
 

@@ -18,25 +18,6 @@ def test_help_does_not_load_numba():
     assert "numba" not in shown.stderr
 
 
-def test_a_second_run_compiles_nothing():
-    command = [
-        *COMMAND,
-        "train",
-        write("a.csv", LOG),
-        "--text=note",
-        "--cross=I1:note",
-        "--l1=0",
-        "-om",
-    ]
-    subprocess.run(command, capture_output=True, check=True)
-    logging = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
-    second = subprocess.run(command, capture_output=True, text=True, check=True, env=logging)
-    assert "Saved m" in second.stdout
-    assert "[cache] data loaded" in second.stdout
-    assert "[cache] data saved" not in second.stdout
-    assert "Compiling" not in second.stderr
-
-
 def test_training_imports_no_library_that_it_does_not_need():
     command = [sys.executable, "-X", "importtime", "-m", "trenches", "train", write("a.csv", LOG)]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -58,7 +58,7 @@ def test_every_setting_is_listed():
 
 
 # The flags of other programs that messages and pages name.
-OTHERS = {"--long", "--help", "--ftrl", "--ftrl_alpha", "--ftrl_beta", "--loss_function"}
+OTHERS = {"--long", "--http2", "--help", "--ftrl", "--ftrl_alpha", "--ftrl_beta", "--loss_function"}
 
 
 def test_every_flag_that_a_message_or_a_page_names_exists():

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -83,6 +84,10 @@ def missing_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        if error.name == "ray" and sys.version_info >= (3, 15):
+            raise MissingExtraError(
+                "Ray, which --workers needs, runs on Python 3.14 or earlier."
+            ) from None
         raise MissingExtraError(
             f"This needs {error.name}. In a clone of Trenches, run: pip install '.[{extra}]'",
             name=error.name,
