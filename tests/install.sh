@@ -26,7 +26,7 @@ import numpy, pathlib, sys, trenches
 written = numpy.loadtxt("predictions.csv", skiprows=1)
 assert len(written) == 20000 and written.std() > 0
 assert numpy.allclose(trenches.load("ctr.model").predict("clicks.csv"), written, atol=1e-9, rtol=0)
-assert not list(pathlib.Path(trenches.__file__).parent.rglob("*.nbi")), "the install was writable"
+assert not list(pathlib.Path(trenches.__file__).parent.rglob("*.kernel")), "the install was writable"
 print("The main job ran on Python", sys.version.split()[0])
 '
 JOB

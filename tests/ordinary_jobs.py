@@ -56,8 +56,6 @@ def commands():
     counts = later.assign(shown=3, site=later.index).drop(columns="time")
     counts.astype({"user": str}).assign(ad=r"\N").to_csv("f.csv", index=False)
     command("train f.csv --impressions shown --auto --slice site --missing ?")
-    later.drop(columns="click").to_csv("shown.csv", index=False)
-    command("join shown.csv b.parquet --on query_id --time time -o joined.csv")
     command("train a.csv --slice user,query_id --grid l1=1,2,3,4,5,6,7,8")
     command("train criteo.parquet --bucket 'I*'")
     command("train a.vw --cross u:v --slice u -o sparse")

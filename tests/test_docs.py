@@ -3,11 +3,13 @@
 import ast
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
 from conftest import simulated
 from helpers import write
+from requirements import peer
 from test_public_surface import flags
 
 from trenches.cli.parser import build_parser
@@ -15,27 +17,41 @@ from trenches.settings.declared import DECLARED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUN = ["tutorial", "training", "accuracy", "variants", "evaluation", "bidding", "python", "signals"]
-RUN += ["long-lived"]
+# The daily loop has a test of its own, and the others show only `make`.
+WITHOUT_EXAMPLES = {"README", "daily", "benchmark", "paper", "code", "limits"}
 
 
-@pytest.mark.parametrize("page", RUN)
-def test_examples_run(cli, page):
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if p.stem not in WITHOUT_EXAMPLES], ids=lambda p: p.name
+)
+def test_examples_run(cli, serve, page):
     write("clicks.csv", simulated("ads", 5000))
     write("fresh.csv", simulated("ads", 1000, seed=1))
-    blocks = re.findall(
-        r"```(sh|toml|python)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S
-    )
+    blocks = re.findall(r"```(sh|toml|python)\n(.*?)```", page.read_text(), re.S)
     assert blocks
     for language, text in blocks:
         if language == "toml":
             write("ctr.toml", text)
         elif language == "python":
             exec(text, {})
-        else:
-            for line in filter(None, text.replace("\\\n", "").splitlines()):
-                command, fails, _ = line.partition(" || ")
-                cli(*shlex.split(command, comments=True)[1:], status=int(bool(fails)))
+        for line in filter(None, text.replace("\\\n", "").splitlines()) if language == "sh" else ():
+            command, fails, _ = line.partition(" || ")
+            program, *arguments = shlex.split(command, comments=True)
+            if arguments[0] == "serve":  # On a free port, which takes the place of the page's.
+                port = serve(*arguments[1:-1]).port
+            elif program == "trenches":
+                cli(*arguments, status=int(bool(fails)))
+            elif program == "curl":
+                arguments[1] = re.sub(r"localhost:\d+", f"127.0.0.1:{port}", arguments[1])
+                subprocess.run(["curl", "--fail", "--noproxy", "*", *arguments], check=True)
+            else:
+                subprocess.run(["bash", "-c", line], check=True)
+
+
+def test_the_notebook_runs():
+    notebook = peer("nbformat").read(ROOT / "examples/from_frame_to_report.ipynb", 4)
+    peer("nbclient").NotebookClient(notebook, timeout=300).execute()
+    assert '"importance": [{' in Path("report.html").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -66,8 +82,8 @@ def test_every_flag_that_a_message_or_a_page_names_exists():
     texts = {
         page.name: page.read_text() for page in PAGES if page.stem not in ("benchmark", "paper")
     }
-    for page in "sparse.md", "vowpal-wabbit.md":  # Their tables begin with Vowpal Wabbit's flags.
-        texts[page] = re.sub(r"(?m)^\|[^|]*", "", texts[page])
+    # Its table begins with Vowpal Wabbit's flags.
+    texts["vowpal-wabbit.md"] = re.sub(r"(?m)^\|[^|]*", "", texts["vowpal-wabbit.md"])
     for path in (ROOT / "src").rglob("*.py"):
         nodes = ast.walk(ast.parse(path.read_text()))
         strings = (

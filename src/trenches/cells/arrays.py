@@ -45,7 +45,8 @@ def plain(array: pa.Array) -> pa.Array:
 
 @functools.cache
 def _numpy_type(kind: pa.DataType) -> np.dtype:
-    return np.dtype(kind.to_pandas_dtype())
+    letter = "f" if types.is_floating(kind) else "u" if types.is_unsigned_integer(kind) else "i"
+    return np.dtype(f"{letter}{kind.byte_width}")
 
 
 def stored_numbers(array: pa.Array) -> np.ndarray:
