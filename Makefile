@@ -35,7 +35,7 @@ test-wheel: build/oldest.txt | $(BIN)/python
 	rm -rf dist
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	tests/install.sh dist/*.whl $(PYTHON)
-	PIP_CONSTRAINT=$(CURDIR)/$< tests/install.sh "$$(echo dist/*.whl)[$(EXTRAS)]" $(PYTHON)
+	WARM=1 PIP_CONSTRAINT=$(CURDIR)/$< tests/install.sh "$$(echo dist/*.whl)[$(EXTRAS)]" $(PYTHON)
 
 # The same from the last commit, by a git URL.
 test-git:

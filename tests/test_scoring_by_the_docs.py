@@ -20,9 +20,13 @@ class ModelFile:
         self.data = Path(path).read_bytes()
         size = int.from_bytes(self.data[-40:-32], "little")
         self.manifest = json.loads(self.data[-40 - size : -40])
-        (table,) = self.manifest["tables"]
-        self.state = self.columns(table["state"])
-        self.places = {key: place for place, key in enumerate(self.state["key"].tolist())}
+        self.tables = [self.columns(table["state"]) for table in self.manifest["tables"]]
+        settings = self.manifest["settings"]
+        self.variants = [settings | own for own in (settings["variants"] or {"": {}}).values()]
+        shared = [n for n, own in enumerate(self.variants) if not own["hash_bits"]]
+        hashed = [n for n, own in enumerate(self.variants) if own["hash_bits"]]
+        self.places = {n: (0, column) for column, n in enumerate(shared)}
+        self.places |= {n: (table, 0) for table, n in enumerate(hashed, bool(shared))}
 
     def columns(self, chunks):
         found = {}
@@ -39,8 +43,10 @@ class ModelFile:
         return numbers.reshape(entry["shape"]).astype(float)
 
     def stored(self, name, variant, key):
-        column = self.state[f"{name}.{variant}" if variant else name]
-        return column[self.places[key]] if key in self.places else 0
+        number, column = self.places[variant]
+        table = self.tables[number]
+        found = table[f"{name}.{column}" if column else name][table["key"] == np.uint64(key)]
+        return found[0] if len(found) else 0
 
 
 def features_of(column, cell):
@@ -92,10 +98,9 @@ def pairs(file, variant, own, entry, found):
 
 
 def log_odds_of_variants(file, row):
-    manifest, settings = file.manifest, file.manifest["settings"]
+    manifest = file.manifest
     entries = iter(manifest.get("vectors", []))
-    for variant, own in enumerate((settings["variants"] or {"": {}}).values()):
-        own = settings | own
+    for variant, own in enumerate(file.variants):
         found = list(features(manifest["schema"], own, row))
         if own["normalize"]:
             norm = np.linalg.norm([x for _, _, x in found], int(own["normalize"][1]))

@@ -9,6 +9,7 @@ import re
 import shutil
 from pathlib import Path
 
+import onnxruntime
 import pytest
 
 import trenches
@@ -41,6 +42,17 @@ def test_an_auto_model_predicts_and_learns_as_it_did_under_a_later_portfolio(mon
     rows = [{name: row[name] for name in ("country", "device", "position")} for row in ROWS]
     model.learn([row | {"click": int(n % 7 == 0)} for n, row in enumerate(rows * 60)])  # A refit.
     assert model.predict(ROWS) == pytest.approx(expected["after_learning"], rel=1e-4)
+
+
+def test_an_auto_model_keeps_its_blends_history_and_the_names_that_onnx_needs():
+    model = trenches.load(path := STORED / "auto-named-1.model")
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert model.predict(ROWS) == pytest.approx(expected["probabilities"], rel=1e-5)
+    assert [row for row, _ in model._state.history.blend_weights] == expected["blends_fitted_at"]
+    model.export("m.onnx", form="onnx")
+    cells = {name: [str(row[name]) for row in ROWS] for name in ("country", "device", "position")}
+    (scored,) = onnxruntime.InferenceSession("m.onnx").run(None, cells)
+    assert scored == pytest.approx(expected["probabilities"], abs=1e-5)
 
 
 def test_an_amended_model_that_forgets_under_a_bound_goes_on_as_it_did(cli):

@@ -26,12 +26,12 @@ def file_or_object(name: str) -> Location:
 
 def local_file(name: str) -> Path:
     if not isinstance(path := file_or_object(name), Path):
-        raise argparse.ArgumentTypeError("it is written to bit by bit, so it must be on a disk")
+        raise argparse.ArgumentTypeError("it is appended to, so it must be on a local disk")
     return path
 
 
 def model(command: Parser) -> None:
-    command.add_argument("model", type=file_or_object, metavar="MODEL")
+    command.add_argument("model", type=file_or_object, metavar="MODEL", help="a model file")
 
 
 def data(command: Parser) -> None:
@@ -44,8 +44,10 @@ def output(command: Parser, kind: str, meaning: str, required: bool = False) -> 
     )
 
 
-def variant(command: Parser, default: str = "the control") -> None:
-    command.add_argument("--variant", metavar="NAME", help=f"a name, or best (default: {default})")
+def variant(command: Parser, default: str = "the first, or the blend") -> None:
+    command.add_argument(
+        "--variant", metavar="NAME", help=f"the variant to use, or best (default: {default})"
+    )
 
 
 def uncertainty(command: Parser, meaning: str) -> None:
@@ -54,13 +56,19 @@ def uncertainty(command: Parser, meaning: str) -> None:
 
 def uncalibrated(command: Parser) -> None:
     command.add_argument(
-        "--uncalibrated", dest="calibrated", action="store_false", help="leave the calibration out"
+        "--uncalibrated",
+        dest="calibrated",
+        action="store_false",
+        help="do not apply the model's calibration",
     )
 
 
 def result_files(command: Parser) -> None:
     command.add_argument(
-        "--metrics", type=file_or_object, metavar="FILE", help="write a table of each slice"
+        "--metrics",
+        type=file_or_object,
+        metavar="FILE",
+        help="write a table of the metrics, overall and for each slice",
     )
     report(command)
     json(command)
@@ -68,7 +76,10 @@ def result_files(command: Parser) -> None:
 
 def report(command: Parser) -> None:
     command.add_argument(
-        "--report", type=file_or_object, metavar="FILE.html", help="write the report"
+        "--report",
+        type=file_or_object,
+        metavar="FILE.html",
+        help="write a report to open in a browser",
     )
 
 
@@ -79,7 +90,7 @@ def keep(command: Parser) -> None:
 
 
 def json(command: Parser) -> None:
-    command.add_argument("--json", action="store_true", help="print one JSON object")
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def checked(parse: values.Parser) -> values.Parser:
@@ -104,12 +115,17 @@ def whole(command: Parser, name: str, low: int, high: int = 2**53, **options: An
 
 def windows(command: Parser) -> None:
     duration(command, "--wait", "30m", "how long to wait for a click")
-    duration(command, "--remember", "24h", "how long to remember an id")
+    duration(
+        command, "--remember", "24h", "how long to remember an impression's id, to notice repeats"
+    )
 
 
 def config(command: Parser) -> None:
     command.add_argument(
-        "--config", type=file_or_object, metavar="FILE", help="settings in TOML; flags win"
+        "--config",
+        type=file_or_object,
+        metavar="FILE",
+        help="a TOML file of settings; flags override it",
     )
 
 
@@ -149,11 +165,17 @@ def settings(command: Parser, names: list[str]) -> None:
 
 def registry(command: Parser) -> None:
     command.add_argument(
-        "--registry", metavar="URL", help="a file or a database (default: $TRENCHES_REGISTRY)"
+        "--registry",
+        metavar="URL",
+        help="the signal registry: a file or a database (default: $TRENCHES_REGISTRY)",
     )
 
 
 def deployment(command: Parser) -> None:
-    command.add_argument("--platform", metavar="P", help="where the model runs")
-    command.add_argument("--domain", metavar="D", help="what the model is for")
-    command.add_argument("--production", action="store_true", help="refuse unapproved signals")
+    command.add_argument("--platform", metavar="P", help="for the registry: where the model runs")
+    command.add_argument("--domain", metavar="D", help="for the registry: what the model is for")
+    command.add_argument(
+        "--production",
+        action="store_true",
+        help="refuse signals that the registry has not approved",
+    )

@@ -17,8 +17,8 @@ def build_parser(only: str | None = None) -> Parser:
     """Return the parser. To save time, it can be given the flags of `only` one command."""
     parser = Parser(
         prog="trenches",
-        description="Click-through-rate prediction with FTRL-Proximal online learning.",
-        epilog="Start with: trenches train clicks.csv -o ctr.model",
+        description="Learn from click logs in one pass, and predict the chance of a click.",
+        epilog="Start with: trenches train clicks.csv -o ctr.model --auto",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"trenches {__version__}")
@@ -88,21 +88,29 @@ def _train(command: Parser) -> None:
     command.add_argument(
         "--amend",
         action="store_true",
-        help="change the resumed model: take up new columns, apply the settings given, and erase "
-        "what --ignore names; DATA may be left out",
+        help="change the resumed model: add the log's new columns, apply the settings given, and "
+        "erase the columns that --ignore names; DATA may be left out",
     )
     command.add_argument(
-        "--drop-variant", action="append", default=[], metavar="NAME", help="with --amend, drop it"
+        "--drop-variant",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="with --amend, remove this variant",
     )
     command.add_argument("--relearn", action="store_true", help="do not skip files already learned")
     command.add_argument(
         "--predictions",
         type=flags.file_or_object,
         metavar="FILE",
-        help="write each row's progressive prediction",
+        help="write the prediction that was made for each row just before it was learned",
     )
     command.add_argument(
-        "--grid", action="append", default=[], metavar="NAME=A,B", help="a variant for each value"
+        "--grid",
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="train a variant for each value of a setting, as in l1=0.1,1",
     )
     command.add_argument(
         "--tune", action="store_true", help="try a grid of alpha, beta and l1, and save the best"
@@ -114,10 +122,19 @@ def _train(command: Parser) -> None:
         metavar="DATA",
         help="measure on these held-out rows after each pass, and keep the best pass",
     )
-    flags.whole(command, "--workers", 1, 4096, help="train on Ray, in N shards")
-    command.add_argument("--ray", metavar="ADDRESS", help="your cluster (default: a local Ray)")
+    flags.whole(
+        command,
+        "--workers",
+        1,
+        4096,
+        help="train with N Ray workers, each of which holds a part of the model",
+    )
     command.add_argument(
-        "--name", help="check with the signal registry, and record the model there"
+        "--ray", metavar="ADDRESS", help="the address of your Ray cluster (default: a local Ray)"
+    )
+    command.add_argument(
+        "--name",
+        help="the model's name in the signal registry, which checks and records its columns",
     )
     flags.registry(command)
     flags.deployment(command)
@@ -132,7 +149,9 @@ def _predict(command: Parser) -> None:
     flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
     flags.keep(command)
     flags.variant(command)
-    flags.uncertainty(command, "add a column of how far one more row could move the log-odds")
+    flags.uncertainty(
+        command, "add a column of uncertainty: how far one more such row could move the log-odds"
+    )
     flags.uncalibrated(command)
     flags.settings(command, flags.SCORING)
 
@@ -147,7 +166,7 @@ def _evaluate(command: Parser) -> None:
         action="append",
         default=[],
         metavar="MODEL",
-        help="compare with another model; the first is the control",
+        help="compare with this model; if you give several, changes are measured from the first",
     )
     command.add_argument(
         "--fail-if-worse",
@@ -166,7 +185,7 @@ def _evaluate(command: Parser) -> None:
     command.add_argument(
         "--importance", action="store_true", help="also measure what each column is worth"
     )
-    flags.variant(command, "all, or the control with --against")
+    flags.variant(command, "all, or the first with --against")
     flags.result_files(command)
     flags.uncalibrated(command)
     flags.settings(command, ["slice", "group", "impressions", "negative_rate", *flags.SCORING])
@@ -189,14 +208,19 @@ def _calibrate(command: Parser) -> None:
     flags.model(command)
     flags.data(command)
     flags.output(command, "MODEL", "where to save the calibrated model", required=True)
-    command.add_argument("--method", choices=declared.CALIBRATIONS, default="isotonic")
-    command.add_argument("--by", metavar="COL", help="give each slice of this column its own curve")
+    command.add_argument(
+        "--method",
+        choices=declared.CALIBRATIONS,
+        default="isotonic",
+        help="the shape of the correction (default: isotonic)",
+    )
+    command.add_argument("--by", metavar="COL", help="calibrate each value of this column apart")
     flags.json(command)
     flags.settings(command, ["impressions", "negative_rate", *flags.SCORING])
 
 
 def _explain(command: Parser) -> None:
-    """Write each row's features with their share of the log-odds."""
+    """Write how much each feature adds to each row's log-odds."""
     flags.model(command)
     flags.data(command)
     flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
@@ -209,18 +233,22 @@ def _explain(command: Parser) -> None:
 def _inspect(command: Parser) -> None:
     """Show a model's settings, sizes and strongest features."""
     flags.model(command)
-    flags.whole(command, "--top", 0, default=20, help="features to show")
+    flags.whole(command, "--top", 0, default=20, help="how many features to show (default: 20)")
     flags.variant(command)
     flags.json(command)
     flags.settings(command, ["threads"])
 
 
 def _export(command: Parser) -> None:
-    """Write a serving model, an ONNX graph, a table of named weights, or three lines of n, z and w."""
+    """Write a smaller model for serving, an ONNX graph, or a table of the weights."""
     flags.model(command)
     flags.output(command, "FILE", "where to write it", required=True)
     command.add_argument(
-        "--as", dest="form", choices=("serving", "onnx", "weights", "three-line"), default="serving"
+        "--as",
+        dest="form",
+        choices=("serving", "onnx", "weights", "three-line"),
+        default="serving",
+        help="three-line is the text that `trenches import` reads (default: serving)",
     )
     flags.variant(command)
     flags.uncertainty(command, "store uncertainty in the serving model, for 10 bytes a feature")
@@ -229,7 +257,7 @@ def _export(command: Parser) -> None:
 
 
 def _import_(command: Parser) -> None:
-    """Make a model from three lines of n, z and w."""
+    """Make a model from another program's FTRL state: three lines of text, with n, z and w."""
     command.add_argument("file", type=flags.file_or_object, metavar="THREE_LINE_FILE")
     flags.output(command, "MODEL", "where to save the model", required=True)
     flags.config(command)
@@ -239,9 +267,24 @@ def _import_(command: Parser) -> None:
 def _simulate(command: Parser) -> None:
     """Write a simulated log whose true click probabilities are known."""
     flags.output(command, "FILE", "CSV, TSV or Parquet, by its extension", required=True)
-    flags.whole(command, "--rows", 0, default=100_000, help="default: 100000")
-    flags.whole(command, "--seed", 0, dest="draw", default=0, metavar="S")
-    command.add_argument("--shape", choices=("ads", "criteo"), default="ads")
+    flags.whole(
+        command, "--rows", 0, default=100_000, help="how many rows to write (default: 100000)"
+    )
+    flags.whole(
+        command,
+        "--seed",
+        0,
+        dest="draw",
+        default=0,
+        metavar="S",
+        help="another seed gives other rows from the same simulated users and ads",
+    )
+    command.add_argument(
+        "--shape",
+        choices=("ads", "criteo"),
+        default="ads",
+        help="named columns of an ad log, or Criteo's 39 columns (default: ads)",
+    )
     command.add_argument(
         "--truth", type=flags.file_or_object, metavar="FILE", help="write the true probabilities"
     )
@@ -270,7 +313,7 @@ def _join(command: Parser) -> None:
 
 
 def _signals(command: Parser) -> None:
-    """Keep a registry of signals, and of the models that use them."""
+    """Keep a registry of signals (input columns), and of the models that use them."""
     signal_verbs.declare(command)
 
 
@@ -278,10 +321,28 @@ def _serve(command: Parser) -> None:
     """Answer with predictions over HTTP, and learn from impressions and clicks."""
     flags.model(command)
     add = command.add_argument
-    add("--host", default="127.0.0.1", metavar="H", help="default: 127.0.0.1")
-    flags.whole(command, "--port", 0, 65535, default=8000, metavar="P", help="default: 8000")
+    add(
+        "--host",
+        default="127.0.0.1",
+        metavar="H",
+        help="the address to listen on (default: 127.0.0.1)",
+    )
     flags.whole(
-        command, "--processes", 1, 256, default=1, help="how many answer requests; not with --learn"
+        command,
+        "--port",
+        0,
+        65535,
+        default=8000,
+        metavar="P",
+        help="the port to listen on (default: 8000)",
+    )
+    flags.whole(
+        command,
+        "--processes",
+        1,
+        256,
+        default=1,
+        help="how many processes answer requests (default: 1); not with --learn",
     )
     flags.variant(command)
     flags.uncalibrated(command)
@@ -302,14 +363,14 @@ def _serve(command: Parser) -> None:
         "--publish",
         type=flags.file_or_object,
         metavar="FILE",
-        help="write a serving model at intervals",
+        help="while learning, keep writing a serving model here",
     )
     flags.uncertainty(command, "store uncertainty in the published model")
     add(
         "--joined",
         type=flags.local_file,
         metavar="FILE",
-        help="keep the labelled rows, as JSON Lines",
+        help="also write each learned impression with its label, as JSON Lines",
     )
     flags.duration(command, "--save-every", "10s", "the least time between saves")
     meaning = "the most impressions awaiting a click (default: 10 million)"

@@ -24,9 +24,13 @@ def declare(command: Parser) -> None:
 
     add = verb("add", "Propose a signal, or its next version.", True, True).add_argument
     add("--column", metavar="COL", help="its column (default: its name)")
-    add("--kind", choices=("categorical", "bucket", "numeric", "text"))
-    add("--owner", metavar="TEXT")
-    add("--description", metavar="TEXT")
+    add(
+        "--kind",
+        choices=("categorical", "bucket", "numeric", "text"),
+        help="how its cells become features",
+    )
+    add("--owner", metavar="TEXT", help="who answers for it")
+    add("--description", metavar="TEXT", help="what it means")
     for name in "platform", "domain":
         options = {"action": flags.Listed, "default": argparse.SUPPRESS, "dest": f"{name}s"}
         add(f"--{name}", f"--{name}s", help="where it is available (default: all)", **options)  # type: ignore[arg-type]
@@ -59,8 +63,14 @@ def declare(command: Parser) -> None:
         "report", "Declare what a model of another platform uses, or that a model is retired."
     )
     report.add_argument("name", metavar="MODEL")
-    report.add_argument("--uses", action=flags.Listed, default=[], metavar="SIGNALS")
-    report.add_argument("--retired", action="store_true")
+    report.add_argument(
+        "--uses",
+        action=flags.Listed,
+        default=[],
+        metavar="SIGNALS",
+        help="the signals that it uses",
+    )
+    report.add_argument("--retired", action="store_true", help="it is no longer in use")
     report.add_argument("--system", default="other", metavar="TEXT", help="what trains it")
     flags.deployment(report)
 

@@ -79,7 +79,7 @@ class JobContext:
     def note_thinning(self) -> None:
         if (rate := self.settings.negative_rate) < 1:
             self.notices.note(
-                f"These rows are taken as thinned, with negative_rate = {rate:g}. If they are the "
+                f"These rows are taken as downsampled, with negative_rate = {rate:g}. If they are the "
                 "full log, say --negative-rate 1."
             )
 
@@ -155,7 +155,7 @@ class JobContext:
         rate, ratio_found = self.settings.negative_rate, losses.metrics().click_ratio
         if rate < 0.5 and ratio_found and ratio_found > rate**-0.5 and losses.clicked_rows > 100:
             self.notices.warn(
-                f"The click ratio is {ratio_found:.1f}, as if the rows were not thinned as "
+                f"The click ratio is {ratio_found:.1f}, as if the rows were not downsampled as "
                 f"negative_rate = {rate:g} says. For a full log, give negative_rate = 1."
             )
         for figures in scores.slicings:

@@ -55,7 +55,7 @@ class DataChecks:
         # A log that lies in the future as a whole, as a simulated one may, does no harm.
         for row in np.flatnonzero(is_wrong & (earliest < time.time()))[:1]:
             raise DataError(
-                "the time lies in the future, and would make the model forget nearly all. Mend or "
+                "the time lies in the future, and would make the model forget nearly all. Correct or "
                 "remove the row.",
                 place=_place_of(batch, row)._replace(column=batch.schema.time),
             )
@@ -107,7 +107,7 @@ class DataChecks:
                 self._notices.warn(
                     f"{_place_of(batch, row)}: the time jumps by more than {_LONG_GAP} half-lives, so "
                     "the model forgets nearly all, and without --prior the click rate too. If that "
-                    "time is wrong, mend it and train again from the earlier model.",
+                    "time is wrong, correct it and train again from the earlier model.",
                     about="gap",
                 )
         self._late_rows += len(late)

@@ -359,7 +359,7 @@ class Model:
         uncertainty: bool = False,
         uncalibrated: bool = False,
     ) -> None:
-        """Write a `serving` model of the non-zero weights, a table of `weights`, `onnx` or `three-line`."""
+        """Write the model in another `form`: `serving`, `onnx`, `weights` or `three-line`."""
         state, notices = self._state, Notices()
         number = state.variant(variant)
         exporting.export(

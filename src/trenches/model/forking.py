@@ -21,8 +21,8 @@ class _Refusal:
 
     def __enter__(self) -> None:
         raise TrenchesError(
-            "This process was forked while another thread was teaching the model, so its copy is "
-            "not whole. Fork before or after learning, or load a saved model here."
+            "This process was forked while another thread was training the model, so its copy is "
+            "incomplete. Fork before or after learning, or load a saved model here."
         )
 
     def __exit__(self, *_: object) -> None:

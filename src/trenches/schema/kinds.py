@@ -122,7 +122,7 @@ def _warn_of_spoiled_numbers(
         name = quoted(sample.header.names[index])
         notices.warn(
             f"{sample.where(texts[0], index)}: {quoted(first)} is not a plain number, so the whole "
-            f"column is taken as categorical. If it is of numbers, mend such cells or say --bucket "
+            f"column is taken as categorical. If it is of numbers, correct such cells or say --bucket "
             f"{name} --skip-bad-rows; if not, say --categorical {name}."
         )
 

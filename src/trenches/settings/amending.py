@@ -4,7 +4,7 @@ FIXED = {
     "buckets_per_octave": "the stored keys stand for the old buckets",
     "precision": "the records are laid out for it",
     "shared_value": "the records are laid out for it",
-    "negative_rate": "the weights were learned from logs thinned at the old rate",
+    "negative_rate": "the weights were learned from logs downsampled at the old rate",
     "seed": "the draws made so far, such as each bag's features, depend on it",
     "auto": "its variants start from the click rate, and would learn from nothing",
     "rate": "the stored n would mean something else",

@@ -33,40 +33,56 @@ class Declared:
     )
     weight: str | None = _setting(COLUMNS, None, values.text, "the column of row weights")
     impressions: str | None = _setting(
-        COLUMNS, None, values.text, "the column that counts impressions; the label counts clicks"
+        COLUMNS,
+        None,
+        values.text,
+        "the column that counts a row's impressions; the label then counts its clicks",
     )
     time: str | None = _setting(COLUMNS, None, values.text, "the column of times")
     time_format: str | None = _setting(
         COLUMNS, None, values.text, "a strptime format such as %y%m%d%H, or 'epoch'"
     )
     query: str | None = _setting(
-        COLUMNS, None, values.text, "the column that is equal in the adjacent rows of one query"
+        COLUMNS,
+        None,
+        values.text,
+        "the column with each query's id; the rows of a query must be adjacent",
     )
     slice: Names = _setting(COLUMNS, (), values.names, "columns to break the metrics down by")
     ignore: Names = _setting(COLUMNS, (), values.names, "columns that are not features")
     categorical: Names = _setting(
-        COLUMNS, (), values.names, "columns with a feature for each value"
+        COLUMNS, (), values.names, "columns in which each distinct value is a feature"
     )
     bucket: Names = _setting(
-        COLUMNS, (), values.names, "columns of numbers, with a feature for each range"
+        COLUMNS, (), values.names, "columns of numbers that are cut into ranges, each a feature"
     )
     buckets_per_octave: int = _setting(
-        COLUMNS, 2, whole(1, 1024), "buckets between a number and its double"
+        COLUMNS, 2, whole(1, 1024), "how many of those ranges lie between a number and its double"
     )
-    numeric: Names = _setting(COLUMNS, (), values.names, "columns whose number is the value")
-    text: Names = _setting(COLUMNS, (), values.names, "columns with a feature for each word")
+    numeric: Names = _setting(
+        COLUMNS,
+        (),
+        values.names,
+        "columns of numbers that are multiplied by one weight, as they are",
+    )
+    text: Names = _setting(COLUMNS, (), values.names, "columns in which each word is a feature")
     separator: str | None = _setting(
         COLUMNS,
         None,
         values.or_none(values.separator),
         "what splits a text column into items (default: white space)",
     )
-    missing: Names = _setting(COLUMNS, (), values.spellings, "more spellings of a missing cell")
+    missing: Names = _setting(
+        COLUMNS, (), values.spellings, "other texts that mean a missing value, such as ? or -1"
+    )
     calendar: Names = _setting(
         COLUMNS, (), values.calendar, "hour, weekday or both: features to take from the time column"
     )
     time_zone: str = _setting(
-        COLUMNS, "UTC", values.time_zone, "the zone of the calendar, such as Europe/Paris"
+        COLUMNS,
+        "UTC",
+        values.time_zone,
+        "the time zone for the hour and weekday, such as Europe/Paris",
     )
     cross: tuple[Names, ...] = _setting(
         COLUMNS, (), values.crosses, "pairs or triples of columns to combine, as in country:ad"
@@ -79,19 +95,33 @@ class Declared:
         one_of("gradients", "counts", "global"),
         "how each feature's learning rate is computed: gradients, counts or global",
     )
-    rate_power: float = _setting(LEARNER, 0.5, number(0, 1), "the power of n in the learning rate")
-    alpha: float = _setting(LEARNER, 0.1, number(1e-9, 1e6), "the scale of the learning rate")
-    beta: float = _setting(LEARNER, 0.1, number(0, 1e12), "damps a feature's first steps")
-    l1: float = _setting(
-        LEARNER, 1.0, number(0, 1e12), "more gives fewer non-zero weights; 0.001 for fobos"
+    rate_power: float = _setting(
+        LEARNER, 0.5, number(0, 1), "how fast the learning rate falls as a feature is seen more"
     )
-    l2: float = _setting(LEARNER, 1.0, number(0, 1e12), "more gives smaller weights")
+    alpha: float = _setting(LEARNER, 0.1, number(1e-9, 1e6), "the scale of the learning rate")
+    beta: float = _setting(
+        LEARNER, 0.1, number(0, 1e12), "higher makes a new feature's first updates smaller"
+    )
+    l1: float = _setting(
+        LEARNER,
+        1.0,
+        number(0, 1e12),
+        "L1 regularisation: higher gives fewer non-zero weights; fobos starts from 0.001",
+    )
+    l2: float = _setting(
+        LEARNER, 1.0, number(0, 1e12), "L2 regularisation: higher gives smaller weights"
+    )
     min_count: int = _setting(
-        LEARNER, 10, whole(0, 2**31), "ogd-count learns a feature seen more often than this"
+        LEARNER,
+        10,
+        whole(0, 2**31),
+        "with the rule ogd-count, learn a feature only after this many sightings",
     )
     intercept: bool = _setting(LEARNER, True, values.switch, "give every row a constant feature")
 
-    without: Names = _setting(LEARNER, (), values.names, "columns or crosses that a variant drops")
+    without: Names = _setting(
+        LEARNER, (), values.names, "columns or crosses that this variant does not use"
+    )
     dropout: float = _setting(
         LEARNER, 0.0, number(0, 0.99), "the share of a row's features to drop in training"
     )
@@ -111,7 +141,7 @@ class Declared:
         LEARNER,
         None,
         values.or_none(values.half_life),
-        "evidence fades by half in this many rows (500000), or this long by the time column (7d)",
+        "forget old rows: they count half after this many rows (500000) or this long (7d)",
     )
     interactions: str | None = _setting(
         LEARNER,
@@ -124,7 +154,9 @@ class Declared:
     factor_alpha: float = _setting(
         LEARNER, 0.05, number(1e-9, 10), "the scale of the vectors' learning rate"
     )
-    factor_beta: float = _setting(LEARNER, 0.1, number(1e-6, 1e12), "damps a vector's first steps")
+    factor_beta: float = _setting(
+        LEARNER, 0.1, number(1e-6, 1e12), "higher makes a new vector's first updates smaller"
+    )
     factor_min_count: int = _setting(
         LEARNER, 1, whole(1, 10**6), "a feature gets its vector once it is seen this often"
     )
@@ -132,7 +164,7 @@ class Declared:
         VARIANTS,
         False,
         values.switch,
-        "learn a portfolio of variants, and predict with their blend",
+        "for the best accuracy: learn several kinds of model at once, and blend them",
     )
     blend: bool = _setting(VARIANTS, False, values.switch, "predict with a blend of the variants")
     variants: dict[str, dict[str, Any]] | None = _setting(
@@ -146,10 +178,13 @@ class Declared:
         TABLE,
         None,
         values.or_none(values.inclusion),
-        "admit a feature after N sightings (bloom:N), or at each with chance P (poisson:P)",
+        "save memory: add a feature after N sightings (bloom:N), or with chance P at each (poisson:P)",
     )
     max_features: int | None = _setting(
-        TABLE, None, values.or_none(whole(2)), "the most features to hold; the least useful leave"
+        TABLE,
+        None,
+        values.or_none(whole(2)),
+        "the most features to hold; the least useful are removed",
     )
     precision: str = _setting(
         TABLE,
@@ -158,7 +193,10 @@ class Declared:
         "how coefficients are stored: float64 or q2.13",
     )
     shared_value: bool = _setting(
-        TABLE, False, values.switch, "one weight for all variants, to rank their signals"
+        TABLE,
+        False,
+        values.switch,
+        "save memory when comparing variants: they share each weight, and cannot predict",
     )
     names: bool = _setting(TABLE, True, values.switch, "keep the names of features with weights")
 
@@ -166,19 +204,28 @@ class Declared:
         DATA, 1.0, number(1e-6, 1), "the share of queries without a click to learn from"
     )
     negative_rate: float = _setting(
-        DATA, 1.0, number(1e-6, 1), "the share of unclicked rows that the log still has"
+        DATA,
+        1.0,
+        number(1e-6, 1),
+        "if the log was downsampled, the share of unclicked rows that it kept",
     )
     calibrate: str | None = _setting(
         DATA, None, values.or_none(one_of(*CALIBRATIONS)), "fit a calibration: isotonic or power"
     )
     calibrate_by: str | None = _setting(
-        DATA, None, values.or_none(values.text), "the column whose slices get their own calibration"
+        DATA,
+        None,
+        values.or_none(values.text),
+        "give each value of this column its own calibration",
     )
     seed: int = _setting(DATA, 0, whole(0), "the seed of every random draw")
 
     passes: int = _setting(RUN, 1, whole(1, 10_000), "how many times to go over the data")
     group: str | None = _setting(
-        RUN, None, values.text, "also measure the ranking within this column, such as the user"
+        RUN,
+        None,
+        values.text,
+        "also measure GAUC and NDCG within each value of this column, such as the user",
     )
     threads: int | None = _setting(RUN, None, whole(1, 1024), "threads to use (default: all cores)")
     window: int = _setting(
@@ -204,7 +251,10 @@ class Declared:
     )
     encoding: str = _setting(READING, "utf-8", values.encoding, "the encoding of text files")
     header: bool = _setting(
-        READING, True, values.switch, "files have a header; if not, c0 is the label, then c1, ..."
+        READING,
+        True,
+        values.switch,
+        "files have a header; without one, the columns are c0 (the label), c1, c2, ...",
     )
     skip_bad_rows: bool = _setting(
         READING, False, values.switch, "count bad rows and go on, instead of stopping"

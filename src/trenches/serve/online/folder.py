@@ -58,7 +58,7 @@ def _prepare_for_learning(state: State, notices: Notices) -> None:
     settings, schema = state.settings, state.trained_schema
     if settings.negative_rate < 1:
         raise SettingsError(
-            "This model learns thinned logs (negative_rate), and a server sees every row."
+            "This model learns downsampled logs (negative_rate), and a server sees every row."
         )
     if settings.subsample < 1:
         notices.note("A server cannot subsample queries, so it learns every impression.")
