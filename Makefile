@@ -4,7 +4,7 @@ EXTRAS := cluster,delta,join,kafka,onnx,redis,serve,signals,sklearn,stores
 # More workers than cores, since many tests wait for a server.
 SIDE_BY_SIDE := --numprocesses 3 --dist worksteal
 
-.PHONY: demo test pytest test-oldest test-wheel test-git lint signatures bench bench-accuracy bench-serving paper fuzz
+.PHONY: demo test pytest test-oldest test-wheel test-install lint signatures bench bench-accuracy bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -30,15 +30,15 @@ test-oldest: build/oldest.txt
 	build/oldest/bin/python -m pip install --quiet --constraint $< --editable '.[dev]'
 	build/oldest/bin/pytest $(SIDE_BY_SIDE) $(ARGS)
 
-# The main job, from a clean install of the wheel: without extras, and with all at their oldest.
+# The main job, from a clean install of the wheel, on the oldest versions and without extras.
 test-wheel: build/oldest.txt | $(BIN)/python
 	rm -rf dist
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
-	tests/install.sh dist/*.whl $(PYTHON)
-	WARM=1 PIP_CONSTRAINT=$(CURDIR)/$< tests/install.sh "$$(echo dist/*.whl)[$(EXTRAS)]" $(PYTHON)
+	PIP_CONSTRAINT=$(CURDIR)/$< tests/install.sh dist/*.whl $(PYTHON)
 
-# The same from the last commit, by a git URL.
-test-git:
+# The same with every extra and the newest versions, and from the last commit by a git URL.
+test-install: test-wheel
+	WARM=1 tests/install.sh "$$(echo dist/*.whl)[$(EXTRAS)]" $(PYTHON)
 	tests/install.sh git+file://$(CURDIR) $(PYTHON)
 	tests/install.sh "trenches[$(EXTRAS)] @ git+file://$(CURDIR)" $(PYTHON)
 

@@ -1,4 +1,5 @@
 import compileall
+import gc
 import json
 import subprocess
 from pathlib import Path
@@ -34,6 +35,11 @@ def pytest_sessionstart(session):
         # Tests start many processes, and Python may have been told not to keep bytecode.
         compileall.compile_dir(Path(trenches.__file__).parent, quiet=1)
         subprocess.run([*COMMAND, "warm"], check=True, stdout=subprocess.DEVNULL)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else every full collection walks through all the libraries that tests import.
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture

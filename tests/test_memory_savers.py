@@ -126,6 +126,8 @@ def test_subsampling_does_not_depend_on_blocks_or_on_a_stop_inside_a_query(cli, 
     cli("train", *common, "--checkpoint-every=101", "-o", "m")
     monkeypatch.setattr(model_file, "save", save)
     for number in range(10, len(saves)):
+        # A resume need not cut the rows into the same blocks as the run that stopped.
+        monkeypatch.setattr("trenches.readers.tables._ROWS_IN_BLOCK", 2 + 7 * (number - 10))
         cli("train", "a.parquet", f"--resume=m{number}", "-o", "m")
         assert len({cli("inspect", m, "--json").json["digest"] for m in ("m", "whole")}) == 1
 
