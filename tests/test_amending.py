@@ -56,6 +56,18 @@ def test_no_prediction_moves(log, before, after):
     assert model.learn(log).rows == len(log)
 
 
+def test_a_blend_keeps_its_evidence_when_a_variant_is_added(ads):
+    variants = {"good": {}, "blind": {"l1": 1e6}}
+    rows = ads.select(["click", "country", "position", "ad"])
+    model = saved(rows[:20_000], variants=variants, blend=True, prior=True)
+    end = model._state.engine.blend.end
+    model.learn(rows[20_000 : end - 5])
+    model.save("m")
+    amended = trenches.load("m", amend=True, variants={"added": {"l2": 2}})
+    before, after = (each.learn(rows[end - 5 : end + 5]).variants for each in (model, amended))
+    assert max(before["blind"].blend_weight, after["blind"].blend_weight) < 0.1
+
+
 def test_16_bit_coefficients_are_only_rounded_again(log):
     expected = saved(log, precision="q2.13").predict(log)
     assert trenches.load("m", amend=True, alpha=0.05).predict(log) == pytest.approx(

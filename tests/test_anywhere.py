@@ -84,7 +84,8 @@ def test_escape_codes_are_text_on_a_terminal_and_exact_in_a_file(cli, command):
     os.close(theirs)
     with open(ours, "rb", buffering=0) as terminal:  # noqa: PTH123
         shown = terminal.read(2**16).decode()
-    assert r"\x1b]0;title\x07\x9b31m" in shown and "\x1b" not in shown
+    assert r"\x1b]0;title\x07\x9b31m" in shown
+    assert "\x1b" not in shown.removesuffix("\x1b[0m")  # Numba's colorama, if any, ends so.
 
 
 def test_a_tight_limit_on_address_space_gives_one_line_or_a_model(cli, ads):
@@ -99,10 +100,9 @@ def test_a_tight_limit_on_address_space_gives_one_line_or_a_model(cli, ads):
         )  # fmt: skip
         ends.append(done.returncode)
         if done.returncode:
-            (line,) = (
-                each for each in done.stderr.splitlines() if not each.startswith(("note", "warn"))
-            )
-            assert "Out of memory" in line and Path("m").read_bytes() == before
+            lines = [n for n in done.stderr.splitlines() if not n.startswith(("note", "warn"))]
+            assert len(lines) == 1 and "Out of memory" in lines[0], done.stderr
+            assert Path("m").read_bytes() == before
     assert set(ends) == {0, 1} and ends[-1] == 0
 
 

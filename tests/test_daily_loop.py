@@ -98,6 +98,13 @@ def test_a_column_that_is_spelled_anew_is_named(cli, log):
         )
 
 
+def test_ids_are_not_taken_for_a_change_of_spelling(cli, log):
+    log = log.append_column("id", pa.array(range(len(log))))
+    cli("train", write("first.csv", log[:6000]), "-o", "m")
+    said = cli("predict", "m", write("later.csv", log[6000:])).err
+    assert "in 'id'. Most were new in training too" in said and "spelled" not in said
+
+
 @pytest.mark.parametrize("day", ["2024-03-0{}", "2024030{}", "0{}.03.2024", "2024-03-0{} 10:00:00"])
 def test_a_column_of_dates_is_named(cli, log, day):
     for number in 1, 2:

@@ -139,11 +139,25 @@ def test_the_gate_fails_where_it_cannot_tell(gate, ads):
     assert "3 groups have" in gate("old", "--gate=gauc", "--group=device")
 
 
+def test_the_gate_does_not_judge_by_rows_that_the_model_has_learned(gate, cli, ads):
+    cli("train", write("rows.csv", ads[15_000:]), "--resume=old", "-o=new")
+    assert "worse: it has learned rows.csv" in gate("new", "--gate=log_loss")
+    assert "warning: The model has learned" in gate("new", "--fail-if-worse", status=0)
+
+
+def test_the_summary_counts_the_groups_that_can_be_ranked():
+    model = trenches.Model()
+    rows = [{"click": int(y), "user": user} for user, y in zip("aabbcc", "101100", strict=True)]
+    model.learn(rows)
+    said = "3 groups of user: 2 with a click, and 1 of those also with a non-click"
+    assert said in str(model.evaluate(rows, group="user"))
+
+
 def test_the_gate_takes_metrics_and_tolerances(gate):
     every = "log_loss,squared_error,auc_loss,click_ratio,group_auc_loss,ndcg_loss"
     gate("old", f"--gate={every}", "--group=query_id", status=0)
     assert "LogLoss +" in gate("blind", "--fail-if-worse")
-    gate("blind", "--gate=LogLoss=50%", status=0)
+    assert "blind passes against old: LogLoss +" in gate("blind", "--gate=LogLoss=50%", status=0)
     assert "GroupAucLoss +" in gate("blind", "--gate=log_loss=50,gauc=1", "--group=query_id")
     gate("low", "--gate=auc_loss=0.01,click_ratio=60", status=0)
     assert "Click ratio 0." in gate("low", "--gate=click_ratio=5")

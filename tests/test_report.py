@@ -226,7 +226,7 @@ def test_curves_follow_their_controls(show, sliced):
 def test_hours_with_few_clicks_are_pooled(show):
     log = clicks_log(4800) | {"time": np.datetime64("2025-01-06T00:00:00") + np.arange(4800) * 36}
     page = show(learn(log, time="time"))
-    assert "Hour (UTC), 3 to a point" in texts(page, "#time-chart text")
+    assert "Time (UTC), 3 hours in each point" in texts(page, "#time-chart text")
     assert len(page.get_attribute("#time-chart polyline", "points").split()) == 16
 
 

@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 import threading
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -143,6 +144,9 @@ def test_a_model_of_sparse_text(serve, cli):
     assert trenches.load("m").weights() == trenches.load("s/checkpoint.model").weights()
 
 
+@pytest.mark.skipif(
+    version("schemathesis").startswith("3."), reason="this FastAPI allows only an old Schemathesis"
+)
 def test_schemathesis_finds_no_fault(serve, model):
     server = serve("m", "--learn", "--state=s", "--wait=0")
     program = Path(sys.executable).with_name("schemathesis")

@@ -275,7 +275,8 @@ def test_a_server_follows_a_model_that_a_learner_publishes_there(cli, bucket, se
     learner.show("a", ad="new")
     until(lambda: follower.status()["model"] != before)
     assert (
-        "must be on a local disk" in cli("serve", live, "--learn", "--state", bucket / "s", status=2).err
+        "must be on a local disk"
+        in cli("serve", live, "--learn", "--state", bucket / "s", status=2).err
     )
 
 

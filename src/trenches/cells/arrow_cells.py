@@ -89,7 +89,7 @@ def _integers(array: pa.Array, column: np.ndarray) -> ArrowCells:
 def _as_integers_if_whole(array: pa.Array) -> tuple[pa.Array, np.ndarray | None]:
     """pandas holds integers as floats when any is missing, and integers are much faster to code."""
     values = arrays.as_floats(array)
-    inexact = np.abs(values) > 2.0 ** (np.finfo(array.type.to_pandas_dtype()).nmant + 1)
+    inexact = np.abs(values) > 2.0 ** (np.finfo(f"f{array.type.byte_width}").nmant + 1)
     if inexact.any():
         return array, inexact
     with np.errstate(invalid="ignore"):

@@ -49,7 +49,7 @@ def amended_engine(
                 _copy_vectors(before, after)
         group.recount()
         group.removed = 1  # So that the names are checked against the new table.
-    _continue_blend(old, new, kept)
+    _continue_blend(old, new, sources, kept)
     return new
 
 
@@ -95,7 +95,7 @@ def _copy_vectors(old: Family, new: Family) -> None:
                 new.vectors.min_count = new.settings.factor_min_count
 
 
-def _continue_blend(old: Engine, new: Engine, kept: Sources) -> None:
+def _continue_blend(old: Engine, new: Engine, sources: Sources, kept: Sources) -> None:
     """Give the blend the weights that it had. A variant that is added has none until it earns some."""
     if (blend := new.blend) is None:
         return
@@ -106,9 +106,8 @@ def _continue_blend(old: Engine, new: Engine, kept: Sources) -> None:
         return
     if old.blend:
         active = [n for n, source in enumerate(kept) if source in (None, *old.blend.active)]
-        new.blend = blend = dataclasses.replace(
-            old.blend, active=active or blend.active, older=blend.older, newer=[]
-        )
+        active = active or blend.active
+        new.blend = blend = old.blend.with_members(active, [sources[n] for n in active])
     if not weights.any():
         weights[blend.active] = 1
     blend.weights = weights / weights.sum()

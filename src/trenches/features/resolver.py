@@ -104,8 +104,9 @@ class SchemaResolver:
         if extra := [name for name in header.plain_names if normal_name(name) not in expected]:
             said = f"not in the model, so not used: {listed(extra)}."
             is_resumed = self._learns and not self._is_new and header.source != DICTS
-            advice = " To take up new columns, say --amend." if is_resumed else ""
-            self._notices.note(f"{header.source}: {said}{advice}", about=said)
+            advice = " To learn them from later rows, say --amend." if is_resumed else ""
+            where = "Some keys of a row are" if header.source == DICTS else f"{header.source}:"
+            self._notices.note(f"{where} {said}{advice}", about=said)
         return known
 
     def _missing(self, header: Header, name: str, purpose: str) -> DataError:

@@ -10,6 +10,7 @@ from trenches.cells import distinct
 from trenches.cells.coded_rows import ABSENT, CodedRows, OtherNamespaces
 from trenches.cells.dictionary import COUNT, TILE
 from trenches.cells.faults import Faults
+from trenches.cells.parsing import NOT_A_LABEL
 from trenches.errors import quoted
 from trenches.features import sparse_kernels, sparse_names
 from trenches.features.batch import BaseFeatures, Targets
@@ -25,7 +26,7 @@ _SHAPES = {VW: "name, name:value or :value", LIBSVM: "index:value", LIBFFM: "fie
 _PROBLEMS = {
     sparse_kernels.BAD_NUMBER: f"does not give a number within the limit of ±{limits.VALUE:g}.",
     sparse_kernels.BAD_FEATURE: "is not of the form {shape}. Is --format right?",
-    sparse_kernels.BAD_LABEL: "is not a label. Labels are 1/0, 1/-1, true/false or yes/no.",
+    sparse_kernels.BAD_LABEL: NOT_A_LABEL,
     sparse_kernels.BAD_WEIGHT: f"is not an importance from 0 to {limits.WEIGHT:g}. A tag must "
     "touch the bar or start with ', and features must follow a bar.",
     sparse_kernels.SURPLUS: "follows the label, importance and base. Features must follow a bar.",

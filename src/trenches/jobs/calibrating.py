@@ -76,7 +76,7 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
     job.check_can_calibrate_by(by)
     job.warn_of_learned("Calibrate on held-out rows, or train with --calibrate.")
     job.settings = dataclasses.replace(job.settings, slice=(by,) if by else (), group=None)
-    job.note_thinning()
+    job.note_downsampling()
     predictor = Predictor(state, range(len(job.settings.of_variants)), calibrated=False)
     stream = stream_for(job, predictor, labelled=True)
     salt = draws.salt_of(job.settings.seed, "held out")

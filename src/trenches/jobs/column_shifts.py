@@ -138,16 +138,22 @@ class ColumnShifts:
             self._notices.warn(f"{source}column {quoted(name)} {shift}")
         if more := [name for name, _ in shifts[_MOST_WARNINGS:]]:
             self._notices.warn(f"{source}these columns have shifted too: {listed(more)}.")
-        if nearly_all:
-            usual = max(self._usual_unseen(name) or 0 for name in nearly_all)
-            then = f" In training, {usual:.0%} were at most." if self._remembered else ""
-            effect = "" if self._learns else ", and so add nothing,"
-            self._notices.warn(
-                f"Nearly all values are new to the model{effect} in {listed(nearly_all)}.{then} "
-                "Are they spelled as they were in training?"
-            )
+        self._warn_of_nearly_all_unseen(nearly_all)
         if self._learns and not self._remembered:
             self._remembered = dict(self._state.history.column_counts)
+
+    def _warn_of_nearly_all_unseen(self, names: list[str]) -> None:
+        like_ids = [n for n in names if (self._usual_unseen(n) or 0) > 1 - _SHARP_IN_UNSEEN]
+        others = [name for name in names if name not in like_ids]
+        effect = "" if self._learns else ", and so add nothing,"
+        for own, advice in (
+            (others, "Are they spelled as they were in training?"),
+            (like_ids, "Most were new in training too. Leave ids and dates out with --ignore."),
+        ):
+            if own:
+                self._notices.warn(
+                    f"Nearly all values are new to the model{effect} in {listed(own)}. {advice}"
+                )
 
     def _in_missing(self, name: str, now: list[float], is_all_empty: bool) -> str | None:
         if not (then := self._remembered.get(name)):

@@ -67,16 +67,20 @@ class JobContext:
         if name and normal_name(name) in labels:
             raise SettingsError(f"{quoted(name)} is the label, which is not known when predicting.")
 
-    def warn_of_learned(self, advice: str) -> None:
-        for source, (_, learned) in self.state.history.recognise(self.sources).items():
-            if learned:
-                self.notices.warn(
-                    f"The model has learned {source.name}, so it fits those rows better than it will fit "
-                    f"new ones. {advice}",
-                    about="learned",
-                )
+    def learned_inputs(self) -> list[str]:
+        """Return the names of the inputs that the model has learned, whole or in part."""
+        recognised = self.state.history.recognise(self.sources)
+        return [source.name for source, (_, learned) in recognised.items() if learned]
 
-    def note_thinning(self) -> None:
+    def warn_of_learned(self, advice: str) -> None:
+        for name in self.learned_inputs()[:1]:
+            self.notices.warn(
+                f"The model has learned {name}, so it fits those rows better than it will fit "
+                f"new ones. {advice}",
+                about="learned",
+            )
+
+    def note_downsampling(self) -> None:
         if (rate := self.settings.negative_rate) < 1:
             self.notices.note(
                 f"These rows are taken as downsampled, with negative_rate = {rate:g}. If they are the "

@@ -76,7 +76,7 @@ def _measure(
         job.state.variant(None)  # Refuses shared_value, under which no variant can predict.
         signals = len(job.state.trained_schema.signal_names)
         sample = RowSample(job.settings.seed, signals, predictor.column)
-    job.note_thinning()
+    job.note_downsampling()
     job.warn_of_learned("Evaluate on held-out rows.")
     with contextlib.closing(job.progress()) as progress:
         for batch, (predicted, uncalibrated, _), share in scored(job, stream, predictor):

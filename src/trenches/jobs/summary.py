@@ -141,10 +141,9 @@ class Summary:
             lines[-1] += f", {self.evicted_features:,} evicted"
         if self.faded_features:
             lines[-1] += f", {self.faded_features:,} faded away"
-        if self.groups is not None:
-            lines.append(
-                printable(f"Ranked within {counted(self.groups, 'group')} of {self.group}")
-            )
+        if groups := self._scores.groups:
+            within = f"Ranked within {counted(groups.groups, 'group')} of {self.group}"
+            lines.append(printable(f"{within}: {wording.usable_groups(groups)}"))
         if self.slicings:
             slicings = (f"{name} ({count:,})" for name, count in self.slicings.items())
             lines.append(printable(f"Sliced by {', '.join(slicings)}"))
@@ -171,7 +170,13 @@ class Summary:
         if not self.rows or len(self.variants) == 1:
             return []
         has_blend = any(each.blend_weight is not None for each in self.variants.values())
-        return wording.verdict(self.variants, has_blend and self.is_progressive)
+        lines = wording.verdict(self.variants, has_blend and self.is_progressive)
+        loss = next(iter(self.variants.values())).log_loss
+        if has_blend and loss and self.baseline_log_loss:
+            gain = 100 * (1 - loss / self.baseline_log_loss)
+            how = f"{abs(gain):.2f}% {'better' if gain > 0 else 'worse'}"
+            lines.insert(0, f"The blend's LogLoss is {how} than always predicting the mean.")
+        return lines
 
 
 def _metric_cells(metrics: Metrics) -> list[str]:

@@ -11,6 +11,7 @@ from trenches.errors import SettingsError, listed
 from trenches.features.batch import Batch
 from trenches.features.subsampling import Subsampler
 from trenches.jobs import calibrating
+from trenches.jobs.amend.amendment import as_note
 from trenches.jobs.amend.columns import added_signals
 from trenches.jobs.column_shifts import ColumnShifts
 from trenches.jobs.context import JobContext
@@ -227,7 +228,9 @@ class Training:
     def _record_new_columns(self, schema: Schema) -> None:
         state = self._job.state
         if state.is_amending and state.schema and schema is not state.schema:
-            state.history.record_amendment(added_signals(state.schema, schema))
+            state.history.record_amendment(added := added_signals(state.schema, schema))
+            if added:
+                self._job.notices.note(as_note(added))
 
     def _record(
         self, item: StreamItem, batch: Batch, number: int, predicted: np.ndarray, outcomes: Outcomes

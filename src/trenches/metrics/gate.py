@@ -33,6 +33,11 @@ class _Change(NamedTuple):
     """What it is at least, allowing for noise."""
 
 
+class Check(NamedTuple):
+    passes: bool
+    text: str
+
+
 def tolerances(given: Sequence[str], has_groups: bool) -> dict[str, float]:
     """Return the tolerated change of each metric, in percent, from texts such as `log_loss=0.5`."""
     found = {}
@@ -56,24 +61,26 @@ def tolerances(given: Sequence[str], has_groups: bool) -> dict[str, float]:
     return found
 
 
-def objections(
-    scores: Scores, names: Sequence[str], tolerated: Mapping[str, float]
-) -> Iterator[str]:
-    """Yield each reason why the last model may not replace one of the others."""
+def checks(scores: Scores, names: Sequence[str], tolerated: Mapping[str, float]) -> Iterator[Check]:
+    """Yield whether the last model may replace each of the others, by each metric, and why."""
     for control, other in enumerate(names[:-1]):
         for metric, tolerance in tolerated.items():
             (found, least), title = _change(scores, control, metric), TITLES[metric]
             if found is None or least is None:
-                reason = _lack(scores, metric)
-                yield f"Cannot tell whether {names[-1]} is worse than {other} in {title}: {reason}"
-            elif least > tolerance:
+                unknown = f"Cannot tell whether {names[-1]} is worse than {other} in {title}"
+                yield Check(False, f"{unknown}: {_lack(scores, metric)}")
+                continue
+            what = f"{title} {found:+.2f}%"
+            if metric == "click_ratio":
+                ratios = scores.slicings[0].metrics[CLICK_RATIO, 0]
+                what = f"{title} {ratios[-1]:.3f} against {ratios[control]:.3f}"
+            what += f", where {tolerance:g}% is tolerated" if tolerance else ""
+            if least > tolerance:
                 how = "" if metric == "auc_loss" else ", beyond noise"
-                what = f"{title} {found:+.2f}%"
-                if metric == "click_ratio":
-                    ratios = scores.slicings[0].metrics[CLICK_RATIO, 0]
-                    what = f"{title} {ratios[-1]:.3f} against {ratios[control]:.3f}"
-                allowed = f", where {tolerance:g}% is tolerated" if tolerance else ""
-                yield f"{names[-1]} is worse than {other}{how}: {what}{allowed}."
+                yield Check(False, f"{names[-1]} is worse than {other}{how}: {what}.")
+            else:
+                doubt = " The excess is within noise." if found > tolerance else ""
+                yield Check(True, f"{names[-1]} passes against {other}: {what}.{doubt}")
 
 
 def _change(scores: Scores, control: int, metric: str) -> _Change:

@@ -82,6 +82,7 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
         "nonzero": [each["nonzero"] for each in summary["variants"].values()],
         "blend_weights": weights,
         "group_losses": [[each[m] for m in GROUP_METRICS] for each in summary["variants"].values()],
+        "usable_groups": scores.groups and wording.usable_groups(scores.groups),
         "controls": controls,
         "verdicts": [_verdict(scores, names, n, is_training_a_blend) for n in range(controls)],
         "slicings": list(map(_slicing, scores.slicings)),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from trenches.features.slices import HOUR
 from trenches.metrics.gate import TITLES
-from trenches.metrics.group_ranking import GROUP_METRICS
+from trenches.metrics.group_ranking import GROUP_METRICS, GroupFigures
 from trenches.metrics.verdict import BETTER, CONTROL, UNKNOWN, WORSE, Standing
 from trenches.output.terminal import counted
 
@@ -36,6 +36,12 @@ def group_change_table(variants: Mapping[str, Standing]) -> list[list[str]]:
         for name, each in variants.items()
         if each.verdict != CONTROL
     ]
+
+
+def usable_groups(figures: GroupFigures) -> str:
+    """Return how many groups NDCG is a mean of, and how many GAUC is."""
+    mixed, clicked = figures.counts
+    return f"{clicked:,.0f} with a click, and {mixed:,.0f} of those also with a non-click"
 
 
 def verdict(variants: Mapping[str, Standing], is_training_a_blend: bool = False) -> list[str]:

@@ -229,7 +229,10 @@ class Declared:
     )
     threads: int | None = _setting(RUN, None, whole(1, 1024), "threads to use (default: all cores)")
     window: int = _setting(
-        RUN, 100_000, whole(1, 10**8), "progress shows the LogLoss of this many recent rows"
+        RUN,
+        100_000,
+        whole(1, 10**8),
+        "how many recent rows the progress line and the server's gauges cover",
     )
     progress_every: int | None = _setting(RUN, None, whole(1), "print progress every N rows")
     checkpoint_every: int | None = _setting(RUN, None, whole(1), "save the model every N rows")

@@ -39,11 +39,12 @@ def run(args: argparse.Namespace) -> int:
     else:
         summary = evaluating.evaluate(job, args.variant, *options)
     show_summary(summary, args)
-    found = (
-        list(gate.objections(summary._scores, list(summary.variants), tolerated))
-        if is_gated
-        else []
-    )
-    for objection in found:
-        show_message("error", objection)
-    return FAILED if found else 0
+    if not is_gated:
+        return 0
+    checks = list(gate.checks(summary._scores, list(summary.variants), tolerated))
+    if args.gate and (learned := job.learned_inputs()):
+        reason = f"it has learned {learned[0]}. Give rows that it has not learned."
+        checks = [gate.Check(False, f"Cannot tell whether {args.model} is worse: {reason}")]
+    for check in checks:
+        show_message("note" if check.passes else "error", check.text)
+    return 0 if all(check.passes for check in checks) else FAILED

@@ -1,13 +1,14 @@
 """trenches export"""
 
 import argparse
+from pathlib import Path
 
 from trenches.cli.common import check_outputs, load_model
 from trenches.cli.messages import show_message
 from trenches.errors import SettingsError
 from trenches.jobs.exporting import export
 from trenches.notices import Notices
-from trenches.output.terminal import counted
+from trenches.output.terminal import counted, size
 
 
 def run(args: argparse.Namespace) -> None:
@@ -19,4 +20,8 @@ def run(args: argparse.Namespace) -> None:
     notices = Notices(show_message)
     export(state, args.output, args.form, variant, notices, args.uncertainty, args.calibrated)
     weights = counted(state.engine.nonzero(variant), "non-zero weight")
-    show_message("note", f"Wrote {weights} to {args.output}")
+    if args.form != "weights" and state.engine.has_pairs(variant):
+        weights += " and the factor vectors"
+    is_on_disk = isinstance(args.output, Path) and args.output.is_file()
+    taken = f", in {size(args.output.stat().st_size)}" if is_on_disk else ""
+    show_message("note", f"Wrote {weights} to {args.output}{taken}")

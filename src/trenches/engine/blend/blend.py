@@ -7,6 +7,7 @@ of the stretch's rows, and at its end the weights are fitted on the last two str
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -90,6 +91,22 @@ class Blend:
         )
         self.weights = np.bincount(self.active, minlength=len(self.weights)) / len(self.active)
         self.refit()
+
+    def with_members(self, active: list[int], sources: Sequence[int | None]) -> "Blend":
+        """Return it for other active members, each with the scores of the old one that it copies.
+
+        One that starts from nothing would have scored a log-odds of 0. Without the scores, the next
+        fit would have few rows, and would fall back to equal weights.
+        """
+        nothing = len(self.active)
+        places = [self.active.index(each) if each in self.active else nothing for each in sources]
+        older, newer = (
+            np.pad(rows.reshape(-1, 2 + nothing), [(0, 0), (0, 1)]).take(
+                [0, 1, *(2 + place for place in places)], axis=1
+            )
+            for rows in (self.older, self.scored())
+        )
+        return dataclasses.replace(self, active=active, older=older, newer=[newer])
 
     def start_stretch(self, members: Members) -> None:
         length = min(max(FIRST_STRETCH, int(self.rows * _SHARE_OF_LIFE)), _LONGEST_STRETCH)

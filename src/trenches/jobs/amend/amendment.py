@@ -82,7 +82,11 @@ def amend(
     if (blend := state.engine.blend) and blend.frozen:  # The old copy holds all that was dropped.
         blend.frozen = state.engine.members.frozen(blend.active)
     state.history.record_amendment(changes)
-    notices.note(f"Amended: {'; '.join(changes[:20])}{'; ...' * (len(changes) > 20)}.")
+    notices.note(as_note(changes))
+
+
+def as_note(changes: list[str]) -> str:
+    return f"Amended: {'; '.join(changes[:20])}{'; ...' if len(changes) > 20 else ''}."
 
 
 def _check_can_change(stored: Settings, given: Mapping[str, Any]) -> None:
@@ -140,7 +144,8 @@ def _check_crosses(
         elif name not in known and headers == []:
             notices.warn(
                 f"The model has never seen a column {quoted(column.name)}, and will now expect one."
-                + suggestion(column.name, old.signal_names)
+                f"{suggestion(column.name, old.signal_names)} To undo this, amend with --ignore "
+                f"{quoted(column.name)}."
             )
 
 

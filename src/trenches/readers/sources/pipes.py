@@ -19,7 +19,7 @@ from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
 
 _PIPE_BYTES = 2**20
-_POLL_SECONDS, _GATHER_SECONDS = 0.1, 0.25
+_POLL_SECONDS, GATHER_SECONDS = 0.1, 0.25
 
 
 class _Stopped(Exception):
@@ -69,7 +69,7 @@ def _polling(pipe: io.FileIO, stop: threading.Event) -> Fill:
                 raise _Stopped
             if is_ready and (size := pipe.readinto(out[count:])) is not None:
                 count, ended = count + size, size == 0
-                deadline = min(deadline, time.monotonic() + _GATHER_SECONDS)
+                deadline = min(deadline, time.monotonic() + GATHER_SECONDS)
         return count
 
     return fill

@@ -55,7 +55,7 @@ function byHour() {
   const spell = (hour) => (pools.size > 1 ? exact(hour).replace(" 00:00", "") : exact(hour));
   return {
     axis: {
-      title: size > 1 ? `Hour (UTC), ${size} to a point` : "Hour (UTC)",
+      title: size > 1 ? `Time (UTC), ${size} hours in each point` : "Hour (UTC)",
       spell,
       exact,
       reach: 0.5,

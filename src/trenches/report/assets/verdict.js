@@ -18,7 +18,7 @@ import { isCompared, shownVariants, state } from "./state.js";
 
 const MOST_BUTTONS = 2;
 const STRICTER =
-  "The verdict is stricter than the grid: it allows for testing many slices at once, so a slice can be coloured below and not be listed here.";
+  "A slice is listed as worse only if it still is after allowing for the number of slices tested. So a slice can be coloured in the grid and not be listed here.";
 const HAS_BLEND = data.blend_weights.some((weight) => weight !== null);
 
 export function drawFacts() {
@@ -33,14 +33,14 @@ export function drawFacts() {
 
 function sentences() {
   if (!data.rows) return ["No rows were scored."];
-  if (isCompared) {
-    const name = data.variants[state.control];
-    return data.verdicts[state.control]?.lines ?? [`There are no intervals against ${name}.`];
-  }
   const loss = metricOf(overall, LOG_LOSS, 0);
   const gain = 100 * (1 - loss / data.baseline_log_loss);
   const against = `${fixed(Math.abs(gain), 2)}% ${gain > 0 ? "better" : "worse"} than always predicting the mean`;
-  return [`LogLoss is ${fixed(loss, 5)}${Number.isFinite(gain) ? `, ${against}` : ""}.`];
+  const own = `LogLoss is ${fixed(loss, 5)}${Number.isFinite(gain) ? `, ${against}` : ""}.`;
+  if (!isCompared) return [own];
+  const name = data.variants[state.control];
+  const lines = data.verdicts[state.control]?.lines ?? [`There are no intervals against ${name}.`];
+  return HAS_BLEND && state.control === 0 ? [`The blend's ${own}`, ...lines] : lines;
 }
 
 function worseSlices(variant) {
@@ -80,6 +80,7 @@ function groupTable() {
   );
   return [
     element("h2", {}, `Ranking within ${count(data.groups)} groups of ${data.group}`),
+    element("p", { className: "faint" }, `Of the groups, there are ${data.usable_groups}.`),
     scrolling("group-ranking", table(["Variant", ...head], rows)),
   ];
 }

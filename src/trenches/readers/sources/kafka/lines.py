@@ -11,8 +11,8 @@ import numpy as np
 from trenches import limits
 from trenches.readers.chunks import Chunk
 from trenches.readers.sources.kafka.messages import Messages
+from trenches.readers.sources.pipes import GATHER_SECONDS
 
-_GATHER_SECONDS = 0.25
 _BLANK_ROWS = {"jsonl": b"{}", "vw": b"|"}
 # What Confluent's serialisers put first: a zero byte, and the schema's number.
 _SCHEMA_ID = re.compile(rb"\A\0.{4}(?=\s*\{)", re.DOTALL)
@@ -44,7 +44,7 @@ class MessageLines:
                 size = min(len(self._text), len(out) - count)
                 out[count : count + size], self._text = self._text[:size], self._text[size:]
                 count += size
-                deadline = min(deadline, time.monotonic() + _GATHER_SECONDS)
+                deadline = min(deadline, time.monotonic() + GATHER_SECONDS)
             elif (self._is_live and time.monotonic() > deadline) or (
                 messages := next(self._messages, None)
             ) is None:
