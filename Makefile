@@ -17,7 +17,9 @@ demo: .venv/installed-core
 		--group query_id --importance --report build/demo/report.html
 	$(BIN)/trenches predict build/demo/ctr.model build/demo/fresh.csv --keep ad \
 		-o build/demo/predictions.csv
-	@echo "Open build/demo/report.html in a browser."
+	$(BIN)/trenches train build/demo/clicks.csv --config examples/variants.toml \
+		--report build/demo/variants.html
+	@echo "Open build/demo/report.html and build/demo/variants.html in a browser."
 
 test: lint pytest
 

@@ -65,7 +65,7 @@ def test_a_blend_keeps_its_evidence_when_a_variant_is_added(ads):
     model.save("m")
     amended = trenches.load("m", amend=True, variants={"added": {"l2": 2}})
     before, after = (each.learn(rows[end - 5 : end + 5]).variants for each in (model, amended))
-    assert max(before["blind"].blend_weight, after["blind"].blend_weight) < 0.1
+    assert after["blind"].blend_weight < before["blind"].blend_weight < 0.25
 
 
 def test_16_bit_coefficients_are_only_rounded_again(log):
