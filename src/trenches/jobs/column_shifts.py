@@ -23,6 +23,8 @@ ROWS, EMPTY, LATER_VALUES, NEW, VALUES, UNSEEN = range(6)
 # Each input's first rows are looked at, and after those one batch in so many. In the batches between,
 # one row in so many is looked at for missing values.
 _FIRST_ROWS, _BATCHES_APART, _ROWS_APART = 20_000, 32, 61
+_LONG_INPUT, _SPARSER = 1_000_000, 7
+"""Past so many rows of an input, empty cells are counted in so many times fewer rows."""
 _REMEMBERED_ROWS = 50_000
 _SHARP_IN_MISSING, _SHARP_IN_UNSEEN, _NEARLY_ALL = 0.25, 0.4, 0.95
 _FEWEST_VALUES = 20
@@ -61,6 +63,7 @@ class ColumnShifts:
             counts = np.zeros((len(titles), 6))
             is_sampled = is_among_first or self._batches % _BATCHES_APART == 0
             step = 1 if is_sampled else _ROWS_APART
+            step *= _SPARSER if self._rows > _LONG_INPUT and batch.rows > _ROWS_APART**2 else 1
             _count_empty(features, step, np.full(len(counts), -1), counts)
             if is_sampled:
                 self._count_values(features, is_among_first, counts)
