@@ -34,7 +34,8 @@ from trenches.stores.locations import modified
 
 _SECONDS_BETWEEN_STEPS, _SECONDS_BETWEEN_IMAGES = 0.1, 0.25
 _ROWS_IN_STEP = 250
-_SHARE_OF_TIME_SAVING = _SHARE_OF_TIME_HANDING_OVER = 0.2
+_SHARE_OF_TIME_SAVING = 0.2
+_SHARE_OF_TIME_HANDING_OVER = 0.04  # The server spends as much again, to map and to free an image.
 
 
 class Report(NamedTuple):
@@ -55,6 +56,7 @@ class OnlineLearner:
         self._folder = folder = StateFolder(options.state)
         self.log = Log(folder.log, options.wait, options.remember, options.max_pending)
         state, digest = folder.load(options.model, self.log, self._notices)
+        state.settings = state.settings.changed({"threads": 1})  # A core stays free to predict.
         self._state, self._saved_digest, self._digest = state, digest, digest
         is_first = self.log.totals.origin == digest and options.model.exists()
         self._changed_at = modified(options.model if is_first else folder.checkpoint)
