@@ -114,7 +114,7 @@ def test_the_costliest_slices_lead_by_name_and_all_are_reachable(view, sites):
     expected = [row["slice"] for row in sorted(rows, key=cost, reverse=True)]
     assert len(headings(page)) >= 2 and headings(page) == expected[: len(headings(page))]
     count = sites.variants["blind"].worse_slice_count
-    assert count > 20 and "stricter than the grid" in page.inner_text("#verdict")
+    assert count > 20 and "number of slices tested" in page.inner_text("#verdict")
     page.get_by_role("button", name=f"and {count - 2} more").press("Enter")
     assert len(more := texts(page, "#more-slices button")) == count - 2
     page.keyboard.press("Tab")
