@@ -42,7 +42,7 @@ test-wheel: build/oldest.txt | $(BIN)/python
 test-install: test-wheel
 	WARM=1 tests/install.sh "$$(echo dist/*.whl)[$(EXTRAS)]" $(PYTHON)
 	tests/install.sh git+file://$(CURDIR) $(PYTHON)
-	tests/install.sh "trenches[$(EXTRAS)] @ git+file://$(CURDIR)" $(PYTHON)
+	tests/install.sh "trenches[$(EXTRAS)] @ git+file://localhost$(CURDIR)" $(PYTHON)
 
 build/oldest.txt: pyproject.toml
 	mkdir -p build
