@@ -10,7 +10,8 @@ import pytest
 import trenches
 from trenches.keys import feature_keys
 from trenches.settings import Settings, declared, values
-from trenches.state.file import manifest, model_file
+from trenches.state.file import manifest, model_file, stored_history, stored_schema
+from trenches.state.file.fields import Field, Record
 from trenches.state.state import State
 
 STORED = sorted(Path(__file__).with_name("stored").rglob("*.model"))
@@ -68,7 +69,7 @@ def test_a_new_value_of_a_setting_asks_for_an_upgrade():
 
 def test_a_new_field_asks_for_an_upgrade():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(manifest._HISTORY.fields, "later", manifest._Field("rows"))
+        patch.setitem(stored_history.HISTORY.fields, "later", Field("rows"))
         saved(Settings)
     with pytest.raises(trenches.ModelFileError, match=r"field 'later'.*Upgrade Trenches"):
         trenches.load("m")
@@ -87,7 +88,11 @@ def test_the_defaults_are_those_of_format_1():
 
 
 def test_every_attribute_of_a_stored_class_has_a_stored_name():
-    records = [each for each in vars(manifest).values() if isinstance(each, manifest._Record)]
+    records = [
+        each
+        for each in (vars(manifest) | vars(stored_history) | vars(stored_schema)).values()
+        if isinstance(each, Record)
+    ]
     assert records
     for record in records:
         stored = {field.attribute for field in record.fields.values()}

@@ -14,6 +14,8 @@ class Notices:
     def __init__(self, show: ShowMessage | None = None) -> None:
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self.problems: dict[str, str] = {}
+        """What each failed check saw, in a run that cannot stop."""
         self._show, self._seen = show, 0
         self._topics: set[str] = set()
 
@@ -23,6 +25,10 @@ class Notices:
     def warn(self, text: str, about: str | None = None) -> None:
         """Of several warnings `about` the same thing, only the first is kept."""
         self._add(self.warnings, "warning", text, about or text)
+
+    def problem(self, check: str, text: str) -> None:
+        self.problems[check] = text
+        self.warn(text, about=check)
 
     def unseen_warnings(self) -> list[str]:
         """Return the warnings added since the last call."""

@@ -147,7 +147,7 @@ def settings(command: Parser, names: list[str]) -> None:
             options["action"] = argparse.BooleanOptionalAction
         elif isinstance(field.default, tuple):
             options["action"] = Listed
-            options["metavar"] = "A,B" if name in ("missing", "calendar") else "COLS"
+            options["metavar"] = "A,B" if name in ("missing", "calendar", "allow") else "COLS"
         else:
             options["metavar"] = "FILE" if name == "kafka_config" else "X"
             meaning += "" if field.default is None else f" (default: {field.default})"

@@ -188,7 +188,9 @@ def _evaluate(command: Parser) -> None:
     flags.variant(command, "all, or the first with --against")
     flags.result_files(command)
     flags.uncalibrated(command)
-    flags.settings(command, ["slice", "group", "impressions", "negative_rate", *flags.SCORING])
+    flags.settings(
+        command, ["slice", "group", "impressions", "negative_rate", "allow", *flags.SCORING]
+    )
 
 
 def _importance(command: Parser) -> None:
@@ -216,7 +218,7 @@ def _calibrate(command: Parser) -> None:
     )
     command.add_argument("--by", metavar="COL", help="calibrate each value of this column apart")
     flags.json(command)
-    flags.settings(command, ["impressions", "negative_rate", *flags.SCORING])
+    flags.settings(command, ["impressions", "negative_rate", "allow", *flags.SCORING])
 
 
 def _explain(command: Parser) -> None:
@@ -247,8 +249,14 @@ def _export(command: Parser) -> None:
         "--as",
         dest="form",
         choices=("serving", "onnx", "weights", "three-line"),
-        default="serving",
-        help="three-line is the text that `trenches import` reads (default: serving)",
+        help="three-line is the text that `trenches import` reads (default: what the file's name "
+        "says, or serving)",
+    )
+    command.add_argument(
+        "--names",
+        dest="with_names",
+        action="store_true",
+        help="keep the features' names in a serving model; they may hold user ids",
     )
     flags.variant(command)
     flags.uncertainty(command, "store uncertainty in the serving model, for 10 bytes a feature")
@@ -309,7 +317,7 @@ def _join(command: Parser) -> None:
         help="leave out the impressions whose wait is not over, for a later run to label",
     )
     flags.json(command)
-    flags.settings(command, ["time_format", "threads", *flags.READING])
+    flags.settings(command, ["time_format", "allow", "threads", *flags.READING])
 
 
 def _signals(command: Parser) -> None:
@@ -375,7 +383,7 @@ def _serve(command: Parser) -> None:
     flags.duration(command, "--save-every", "10s", "the least time between saves")
     meaning = "the most impressions awaiting a click (default: 10 million)"
     flags.whole(command, "--max-pending", 0, default=10**7, help=meaning)
-    flags.settings(command, ["window", "threads"])
+    flags.settings(command, ["allow", "window", "threads"])
 
 
 def _warm(command: Parser) -> None:

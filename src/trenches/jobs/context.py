@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from trenches.calibration.check import Checked, curves
+from trenches.checks.stopping import Guard
 from trenches.errors import SettingsError, quoted
 from trenches.features.resolver import SchemaResolver
 from trenches.features.slices import NO_VALUE
@@ -42,6 +43,10 @@ class JobContext:
 
     def __post_init__(self) -> None:
         self._first_row = self.state.history.rows
+
+    @property
+    def guard(self) -> Guard:
+        return Guard(self.settings.allow, self.notices)
 
     def progress(self) -> Progress:
         return Progress(self.settings.window, self.settings.progress_every, self.shows_progress)

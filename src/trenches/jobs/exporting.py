@@ -12,12 +12,14 @@ FORMS = ("serving", "onnx", "weights", "three-line")
 def export(
     state: State,
     path: Location,
-    form: str,
+    form: str | None,
     variant: int,
     notices: Notices,
     uncertain: bool = False,
     calibrated: bool = True,
+    with_names: bool = False,
 ) -> None:
+    form = form or "serving"
     if uncertain and form != "serving":
         raise SettingsError("Only a serving model can carry uncertainty.")
     if state.layer and calibrated and form in ("weights", "three-line"):
@@ -32,12 +34,12 @@ def export(
         if path.suffix.lower() == ".onnx":
             notices.warn(f'{path} is a serving model. For ONNX, say --as onnx, or form="onnx".')
         model_file.check_replaceable(path)
-        model_file.save(state.for_serving(variant, uncertain, calibrated), path)
+        model_file.save(state.for_serving(variant, uncertain, calibrated, with_names=True), path)
     elif form == "onnx":
         with missing_extra("onnx"):
             from trenches.jobs.onnx.export import write
 
-        write(state.for_serving(variant, calibrated=calibrated), path)
+        write(state.for_serving(variant, calibrated=calibrated, with_names=True), path)
     elif form == "weights":
         from trenches.output.tables import write_table
 

@@ -354,16 +354,21 @@ class Model:
         self,
         path: FilePath,
         *,
-        form: str = "serving",
+        form: str | None = None,
         variant: str | None = None,
         uncertainty: bool = False,
         uncalibrated: bool = False,
+        names: bool = False,
     ) -> None:
-        """Write the model in another `form`: `serving`, `onnx`, `weights` or `three-line`."""
+        """Write the model in another `form`: `serving`, `onnx`, `weights` or `three-line`.
+
+        By default it is the form that the file's name says, or `serving`. A serving model holds the
+        features' `names`, which may be user ids, only if asked.
+        """
         state, notices = self._state, Notices()
         number = state.variant(variant)
         exporting.export(
-            state, location(path), form, number, notices, uncertainty, not uncalibrated
+            state, location(path), form, number, notices, uncertainty, not uncalibrated, names
         )
         _warn(notices)
 

@@ -15,6 +15,7 @@ COLUMNS, LEARNER, VARIANTS, TABLE, DATA = "Columns", "Learner", "Variants", "Tab
 RUN, READING = "This run", "Reading"
 DEFAULT_VARIANT, BEST, BLEND = "default", "best", "blend"
 CALIBRATIONS = ("isotonic", "power")
+CHECKS = ("leak", "sorted", "shift", "time-jump", "unmatched", "learned")
 SPARSE_FORMATS = ("vw", "libsvm", "libffm")
 FORMATS = ("csv", "tsv", "parquet", "orc", "arrow", "jsonl", *SPARSE_FORMATS)
 
@@ -76,7 +77,10 @@ class Declared:
         COLUMNS, (), values.spellings, "other texts that mean a missing value, such as ? or -1"
     )
     calendar: Names = _setting(
-        COLUMNS, (), values.calendar, "hour, weekday or both: features to take from the time column"
+        COLUMNS,
+        (),
+        values.some_of("hour", "weekday"),
+        "hour, weekday or both: features to take from the time column",
     )
     time_zone: str = _setting(
         COLUMNS,
@@ -221,6 +225,9 @@ class Declared:
     seed: int = _setting(DATA, 0, whole(0), "the seed of every random draw")
 
     passes: int = _setting(RUN, 1, whole(1, 10_000), "how many times to go over the data")
+    allow: Names = _setting(
+        RUN, (), values.some_of(*CHECKS), f"checks that may not stop this run: {', '.join(CHECKS)}"
+    )
     group: str | None = _setting(
         RUN,
         None,

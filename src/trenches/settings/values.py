@@ -90,8 +90,8 @@ def spellings(value: Any) -> tuple[str, ...]:
     return tuple(sorted({str(item).strip() for item in items}))
 
 
-def calendar(value: Any) -> tuple[str, ...]:
-    return tuple(sorted(set(map(one_of("hour", "weekday"), _items(value)))))
+def some_of(*choices: str) -> Parser:
+    return lambda value: tuple(sorted(set(map(one_of(*choices), _items(value)))))
 
 
 def time_zone(value: Any) -> str:

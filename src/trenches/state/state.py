@@ -134,7 +134,11 @@ class State:
         )
 
     def for_serving(
-        self, variant: int, uncertain: bool = False, calibrated: bool = True
+        self,
+        variant: int,
+        uncertain: bool = False,
+        calibrated: bool = True,
+        with_names: bool = False,
     ) -> "State":
         with self.lock:
             settings = self.settings_of(variant)
@@ -143,10 +147,11 @@ class State:
                 used = {name: own[name] for name in own if weights[name]}
                 settings = dataclasses.replace(self.settings, variants=used)
             engine = self.engine.frozen(variant, settings, uncertain)
-            keys = np.unique(
-                np.concatenate([self._slice_keys, *(p.table.column("key") for p in engine.parts)])
-            )
-            names = self.names.only(keys[keys != 0])
+            names = Names()
+            if with_names:
+                held = [part.table.column("key") for part in engine.parts]
+                keys = np.unique(np.concatenate([self._slice_keys, *held]))
+                names = self.names.only(keys[keys != 0])
             history = dataclasses.replace(self.history, files=[], losses=[])
             layer = self.layer.only(variant) if self.layer and calibrated else None
             return State(settings, engine, self.trained_schema, names, history, layer)

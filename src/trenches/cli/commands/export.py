@@ -18,7 +18,16 @@ def run(args: argparse.Namespace) -> None:
     state = load_model(args, args.model)[0]
     variant = state.variant(args.variant)
     notices = Notices(show_message)
-    export(state, args.output, args.form, variant, notices, args.uncertainty, args.calibrated)
+    export(
+        state,
+        args.output,
+        args.form,
+        variant,
+        notices,
+        args.uncertainty,
+        args.calibrated,
+        args.with_names,
+    )
     weights = counted(state.engine.nonzero(variant), "non-zero weight")
     if args.form != "weights" and state.engine.has_pairs(variant):
         weights += " and the factor vectors"

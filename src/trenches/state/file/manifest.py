@@ -5,8 +5,7 @@ Stored names never change. To rename an attribute, change only its side of the t
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +14,12 @@ from trenches.calibration.layer import Fitted, Layer
 from trenches.calibration.recent import Recent
 from trenches.errors import SettingsError, quoted
 from trenches.keys import feature_keys
-from trenches.keys.column_names import normal_name
-from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 from trenches.state.file import container
-from trenches.state.history import Amendment, History, LearnedFile
+from trenches.state.file.fields import Field, Json, NewerFormatError, Record
+from trenches.state.file.stored_history import HISTORY
+from trenches.state.file.stored_schema import COLUMN, SCHEMA, digested
 from trenches.state.state import State
-
-Json = dict[str, Any]
 
 # The settings of format 1 are always written. The schema records the effect of the first group,
 # so those stay out of the digest. Do not add to either: later settings need no entry.
@@ -40,98 +37,11 @@ FORMAT_1_SETTINGS: Json = _COLUMN_SETTINGS | {
 }
 
 
-class NewerFormatError(Exception):
-    """The file holds something that this release does not know. The message says what."""
-
-
-class _Field(NamedTuple):
-    attribute: str
-    write: Callable[[Any], Any] = lambda value: value
-    read: Callable[[Any], Any] = lambda value: value
-    is_optional: bool = False
-    """Whether it is left out while it is empty, so that older models are saved as they were."""
-
-
-class _Record:
-    """Converts a class to and from a JSON object. Each keyword is `stored_name=attribute`."""
-
-    def __init__(self, cls: type, /, **fields: str | _Field) -> None:
-        self.cls = cls
-        self.fields = {k: _Field(v) if isinstance(v, str) else v for k, v in fields.items()}
-
-    def write(self, value: Any) -> Json | None:
-        if value is None:
-            return None
-        written = {name: f.write(getattr(value, f.attribute)) for name, f in self.fields.items()}
-        return {name: v for name, v in written.items() if v or not self.fields[name].is_optional}
-
-    def read(self, stored: Json | None) -> Any:
-        if stored is None:
-            return None
-        if unknown := stored.keys() - self.fields.keys():
-            raise NewerFormatError(f"the field {quoted(min(unknown))}")
-        fields = self.fields.items()
-        return self.cls(**{f.attribute: f.read(stored[n]) for n, f in fields if n in stored})
-
-    def many(self, attribute: str, sequence: type = list) -> _Field:
-        """Return the field for an attribute that holds a sequence of these records."""
-        return _Field(
-            attribute,
-            lambda values: list(map(self.write, values)),
-            lambda stored: sequence(map(self.read, stored)),
-        )
-
-
-_COLUMN = _Record(Column, name="name", kind="kind", holds="holds", is_feature="is_feature")
-_SCHEMA = _Record(
-    Schema,
-    label="label",
-    weight="weight",
-    time="time",
-    query="query",
-    columns=_COLUMN.many("columns", tuple),
-    crosses=_Field("crosses", read=lambda crosses: tuple(map(tuple, crosses))),
-    ignored=_Field("ignored", read=tuple),
-    sparse="sparse",
-    is_open="is_open",
-    impressions=_Field("impressions", is_optional=True),
-    reading=_Field("reading", is_optional=True),
-)
-_LEARNED_FILE = _Record(
-    LearnedFile,
-    name="name",
-    size="size",
-    fingerprint="fingerprint",
-    rows="rows",
-    finished="finished",
-    marks="marks",
-    cursor="cursor",
-    digests=_Field("digests", is_optional=True),
-)
-_HISTORY = _Record(
-    History,
-    rows="rows",
-    rows_read="rows_read",
-    last_query="last_query",
-    losses="losses",
-    files=_LEARNED_FILE.many("files"),
-    served="served",
-    signals="signals",
-    latest_time="latest_time",
-    weighted_shares="weighted_shares",
-    interactions=_Field("interactions", is_optional=True),
-    column_counts=_Field("column_counts", is_optional=True),
-    blend_weights=_Field("blend_weights", is_optional=True),
-    positions=_Field("positions", is_optional=True),
-    amendments=_Record(Amendment, row="row", changes="changes")
-    .many("amendments")
-    ._replace(is_optional=True),
-)
-_LAYER = _Record(
+_LAYER = Record(
     Layer,
     method="method",
-    column=_Field("column", _COLUMN.write, _COLUMN.read),
-    variants=_Record(Fitted, keys="keys", curves="curves").many("variants"),
+    column=Field("column", COLUMN.write, COLUMN.read),
+    variants=Record(Fitted, keys="keys", curves="curves").many("variants"),
 )
 
 
@@ -143,8 +53,8 @@ def describe(
         "kind": "serving" if state.is_serving else "training",
         "keys": feature_keys.VERSION,
         "settings": _write_settings(state.settings),
-        "schema": _SCHEMA.write(state.schema),
-        "history": _HISTORY.write(state.history),
+        "schema": SCHEMA.write(state.schema),
+        "history": HISTORY.write(state.history),
         "tables": tables,
         "names": names,
         "calibration": _LAYER.write(state.layer),
@@ -163,8 +73,8 @@ def restore(reader: container.Reader) -> Json:
     recent = manifest["recent"]
     return {
         "settings": settings,
-        "schema": _SCHEMA.read(manifest["schema"]),
-        "history": _HISTORY.read(manifest["history"]),
+        "schema": SCHEMA.read(manifest["schema"]),
+        "history": HISTORY.read(manifest["history"]),
         "layer": _LAYER.read(manifest["calibration"]),
         "recent": recent and _read_recent(recent, len(settings.of_variants), reader),
     }
@@ -201,14 +111,14 @@ def _write_recent(recent: Recent, writer: container.Writer) -> Json:
         keys, cells = np.array(list(each.slots), np.uint64), np.flatnonzero(each.sums)
         chunk = writer.chunk({"key": keys, "cell": cells, "sum": each.sums.reshape(-1)[cells]})
         stretches.append(chunk | {"names": each.names[1:]})
-    column = _COLUMN.write(recent.column)
+    column = COLUMN.write(recent.column)
     return {"rows": recent.rows, "end": recent.end, "column": column, "stretches": stretches}
 
 
 def _read_recent(stored: Json, variants: int, reader: container.Reader) -> Recent:
     both, entries = (Aggregates(variants), Aggregates(variants)), stored["stretches"]
     for each, entry, chunk in zip(both, entries, reader.chunks(entries), strict=True):
-        each.column = _COLUMN.read(stored["column"])
+        each.column = COLUMN.read(stored["column"])
         for key, name in zip(chunk["key"].tolist(), entry["names"], strict=True):
             each.slot_of(key, name)
         each.sums.reshape(-1)[chunk["cell"]] = chunk["sum"]
@@ -220,7 +130,7 @@ def _digest(manifest: Json) -> str:
     schema = manifest["schema"] or {"columns": [], "crosses": []}
     parts = [
         {k: value for k, value in manifest["settings"].items() if k not in _COLUMN_SETTINGS},
-        [list(_digested(column)) for column in schema["columns"]],
+        [list(digested(column)) for column in schema["columns"]],
         schema["crosses"],
         manifest["calibration"],
         [chunk["sha256"] for table in manifest["tables"] for chunk in table["state"]],
@@ -228,15 +138,6 @@ def _digest(manifest: Json) -> str:
     parts += [_without_offsets(manifest[k]) for k in ("prior", "vectors", "blend") if k in manifest]
     parts += [t["forgetting"]["clock"] for t in manifest["tables"] if "forgetting" in t]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _digested(column: Json) -> Iterator[Any]:
-    yield column["name"] if column["kind"] == "namespace" else normal_name(column["name"])
-    yield from (column["kind"], column["is_feature"])
-    if column["holds"] == "vectors":
-        yield "vectors"
-    if column["kind"] == "categorical":
-        yield column["holds"] in ("integers", "fractions")
 
 
 def _without_offsets(stored: Any) -> Any:

@@ -17,7 +17,7 @@ from trenches.output.files import check_writable, replacing
 from trenches.settings import Settings
 from trenches.settings.declared import FORMATS
 from trenches.state.file import container, engine_state, manifest, records
-from trenches.state.file.manifest import Json
+from trenches.state.file.fields import Json, NewerFormatError
 from trenches.state.names import Names
 from trenches.state.state import State
 from trenches.stores.locations import Location
@@ -102,7 +102,7 @@ def read(
     reader = container.Reader(file, name, address_space.affordable_threads(threads or 2))
     try:
         attributes = manifest.restore(reader)
-    except manifest.NewerFormatError as unknown:
+    except NewerFormatError as unknown:
         raise ModelFileError(
             f"{name}: it has {unknown}, which this Trenches does not know. Upgrade Trenches."
         ) from None

@@ -1,0 +1,1 @@
+"""Every check that can stop a run."""

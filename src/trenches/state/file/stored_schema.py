@@ -1,0 +1,34 @@
+"""The names under which a model's schema is stored. They never change."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from trenches.keys.column_names import normal_name
+from trenches.schema.schema import Column, Schema
+from trenches.state.file.fields import Field, Json, Record
+
+COLUMN = Record(Column, name="name", kind="kind", holds="holds", is_feature="is_feature")
+SCHEMA = Record(
+    Schema,
+    label="label",
+    weight="weight",
+    time="time",
+    query="query",
+    columns=COLUMN.many("columns", tuple),
+    crosses=Field("crosses", read=lambda crosses: tuple(map(tuple, crosses))),
+    ignored=Field("ignored", read=tuple),
+    sparse="sparse",
+    is_open="is_open",
+    impressions=Field("impressions", is_optional=True),
+    reading=Field("reading", is_optional=True),
+)
+
+
+def digested(column: Json) -> Iterator[Any]:
+    """Yield what decides predictions in a stored column."""
+    yield column["name"] if column["kind"] == "namespace" else normal_name(column["name"])
+    yield from (column["kind"], column["is_feature"])
+    if column["holds"] == "vectors":
+        yield "vectors"
+    if column["kind"] == "categorical":
+        yield column["holds"] in ("integers", "fractions")
