@@ -122,6 +122,11 @@ def _descriptor(path: Path) -> int | None:
     return None
 
 
+def is_stream(path: Location) -> bool:
+    """Return whether the path is a pipe, a device, or a name for an open file such as /dev/stdout."""
+    return isinstance(path, Path) and (_descriptor(path) is not None or _is_device(path))
+
+
 def _is_device(path: Path) -> bool:
     return path.exists() and not path.is_file() and not path.is_dir()
 

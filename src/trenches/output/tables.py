@@ -1,42 +1,47 @@
-"""Writes tables batch by batch: CSV with a header, or Parquet by the file's extension."""
+"""Writes tables batch by batch, in the format that the file's name says, or else as CSV."""
 
 import collections
 import contextlib
+import json
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import PurePath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from trenches.cells.arrays import as_text, as_valid_text, is_number
-from trenches.errors import DataError, SettingsError, quoted
+from trenches.errors import DataError, quoted
 from trenches.jit.text import Grid
 from trenches.output.files import check_is_no_store, flush_early, replacing
 from trenches.output.floats import float_lines
+from trenches.output.formats import Compress, table_format
 from trenches.output.terminal import printable
 from trenches.stores.locations import Location
 
 Write = Callable[[pa.RecordBatch], None]
-OnChange = Callable[[str], None]
-"""Called with a column's name when its values had to be changed to be written as CSV."""
 
 _ROWS_IN_GROUP, _ROWS_FOR_THREAD = 2**18, 4096
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-_NOT_WRITTEN = (
-    ".json .jsonl .ndjson .arrow .feather .ipc .orc .vw .libsvm .svm .libffm .ffm .xls .xlsx"
-)
-_FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+# A number, or an id such as -12ab, which can call no function.
+_HARMLESS = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^-[\pL\pN_-]*$"
+
+
+class Change(NamedTuple):
+    """Some values that had to be changed to be written as CSV."""
+
+    column: str
+    values: int
+    how: str
+
+
+OnChange = Callable[[Change], None]
 
 
 def check_table_path(path: Location) -> None:
-    named = PurePath(path.name)
-    named = named.with_suffix("") if named.suffix.lower() in _COMPRESSIONS else named
-    if named.suffix.lower() in _NOT_WRITTEN.split():
-        raise SettingsError(f"{path}: tables are written as .csv, .tsv or .parquet.")
+    table_format(path)
     check_is_no_store(path)
 
 
@@ -49,22 +54,23 @@ def table_writer(
     With several threads, large batches are encoded in the background and written in order.
     """
     with contextlib.ExitStack() as stack:
-        file, suffixes = sys.stdout.buffer, [""]
+        file, form, compress = sys.stdout.buffer, "csv", None
         if path is not None and str(path) != "-":
             check_table_path(path)
+            form, compress = table_format(path)
             file = stack.enter_context(replacing(path))
-            suffixes += [suffix.lower() for suffix in path.suffixes]
-        writer: _ParquetWriter | _CsvWriter
-        if suffixes[-1] in (".parquet", ".pq"):
-            writer = stack.enter_context(contextlib.closing(_ParquetWriter(file)))
+        writer: _Writer
+        if form == "jsonl":
+            writer = _JsonLinesWriter(file, compress)
+        elif form in ("csv", "tsv"):
+            writer = _CsvWriter(file, "\t" if form == "tsv" else ",", compress, on_change)
         else:
-            delimiter = "\t" if ".tsv" in suffixes[-2:] else ","
-            writer = _CsvWriter(file, delimiter, _COMPRESSIONS.get(suffixes[-1]), on_change)
+            writer = stack.enter_context(contextlib.closing(_ColumnarWriter(file, form)))
         yield stack.enter_context(_in_background(writer, threads))
 
 
 @contextlib.contextmanager
-def _in_background(writer: "_ParquetWriter | _CsvWriter", threads: int) -> Iterator[Write]:
+def _in_background(writer: "_Writer", threads: int) -> Iterator[Write]:
     pending: collections.deque[Future[None]] = collections.deque()
 
     def encode_and_write(batch: pa.RecordBatch, previous: Future[None] | None) -> None:
@@ -100,39 +106,57 @@ def nullable(values: np.ndarray) -> pa.Array:
     return pa.array(values, mask=is_nan if is_nan.any() else None)
 
 
-class _ParquetWriter:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+class _ColumnarWriter:
+    """Writes Parquet, Arrow or ORC."""
+
+    def __init__(self, file: BinaryIO, form: str) -> None:
+        self._file, self._form = file, form
         self._writer: Any = None
+        self._schema: Any = None
         self._held: list[pa.RecordBatch] = []
 
     def encode(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return batch
 
     def write(self, batch: Any) -> None:
-        import pyarrow.parquet as pq
-
-        self._writer = self._writer or pq.ParquetWriter(self._file, batch.schema)
+        if self._writer is None:
+            self._writer, self._schema = self._opened(batch.schema), batch.schema
         self._held.append(self._conformed(batch))
         if sum(held.num_rows for held in self._held) >= _ROWS_IN_GROUP:
             self._flush()
 
+    def _opened(self, schema: pa.Schema) -> Any:
+        if self._form == "parquet":
+            from pyarrow import parquet
+
+            return parquet.ParquetWriter(self._file, schema)
+        if self._form == "orc":
+            from pyarrow import orc
+
+            return orc.ORCWriter(_LeftOpen(self._file))
+        return (pa.ipc.new_file if self._form == "arrow" else pa.ipc.new_stream)(self._file, schema)
+
     def _conformed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        for index, field in enumerate(self._writer.schema):
+        for index, field in enumerate(self._schema):
             if (found := batch.schema[index].type) != field.type:
                 try:
                     batch = batch.set_column(index, field, batch[index].cast(field.type))
                 except pa.ArrowException:
                     raise DataError(
                         f"Column {quoted(field.name)} is {field.type} in one input and {found} in "
-                        "another, which one Parquet file cannot hold. Write CSV instead."
+                        "another, which one such file cannot hold. Write CSV instead."
                     ) from None
         return batch
 
     def _flush(self) -> None:
         if self._held:
             held, self._held = self._held, []
-            self._writer.write_table(pa.Table.from_batches(held))
+            try:
+                self._writer.write(pa.Table.from_batches(held))
+            except (pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+                raise DataError(
+                    f"A .{self._form} file cannot hold these columns ({error}). Write .feather instead."
+                ) from None
 
     def close(self) -> None:
         if self._writer:
@@ -140,13 +164,47 @@ class _ParquetWriter:
                 self._flush()
 
 
+class _LeftOpen:
+    """A file for Arrow's ORC writer, which closes the one that it is given."""
+
+    closed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.write, self.flush, self.close = file.write, file.flush, file.flush
+
+
+class _JsonLinesWriter:
+    def __init__(self, file: BinaryIO, compress: Compress | None) -> None:
+        self._file, self._compress = file, compress
+
+    def encode(self, batch: pa.RecordBatch) -> Any:
+        names = batch.schema.names
+        rows = zip(*map(self._values, batch.columns), strict=True)
+        lines = (json.dumps(dict(zip(names, row, strict=True)), default=str) for row in rows)
+        text = "".join(f"{line}\n" for line in lines).encode()
+        return self._compress(text) if self._compress else text
+
+    def write(self, encoded: Any) -> None:
+        self._file.write(encoded)
+
+    def _values(self, column: pa.Array) -> list[Any]:
+        kind = column.type
+        if pa.types.is_floating(kind):  # JSON has no NaN.
+            column = pc.if_else(pc.is_finite(column), column, None)
+        elif not (
+            pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_nested(kind)
+        ):
+            column = pc.if_else(column.is_valid(), as_valid_text(as_text(column)), None)
+        return column.to_pylist()
+
+
 class _CsvWriter:
     """Replaces Arrow's writer, which quotes all text and writes a lone null as a blank line."""
 
     def __init__(
-        self, file: BinaryIO, delimiter: str, compression: str | None, on_change: OnChange
+        self, file: BinaryIO, delimiter: str, compress: Compress | None, on_change: OnChange
     ) -> None:
-        self._file, self._delimiter, self._compression = file, delimiter, compression
+        self._file, self._delimiter, self._compress = file, delimiter, compress
         self._on_change, self._started, self._is_terminal = on_change, False, file.isatty()
 
     def encode(self, batch: pa.RecordBatch) -> tuple[list[str], Any]:
@@ -165,7 +223,7 @@ class _CsvWriter:
     def _text(self, columns: list[pa.Array], names: list[str]) -> Any:
         lines = Grid.of(self._lines(columns, names))
         text = lines.data[lines.bounds[0] : lines.bounds[-1]]
-        return pa.compress(text, self._compression) if self._compression else text.data
+        return self._compress(text.data) if self._compress else text.data
 
     def _lines(self, columns: list[pa.Array], names: list[str]) -> pa.Array:
         # Predictions are the last columns, and `float_lines` writes them with the line ends.
@@ -185,7 +243,7 @@ class _CsvWriter:
         if is_number(column.type):
             return column.cast(pa.string()).fill_null("")
         if pa.types.is_nested(column.type):
-            self._on_change(name)
+            self._report(name, column.is_valid(), "a list or a struct becomes text")
             column = pa.array(
                 [None if v is None else str(v) for v in column.to_pylist()], pa.string()
             )
@@ -196,10 +254,10 @@ class _CsvWriter:
         if any(byte in data for byte in b"=+-@\t\r"):
             # A spreadsheet would run these as formulas.
             is_formula = pc.and_not(
-                pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER)
+                pc.match_substring_regex(cells, _FORMULA),
+                pc.match_substring_regex(cells, _HARMLESS),
             )
-            if pc.any(is_formula).as_py():
-                self._on_change(name)
+            self._report(name, is_formula, "what a spreadsheet would run gets a leading '")
             cells = pc.if_else(is_formula, pc.binary_join_element_wise("'", cells, ""), cells)
         if any(byte in data for byte in f'"\r\n{self._delimiter}'.encode()):
             in_quotes = pc.binary_join_element_wise(
@@ -208,3 +266,10 @@ class _CsvWriter:
             needs_them = pc.match_substring_regex(cells, f'["\r\n{self._delimiter}]')
             cells = pc.if_else(needs_them, in_quotes, cells)
         return cells
+
+    def _report(self, name: str, is_changed: pa.Array, how: str) -> None:
+        if is_changed.true_count:
+            self._on_change(Change(name, is_changed.true_count, how))
+
+
+_Writer = _ColumnarWriter | _JsonLinesWriter | _CsvWriter

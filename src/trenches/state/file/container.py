@@ -31,6 +31,10 @@ def is_model(file: BinaryIO) -> bool:
     return file.read(len(_MAGIC)) == _MAGIC
 
 
+class DamagedError(ModelFileError):
+    """A model file is cut short or altered."""
+
+
 def _digested(columns: Columns) -> tuple[Columns, str]:
     """Return the columns as contiguous arrays, and their SHA-256."""
     digest = hashlib.sha256()
@@ -92,8 +96,8 @@ class Reader:
         self.manifest: dict[str, Any] = json.loads(text)
         self._unread = room - length
 
-    def damaged(self) -> ModelFileError:
-        return ModelFileError(f"{self._name}: the model file is damaged: cut short or altered.")
+    def damaged(self) -> DamagedError:
+        return DamagedError(f"{self._name}: the model file is damaged: cut short or altered.")
 
     def chunks(self, entries: list[ChunkEntry]) -> Iterator[Columns]:
         """Yield each chunk's columns, while the next chunk is read and checked."""
