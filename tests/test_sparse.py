@@ -65,7 +65,7 @@ def test_namespaces_go_by_their_full_name():
     }
     assert pairs == {frozenset(p) for p in itertools.product(["user^a", "user^b"], repeat=2)}
     assert set(values_in(line, ignore="u*", cross="url:(default)")) == {"ad^d", "e", "e & url^c"}
-    with pytest.raises(trenches.SettingsError, match=r"no namespace 'u'.*full name"):
+    with pytest.raises(trenches.SettingsError, match=r"the namespace 'u'.*full name"):
         values_in(line, cross="u:ad")
 
 

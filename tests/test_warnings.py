@@ -12,10 +12,6 @@ ROWS = np.arange(1000)
 @pytest.mark.parametrize(
     ("values", "settings", "warning"),
     [
-        (ROWS, {}, "different in each"),
-        (np.where(CLICKS, "bought", "left"), {}, "gives the label away by its value"),
-        (CLICKS * (ROWS + 0.5), {}, "gives the label away by its value"),
-        (pa.array(ROWS, mask=CLICKS == 0), {}, "by being empty"),
         (ROWS + 1.7e9, {"numeric": "x"}, "is numeric and reaches 1.7e"),
         (ROWS[::-1] + 1_700_000_000, {"time": "x"}, "999 rows are older.*row 2"),
         (ROWS, {"weight": "x"}, "weights reach 999"),

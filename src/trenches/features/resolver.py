@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Collection, Iterator
 
 from trenches.cells import decimals, times
@@ -19,13 +20,16 @@ from trenches.readers.block import Block, Header
 from trenches.readers.request import Request
 from trenches.readers.sources.dicts import DICTS
 from trenches.readers.sources.matrices import MATRIX
-from trenches.schema import kinds, namespaces, roles, schema
-from trenches.schema.checks import check_columns
+from trenches.schema import checks, kinds, namespaces, roles, schema
+from trenches.schema.awaited import Awaited
 from trenches.schema.sample import SAMPLE_ROWS, Lookahead, take_sample
 from trenches.schema.schema import Schema
 from trenches.schema.signals import used_signals
 from trenches.settings import Settings
 from trenches.settings.declared import SPARSE_FORMATS
+
+CHOSEN_COLUMNS = "the estimator's X"
+"""The name of an input whose caller chose its columns, so that none is left out."""
 
 
 class SchemaResolver:
@@ -48,8 +52,9 @@ class SchemaResolver:
         self.schema = known
         self._settings, self._notices = settings, notices
         self._labelled, self._learns, self._also = labelled, learns, also
-        self._is_new, self._unused = known is None, unused
+        self._is_new, self._unused, self._source = known is None, unused, ""
         self.slicings = slicings or Slicings(settings, ())
+        self.awaited = Awaited(self._given_names() if learns else ())
         self._namespaces = {c.name for c in known.columns[:-1]} if known and known.sparse else set()
         labels = frozenset([normal_name(known.label)]) if known and known.label else None
         if labels and settings.impressions:
@@ -69,6 +74,29 @@ class SchemaResolver:
             roles=tuple(filter(None, given)) if labelled else (),
             features=None if labelled else features,
         )
+
+    def _given_names(self) -> list[str]:
+        """Return the names that this job's rows must have: a new model's, or those of new columns."""
+        known, settings = self.schema, self._settings
+        if known is None:
+            return [*roles.given_names(settings), *settings.slice]
+        empty = [known.columns[place].name for place in known.unsettled]
+        named = [name for name in empty if name in settings.signal_patterns]
+        return named if self._takes_new_columns else []
+
+    def finish(self) -> None:
+        """Refuse a name in the settings that no row had. Call it when all the input is read."""
+        # A short list of dicts may be one of many, and a key may come with a later one.
+        is_short = self._source == DICTS and self.awaited.rows < checks.FEWEST_ROWS
+        if not is_short or self.awaited.has_typo:
+            self.awaited.refuse()
+
+    def _see_names(self, block: Block, is_stream: bool) -> None:
+        header, self._source = block.header, block.header.source
+        if self.awaited.patterns:
+            self.awaited.see(header, names_in(block), len(block))
+            if is_stream:
+                self.awaited.check_stream(self._notices)
 
     def _usual_labels(self) -> frozenset[str]:
         return roles.label_names(dataclasses.replace(self._settings, label=None))
@@ -91,7 +119,8 @@ class SchemaResolver:
         if self._settings.calendar and known.time and not header.may_lack(known.time):
             needed[known.time] = "from which the model takes its calendar"
         for role, name in known.roles.items() if self._labelled else ():
-            needed[name] = f"which is the model's {role}"
+            if role != "time" or self._settings.time:  # A time that was only found may be absent.
+                needed[name] = f"which is the model's {role}"
         for name, purpose in needed.items():
             if name not in header:
                 raise self._missing(header, name, purpose)
@@ -134,7 +163,8 @@ class SchemaResolver:
                 self.check(header := block.header)
             if block.header.sparse:
                 if encoder is None or is_new_header or self._has_new_namespace(block):
-                    encoder = self._sparse_encoder(block, is_all=not is_stream and blocks.at_end())
+                    encoder = self._sparse_encoder(block)
+                self._see_names(block, is_stream)
                 yield encoder, block
                 continue
             cut = 0 if encoder is None else self._next_sample_row(block, sampled, is_stream)
@@ -148,6 +178,7 @@ class SchemaResolver:
                 blocks.put_back([block.select(slice(cut, None))])
                 block = block.select(slice(cut))
             sampled = max(0, sampled - len(block))
+            self._see_names(block, is_stream)
             yield encoder, block
 
     def _schema_for(self, header: Header) -> Schema:
@@ -178,7 +209,12 @@ class SchemaResolver:
         labels = [name for name in header.names if normal_name(name) in self._usual_labels()]
         label = labels[0] if known.label not in header and len(labels) == 1 else known.label
         if not impressions:
-            self._notices.warn(
+            names = known.known_names | {normal_name(label)}
+            others = [name for name in header.plain_names if normal_name(name) not in names]
+            if label != known.label:  # Such as click for clicks: this is another kind of log.
+                others = [name for name in others if re.search(roles.LIKE_IMPRESSIONS, name, re.I)]
+            roles.check_single_impressions(header, column, others)
+            self._notices.note(
                 f"{header.source} has no column {quoted(column)}, so each row is one impression.",
                 about="single impressions",
             )
@@ -209,14 +245,15 @@ class SchemaResolver:
         has_patterns = self._learns and namespaces.has_patterns(self._settings)
         return has_patterns and not _namespaces_in(block) <= self._namespaces
 
-    def _sparse_encoder(self, block: Block, is_all: bool) -> Encoder:
+    def _sparse_encoder(self, block: Block) -> Encoder:
         header, settings = block.header, self._settings
         if header.sparse == MATRIX and self._labelled:
             refuse_unlabelled(block)
         if self._learns and (self._is_new or namespaces.has_patterns(settings)):
             self._namespaces |= _namespaces_in(block)
-            if self._is_new:
-                namespaces.check_named(header, settings, self._namespaces, is_all, self._notices)
+            if self._is_new and any(self._namespaces):
+                shown = sorted(name or schema.DEFAULT_NAMESPACE for name in self._namespaces)
+                self._notices.note(f"Namespaces in the first rows: {listed(shown, 40)}.")
             self.schema = namespaces.plan_schema(header, settings, self._namespaces)
             self._is_new = False
         assert self.schema is not None
@@ -239,11 +276,15 @@ class SchemaResolver:
         sample = decimals.normalised(sample, marks)
         if infers_kinds and self._learns and known.unsettled:
             settled = kinds.settled(known, sample, self._notices)
-            self.schema = known if settled == known else settled
-            fresh = [self.schema.columns[place] for place in known.unsettled]
-            if self._labelled:
-                check_columns(fresh, sample, label, settings, self._notices)
-            known = self.schema
+            fresh = [settled.columns[place] for place in known.unsettled]
+            for column in fresh if self._labelled else ():
+                checks.note_items(column, sample, settings, self._notices)
+            if self._labelled and header.source != CHOSEN_COLUMNS:
+                settled = checks.without_non_features(
+                    settled, fresh, sample, settings, self._notices
+                )
+                self.slicings.columns.pop(settled.time or "", None)
+            known = self.schema = known if settled == known else settled
         if header.is_open and header.source != DICTS:
             self._warn_of_absent_keys(known, header)
         time_format, slicer = self._time_format(known, sample), self.slicings.slicer(known, sample)
@@ -255,7 +296,12 @@ class SchemaResolver:
         if not (is_needed and known.time and known.time in header):
             return None
         column = header.index(known.time)
-        found = self._settings.time_format or times.find_format(sample, column)
+        try:
+            found = self._settings.time_format or times.find_format(sample, column)
+        except DataError:
+            if self._settings.time:
+                raise
+            return None
         if times.are_relative(sample, column, found):
             self._notices.note(
                 f"{header.source}: the numbers in {quoted(known.time)} are read as seconds from 1970, "
@@ -285,13 +331,17 @@ class SchemaResolver:
     def _warn_of_absent_keys(self, known: Schema, header: Header) -> None:
         absent = [c.name for c in known.columns if c.holds and c.name not in header]
         absent = [name for name in absent if not header.parents or not header.may_lack(name)]
-        absent += roles.absent_names(header, self._settings) if self._is_new else []
         if absent:
             self._notices.warn(
                 f"{header.source}: the first rows have no key {listed(absent)}, which the model "
-                f"or its settings name.{suggestion(absent[0], header.names)}",
+                f"uses.{suggestion(absent[0], header.names)}",
                 about=f"absent {absent}",
             )
+
+
+def names_in(block: Block) -> Collection[str]:
+    """Return the block's columns, or its namespaces."""
+    return _namespaces_in(block) if block.header.sparse else block.header.names
 
 
 def _namespaces_in(block: Block) -> set[str]:

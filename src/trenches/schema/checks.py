@@ -1,83 +1,159 @@
-"""Warns of columns that look wrong as features, from the first rows."""
+"""Finds, from their first rows, the columns that are no features: the time, ids, dates and outcomes."""
 
 import dataclasses
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from trenches.cells import arrays, parsing, times
 from trenches.cells.coder import code_column
 from trenches.cells.faults import Faults
-from trenches.errors import quoted
+from trenches.errors import DataError, quoted
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.block import Block, take
-from trenches.schema import schema
-from trenches.schema.schema import Column
+from trenches.schema import roles, schema
+from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 
-_FEWEST_ROWS = 100
-_FEWEST_OF_A_CLASS = 10
-_LEAKING_ACCURACY = 0.98
-_NEGLIGIBLE_CHANCE = 1e-5
+FEWEST_ROWS = 1000
+"""No check on the data concludes anything from fewer."""
+_FEWEST_CLICKS, _EXPECTED_NON_CLICKS = 10, 100
 _MOST_DATES = _MOST_CELLS_SHOWN = 20
+_YEAR_1990 = 631_152_000
+_ONLY_ON_CLICKS = "it is set only on clicked rows, so it is not known before the click"
 _SEPARATORS = {each: each for each in "^|,;#~"} | {"\x02": r"\x02"}
 _ITEM = re.compile(r" ?[\w.:=-]*")
+_NOT_SET = ("", "0", "0.0", "false", "no", "none", "null", "nan", "na", "n/a")
+_OF_THE_ROW = r"(event|impression|imp|request|log|logged|created|server|unix|epoch|report|date)?"
+_TIME = re.compile(_OF_THE_ROW + r"(time|timestamp|ts|datetime|at)(utc|s|ms|us|ns)?")
+_DATE = re.compile(_OF_THE_ROW + r"(date|day|dt|ds)")
+# In a huge log these are all different at first, but come back and are worth learning.
+_RECURRING = re.compile(
+    r"user|device|cookie|visitor|customer|client|member|account|household|person|item|product|sku"
+    r"|idfa|gaid|(^|[^a-z])(uid|ip|ifa|ad)([^a-z]|$)"
+)
 
 
-def check_columns(
-    columns: Iterable[Column],
-    sample: Block,
-    label: str | None,
-    settings: Settings,
-    notices: Notices,
-) -> None:
-    """`label` is None for rows of counts, in which no leak can be seen."""
-    clicked = np.zeros(len(sample), bool)
-    if label:
-        clicked = parsing.labels(sample, sample.header.index(label), Faults(sample)) > 0
-    for column in columns:
-        if not column.is_feature or column.holds in (None, schema.LISTS, schema.VECTORS):
+def without_non_features(
+    known: Schema, fresh: Iterable[Column], sample: Block, settings: Settings, notices: Notices
+) -> Schema:
+    """Return the schema less those of the `fresh` columns that would teach nothing or mislead."""
+    label = sample.header.index(known.label)
+    is_clicked, rows = parsing.labels(sample, label, Faults(sample)) > 0, len(sample)
+    if known.impressions:
+        shown = sample.header.index(known.impressions)
+        clicks, impressions = parsing.counts(sample, label, shown, Faults(sample))
+        is_clicked, rows = clicks > 0, impressions.sum()
+    used = sum(bool(each.is_feature and each.holds) for each in known.columns)
+    for column in fresh:
+        if not (column.is_feature and column.holds) or roles.is_named(column.name, settings):
             continue
-        groups = _value_codes(column, sample)
-        if column.holds == schema.TEXT:
-            _note_items(column, sample, groups, settings, notices)
-        name, advice = quoted(column.name), f"--ignore {quoted(column.name)}"
-        # For each value, how many non-clicks and clicks have it. Value 0 is the empty cell.
-        counts = np.bincount(2 * groups + clicked, minlength=2 * int(groups.max(initial=0)) + 2)
-        counts = counts.reshape(-1, 2)
-        sizes = counts.sum(axis=1)
-        is_unique = len(groups) >= _FEWEST_ROWS and sizes.max() == 1
-        if column.kind == schema.CATEGORICAL and is_unique and label:
-            notices.warn(
-                f"Column {name} is different in each of the first {len(groups):,} rows, like an id. "
-                f"It takes memory and teaches nothing: leave it out with {advice}."
+        name = quoted(column.name)
+        if rows < FEWEST_ROWS or used == 1:
+            break
+        if not known.time and _is_the_time(column, sample, settings):
+            known, used = _without(known, column, time=column.name), used - 1
+            notices.note(f"Column {name} is taken as the time, so it is not a feature.")
+            continue
+        reason = _reason_to_leave_out(column, sample, is_clicked)
+        if reason:
+            known = _without(known, column, ignored=(*known.ignored, column.name))
+            used -= 1
+            notices.note(
+                f"Column {name} is left out: {reason}. To learn it anyway, say --{column.kind} {name}."
             )
-        elif _predicts_label(np.array([counts[0], counts[1:].sum(axis=0)])):
-            notices.warn(
-                f"Column {name} gives the label away by being empty or not. If it is not known "
-                f"before the click, leave it out with {advice}."
-            )
-        elif _is_set_only_on_clicks(counts) or _predicts_label(
-            np.vstack([counts[sizes > 1], counts[sizes == 1].sum(axis=0)])
-        ):
-            notices.warn(
-                f"Column {name} gives the label away by its value. If it is not known before the "
-                f"click, leave it out with {advice}."
-            )
-        elif column.kind == schema.CATEGORICAL and _holds_dates(sample, column, groups):
-            notices.warn(
-                f"Column {name} holds dates. Each day will bring a value that the model has never "
-                f"seen, which throws its predictions off. Leave it out with {advice}, or give it as "
-                "the --time."
-            )
+    return known
 
 
-def _note_items(
-    column: Column, sample: Block, groups: np.ndarray, settings: Settings, notices: Notices
-) -> None:
+def _without(known: Schema, column: Column, **changes: Any) -> Schema:
+    """Return the schema without a column that is in no cross."""
+    place = known.columns.index(column)
+    crosses = tuple(tuple(part - (part > place) for part in cross) for cross in known.crosses)
+    columns = known.columns[:place] + known.columns[place + 1 :]
+    return dataclasses.replace(known, columns=columns, crosses=crosses, **changes)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", normal_name(name))
+
+
+def _is_the_time(column: Column, sample: Block, settings: Settings) -> bool:
+    if not _TIME.fullmatch(_letters(column.name)) or column.holds in (schema.LISTS, schema.VECTORS):
+        return False
+    index = sample.header.index(column.name)
+    try:
+        time_format = settings.time_format or times.find_format(sample, index)
+    except DataError:
+        return False
+    seconds = times.seconds(sample, index, time_format, Faults(sample))
+    return bool(np.mean(seconds > _YEAR_1990) > 0.5)
+
+
+def _reason_to_leave_out(column: Column, sample: Block, is_clicked: np.ndarray) -> str | None:
+    index = sample.header.index(column.name)
+    if column.holds in (schema.LISTS, schema.VECTORS):
+        array = sample.array(index)
+        sizes = array.value_lengths().fill_null(0) if arrays.is_list(array.type) else None
+        is_set = np.ones(len(sample), bool) if sizes is None else sizes.to_numpy() > 0
+        return _ONLY_ON_CLICKS if _is_only_on_clicks(is_set, is_clicked) else None
+    codes = _value_codes(column, sample)
+    for row in np.flatnonzero(~is_clicked)[:1]:
+        is_blank = not codes[row] or arrays.cell_text(sample, row, index).lower() in _NOT_SET
+        if is_blank and _is_only_on_clicks((codes != codes[row]) & (codes > 0), is_clicked):
+            return _ONLY_ON_CLICKS
+    filled = codes[codes > 0]
+    if _is_the_date(column, sample, codes):
+        return "it holds dates, and each day would bring a value that the model has never seen"
+    is_distinct = len(filled) >= FEWEST_ROWS and np.bincount(filled).max() == 1
+    may_recur = _RECURRING.search(normal_name(column.name))
+    if is_distinct and column.kind == schema.CATEGORICAL and not may_recur:
+        return f"like an id, it is different in each of the first {len(filled):,} rows that have it"
+    return None
+
+
+def _is_only_on_clicks(is_set: np.ndarray, is_clicked: np.ndarray) -> bool:
+    rows, clicks = is_set.sum(), is_clicked.sum()
+    if rows < _FEWEST_CLICKS or is_set[~is_clicked].any():
+        return False
+    # In rows that are sorted by label, a column that starts late proves nothing.
+    changes = np.count_nonzero(is_clicked[1:] != is_clicked[:-1])
+    expected = rows * (len(is_clicked) - clicks) / clicks
+    return bool(changes >= _FEWEST_CLICKS and expected >= _EXPECTED_NON_CLICKS)
+
+
+def _is_the_date(column: Column, sample: Block, codes: np.ndarray) -> bool:
+    """Return whether a column holds the rows' own dates. A date of release, say, is a feature."""
+    if _letters(column.name) == "hour":  # Stamps of the hour improve the held-out loss on Avazu.
+        return False
+    index, first = sample.header.index(column.name), int((codes > 0).argmax())
+    if not codes[first] or not times.is_date(arrays.cell_text(sample, first, index)):
+        return False
+    values, firsts = np.unique(codes, return_index=True)
+    texts = (arrays.cell_text(sample, row, index) for row in firsts[values > 0][:_MOST_DATES])
+    if not all(map(times.is_date, texts)):
+        return False
+    is_in_order = np.count_nonzero(np.diff(codes)) < 2 * len(values)
+    return bool(is_in_order or _DATE.fullmatch(_letters(column.name)))
+
+
+def _value_codes(column: Column, sample: Block) -> np.ndarray:
+    """Return a small number for each row, which is equal where the values are, and 0 for none."""
+    index = sample.header.index(column.name)
+    if column.kind in (schema.BUCKET, schema.NUMERIC):
+        numbers = parsing.raw_numbers(sample, index)
+        return np.where(np.isnan(numbers), 0, np.unique(numbers, return_inverse=True)[1] + 1)
+    whole_cells = dataclasses.replace(column, kind=schema.CATEGORICAL)
+    return code_column(sample, whole_cells.as_input(index))[0]
+
+
+def note_items(column: Column, sample: Block, settings: Settings, notices: Notices) -> None:
     """Suggest a separator for a column whose cells look like lists of items."""
-    firsts = np.unique(groups, return_index=True)[1][-_MOST_CELLS_SHOWN:]
+    if not column.is_feature or column.holds != schema.TEXT:
+        return
+    firsts = np.unique(_value_codes(column, sample), return_index=True)[1][-_MOST_CELLS_SHOWN:]
     is_given = column.name in settings.categorical or (
         settings.separator and column.kind == schema.WORDS
     )
@@ -94,40 +170,3 @@ def _note_items(
                 f"If those are lists of items, say --text {quoted(column.name)} --separator '{typed}'."
             )
             return
-
-
-def _holds_dates(sample: Block, column: Column, groups: np.ndarray) -> bool:
-    values, firsts = np.unique(groups, return_index=True)
-    index = sample.header.index(column.name)
-    texts = (arrays.cell_text(sample, row, index) for row in firsts[values > 0][:_MOST_DATES])
-    return bool(values.any()) and all(map(times.is_date, texts))
-
-
-def _is_set_only_on_clicks(counts: np.ndarray) -> bool:
-    """Return whether the non-clicks all have one value, and too many clicks for chance have others."""
-    totals = counts.sum(axis=0)
-    others = totals - counts[counts[:, 0].argmax()]
-    if totals.min() < _FEWEST_OF_A_CLASS or others[1] < _FEWEST_OF_A_CLASS or others[0]:
-        return False
-    return bool((totals[1] / totals.sum()) ** others[1] < _NEGLIGIBLE_CHANCE)
-
-
-def _value_codes(column: Column, sample: Block) -> np.ndarray:
-    """Return a small number for each row, which is equal where the values are, and 0 for none."""
-    index = sample.header.index(column.name)
-    if column.kind in (schema.BUCKET, schema.NUMERIC):
-        numbers = parsing.raw_numbers(sample, index)
-        return np.where(np.isnan(numbers), 0, np.unique(numbers, return_inverse=True)[1] + 1)
-    whole_cells = dataclasses.replace(column, kind=schema.CATEGORICAL)
-    return code_column(sample, whole_cells.as_input(index))[0]
-
-
-def _predicts_label(counts: np.ndarray) -> bool:
-    """Return whether a vote of the other rows in its group gets nearly every row's label right.
-
-    `counts` has the non-clicks and clicks of each group. A tied vote is for a non-click.
-    """
-    non_clicks, clicks = counts.T
-    right = [non_clicks[non_clicks > clicks].sum(), clicks[clicks - 1 > non_clicks].sum()]
-    totals = counts.sum(axis=0)
-    return bool(totals.min() >= _FEWEST_OF_A_CLASS and (right / totals).min() >= _LEAKING_ACCURACY)

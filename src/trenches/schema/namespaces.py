@@ -4,8 +4,7 @@ import fnmatch
 import unicodedata
 from collections.abc import Collection
 
-from trenches.errors import SettingsError, listed, quoted, suggestion
-from trenches.notices import Notices
+from trenches.errors import SettingsError
 from trenches.readers.block import Header
 from trenches.schema import roles, schema
 from trenches.schema.schema import Column, Schema
@@ -41,27 +40,6 @@ def plan_schema(header: Header, settings: Settings, seen: Collection[str] = ()) 
 
 def has_patterns(settings: Settings) -> bool:
     return any(map(roles.is_pattern, settings.signal_patterns))
-
-
-def check_named(
-    header: Header, settings: Settings, seen: Collection[str], is_all: bool, notices: Notices
-) -> None:
-    """Warn of a namespace that the settings name and `seen` lacks. Raise if the input `is_all` read."""
-    shown = sorted(name or schema.DEFAULT_NAMESPACE for name in seen)
-    for name in settings.signal_patterns:
-        if exact_name(name) not in seen and not (
-            roles.is_pattern(name) and fnmatch.filter(seen, name)
-        ):
-            is_initial = len(name) == 1 and any(each.startswith(name) for each in seen)
-            text = (
-                f"{header.source}: the first rows have no namespace {quoted(name)}."
-                f"{suggestion(name, shown)} Namespaces go by their full name: {listed(shown)}."
-            )
-            if is_all or is_initial:
-                raise SettingsError(text)
-            notices.warn(text)
-    if any(seen):
-        notices.note(f"Namespaces in the first rows: {listed(shown, 40)}.")
 
 
 def exact_name(name: str) -> str:

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from trenches import limits
 from trenches.errors import DataError, SettingsError, listed, quoted, suggestion
@@ -15,6 +15,7 @@ from trenches.readers.block import Header
 from trenches.schema.schema import CORRECTED_READING, KINDS, ROLES, Column, Schema
 from trenches.settings import Settings
 
+LIKE_IMPRESSIONS = r"impr|imps|views|shown"
 _USUAL_LABELS = ("label", "click", "clicked")
 # What pandas calls a column that has no name in its file.
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
@@ -53,8 +54,36 @@ def is_pattern(name: str) -> bool:
     return any(character in name for character in "*?[")
 
 
-def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Schema:
-    """Return the schema for a header. Only the kinds that the settings give are filled in."""
+def matches(pattern: str, name: str) -> bool:
+    """Return whether a name or pattern in a setting means a column, or the struct that it is in."""
+    pattern, name = normal_name(pattern), normal_name(name)
+    return name == pattern or name.startswith(f"{pattern}.") or fnmatch.fnmatchcase(name, pattern)
+
+
+def given_names(settings: Settings) -> list[str]:
+    """Return `signal_patterns` without the pattern that stands for `fields` when it is not given."""
+    members = settings.of_members.values()
+    is_implied = any(each.interactions and not each.fields for each in members)
+    parts = [part for cross in settings.cross for part in cross]
+    is_given = "*" in [*parts, *(name for kind in KINDS for name in getattr(settings, kind))]
+    return [each for each in settings.signal_patterns if each != "*" or is_given or not is_implied]
+
+
+def is_named(name: str, settings: Settings) -> bool:
+    return any(matches(pattern, name) for pattern in given_names(settings))
+
+
+def plan_schema(
+    header: Header,
+    settings: Settings,
+    labelled: bool = True,
+    left_out: Collection[str] = (),
+    found_time: str | None = None,
+) -> Schema:
+    """Return the schema for a header. Only the kinds that the settings give are filled in.
+
+    The columns `left_out` and the `found_time` stay so, unless the settings say otherwise.
+    """
     roles = _roles(header, settings, labelled)
     if header.is_open:
         awaited = {normal_name(name): name for name in absent_names(header, settings)}
@@ -65,7 +94,10 @@ def plan_schema(header: Header, settings: Settings, labelled: bool = True) -> Sc
         name for each in settings.ignore for name in matching(each, header, others, "ignore")
     }
     kinds = _given_kinds(header, others, settings)
-    ignored |= {name for name in others if _UNNAMED.fullmatch(name) and name not in kinds}
+    unwanted = {*left_out, *filter(_UNNAMED.fullmatch, others)}
+    ignored |= unwanted.intersection(others).difference(kinds)
+    if found_time in others and found_time not in {*ignored, *kinds} and not settings.time:
+        roles["time"] = others.pop(others.index(found_time))
     parts = {
         part: matching(part, header, others, "cross") for cross in settings.cross for part in cross
     }
@@ -111,6 +143,8 @@ def extended(known: Schema, header: Header, settings: Settings) -> Schema:
         Header(filter(None, [*old, *new]), header.source, is_open=True),
         dataclasses.replace(settings, label=known.label or settings.label),
         labelled=False,
+        left_out=known.ignored,
+        found_time=known.time,
     )
     columns = tuple(
         dataclasses.replace(kept[c.name], is_feature=c.is_feature)
@@ -171,10 +205,20 @@ def label_in(header: Header, settings: Settings) -> str:
     return header.names[header.index(found[0])]
 
 
+def check_single_impressions(header: Header, column: str, suspects: Sequence[str]) -> None:
+    """Refuse an input without the impressions `column` if one of the `suspects` may have its counts."""
+    if suspects:
+        raise DataError(
+            f"{missing_column(header, column, 'which counts the impressions')} If one of "
+            f"{listed(suspects)} holds the counts, call it {quoted(column)}. If each row is one "
+            f"impression, add a column {quoted(column)} of 1s."
+        )
+
+
 def _hint_of_counts(header: Header) -> str:
     shown, clicks = (
         next((shlex.quote(name) for name in header.names if re.search(word, name, re.I)), "COLUMN")
-        for word in (r"impr|imps|views|shown", r"click|clk")
+        for word in (LIKE_IMPRESSIONS, r"click|clk")
     )
     if shown == clicks or not (shown + clicks).isprintable():
         shown = clicks = "COLUMN"
