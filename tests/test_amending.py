@@ -216,14 +216,14 @@ def test_a_feature_becomes_the_time_and_a_bound_evicts_at_once(cli, ads):
         ("--auto", "auto cannot change"),
         ("--drop-variant=default", "needs a variant"),
         ("--drop-variant=best-one", "no variant 'best-one'"),
-        ("--cross=ad:contry", "no column 'contry'"),
+        ("--cross=ad:contry", "cross names 'contry'"),
     ],
 )
 def test_a_refusal_gives_its_reason_and_changes_nothing(cli, log, flags, said):
     saved(log)
-    before, status = Path("m").read_bytes(), 1 if "no column" in said else 2
+    before = Path("m").read_bytes()
     write("day.csv", log)
-    assert said in cli("train", "day.csv", "--resume=m", "--amend", flags, status=status).err
+    assert said in cli("train", "day.csv", "--resume=m", "--amend", flags, status=2).err
     assert Path("m").read_bytes() == before
 
 
@@ -270,6 +270,6 @@ def test_a_column_is_erased_before_the_names_go(cli, ads):
 def test_a_doubtful_cross_is_named(cli, ads):
     cli("train", write("log.csv", ads[:3000].select(["click", "country", "user", "ad"])), "-o", "m")
     amend = "train", "--resume=m", "-o", "n", "--amend"
-    assert "Did you mean 'country'" in cli(*amend, "--cross=contry:ad").err
+    assert "Did you mean 'country'" in cli(*amend, "--cross=contry:ad", status=2).err
     assert "a cross still holds" in cli(*amend, "--ignore=user", "--cross=user:ad").err
     assert "warning" not in cli(*amend, "--ignore=user", "--cross=country:ad").err

@@ -1,21 +1,20 @@
 """Amends a model in memory: checks what is asked, makes the change, and records it."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from trenches.cells import calendar
 from trenches.engine.amending import Sources, amended_engine
-from trenches.errors import SettingsError, quoted, suggestion
+from trenches.errors import SettingsError, quoted
 from trenches.jobs.amend import variants
 from trenches.jobs.amend.columns import LISTED, ColumnChanges, added_signals, dropped_signals
-from trenches.jobs.amend.purging import purge
+from trenches.jobs.amend.purging import has_untagged, purge
+from trenches.jobs.amend.unknown_names import check_unknown
 from trenches.jobs.resume.resumed_settings import for_message
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.output.terminal import counted
 from trenches.readers.block import Header
-from trenches.schema.roles import matching
 from trenches.schema.schema import Schema
 from trenches.schema.signals import field_seeds
 from trenches.settings import Settings
@@ -32,11 +31,11 @@ def amend(
     given: Mapping[str, Any],
     dropped_variants: Collection[str],
     notices: Notices,
-    headers: Collection[Header] | None = None,
+    headers: Iterable[Header] | None = None,
 ) -> None:
     """Apply the given settings, which are parsed. An amendment that is made again changes nothing.
 
-    `headers` are those of the data that will be learned next, if all its columns are known.
+    `headers` are those of the data that will be learned next, if they can be known beforehand.
     """
     state.check_can_learn()
     stored, old = state.settings, state.trained_schema
@@ -47,7 +46,7 @@ def amend(
         return amend(state, {"names": False}, (), notices)
     seen = [each[0] for each in state.engine.members.tags.signals if each and len(each) == 1]
     columns = ColumnChanges(old, stored, given, seen)
-    _check_unknown(columns.unknown, old, headers, notices)
+    _check_names(state, columns, headers)
     recorded = {change for each in state.history.amendments for change in each.changes}
     dropped_variants = [
         name
@@ -55,7 +54,7 @@ def amend(
         if name in stored.of_members or _dropped(name) not in recorded
     ]
     settings, schema = _planned(stored, given, dropped_variants, columns)
-    _check_crosses(given, old, schema, headers, notices)
+    _check_crosses(given, schema, notices)
     sources = variants.sources_of(stored, settings)
     changes = [*dropped_signals(old, schema), *added_signals(old, schema)]
     if old.sparse:
@@ -108,44 +107,21 @@ def _check_can_change(stored: Settings, given: Mapping[str, Any]) -> None:
             )
 
 
-def _check_unknown(
-    names: list[str], schema: Schema, headers: Collection[Header] | None, notices: Notices
-) -> None:
-    """A mistyped name must not leave a column in the model that was to be erased."""
-    for name in names:
-        in_data = (Header(each.names, each.source, is_open=True) for each in headers or ())
-        if any(matching(name, each, each.names, "ignore") for each in in_data):
-            continue
-        text = f"ignore names {quoted(name)}, which is none of the model's columns or crosses"
-        hint = suggestion(name, schema.signal_names)
-        if headers is None or schema.sparse:
-            notices.warn(f"{text}, so nothing is dropped for it.{hint}")
-        else:
-            raise SettingsError(f"{text}{', and is not in the data' if headers else ''}.{hint}")
+def _check_names(state: State, columns: ColumnChanges, headers: Iterable[Header] | None) -> None:
+    """A mistyped name must not leave in the model a column that was to be erased."""
+    schema = state.trained_schema
+    # Without tags, a sparse model does not know which namespaces it has.
+    if columns.unknown and not (schema.sparse and has_untagged(state)):
+        check_unknown(columns.unknown, columns.known, headers, can_wait=not schema.sparse)
 
 
-def _check_crosses(
-    given: Mapping[str, Any],
-    old: Schema,
-    new: Schema,
-    headers: Collection[Header] | None,
-    notices: Notices,
-) -> None:
-    known = {normal_name(name) for name in (*old.known_names, *old.signal_names)}
-    known |= set(map(calendar.column_name, given.get("calendar", ())))
+def _check_crosses(given: Mapping[str, Any], new: Schema, notices: Notices) -> None:
     ignored = set(map(normal_name, given.get("ignore", ())))
-    for column in () if old.sparse else new.columns:
-        name = normal_name(column.name)
-        if name in ignored:
+    for column in () if new.sparse else new.columns:
+        if normal_name(column.name) in ignored:
             notices.warn(
                 f"Column {quoted(column.name)} is dropped, but a cross still holds its values. To "
                 "erase those too, amend again with --ignore and no --cross of it."
-            )
-        elif name not in known and headers == []:
-            notices.warn(
-                f"The model has never seen a column {quoted(column.name)}, and will now expect one."
-                f"{suggestion(column.name, old.signal_names)} To undo this, amend with --ignore "
-                f"{quoted(column.name)}."
             )
 
 

@@ -26,8 +26,12 @@ class ColumnChanges:
         self._old, self._stored, self._given, self._seen = old, stored, given, seen
         self.dropped: set[str] = set()
         """The columns, as `Schema.signal_parts` names them."""
-        self.unknown: list[str] = []
-        """The names in `ignore` that the model has never heard of."""
+        derived = map(calendar.column_name, given.get("calendar", ()))
+        self.known = [*self._columns, *seen, *old.known_names, *derived]
+        named = [(name, kind) for kind in KINDS for name in given.get(kind, ())]
+        named += [(part, "cross") for cross in given.get("cross", ()) for part in cross]
+        self.unknown = {name: setting for name, setting in named if not self._is_known(name)}
+        """The setting of each name that the model has never heard of."""
         self._dropped_crosses: set[tuple[int, ...]] = set()
         self._roles = {role: given[role] for role in ROLES if role in given}
         self._ignored = [*stored.ignore]
@@ -60,15 +64,16 @@ class ColumnChanges:
                     raise SettingsError(f"{quoted(name)} is the label, so it cannot be dropped.")
                 self._roles[role] = None
         if not columns and not self._is_known(pattern):
-            self.unknown.append(pattern)
+            self.unknown[pattern] = "ignore"
         if old.sparse and not roles.is_pattern(pattern):
             columns.add(self._plain(pattern))
         self.dropped |= columns
         self._ignored.append(pattern)
 
     def _is_known(self, pattern: str) -> bool:
-        known = [*self._columns, *self._seen, *self._old.known_names]
-        return pattern in self._stored.ignore or bool(self._matching(pattern, known))
+        is_struct = not self._old.sparse and any(roles.matches(pattern, n) for n in self.known)
+        is_stored = pattern in self._stored.signal_patterns
+        return is_stored or is_struct or bool(self._matching(pattern, self.known))
 
     def _give_role(self, role: str, name: str | None) -> None:
         """A feature that is given a role is dropped, and a column that loses its role is ignored."""

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.cells.arrays import as_valid_text
+from trenches.engine.table.table import Table
 from trenches.engine.table.tags import TAG, UNKNOWN, Signal, Tags
 from trenches.errors import listed
 from trenches.keys.column_names import normal_name
@@ -38,12 +39,8 @@ def purge(state: State, old: Schema, columns: Collection[str], notices: Notices)
     )
     may_remain = False
     for group in state.engine.groups:
-        table, keys = group.table, group.table.column("key")
-        own = table.column(TAG) if TAG in (table.record_type.names or ()) else np.zeros(len(keys))
-        is_removed, is_unknown = (
-            np.isin(own, tags),
-            (own == UNKNOWN) & (keys != MISSING) & (keys != INTERCEPT),
-        )
+        table = group.table
+        is_removed, is_unknown = np.isin(_tags_of(table), tags), _are_untagged(table)
         if is_unknown.any():
             slots = table.find(_named_keys(state, old, gone))
             is_removed[slots] |= is_unknown[slots]
@@ -64,6 +61,20 @@ def purge(state: State, old: Schema, columns: Collection[str], notices: Notices)
             "keys remain in the file. To be rid of those too, train a new model."
         )
     return size - state.engine.size
+
+
+def has_untagged(state: State) -> bool:
+    return any(_are_untagged(group.table).any() for group in state.engine.groups)
+
+
+def _tags_of(table: Table) -> np.ndarray:
+    has_tags = TAG in (table.record_type.names or ())
+    return table.column(TAG) if has_tags else np.full(len(table.column("key")), UNKNOWN)
+
+
+def _are_untagged(table: Table) -> np.ndarray:
+    keys = table.column("key")
+    return (_tags_of(table) == UNKNOWN) & (keys != MISSING) & (keys != INTERCEPT)
 
 
 def _forget_history(state: State, columns: Collection[str]) -> None:
