@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import reference
 from scipy import sparse, special
@@ -34,12 +35,12 @@ def test_dense_sparse_and_partial_fits_match_the_slow_version():
     slow = reference.Learner()
     for row, label, weight in zip(X, y, w, strict=True):
         slow.learn(dict(enumerate(row)) | {"intercept": 1}, label == "yes", weight)
-    in_parts = FTRLClassifier()
+    in_parts = FTRLClassifier(prior=False)
     for part in np.array_split(np.arange(500), 7):
         in_parts.partial_fit(X[part], y[part], ["no", "yes"], w[part])
     for fitted in (
-        FTRLClassifier().fit(X, y, w),
-        FTRLClassifier().fit(sparse.csc_array(X), y, w),
+        FTRLClassifier(prior=False).fit(X, y, w),
+        FTRLClassifier(prior=False).fit(sparse.csc_array(X), y, w),
         in_parts,
     ):
         np.testing.assert_allclose(fitted.coef_, [[slow.weight(i) for i in range(6)]], atol=1e-12)
@@ -52,8 +53,8 @@ def test_dense_sparse_and_partial_fits_match_the_slow_version():
 def test_a_frame_is_taken_as_the_model_takes_it(ads, library):
     log = ads.select(["click", "country", "ad", "bid"]).slice(0, 5000)
     frame = pytest.importorskip(library).DataFrame(log.drop_columns("click").to_pydict())
-    fitted = FTRLClassifier(cross=["country:ad"]).fit(frame, log["click"].to_numpy())
-    model = trenches.Model(cross=["country:ad"])
+    fitted = FTRLClassifier(cross=["country:ad"], prior=False).fit(frame, log["click"].to_numpy())
+    model = trenches.Model(cross=["country:ad"], prior=False)
     model.learn(log)
     restored = pickle.loads(pickle.dumps(fitted))
     assert restored.predict_proba(frame)[:, 1].tolist() == model.predict(log).tolist()
@@ -62,13 +63,30 @@ def test_a_frame_is_taken_as_the_model_takes_it(ads, library):
     assert dict(zip(fitted.coef_names_, fitted.coef_[0], strict=True)) == weights
 
 
-def test_under_auto_the_intercept_has_the_prior():
+@pytest.mark.parametrize("auto", [False, True])
+def test_the_intercept_has_the_prior(auto):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(3000, 3)), random.random(3000) < 0.05
-    fitted = FTRLClassifier(auto=True).fit(X, y)
-    assert fitted.intercept_ == pytest.approx(fitted.decision_function(np.zeros((1, 3))))
-    alone = np.eye(3)  # A single feature has no interactions.
-    assert fitted.coef_[0] + fitted.intercept_ == pytest.approx(fitted.decision_function(alone))
+    fitted = FTRLClassifier(auto=auto).fit(sparse.csr_array(X), y)
+    assert fitted.intercept_ == pytest.approx(-3, abs=0.3)
+    by_hand = X[:9] @ fitted.coef_[0] + fitted.intercept_
+    assert fitted.decision_function(X[:9]) == pytest.approx(by_hand)
+
+
+def test_under_auto_an_array_gives_what_its_frame_gives():
+    random = np.random.default_rng(0)
+    ad, price = random.integers(0, 20, 3000), random.lognormal(5, 2, 3000)
+    y = random.random(3000) < special.expit(ad % 3 + np.log(price) / 2 - 5)
+    X, frame = np.column_stack([ad, price]), pa.table({"x0": ad, "x1": price})
+    from_frame = FTRLClassifier(auto=True).fit(frame, y).predict_proba(frame)
+    assert FTRLClassifier(auto=True).fit(X, y).predict_proba(X).tolist() == from_frame.tolist()
+
+
+def test_no_column_is_left_out_and_no_leak_stops():
+    y = np.random.default_rng(0).random(2000) < 0.2
+    frame = pa.table({"time": 1_700_000_000 + np.arange(2000), "bought": y * 1})
+    fitted = FTRLClassifier(l1=0).fit(frame, y)
+    assert {name.split("=")[0] for name in fitted.coef_names_} == {"time", "bought"}
 
 
 def test_in_a_pipeline_and_a_grid_search(ads):

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trenches import limits
 from trenches.errors import missing_extra
 
 with missing_extra("sklearn"):
@@ -15,6 +16,7 @@ with missing_extra("sklearn"):
     from sklearn.utils.validation import check_is_fitted, validate_data
 
 from trenches.features.matrices import column_keys
+from trenches.features.resolver import CHOSEN_COLUMNS
 from trenches.keys import feature_keys
 from trenches.model.api import Model
 from trenches.readers.sources.frames import Frame
@@ -30,7 +32,8 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     """Binary logistic regression by FTRL-Proximal. The parameters are those of `docs/settings.md`.
 
     The columns of a matrix are numeric. Those of a data frame are taken as `trenches.Model` takes
-    them, so integers are categories unless `numeric` or `bucket` names them.
+    them, except that none is left out. With `auto`, a dense array is taken as a frame, whose
+    columns are called x0, x1, ...
 
     Attributes
     ----------
@@ -49,7 +52,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
 
     classes_: np.ndarray
     model_: Model
-    auto = False  # For pickles from before there was such a parameter.
+    auto = prior = False  # For pickles from before there were such parameters.
 
     def __init__(
         self,
@@ -63,6 +66,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         l2: float = 1.0,
         min_count: int = 10,
         intercept: bool = True,
+        prior: bool = True,
         inclusion: str | None = None,
         precision: str = "float64",
         negative_rate: float = 1.0,
@@ -87,6 +91,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         self.numeric, self.text, self.cross = numeric, text, cross
         self.buckets_per_octave, self.negative_rate = buckets_per_octave, negative_rate
         self.calibrate, self.calibrate_by, self.auto = calibrate, calibrate_by, auto
+        self.prior = prior
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from the rows in their order, `passes` times, forgetting any earlier fit."""
@@ -147,6 +152,13 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         if is_first:
             self._takes_frames = _is_frame(X)
         X = self._checked(X, reset=is_first)
+        if (
+            is_first
+            and self.auto
+            and isinstance(X, np.ndarray)
+            and X.shape[1] <= limits.COLUMNS - 2
+        ):
+            self._takes_frames, X = True, self._as_table(X)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_classification_targets(y)
         check_consistent_length(X, y)
@@ -158,18 +170,23 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("Sample weights must contain at least one non-zero number.")
         roles = {"label": _LABEL, "weight": _WEIGHT} if self._takes_frames else {}
         model = Model(**self.get_params(), **roles) if is_first else self.model_
-        model.learn(self._source(X, (y == known[1]).astype(np.int8), weights), passes=passes)
+        source = self._source(X, (y == known[1]).astype(np.int8), weights)
+        model.learn(source, passes=passes, allow=["leak", "shift"])  # The caller chose the rows.
         self.classes_, self.model_ = known, model
         return self
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        if not self._takes_frames:
-            options = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
-            return validate_data(self, X, reset=reset, **options)
-        if _is_frame(X):
+        has_names = self._takes_frames and (reset or hasattr(self, "feature_names_in_"))
+        if has_names and _is_frame(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        X = validate_data(self, X, reset=False, dtype=None, ensure_all_finite="allow-nan")
-        columns = zip(self.feature_names_in_, X.T, strict=True)
+        options = {"dtype": None} if has_names else {"accept_sparse": "csr"}
+        X = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", **options)
+        return self._as_table(X) if self._takes_frames else X
+
+    def _as_table(self, X: Any) -> pa.Table:
+        X = X if isinstance(X, np.ndarray) else X.toarray()
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(X.shape[1])])
+        columns = zip(names, X.T, strict=True)
         return pa.table({name: pa.array(cells, from_pandas=True) for name, cells in columns})
 
     def _source(self, X: Any, labels: Any = None, weights: Any = None) -> Source:
@@ -178,7 +195,9 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         table = Frame(X).table
         if labels is not None:
             table = table.append_column(_LABEL, [labels]).append_column(_WEIGHT, [weights])
-        return Frame(table)
+        frame = Frame(table)
+        frame.name = CHOSEN_COLUMNS
+        return frame
 
     def _weights_of(self, wanted: np.ndarray) -> np.ndarray:
         state = self.model_._state
