@@ -116,16 +116,16 @@ def test_new_files_that_were_compacted_and_vacuumed(delta, append, learn):
 
 
 def test_a_run_that_stops_anywhere_learns_each_row_once(delta, append, learn, monkeypatch):
-    counts, save = collections.Counter(), training.model_file.save
+    counts, save = collections.Counter(), training.replacing.save
 
-    def save_and_stop(state, path):
-        save(state, path)
+    def save_and_stop(*arguments):
+        save(*arguments)
         raise InterruptedError
 
     append(0, 25)
     for turn in range(1, 9):
         with monkeypatch.context() as patch, pytest.raises(InterruptedError):
-            patch.setattr(training.model_file, "save", save_and_stop)
+            patch.setattr(training.replacing, "save", save_and_stop)
             learn(checkpoint_every=17)
         assert trenches.load("m")._state.history.rows == 17 * turn
         append(5 + 20 * turn, 25 + 20 * turn)

@@ -10,7 +10,7 @@ from helpers import ADS, flags, learned, read_probabilities, write
 import trenches
 from trenches.engine import counts
 from trenches.engine.table import bloom
-from trenches.state.file import model_file
+from trenches.state.file import replacing
 
 
 def sightings(features, times, label=1):
@@ -119,12 +119,14 @@ def test_subsampling_does_not_depend_on_blocks_or_on_a_stop_inside_a_query(cli, 
     common = write("a.parquet", ads.slice(0, 2000)), *flags(ADS), "--subsample=0.3"
     cli("train", *common, "-o", "whole")
     monkeypatch.setattr("trenches.readers.tables._ROWS_IN_BLOCK", 2)
-    saves, save = [], model_file.save
+    saves, save = [], replacing.save
     monkeypatch.setattr(
-        model_file, "save", lambda s, path: saves.append(save(s, path.with_name(f"m{len(saves)}")))
+        replacing,
+        "save",
+        lambda s, path, *more: saves.append(save(s, path.with_name(f"m{len(saves)}"), *more)),
     )
     cli("train", *common, "--checkpoint-every=101", "-o", "m")
-    monkeypatch.setattr(model_file, "save", save)
+    monkeypatch.setattr(replacing, "save", save)
     for number in range(10, len(saves)):
         # A resume need not cut the rows into the same blocks as the run that stopped.
         monkeypatch.setattr("trenches.readers.tables._ROWS_IN_BLOCK", 2 + 7 * (number - 10))

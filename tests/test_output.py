@@ -57,13 +57,13 @@ def test_other_output_does_not_replace_a_model(cli, model, call):
 @pytest.mark.parametrize("method", ["save", "export"])
 def test_a_model_does_not_replace_a_log(model, method):
     log = write("log.jsonl", '{"click": 1}')
-    with pytest.raises(trenches.SettingsError, match="is not a model"):
+    with pytest.raises(trenches.SettingsError, match="not replaced by a model"):
         getattr(trenches.load("m"), method)(log)
     assert log.read_text() == '{"click": 1}'
 
 
 def test_a_table_is_not_written_under_the_name_of_another_format(cli, model):
-    assert ".csv, .tsv or .parquet" in cli("predict", "m", "log.csv", "-op.jsonl.gz", status=2).err
+    assert "written as .parquet" in cli("predict", "m", "log.csv", "-op.xlsx", status=2).err
 
 
 @pytest.mark.parametrize(("closed", "status"), [("stderr", 0), ("stdout", 141)])

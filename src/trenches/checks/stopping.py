@@ -6,6 +6,13 @@ from collections.abc import Collection
 from trenches.errors import DataError, Place
 from trenches.notices import Notices
 
+FEWEST_ROWS = 1000
+"""No check on the data judges by fewer."""
+
+
+class CheckError(DataError):
+    """A check has stopped the run."""
+
 
 @dataclasses.dataclass
 class Guard:
@@ -24,5 +31,9 @@ class Guard:
             return
         if self.can_stop:
             anyway = f'To go on anyway, give --allow {check} (in Python, allow=["{check}"]).'
-            raise DataError(f"{seen} {remedy} {anyway}", place=place)
+            raise CheckError(f"{seen} {remedy} {anyway}", place=place)
         self.notices.problem(check, f"{place}: {seen} {remedy}" if place else f"{seen} {remedy}")
+
+    def passed(self, check: str) -> None:
+        """Take back a problem, now that later rows are fine."""
+        self.notices.problems.pop(check, None)

@@ -2,7 +2,7 @@
 
 import itertools
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import ray
@@ -11,7 +11,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from trenches.cluster.ranges import Ranges
 from trenches.cluster.shard import Holdings, Shard, Usage, write_ranges
 from trenches.cluster.worker import Worker
-from trenches.output.files import replacing
+from trenches.engine.variants import Engine
+from trenches.keys.feature_keys import MISSING
 from trenches.schema.schema import Column
 from trenches.state.file import container, model_file, records
 from trenches.state.state import State
@@ -64,34 +65,55 @@ class Actors:
                 owners = np.unique(ranges.owners(chunk["key"]))
                 ray.get([self.shards[number].insert.remote(chunk) for number in owners])
 
+    def excerpt(self, state: State, keys: np.ndarray) -> Engine:
+        """Return an engine that scores as the whole model would, for rows of these keys alone."""
+        keys = keys[keys != MISSING]
+        shares = Ranges(len(self.shards)).split(keys)
+        asked = [s.look_up.remote(keys[own]) for s, own in zip(self.shards, shares, strict=True)]
+        engine = Engine.learning(state.settings, [len(keys)])
+        for own, columns in zip(shares, ray.get(asked), strict=True):
+            engine.groups[0].table.insert(columns | {"key": keys[own]})
+        engine.members.prior, engine.sample = state.engine.members.prior, state.engine.sample
+        engine.shifts = state.engine.shifts
+        return engine
+
+    def fit_level(self, state: State) -> None:
+        """Gather the workers' samples of recent rows, and fit the level on them."""
+        if sample := state.engine.sample:
+            parts = ray.get([worker.hand_over_sample.remote() for worker in self.workers])
+            sample.pieces += filter(None, parts)
+            if rows := sample.rows():
+                engine = self.excerpt(state, rows.features.keys)
+                engine.fit_level(state.trained_schema)
+                state.engine.shifts = engine.shifts
+
     def holdings(self) -> list[Holdings]:
         return ray.get([shard.holdings.remote() for shard in self.shards])
 
     def usage(self) -> list[Usage]:
         return ray.get([worker.usage.remote() for worker in self.workers])
 
-    def save(self, state: State, path: Location, variant: int | None = None) -> None:
-        """Save the model. `state` has no table: the shards hold it."""
+    def write(self, state: State, variant: int | None, draft: BinaryIO) -> None:
+        """Write the model. `state` has no table: the shards hold it."""
         sizes, features, tallies = zip(
             *ray.get([s.prepare.remote(variant) for s in self.shards]), strict=True
         )
         offsets = (container.HEAD_BYTES + np.cumsum([0, *sizes])).tolist()
-        with replacing(path) as draft:
-            places = list(zip(self.shards, offsets, strict=False))
-            if self._shares_files:
-                chunks = ray.get([shard.save.remote(Path(draft.name), at) for shard, at in places])
-            else:
-                chunks = [_relayed(shard, container.Writer(draft, at)) for shard, at in places]
-                draft.seek(0)
-            table = {
-                "features": sum(features),
-                **records.table_entry([entry for own in chunks for entry in own]),
-                "nonzero": np.sum(tallies, axis=0).tolist(),
-                "rows": state.history.rows,
-            }
-            model_file.write(
-                state if variant is None else state.only(variant), draft, (offsets[-1], table)
-            )
+        places = list(zip(self.shards, offsets, strict=False))
+        if self._shares_files:
+            chunks = ray.get([shard.save.remote(Path(draft.name), at) for shard, at in places])
+        else:
+            chunks = [_relayed(shard, container.Writer(draft, at)) for shard, at in places]
+            draft.seek(0)
+        table = {
+            "features": sum(features),
+            **records.table_entry([entry for own in chunks for entry in own]),
+            "nonzero": np.sum(tallies, axis=0).tolist(),
+            "rows": state.history.rows,
+        }
+        model_file.write(
+            state if variant is None else state.only(variant), draft, (offsets[-1], table)
+        )
 
     def kill(self) -> None:
         for actor in *self.workers, *self.shards:

@@ -54,8 +54,6 @@ def obstacles(settings: Settings) -> Iterator[str]:
             yield "half_life needs the rows in order, which workers do not keep"
         if each.interactions:
             yield "the factor vectors of interactions are not sharded"
-        if each.prior:
-            yield "prior needs the click rate before each row, which no worker knows"
         if each.rate != "gradients":
             yield f"rate = {each.rate} keeps no sum of gradients, by which changes are merged"
         if "min_count" in RULES[each.rule].settings:

@@ -80,6 +80,10 @@ class Shard:
         self._group.table.insert({name: v[own] for name, v in chunk.items()} | {"key": keys})
         self._tally(self._have_weights(self._group.table.gather(keys)))
 
+    def look_up(self, keys: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the keys' records, and change nothing."""
+        return self._group.table.gather(self._ranges.stretched(keys, self._number)).columns()
+
     def pull(
         self, worker: int, keys: np.ndarray, sightings: np.ndarray | None, row: int
     ) -> np.ndarray:

@@ -7,6 +7,7 @@ have saved. So it holds exactly a prefix of the input.
 import contextlib
 import copy
 import dataclasses
+import functools
 import re
 import tempfile
 import time
@@ -16,12 +17,17 @@ from typing import Any
 import numpy as np
 import ray
 
+from trenches.checks.learning_checks import LearningChecks
+from trenches.checks.shift import can_judge
+from trenches.checks.sorted_labels import SortedLabels
 from trenches.cluster.actors import Actors
 from trenches.cluster.connection import connected
 from trenches.cluster.merging import obstacles
 from trenches.cluster.parts import WHOLE, Part, parts_of
-from trenches.cluster.worker import Step
+from trenches.cluster.worker import Life, Step
+from trenches.engine.level.schedule import Schedule
 from trenches.errors import DataError, SettingsError, TrenchesError, listed
+from trenches.features.resolver import SchemaResolver
 from trenches.jobs import calibrating
 from trenches.jobs.context import JobContext
 from trenches.jobs.learning import record_learned
@@ -36,12 +42,14 @@ from trenches.output.files import draft_of
 from trenches.readers.sources.files import File
 from trenches.schema.schema import Column
 from trenches.settings.combinations import cautions
+from trenches.state.file import replacing
 from trenches.state.history import LearnedFile
 from trenches.stores.locations import Location, StorePath
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 _SHARE_OF_TIME_SAVING = 0.1
 _MOST_FAILURES = 3
+_PARTS_SURVEYED, _ROWS_SURVEYED_IN_PART = 16, 200_000
 
 
 @dataclasses.dataclass
@@ -89,6 +97,7 @@ class ClusterTraining:
         self._scratch = draft_of((beside or Path("trenches")).resolve(), "checkpoint")
         self._parts, self._sliced = self._plan_parts(relearn)
         self._at = _Position(Scoreboard(len(job.settings.of_variants)), RowCounts())
+        self._sorted = SortedLabels(job.guard)
         self._progress, self._interrupted, self.passes_done = job.progress(), False, 0
 
     def interrupt(self) -> None:
@@ -138,7 +147,9 @@ class ClusterTraining:
                 self._scratch.unlink(missing_ok=True)
 
     def _snapshot(self) -> Any:
-        return copy.deepcopy((self._at, self._job.state.history, self._job.state.recent))
+        state = self._job.state
+        level = state.engine.members.prior, state.engine.sample
+        return copy.deepcopy((self._at, state.history, state.recent, *level))
 
     def _restore_checkpoint(self, error: Exception) -> None:
         cause = getattr(error, "cause", None)
@@ -150,7 +161,8 @@ class ClusterTraining:
         if self._failures > _MOST_FAILURES:
             raise TrenchesError(f"Workers or shards keep dying: {error}")
         state = self._job.state
-        self._at, state.history, state.recent = copy.deepcopy(self._restore_point)
+        self._at, state.history, state.recent, *level = copy.deepcopy(self._restore_point)
+        state.engine.members.prior, state.engine.sample = level
         self._job.notices.warn(
             f"A worker or a shard died. Going back to row {self._at.counts.rows:,}.",
             about=str(time.time()),
@@ -160,23 +172,28 @@ class ClusterTraining:
         state, settings = self._job.state, self._job.settings
         if self._saved_at:
             actors.load(self._saved_at)
+        if not self._at.parts:
+            self._survey(actors)
         total, pause = len(self._parts) * settings.passes, float(_SECONDS_BETWEEN_CHECKPOINTS)
         while True:
             self._learn_until(actors, total, time.monotonic() + pause)
+            self._sorted.finish()
+            actors.fit_level(state)
             calibrating.refit(state, self._job.notices)
             if self._at.parts == total or self._interrupted:
                 break
             started = time.monotonic()
             path = self._output if settings.checkpoint_every and self._output else self._scratch
-            actors.save(state, path)
+            write = functools.partial(actors.write, state, None)
+            replacing.save(state, path, self._job.notices, self._job.sources, write)
             self._saved_at, self._restore_point, self._failures = path, self._snapshot(), 0
             pause = max(pause, (time.monotonic() - started) / _SHARE_OF_TIME_SAVING)
         self.passes_done = self._at.parts // max(1, len(self._parts))
         is_cut_short, holdings, usage = self._at.parts < total, actors.holdings(), actors.usage()
         if self._output:
-            actors.save(
-                state, self._output, state.best if keeps_best and not is_cut_short else None
-            )
+            variant = state.best if keeps_best and not is_cut_short else None
+            write = functools.partial(actors.write, state, variant)
+            replacing.save(state, self._output, self._job.notices, write=write)
         nonzero = dict(
             zip(
                 settings.of_variants, np.sum([h.nonzero for h in holdings], 0).tolist(), strict=True
@@ -198,14 +215,34 @@ class ClusterTraining:
             },
         )
 
+    def _survey(self, actors: Actors) -> None:
+        """Run the checks on the first rows of some parts, since no one process sees them all."""
+        job = self._job
+        checks = LearningChecks(
+            job.guard, job.state, lambda rows: actors.excerpt(job.state, rows.keys)
+        )
+        resolver = SchemaResolver(job.state.schema, job.settings, Notices(), labelled=True)
+        step = 1 + len(self._parts) // _PARTS_SURVEYED
+        for part, _ in self._parts[::step] if can_judge(job.guard, job.state) else self._parts[:1]:
+            rows = 0
+            for encoder, block in resolver.resolve(part.blocks(resolver.request)):
+                for batch in encoder.encode(block):
+                    checks.see(batch)
+                rows += len(block)
+                if rows > _ROWS_SURVEYED_IN_PART:
+                    break
+        checks.finish()
+
     def _learn_until(self, actors: Actors, total: int, deadline: float) -> None:
-        at, history = self._at, self._job.state.history
+        at, history, engine = self._at, self._job.state.history, self._job.state.engine
         last_row = history.rows_read + (self._job.settings.checkpoint_every or np.inf)
         idle, busy = list(actors.workers), {}
 
         def ask(worker: Any, number: int, is_new: bool) -> None:
             part = self._parts[number % len(self._parts)][0]
-            busy[worker.step.remote(part, is_new, history.rows)] = worker, number
+            schedule = engine.sample.schedule if engine.sample else Schedule()
+            life = Life(history.rows, engine.members.prior, schedule)
+            busy[worker.step.remote(part, is_new, life)] = worker, number
 
         while True:
             is_due = (
@@ -235,11 +272,15 @@ class ClusterTraining:
         state, outcomes = self._job.state, step.outcomes
         predicted, rows = state.probabilities(step.log_odds), len(outcomes.labels)
         self._at.bytes_moved += step.bytes_moved
+        state.engine.members.prior.add(step.counted)
+        if sample := state.engine.sample:
+            sample.schedule = sample.schedule.after(*step.sampled)
         if step.named:
             state.names.add(*step.named)
         is_first_pass = number < len(self._parts)
-        record_learned(state, predicted, outcomes, step.rows_read, self._job.notices, is_first_pass)
+        record_learned(state, predicted, outcomes, step.rows_read, is_first_pass)
         if is_first_pass:
+            self._sorted.see_labels(self._parts[number][0].name, outcomes.labels)
             self._entry(number).rows += step.rows_read
             self._at.counts.add(step.rows_read, rows, step.dropped, step.fault)
             losses = self._at.board.add(predicted, outcomes)

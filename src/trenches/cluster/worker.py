@@ -13,6 +13,9 @@ from trenches.cluster.parts import Part
 from trenches.cluster.ranges import Ranges
 from trenches.cluster.shard import Usage
 from trenches.engine.families.family import TrainingBatch
+from trenches.engine.level.prior import Prior
+from trenches.engine.level.sample import RecentSample, SampledRows
+from trenches.engine.level.schedule import Schedule
 from trenches.engine.table.probing import copy_records
 from trenches.engine.table.table import WorkingSet
 from trenches.engine.table.tags import Tags
@@ -41,6 +44,18 @@ class Step(NamedTuple):
     fault: str
     named: tuple[np.ndarray, pa.Array] | None
     bytes_moved: int
+    counted: Prior
+    """The step's own weighted clicks and rows."""
+    sampled: tuple[int, int, int]
+    """How many rows, clicks and features it adds to the schedule of the sample."""
+
+
+class Life(NamedTuple):
+    """What the whole model has learned, of which a worker sees only its own part."""
+
+    rows: int
+    prior: Prior
+    schedule: Schedule
 
 
 class Worker:
@@ -55,13 +70,17 @@ class Worker:
     ) -> None:
         self._settings, self._schema, self._tags, self._sliced = settings, schema, tags, sliced
         self._number, self._shards, self._ranges = number, shards, Ranges(len(shards))
-        (self._group,) = Engine.learning(settings).groups  # Its own table stays empty.
+        engine = Engine.learning(settings)
+        (self._group,) = engine.groups  # Its own table stays empty.
+        self._with_prior, self._sample = engine.members.with_prior, RecentSample()
         self._batches: Iterator[Batch] = iter(())
-        self._rows = 0
+        self._rows, self._prior = 0, Prior()
 
-    def step(self, part: Part, is_new: bool, rows: int) -> Step | Notices | TrenchesError | OSError:
-        """The next step of the part, or at its end what there is to say. `rows` have been learned."""
-        self._rows = rows
+    def step(
+        self, part: Part, is_new: bool, life: Life
+    ) -> Step | Notices | TrenchesError | OSError:
+        """The next step of the part, or at its end what there is to say."""
+        self._rows, self._prior, self._sample.schedule = life
         if is_new:
             self._notices = Notices()
             self._batches = self._read(part)
@@ -72,6 +91,11 @@ class Worker:
         if batch is None:
             return self._notices
         return self._learn(batch)
+
+    def hand_over_sample(self) -> SampledRows | None:
+        """Return its part of the sample of recent rows, and start another."""
+        rows, self._sample = self._sample.rows(), RecentSample()
+        return rows
 
     def usage(self) -> Usage:
         return Usage.now()
@@ -113,6 +137,11 @@ class Worker:
         log_odds = np.zeros((len(self._group.families), batch.rows))
         if batch.base.initial_log_odds is not None:
             log_odds += batch.base.initial_log_odds
+        before = self._sample.schedule
+        if self._with_prior:
+            log_odds[self._with_prior] += self._prior.learn(targets.labels, targets.weights)
+            self._sample.add(rows, batch.base.initial_log_odds)
+        after = self._sample.schedule
         self._group.learn_on(working, rows, log_odds, map)
         gained = self._push(working, shares, len(features.codes) / max(1, batch.rows))
 
@@ -127,6 +156,12 @@ class Worker:
             str(batch.fault or ""),
             (features.keys[gained], batch.names(gained)) if needs_names else None,
             features.keys.nbytes + 2 * working.data.nbytes,
+            Prior(float((targets.labels * targets.weights).sum()), float(targets.weights.sum())),
+            (
+                after.rows - before.rows,
+                after.clicks - before.clicks,
+                after.features - before.features,
+            ),
         )
 
     def _pull(self, features: CodedRows, shares: list[np.ndarray], row: int) -> WorkingSet:

@@ -50,6 +50,8 @@ def amended_engine(
         group.recount()
         group.removed = 1  # So that the names are checked against the new table.
     _continue_blend(old, new, sources, kept)
+    if new.sample and old.sample:
+        new.sample, new.rows_since_fit = old.sample, old.sample.schedule.rows
     return new
 
 

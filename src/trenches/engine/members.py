@@ -11,7 +11,7 @@ from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.factors.machine import FactorMachine
 from trenches.engine.families.family import Seen, TrainingBatch
 from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS
-from trenches.engine.prior import Prior
+from trenches.engine.level.prior import Prior
 from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.tags import Tags
 from trenches.engine.variant_group import Spread, VariantGroup

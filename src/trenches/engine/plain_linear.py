@@ -25,7 +25,7 @@ MOST_KEYS = 2**12
 _FREE_SETTINGS = {
     "label", "weight", "time", "time_format", "query", "slice", "ignore", "categorical", "bucket",
     "buckets_per_octave", "numeric", "text", "cross", "alpha", "beta", "l1", "l2", "intercept",
-    "names", "impressions", "subsample", "negative_rate", "seed",
+    "names", "impressions", "subsample", "negative_rate", "seed", "prior",
 }  # fmt: skip
 _PLAIN_RECORDS = ("key", "z", "n"), ("key", "z", "n", TAG), ("key", "weight")
 
@@ -35,7 +35,8 @@ class PlainLinear:
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self._groups, self._table = engine.groups, engine.parts[0].table
-        self._tags = engine.members.tags
+        self._engine, self._tags = engine, engine.members.tags
+        self._prior = engine.members.prior if settings.prior else None
         self._rule, self._power = rule_of(settings), settings.rate_power
         self._read, self._learn = FixedTypes(loop.read_weights), FixedTypes(loop.learn_rows)
         self._data = np.empty((MOST_KEYS, self._table.record_type.itemsize), np.uint8)
@@ -61,15 +62,19 @@ class PlainLinear:
             self._read.call(self._rule, self._power, stored, self._numbers)
         else:
             self._numbers[: len(row.keys)] = working.records["weight"]
-        self._log_odds[0] = 0
+        self._log_odds[0] = self._prior.log_odds if self._prior else 0
         loop.add_products(row, self._numbers, self._log_odds)
-        return loop.clipped(self._log_odds.item())
+        return loop.clipped(self._log_odds.item()) + self._engine.shifts.item()
 
     def learn(self, row: CodedRows, schema: Schema, label: float, weight: float) -> np.ndarray:
-        """Learn as `Engine.learn` would, with a weight above 0. Return the keys that gained one."""
+        """Learn as `Engine.learn` would, with a weight above 0. Return the keys that gained one.
+
+        The caller must also have the engine `follow` the row.
+        """
         working, stored = self._views.get(len(row.keys)) or self._buffers_for(len(row.keys))
         self._table.gather_into(row.keys, True, working.data, working.slots)
-        self._label[0], self._weight[0], self._log_odds[0] = label, weight, 0
+        self._label[0], self._weight[0] = label, weight
+        self._log_odds[0] = self._prior.learn_one(label, weight) if self._prior else 0
         rows = loop.RowArrays(
             row.offsets, row.codes, self._label, self._weight, row.values,
             ABSENT, ABSENT, ABSENT, ABSENT,

@@ -1,6 +1,7 @@
 """A model's variants, numbered as in its settings. With a blend, that is variant 0."""
 
 import functools
+import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,8 @@ from trenches.engine.blend.auto import Portfolio
 from trenches.engine.blend.blend import FIRST_STRETCH, Blend
 from trenches.engine.explanation import Mix
 from trenches.engine.families.family import TrainingBatch
+from trenches.engine.level.fitting import fit_shift
+from trenches.engine.level.sample import RecentSample
 from trenches.engine.members import Members
 from trenches.engine.scorer import ServingTable
 from trenches.engine.uncertainty import check_has_uncertainty, uncertainties
@@ -63,6 +66,11 @@ class Engine:
         self._names = list(settings.of_members)
         self.blend = Blend.of(len(members.families)) if settings.blend else None
         self.portfolio = Portfolio.of(members) if settings.auto and self.groups else None
+        self.shifts = np.zeros(len(settings.of_variants))
+        """What each variant adds to its log-odds when it predicts. Learning never sees it."""
+        self.sample = RecentSample() if members.with_prior and self.groups else None
+        self.rows_since_fit = 0
+        """How many rows were learned after the shifts were fitted."""
 
     @classmethod
     def learning(cls, settings: Settings, expected: Sequence[int] = ()) -> Self:
@@ -114,8 +122,28 @@ class Engine:
         return bool(self.blend and variant and variant - 1 not in self.blend.active)
 
     def prior_log_odds(self, variant: int) -> float:
-        share = sum(weight for n, weight in self.mix(variant) if self.members.settings[n].prior)
-        return share * self.members.prior.log_odds
+        """Return what a variant's log-odds start from: the click rate so far, and the shift."""
+        return self._share_with_prior(variant) * self.members.prior.log_odds + self.shifts[variant]
+
+    def _share_with_prior(self, variant: int) -> float:
+        return sum(weight for n, weight in self.mix(variant) if self.members.settings[n].prior)
+
+    def fit_level(self, schema: Schema) -> None:
+        """Fit the shift of each variant that has `prior`, on the sample of recent rows."""
+        self.rows_since_fit = 0
+        rows = self.sample and self.sample.rows()
+        if not rows:
+            return
+        variants = [n for n in range(len(self.shifts)) if self._share_with_prior(n)]
+        facts, rate = rows.facts, self.members.settings[0].negative_rate
+        scored = self.unshifted(rows.under(schema).features, schema, variants, facts["initial"])
+        labels = facts["label"]
+        # In the terms of the full log, where non-clicks were left out of this one.
+        clicks, others = facts["weight"] * labels, facts["weight"] * (1 - labels) / rate
+        labels, weights = clicks / (clicks + others), clicks + others
+        self.shifts = np.zeros(len(self.shifts))
+        for variant, log_odds in zip(variants, scored.log_odds, strict=True):
+            self.shifts[variant] = fit_shift(log_odds + math.log(rate), labels, weights)
 
     def has_pairs(self, variant: int) -> bool:
         machines = self.members.machines
@@ -135,6 +163,7 @@ class Engine:
     ) -> Learned:
         """Predict each row, then learn from it. Its log-odds start from the `initial` ones."""
         spread, rows = spread_over(threads, len(batch.features.codes)), len(batch.labels)
+        self.follow(batch, initial)
         if self.blend is None:
             return Learned(*self.members.learn(batch, initial, spread))
         # A later pass's rows are not new to the frozen members, so the blend's weights then stay.
@@ -149,13 +178,19 @@ class Engine:
             pieces.append((np.vstack([_mean(self.mix(0), log_odds), log_odds]), codes[gained]))
             if is_first_pass:
                 end = blend.end
-                self._follow(blend, piece, own)
+                self._update_blend(blend, piece, own)
                 blends += [(stop, self.blend_weights())] if blend.end != end else []
             start = stop
         of_rows, of_codes = zip(*pieces, strict=True)
         return Learned(np.hstack(of_rows), np.concatenate(of_codes), blends)
 
-    def _follow(self, blend: Blend, batch: TrainingBatch, initial: np.ndarray | None) -> None:
+    def follow(self, batch: TrainingBatch, initial: np.ndarray | None) -> None:
+        """Take rows that are learned into the sample of recent ones."""
+        if self.sample:
+            self.sample.add(batch, initial)
+            self.rows_since_fit += len(batch.labels)
+
+    def _update_blend(self, blend: Blend, batch: TrainingBatch, initial: np.ndarray | None) -> None:
         """Bring the blend up to rows of one stretch that the members have just learned."""
         if self.portfolio and blend.rows < FIRST_STRETCH:
             self.portfolio.count_fields(self.members, batch)
@@ -176,6 +211,21 @@ class Engine:
         context: CodedRows | None = None,
     ) -> Scored:
         """Score each row as if it also held the one row of `context`."""
+        scored = self.unshifted(features, schema, variants, initial, uncertain, context)
+        for variant, log_odds in zip(variants, scored.log_odds, strict=True):
+            log_odds += self.shifts[variant]
+        return scored
+
+    def unshifted(
+        self,
+        features: CodedRows,
+        schema: Schema,
+        variants: Sequence[int],
+        initial: np.ndarray | None = None,
+        uncertain: bool = False,
+        context: CodedRows | None = None,
+    ) -> Scored:
+        """Score the rows as learning would."""
         mixes = [self.mix(variant) for variant in variants] if self.blend else []
         used = list(dict.fromkeys(n for mix in mixes for n, _ in mix)) if mixes else variants
         own_settings = (self.members.settings[member] for member in used)
@@ -227,7 +277,9 @@ class Engine:
         """Return a copy of what one variant needs to predict, which has these `settings`."""
         members, shares = zip(*self.mix(variant), strict=True)
         copy = Engine(settings, self.members.frozen(members))
+        copy.shifts[0] = self.shifts[variant]
         if copy.blend:
+            copy.shifts[1:] = self.shifts[1 + np.array(members)]
             copy.blend.weights = np.array(shares)
         if uncertain:
             self.check_has_uncertainty(variant)
@@ -239,4 +291,7 @@ class Engine:
     def only(self, variant: int) -> "Engine":
         """Return a copy of one variant, which can go on learning in place of this engine."""
         ((member, _),) = self.mix(variant)
-        return Engine(self.members.settings[member], self.members.only(member))
+        copy = Engine(self.members.settings[member], self.members.only(member))
+        copy.shifts[0], copy.rows_since_fit = self.shifts[variant], self.rows_since_fit
+        copy.sample = copy.sample and self.sample
+        return copy

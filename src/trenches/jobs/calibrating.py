@@ -96,9 +96,9 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
         raise DataError("Calibration needs both clicked and unclicked rows.")
     if (clicks := (fitting + held_out).overall(0).clicks.sum()) < _ENOUGH_CLICKS:
         job.notices.warn(f"{clicks:,.0f} clicks are too few to correct much: give it more rows.")
-    if state.settings.calibrate:
-        job.notices.warn("This model trains with calibrate, so training on will replace this fit.")
     state.layer = layer
+    if not state.settings.calibrate:
+        state.recent = None
     found = checked(Layer.fit(method, fitting), 0, held_out, 0)
     found.sort(key=lambda each: -each.points.weights.sum())
     of_slices = {each.name: ClickRatios.of([each]) for each in found if by}
@@ -108,47 +108,50 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
 
 
 def settled_column(state: State) -> Column | None:
-    """Return the column that training has calibrated by, if `calibrate_by` still names it."""
-    column = state.recent.column if state.recent else None
-    by = state.settings.calibrate_by
-    return column if column and by and normal_name(column.name) == normal_name(by) else None
+    """Return the column that training calibrates by, if its kind is known."""
+    by = _plan(state)[1]
+    known = (each.column for each in (state.recent, state.layer) if each and each.column)
+    return next((c for c in known if by and normal_name(c.name) == normal_name(by)), None)
 
 
-def follow(state: State, predicted: np.ndarray, outcomes: Outcomes, notices: Notices) -> None:
+def _plan(state: State) -> tuple[str | None, str | None]:
+    """Return the method and the column that training calibrates with: those set, or those in use."""
+    settings, layer = state.settings, state.layer
+    if settings.calibrate or not layer:
+        return settings.calibrate, settings.calibrate_by
+    return layer.method, layer.column.name if layer.column else None
+
+
+def follow(state: State, predicted: np.ndarray, outcomes: Outcomes) -> None:
     """Record the progressive predictions of outcomes just learned, for the next `refit`."""
-    settings = state.settings
-    if not settings.calibrate:
-        return drop_stale(state, notices)
-    slices = _slices_by(settings.calibrate_by, outcomes.slices)
+    method, by = _plan(state)
+    if not method:
+        return
+    slices = _slices_by(by, outcomes.slices)
     if state.recent is None or state.recent.column != (slices.column if slices else None):
         state.recent = Recent.starting(len(predicted), state.history.rows)
     state.recent.add(predicted, outcomes.labels, outcomes.weights, slices)
 
 
-def drop_stale(state: State, notices: Notices) -> None:
-    if state.layer:
-        notices.warn(
-            "The calibration was fitted to the earlier weights, so it is dropped. Calibrate again, "
-            "or train with --calibrate."
-        )
-    state.layer = state.recent = None
-
-
 def refit(state: State, notices: Notices) -> None:
     """Fit the calibration again if rows have been learned since the last fit."""
-    recent, method = state.recent, state.settings.calibrate
-    if recent and method and (recent.has_news or state.layer is None):
-        recent.has_news, state.layer = (
-            False,
-            _fit(state, method, recent.older + recent.newer, notices),
-        )
-        if state.layer is None:
-            notices.warn("The recent rows have only one class, so the model is not calibrated.")
+    recent, method = state.recent, _plan(state)[0]
+    if not (recent and method and (recent.has_news or state.layer is None)):
+        return
+    recent.has_news = False
+    rows = recent.older + recent.newer
+    whole = rows.overall(0)
+    rarer = min(whole.clicks.sum(), whole.weights.sum() - whole.clicks.sum())
+    if rarer < _ENOUGH_CLICKS and not state.settings.calibrate:
+        return  # The fit on held-out rows stays until there is enough to replace it.
+    state.layer = _fit(state, method, rows, notices) or state.layer
+    if state.layer is None:
+        notices.warn("The recent rows have only one class, so the model is not calibrated.")
 
 
 def recent_checks(state: State) -> list[list[Checked]]:
     """Return, for each variant, how a fit to the older recent rows does on the newer ones."""
-    recent, method = state.recent, state.settings.calibrate
+    recent, method = state.recent, _plan(state)[0]
     if not (recent and method and (layer := Layer.fit(method, recent.older))):
         return []
     return [checked(layer, v, recent.newer, v) for v in range(len(layer.variants))]

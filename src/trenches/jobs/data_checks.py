@@ -1,64 +1,33 @@
 """Warnings about the data that are gathered over a whole run."""
 
-import time
 from collections import Counter
 
 import numpy as np
 
 from trenches import limits
 from trenches.cells.coded_rows import CodedRows
-from trenches.cells.times import SECONDS_IN_DAY
+from trenches.checks.time_jump import place_of
 from trenches.engine.explanation import pair_strengths
-from trenches.engine.families.linear.fading import HalfLife
-from trenches.errors import DataError, Place, quoted
+from trenches.errors import quoted
 from trenches.features.batch import Batch, Targets
 from trenches.notices import Notices
 from trenches.schema.schema import Schema
-from trenches.settings import Settings
 from trenches.state.state import State
 
 _FEWEST_VALUES = 20
-_LONG_GAP = 4
-"""In half-lives."""
 _GOES_BACK = (
     " The times go back into an earlier run's: the model may have learned these rows twice."
 )
-_SHORTEST_RUN, _NEGLIGIBLE_CHANCE = 30, 1e-9
 
 
 class DataChecks:
-    """Looks at every batch of a job for odd values, heavy rows, and times or labels out of order."""
+    """Looks at every batch of a job for odd values, heavy rows, and times out of order."""
 
-    def __init__(
-        self, notices: Notices, latest_time: float | None = None, settings: Settings | None = None
-    ) -> None:
-        variants = settings.of_members.values() if settings else ()
-        half_lives = [
-            HalfLife.of(v.half_life).length for v in variants if isinstance(v.half_life, str)
-        ]
-        self._long_gap = _LONG_GAP * min(half_lives, default=np.inf)
+    def __init__(self, notices: Notices, latest_time: float | None = None) -> None:
         self._notices, self.latest_time = notices, latest_time
         self._fractions: Counter[str] = Counter()
         self._late_rows, self._first_late, self._goes_back = 0, "", False
         self._earlier_runs = -np.inf if latest_time is None else latest_time
-        self._rows = self._clicks = 0
-        self._last_label, self._last_run = 0.0, 0
-
-    def check_clock(self, batch: Batch) -> None:
-        """Refuse a batch, before it is learned, if a time in the future would wipe the model."""
-        times = batch.targets.times if batch.targets else None
-        if times is None or self._long_gap == np.inf:
-            return
-        before = np.nan if self.latest_time is None else self.latest_time
-        earliest = np.fmin.reduce(times, initial=before)
-        is_wrong = times > np.maximum(earliest + self._long_gap, time.time() + SECONDS_IN_DAY)
-        # A log that lies in the future as a whole, as a simulated one may, does no harm.
-        for row in np.flatnonzero(is_wrong & (earliest < time.time()))[:1]:
-            raise DataError(
-                "the time lies in the future, and would make the model forget nearly all. Correct or "
-                "remove the row.",
-                place=_place_of(batch, row)._replace(column=batch.schema.time),
-            )
 
     def see(self, batch: Batch, learning: bool) -> None:
         self._fractions.update(batch.base.fractions)
@@ -79,16 +48,8 @@ class DataChecks:
                 "stand for many impressions train badly: give their counts with --impressions.",
                 about="huge weight",
             )
-        if batch.targets.impressions is None:
-            self._see_labels(batch.targets.labels)
         if batch.targets.times is not None:
             self._see_times(batch, batch.targets.times)
-
-    def _see_labels(self, labels: np.ndarray) -> None:
-        self._rows, self._clicks = self._rows + len(labels), self._clicks + int(labels.sum())
-        run = int((labels[::-1] != labels[-1]).argmax()) or len(labels)
-        goes_on = run == len(labels) and labels[-1] == self._last_label
-        self._last_label, self._last_run = labels[-1], run + (self._last_run if goes_on else 0)
 
     def _see_times(self, batch: Batch, times: np.ndarray) -> None:
         before = -np.inf if self.latest_time is None else self.latest_time
@@ -97,19 +58,8 @@ class DataChecks:
         earlier = self._earlier_runs if batch.schema.impressions else latest[:-1]
         late = np.flatnonzero(times < earlier)
         if len(late) and not self._late_rows:
-            self._first_late = str(_place_of(batch, late[0]))
+            self._first_late = str(place_of(batch, late[0]))
         self._goes_back |= bool(len(late)) and times[late[0]] < self._earlier_runs
-        if self._long_gap < np.inf and not batch.schema.impressions:
-            after_gaps = np.flatnonzero(
-                (times > latest[:-1] + self._long_gap) & (latest[:-1] > -np.inf)
-            )
-            for row in after_gaps[:1]:
-                self._notices.warn(
-                    f"{_place_of(batch, row)}: the time jumps by more than {_LONG_GAP} half-lives, so "
-                    "the model forgets nearly all, and without --prior the click rate too. If that "
-                    "time is wrong, correct it and train again from the earlier model.",
-                    about="gap",
-                )
         self._late_rows += len(late)
         self.latest_time = float(latest[-1]) if np.isfinite(latest[-1]) else None
 
@@ -119,26 +69,12 @@ class DataChecks:
                 f"Column {quoted(name)} began with integers and is categorical, but fractions came "
                 f"later: {count:,}. If it is a quantity, train anew with --bucket {quoted(name)}."
             )
-        alike = self._clicks if self._last_label else self._rows - self._clicks
-        if (
-            self._last_run >= _SHORTEST_RUN
-            and (alike / self._rows) ** self._last_run < _NEGLIGIBLE_CHANCE
-        ):
-            self._notices.warn(
-                f"The last {self._last_run:,} rows are all {'' if self._last_label else 'non-'}clicks. "
-                "The model follows its latest rows, so its predictions are off, however good the "
-                "progressive loss. Put the rows in time order, or shuffle them."
-            )
         if self._late_rows:
             self._notices.warn(
                 f"Times are out of order: {self._late_rows:,} rows are older than one learned before "
                 f"them, first at {self._first_late}. Sort by time, or the progressive loss is "
                 "not what live traffic would see." + _GOES_BACK * bool(self._goes_back)
             )
-
-
-def _place_of(batch: Batch, row: int) -> Place:
-    return batch.block.where(row if batch.kept is None else batch.kept[row])
 
 
 def _given_weights(batch: Batch, targets: Targets) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from trenches.errors import SettingsError, missing_extra
 from trenches.notices import Notices
-from trenches.state.file import model_file, three_line
+from trenches.state.file import replacing, three_line
 from trenches.state.state import State
 from trenches.stores.locations import Location
 
@@ -33,8 +33,10 @@ def export(
             )
         if path.suffix.lower() == ".onnx":
             notices.warn(f'{path} is a serving model. For ONNX, say --as onnx, or form="onnx".')
-        model_file.check_replaceable(path)
-        model_file.save(state.for_serving(variant, uncertain, calibrated, with_names=True), path)
+        replacing.check_replaceable(path, is_serving=True)
+        replacing.save(
+            state.for_serving(variant, uncertain, calibrated, with_names=True), path, notices
+        )
     elif form == "onnx":
         with missing_extra("onnx"):
             from trenches.jobs.onnx.export import write

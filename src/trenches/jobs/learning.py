@@ -8,7 +8,6 @@ from trenches.features.batch import Batch, Targets
 from trenches.jobs import calibrating
 from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Outcomes
-from trenches.notices import Notices
 from trenches.schema.schema import Schema
 from trenches.state.names import RowText
 from trenches.state.state import State
@@ -54,7 +53,7 @@ def learn_rows(
 
 
 def learn_batch(
-    state: State, batch: Batch, notices: Notices, threads: int = 1, is_first_pass: bool = True
+    state: State, batch: Batch, threads: int = 1, is_first_pass: bool = True
 ) -> tuple[np.ndarray, Outcomes]:
     """Learn and record a batch. Return its progressive probabilities, and what came of its rows."""
     assert batch.targets is not None
@@ -65,7 +64,7 @@ def learn_batch(
         initial = batch.base.initial_log_odds
         predicted = learn_rows(state, rows, batch.names, initial, threads, is_first_pass)
         state.history.last_query = None if sampling is None else sampling[-1].item()[:2]
-        record_learned(state, predicted, outcomes, len(batch.block), notices, is_first_pass)
+        record_learned(state, predicted, outcomes, len(batch.block), is_first_pass)
     return predicted, outcomes
 
 
@@ -74,15 +73,16 @@ def record_learned(
     predicted: np.ndarray,
     outcomes: Outcomes,
     rows_read: int,
-    notices: Notices,
     is_first_pass: bool = True,
 ) -> None:
     """Count rows that were just learned, follow them for calibration, and rank the variants."""
-    calibrating.follow(state, predicted, outcomes, notices)
+    if is_first_pass:
+        calibrating.follow(state, predicted, outcomes)
+        rank_variants(state, predicted, outcomes)
+    else:
+        state.history.rows_reread += rows_read
     state.history.rows += len(outcomes.labels)
     state.history.rows_read += rows_read
-    if is_first_pass:
-        rank_variants(state, predicted, outcomes)
 
 
 def rank_variants(state: State, predicted: np.ndarray, outcomes: Outcomes) -> None:

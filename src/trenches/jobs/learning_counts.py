@@ -13,6 +13,7 @@ import pyarrow as pa
 from trenches import draws
 from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames
 from trenches.engine.families.family import TrainingBatch
+from trenches.engine.level.sample import signal_numbers
 from trenches.features.batch import Batch
 from trenches.jobs import calibrating
 from trenches.jobs.learning import learn_rows, rank_variants, training_batch
@@ -39,7 +40,7 @@ def learn_counts(
     variants = range(len(settings.of_variants))
     outcomes = [Outcomes.of(each, len(variants) > 1, settings.negative_rate) for each in batches]
     with state.lock:
-        scored = [state.engine.score(b.features, b.schema, variants, None) for b in batches]
+        scored = [state.engine.unshifted(b.features, b.schema, variants) for b in batches]
         before = [state.probabilities(each.log_odds) for each in scored]
         del scored
         when_met = np.hstack(before)
@@ -52,10 +53,8 @@ def learn_counts(
                 "them. Run trenches calibrate on held-out rows."
             )
         for batch, predicted, own in zip(batches, before, outcomes, strict=True):
-            if is_young:
-                calibrating.drop_stale(state, notices)
-            else:
-                calibrating.follow(state, own.matched(predicted), own, notices)
+            if is_first_pass and not is_young:
+                calibrating.follow(state, own.matched(predicted), own)
             if is_first_pass:
                 rank_variants(state, own.matched(when_met[:, : batch.rows]), own)
             when_met = when_met[:, batch.rows :]
@@ -139,6 +138,5 @@ def _under(schema: Schema, batch: TrainingBatch) -> CodedRows:
     """Return the features with their signals numbered as in a schema that may have grown since."""
     if batch.schema is schema:
         return batch.features
-    numbers = {parts: number for number, parts in enumerate(schema.signal_parts)}
-    moved = np.array([numbers[parts] for parts in batch.schema.signal_parts], np.uint16)
+    moved = signal_numbers(batch.schema, schema).astype(np.uint16)
     return batch.features._replace(signals=moved[batch.features.signals])

@@ -7,6 +7,9 @@ import numpy as np
 from trenches import limits
 from trenches.cells.coded_rows import CodedRows
 from trenches.cells.parsing import label_of
+from trenches.checks.stopping import Guard
+from trenches.checks.time_jump import TimeJump
+from trenches.engine.families.family import TrainingBatch
 from trenches.engine.plain_linear import MOST_KEYS
 from trenches.errors import SettingsError
 from trenches.features.batch import Targets
@@ -26,6 +29,10 @@ from trenches.state.names import RowText
 from trenches.state.state import State
 
 _MOST_QUEUED_FEATURES = 2**14
+_ROWS_BETWEEN_FITS, _SHARE_OF_LIFE = 2048, 16
+
+Queued = list[tuple[bytes, float, float]]
+"""Each row's text, label and weight."""
 
 
 class SingleRows:
@@ -40,14 +47,17 @@ class SingleRows:
         self.notices = Notices()
         self._rows = DictRows(state, self.notices)
         self.auctions = Auctions(self._rows)
-        self._queued: list[tuple[bytes, float, float]] = []
+        self._time_jump = TimeJump(Guard(state.settings.allow, self.notices, False), state)
+        self._queued: Queued = []
+        self._unfollowed: Queued = []
+        """Rows that were learned the short way, and that the sample of recent rows still lacks."""
         self._queued_features = 0
         self._newest: CodedRows
         """The features of the last row in the queue."""
 
     def plain_probability(self, row: Row) -> float | None:
         """Return the row's probability if both it and the model are plain, else None."""
-        self.catch_up()
+        self.prepare_to_predict()
         coder = self._rows.coder if self._rows.linear and not self._state.layer else None
         coded = coder and coder.code_dict(row)
         has_values = coded and len(coded[1].codes) > 1
@@ -89,8 +99,37 @@ class SingleRows:
                 row, Targets(np.array([target]), np.array([weight]), times, impressions)
             )
 
+    def prepare_to_predict(self) -> None:
+        """Catch up for a prediction that cannot afford to fit the level after every row."""
+        self._learn_queued()
+        state = self._state
+        due = min(_ROWS_BETWEEN_FITS, 1 + state.history.rows // _SHARE_OF_LIFE)
+        if state.engine.rows_since_fit + len(self._unfollowed) >= due:
+            self._follow()
+            state.fit_level()
+
     def catch_up(self) -> None:
-        """Learn the rows that are queued."""
+        """Bring the state up to all the rows given."""
+        self._learn_queued()
+        self._follow()
+
+    def _follow(self) -> None:
+        rows, self._unfollowed = self._unfollowed, []
+        if rows:
+            self._state.engine.follow(self._as_batch(rows)[0], None)
+
+    def _as_batch(self, rows: Queued) -> tuple[TrainingBatch, RowText]:
+        coder = self._rows.coder
+        assert coder
+        texts, labels, weights = zip(*rows, strict=True)
+        text = b"".join(texts)
+        features = coder.code(text, len(texts), learning=True)
+        assert features
+        targets = Targets(np.array(labels), np.array(weights))
+        batch = training_batch(self._state, coder.schema, features, targets)
+        return batch, _row_text(coder, text, features)
+
+    def _learn_queued(self) -> None:
         if not self._queued:
             return
         queued, self._queued, self._queued_features = self._queued, [], 0
@@ -98,17 +137,13 @@ class SingleRows:
         assert coder
         if len(queued) == 1 and self._learn_plain_row(coder, *queued[0]):
             return
-        texts, labels, weights = zip(*queued, strict=True)
-        text = b"".join(texts)
-        features = self._newest if len(texts) == 1 else coder.code(text, len(texts), learning=True)
-        assert features
-        targets = Targets(np.array(labels), np.array(weights))
-        batch = training_batch(state, coder.schema, features, targets)
-        predicted = learn_rows(state, batch, _row_text(coder, text, features))
+        self._follow()
+        batch, names = self._as_batch(queued)
+        predicted = learn_rows(state, batch, names)
         outcomes = Outcomes(batch.labels, batch.weights, {}).in_full_log(
             state.settings.negative_rate
         )
-        record_learned(state, predicted, outcomes, len(texts), self.notices)
+        record_learned(state, predicted, outcomes, len(queued))
 
     def _learn_plain_row(self, coder: DictCoder, text: bytes, label: float, weight: float) -> bool:
         """Learn and record one row the short way, and return whether that was possible."""
@@ -118,6 +153,8 @@ class SingleRows:
         gained = linear.learn(row, coder.schema, label, weight)
         if len(gained) and state.settings.names:
             state.names.add(gained, _row_text(coder, text, row))
+        if state.engine.sample:
+            self._unfollowed.append((text, label, weight))
         state.history.rows += 1
         state.history.rows_read += 1
         return True
@@ -126,8 +163,9 @@ class SingleRows:
         self.catch_up()
         (batch,) = self._rows.batches([row], calibrating.settled_column(self._state), learns=True)
         batch.targets = targets
+        self._time_jump.see(batch)
         if targets.impressions is None:
-            learn_batch(self._state, batch, self.notices)
+            learn_batch(self._state, batch)
         else:
             learn_counts(self._state, [batch], self.notices)
         checks = DataChecks(self.notices)

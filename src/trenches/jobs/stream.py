@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from trenches.errors import DataError, Place
 from trenches.features.batch import Batch
 from trenches.features.encoder import Encoder
@@ -100,13 +102,19 @@ class BatchStream:
             # Clearing it at the start instead could lose a signal that has just come.
             self._request.stop.clear()
 
-    def check_tables(self) -> None:
-        """Check the tables in memory before learning, so that a bad row leaves the model as it was."""
-        tables = [source for source in self._sources if source.is_in_memory]
-        if not self._request.settings.skip_bad_rows:
-            for source in tables:
-                for encoder, block in self._resolver.resolve(self._blocks(source, self._request)):
+    def check_tables(self) -> Iterator[np.ndarray]:
+        """Check the tables in memory before learning, so that a bad row leaves the model as it was.
+
+        Yield, for each of their blocks, which rows are clicks.
+        """
+        for source in self._sources:
+            blocks = self._blocks(source, self._request) if source.is_in_memory else iter(())
+            for encoder, block in self._resolver.resolve(blocks):
+                if not self._request.settings.skip_bad_rows:
                     encoder.check(block)
+                if not encoder.schema.impressions:
+                    is_click, _, is_bad = encoder.outline(block)
+                    yield is_click[~is_bad]
 
     def _check_headers(self) -> None:
         """Check every header first, so that a fault in the last file is reported at once."""

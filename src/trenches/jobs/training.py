@@ -1,14 +1,19 @@
 """A run of learning: passes over the inputs, with metrics, checkpoints and a clean stop."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Callable
 
 import numpy as np
 
 from trenches.cells.coded_rows import CodedRows
+from trenches.checks import shift
+from trenches.checks.learning_checks import LearningChecks
+from trenches.checks.sorted_labels import LabelRuns
 from trenches.errors import SettingsError, listed
 from trenches.features.batch import Batch
+from trenches.features.resolver import SchemaResolver
 from trenches.features.subsampling import Subsampler
 from trenches.jobs import calibrating
 from trenches.jobs.amend.amendment import as_note
@@ -19,14 +24,17 @@ from trenches.jobs.data_checks import DataChecks, note_last_rows
 from trenches.jobs.learning import learn_batch
 from trenches.jobs.learning_counts import ROWS_IN_BUFFER, learn_counts
 from trenches.jobs.resume.resumption import Resumption
+from trenches.jobs.resume.row_checkpoints import RowCheckpoints
+from trenches.jobs.shuffling import shuffled
 from trenches.jobs.stream import BatchStream, Cut, StreamItem, Thin
 from trenches.jobs.summary import Summary
+from trenches.jobs.surveying import survey
 from trenches.jobs.validating import Validator
 from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Outcomes, Scoreboard
 from trenches.schema.schema import Schema
 from trenches.settings.combinations import cautions
-from trenches.state.file import model_file
+from trenches.state.file import replacing
 from trenches.stores.locations import Location
 
 
@@ -38,7 +46,9 @@ class Training:
         checkpoint: Location | None = None,
         on_predictions: Callable[[np.ndarray], None] | None = None,
         validator: Validator | None = None,
+        keeps_state: bool = False,
     ) -> None:
+        """`keeps_state` says that the caller goes on using the state if a check stops the run."""
         state, settings = job.state, job.settings
         state.check_can_learn()
         for caution in cautions(settings) if state.schema is None else ():
@@ -53,16 +63,13 @@ class Training:
             )
         self._job, self._checkpoint, self._on_predictions = job, checkpoint, on_predictions
         self._validator = validator
-        self._resolver = job.resolver(
-            True,
-            calibrating.settled_column(state),
-            learns=True,
-            takes_new_columns=state.is_amending,
-        )
+        self._resolver = self._new_resolver()
         self._resumption = Resumption(state.history, job.sources, relearn, self._resolver.request)
         self._stream = BatchStream(self._resumption.sources, self._resolver)
+        self._keeps_state = keeps_state
+        self._guard = dataclasses.replace(job.guard, can_stop=not _is_endless(job))
         self._board = Scoreboard(len(settings.of_variants))
-        self._checks = DataChecks(job.notices, state.history.latest_time, settings)
+        self._oddities = DataChecks(job.notices, state.history.latest_time)
         self._shifts = ColumnShifts(state, job.notices, learns=True)
         self._schema = state.schema
         self._buffer: list[StreamItem] = []
@@ -81,8 +88,42 @@ class Training:
         if self._validator:
             self._validator.stop.set()
 
+    def _new_resolver(self) -> SchemaResolver:
+        state = self._job.state
+        by = calibrating.settled_column(state)
+        return self._job.resolver(True, by, learns=True, takes_new_columns=state.is_amending)
+
+    def _check_tables(self) -> None:
+        """Check the tables in memory, and shuffle them if that is all the input and it is sorted."""
+        job, runs = self._job, LabelRuns()
+        for labels in self._stream.check_tables():
+            runs.add(labels)
+        is_sorted = job.guard.is_watching("sorted") and runs.sign_of_sorting()
+        if is_sorted and (table := shuffled(job.sources, job.settings.seed)):
+            job.notices.note(
+                "The rows are sorted by label, so they are learned in a shuffled order."
+            )
+            self._resolver = self._new_resolver()
+            self._resumption = Resumption(job.state.history, [table], True, self._resolver.request)
+            self._stream = BatchStream(self._resumption.sources, self._resolver)
+
+    def _start_checks(self) -> LearningChecks:
+        """Where a stop after some learning would harm a model, go through the input first."""
+        job, sources = self._job, self._resumption.sources
+        would_harm = job.settings.checkpoint_every or (self._keeps_state and job.state.history.rows)
+        if not would_harm or any(each.is_stream or each.keeps_position for each in sources):
+            return LearningChecks(self._guard, job.state, shift.frozen(self._guard, job.state))
+        plain = {
+            each: each.source if isinstance(each, RowCheckpoints) else each for each in sources
+        }
+        skips = {plain[each]: rows for each, rows in self._resumption.skips.items()}
+        stream = BatchStream(list(plain.values()), self._new_resolver())
+        survey(job, stream, skips, lambda: self._interrupted)
+        return LearningChecks(self._guard, job.state, None)
+
     def run(self) -> Summary:
-        self._stream.check_tables()
+        self._check_tables()
+        self._checks = self._start_checks()
         with contextlib.closing(self._progress):
             if self._validator:
                 self._validated_passes(self._validator)
@@ -90,13 +131,13 @@ class Training:
                 for number in range(self._job.settings.passes):
                     self._pass(number)
                 self._update_history()
-        self._checks.report()
+        self._oddities.report()
         self._shifts.report()
         state = self._job.state
         state.is_amending &= not self._stream.counts.rows
-        if state.layer and state.settings.calibrate:
+        if state.layer and state.recent:
             self._job.notices.note(
-                f"Fitted {state.layer.method} calibration to the recent rows. The progressive "
+                f"The {state.layer.method} calibration follows the recent rows. The progressive "
                 "metrics are without it."
             )
         self._comment_on_loss()
@@ -140,6 +181,7 @@ class Training:
             for number in range(passes):
                 self._pass(number)
                 self._update_history()
+                self._job.state.fit_level()
                 if self._interrupted or not validator.after_pass(is_last=number + 1 == passes):
                     validator.restore_best()
                     break
@@ -159,9 +201,16 @@ class Training:
                 self._take(item, number)
                 if every and self._checkpoint and self._unsaved_rows >= every:
                     self._learn_buffer(number)
+                    if not self._guard.can_stop:
+                        self._checks.finish()
                     self._update_history()
-                    model_file.save(state, self._checkpoint)
+                    replacing.save(state, self._checkpoint, self._job.notices, self._job.sources)
                     self._unsaved_rows = 0
+        if number == 0:
+            # A stream that is stopped may have had no end, and cannot be read again.
+            if self._interrupted and any(source.is_stream for source in self._job.sources):
+                self._guard.can_stop = False
+            self._checks.finish()
         self._learn_buffer(number)
         self.passes_done += not self._interrupted
 
@@ -186,9 +235,9 @@ class Training:
         if batch.schema is not self._schema:
             job.check_schema(batch.schema)
             self._schema = batch.schema
-        self._checks.check_clock(batch)
         self._unsaved_rows += len(batch.block)
         if number == 0:
+            self._skip(batch, self._checks.see(batch))
             self._shifts.see(item.source, batch)
         if batch.schema.impressions:
             self._buffer.append(item)
@@ -200,9 +249,15 @@ class Training:
         self._record_new_columns(batch.schema)
         with job.state.lock:  # So that no save comes between the rows and the record of them.
             threads = job.settings.thread_count
-            learned = learn_batch(job.state, batch, job.notices, threads, number == 0)
+            learned = learn_batch(job.state, batch, threads, number == 0)
             self._advance(item, number)
         return self._record(item, batch, number, *learned)
+
+    def _skip(self, batch: Batch, rows: list[int]) -> None:
+        """Keep the rows with a wrong time from being learned, and count them as bad."""
+        if rows and batch.targets:
+            batch.targets.weights[rows] = 0
+            self._stream.counts.add(0, -len(rows), 0, self._job.notices.problems["time-jump"])
 
     def _learn_buffer(self, number: int) -> None:
         """Learn the rows of counts that wait, and finish the sources that ended among them."""
@@ -242,7 +297,7 @@ class Training:
             self._last = batch.schema, batch.features
         if number == 0:
             self._stream.counts.add_batch(batch)
-            self._checks.see(batch, learning=True)
+            self._oddities.see(batch, learning=True)
             losses = self._board.add(matched, outcomes, settings.thread_count)
             if self._on_predictions:
                 self._on_predictions(batch.for_every_row(predicted))
@@ -261,6 +316,12 @@ class Training:
         state = self._job.state
         with state.lock:
             calibrating.refit(state, self._job.notices)
-            state.history.latest_time = self._checks.latest_time
+            state.history.latest_time = self._oddities.latest_time
             if self._last is not None:
                 note_last_rows(state, *self._last, self._job.notices)
+
+
+def _is_endless(job: JobContext) -> bool:
+    """Return whether an input is a topic that is followed, or a stream saved along the way."""
+    saves = bool(job.settings.checkpoint_every)
+    return any(each.is_stream and (each.keeps_position or saves) for each in job.sources)

@@ -91,6 +91,7 @@ class Validator:
             self._copy.seek(0)
             best = model_file.read(self._copy, "the best pass", threads=state.settings.threads)[0]
             with state.lock:  # In place, because the caller holds this object.
+                best.saved_as = state.saved_as
                 vars(state).update(vars(best), settings=state.settings, lock=state.lock)
 
     def close(self) -> None:

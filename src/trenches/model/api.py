@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from trenches.checks.stopping import CheckError
 from trenches.errors import DataError, SettingsError, TrenchesWarning
 from trenches.jobs import calibrating, evaluating, explaining, exporting, scoring
 from trenches.jobs.amend import amendment
@@ -37,7 +38,7 @@ from trenches.report.importance import as_table
 from trenches.settings import Settings
 from trenches.settings.declared import parsed
 from trenches.settings.grids import as_given, axes_from_dict, with_grid
-from trenches.state.file import model_file
+from trenches.state.file import model_file, replacing
 from trenches.state.state import State
 from trenches.stores.locations import Location, StorePath, location
 
@@ -76,11 +77,25 @@ class Model:
         self._own_state = state
         self._single_rows = SingleRows(state)
 
-    @property
-    def _state(self) -> State:
+    def _caught_up(self) -> State:
         """Return the state, after learning any rows that `learn_one` has buffered."""
         with self._own_state.lock:
             self._single_rows.catch_up()
+            calibrating.refit(self._own_state, self._single_rows.notices)
+        return self._own_state
+
+    @property
+    def _state(self) -> State:
+        """The state, with its level fitted to the last row."""
+        state = self._caught_up()
+        state.fit_level()
+        return state
+
+    @property
+    def _quick_state(self) -> State:
+        """The state for one row or one auction. Its level may be from some rows earlier."""
+        with self._own_state.lock:
+            self._single_rows.prepare_to_predict()
             calibrating.refit(self._own_state, self._single_rows.notices)
         return self._own_state
 
@@ -118,12 +133,12 @@ class Model:
         """
         path = None if checkpoint is None else self._location(checkpoint)
         if path:
-            model_file.check_replaceable(path)
-        with self._learning, self._with_grid(grid, tune):
-            job, validator = self._job(data, options), None
+            replacing.check_replaceable(path)
+        with self._learning, self._new_if_stopped(), self._with_grid(grid, tune):
+            job, validator = _job_on(self._caught_up(), data, options), None
             if validate is not None:
                 validator = Validator(job, _sources(validate, job.state, job.settings), tune)
-            training = Training(job, relearn, path, validator=validator)
+            training = Training(job, relearn, path, validator=validator, keeps_state=True)
             with on_signals(training.interrupt, signal.SIGINT) as arrived:
                 summary = training.run()
             if validator:  # It may have put back an earlier engine.
@@ -138,9 +153,21 @@ class Model:
         return summary
 
     @contextlib.contextmanager
+    def _new_if_stopped(self) -> Iterator[None]:
+        """A new model that a check stops is new again, whatever it had learned by then."""
+        state = self._caught_up()
+        is_new, settings = state.schema is None, state.settings
+        try:
+            yield
+        except CheckError:
+            if is_new:
+                self._set_state(State.new(settings))
+            raise
+
+    @contextlib.contextmanager
     def _with_grid(self, grid: Any, tune: bool) -> Iterator[None]:
         """Give a new model the grid's variants, and take them back if it then learns nothing."""
-        before = self._state
+        before = self._caught_up()
         if grid is not None or tune:
             if before.schema is not None:
                 raise SettingsError(
@@ -338,12 +365,16 @@ class Model:
         """Save the model so that it can continue learning. The file is replaced atomically.
 
         It refuses to save over another run's work: a file that is being resumed, or the object in a
-        store that it was loaded from, if that has been replaced since.
+        store that it was loaded from, if that has been replaced since. A model there that has
+        learned other rows is kept, with `.previous` added to its name.
         """
-        model_file.check_replaceable(target := self._location(path))
+        state, target, notices = self._state, self._location(path), Notices()
+        replacing.check_replaceable(target, state.is_serving)
         is_on_disk = isinstance(target, Path) and target.is_file()
         with updating(target) if is_on_disk else contextlib.nullcontext():
-            model_file.save(self._state, target)
+            replacing.save(state, target, notices)
+        for text in notices.notes:  # There is no summary to carry them.
+            warnings.warn(text, TrenchesWarning, stacklevel=2)
 
     def _location(self, path: FilePath | Location) -> Location:
         """Return the object that it was loaded from, if it is that, since that knows its version."""
@@ -375,19 +406,26 @@ class Model:
     def _predictor(
         self, variant: str | None, uncalibrated: bool, uncertain: bool = False
     ) -> Predictor:
-        state = self._state
+        state = self._quick_state
         return Predictor(state, [state.variant(variant)], not uncalibrated, uncertain)
 
     def _job(
         self, data: Any, options: dict[str, Any], context: Row | None = None, **of_data: Any
     ) -> JobContext:
-        """Return a job on the data. `of_data` overrides stored settings for it, except with None."""
-        state, given = self._state, {name: v for name, v in of_data.items() if v is not None}
-        settings = state.settings.for_call(options).changed(given)
-        sources = _sources(data, state, settings)
-        if context is not None:
-            sources = [WithContext(each, context) for each in sources]
-        return JobContext(state, sources, settings)
+        state = self._state if context is None else self._quick_state
+        return _job_on(state, data, options, context, **of_data)
+
+
+def _job_on(
+    state: State, data: Any, options: dict[str, Any], context: Row | None = None, **of_data: Any
+) -> JobContext:
+    """Return a job on the data. `of_data` overrides stored settings for it, except with None."""
+    given = {name: value for name, value in of_data.items() if value is not None}
+    settings = state.settings.for_call(options).changed(given)
+    sources = _sources(data, state, settings)
+    if context is not None:
+        sources = [WithContext(each, context) for each in sources]
+    return JobContext(state, sources, settings)
 
 
 def load(

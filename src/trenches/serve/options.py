@@ -26,3 +26,4 @@ class Options:
     save_every: float
     max_pending: int
     window: int
+    allow: tuple[str, ...]

@@ -6,7 +6,7 @@ FIXED = {
     "shared_value": "the records are laid out for it",
     "negative_rate": "the weights were learned from logs downsampled at the old rate",
     "seed": "the draws made so far, such as each bag's features, depend on it",
-    "auto": "its variants start from the click rate, and would learn from nothing",
+    "auto": "its variants would learn from nothing",
     "rate": "the stored n would mean something else",
     "bags": "each bag has learned its own part of the features",
     "dropout": "the weights were learned for the old share",

@@ -21,13 +21,18 @@ class Settings(Declared):
 
     @classmethod
     def new(cls, given: Mapping[str, Any]) -> Self:
-        """Return the settings of a new model. The default of l1 depends on the rule."""
+        """Return the settings of a new model. The defaults of l1 and prior depend on others."""
         checked = parsed(given)
-        if "l1" not in {name.lower() for name, value in given.items() if value is not None}:
+        named = {name.lower() for name, value in given.items() if value is not None}
+        if "l1" not in named:
             checked["l1"] = shared = RULES[checked.get("rule", cls.rule)].default_l1
             for own in (checked.get("variants") or {}).values():
                 if "rule" in own and (l1 := RULES[own["rule"]].default_l1) != shared:
                     own.setdefault("l1", l1)
+        if "prior" not in named and (
+            checked.get("shared_value") or checked.get("intercept") is False
+        ):
+            checked["prior"] = False
         return cls(**(_with_portfolio(checked) if checked.get("auto") else checked))
 
     @property
@@ -77,4 +82,4 @@ def _with_portfolio(given: dict[str, Any]) -> dict[str, Any]:
             raise SettingsError(
                 f"auto chooses {name} itself. Leave it out, or give your own variants and --blend."
             )
-    return given | {"variants": copy.deepcopy(PORTFOLIO), "blend": True, "prior": True}
+    return given | {"variants": copy.deepcopy(PORTFOLIO), "blend": True}

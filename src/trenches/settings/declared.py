@@ -139,7 +139,10 @@ class Declared:
         LEARNER, None, values.or_none(whole(1, 63)), "hash the keys into 2^X slots"
     )
     prior: bool = _setting(
-        LEARNER, False, values.switch, "start every prediction from the click rate so far"
+        LEARNER,
+        True,
+        values.switch,
+        "start from the click rate so far, and fit the level to the recent rows",
     )
     half_life: int | str | None = _setting(
         LEARNER,

@@ -45,6 +45,8 @@ class History:
     """Rows learned over the model's life, each pass counted."""
     rows_read: int = 0
     """The same, with those that were skipped or dropped."""
+    rows_reread: int = 0
+    """Those of them that were read in a second or later pass."""
     last_query: tuple[int, float] | None = None
     """The key of the last query that subsampling decided on, and its factor."""
     losses: list[float] = dataclasses.field(default_factory=list)

@@ -38,6 +38,8 @@ class State:
     """Held while a batch is learned or scored, and while the table is read out."""
     is_amending: bool = False
     """Whether the next run of learning takes up the columns that are new in its data."""
+    saved_as: set[str] = dataclasses.field(default_factory=set)
+    """The digests that it was loaded with or saved with. Saving over those files loses nothing."""
 
     @classmethod
     def new(cls, settings: Settings) -> Self:
@@ -59,6 +61,12 @@ class State:
         if self.schema is None:
             raise TrenchesError("The model has not learned anything yet.")
         return self.schema
+
+    def fit_level(self, least_rows: int = 1) -> None:
+        """Fit the level again if at least so many rows were learned since the last fit."""
+        with self.lock:
+            if self.engine.rows_since_fit >= least_rows:
+                self.engine.fit_level(self.trained_schema)
 
     def prune_names(self, least: int = 1) -> None:
         """Drop the names of features that have left the table, if at least so many have."""
@@ -129,9 +137,8 @@ class State:
             self.layer and self.layer.only(variant),
             self.recent and self.recent.only(variant),
         )
-        return State(
-            self.settings_of(variant), engine, self.schema, self.names, history, layer, recent
-        )
+        own = self.settings_of(variant), engine, self.schema, self.names, history, layer, recent
+        return State(*own, saved_as=self.saved_as)
 
     def for_serving(
         self,
@@ -141,6 +148,7 @@ class State:
         with_names: bool = False,
     ) -> "State":
         with self.lock:
+            self.fit_level()
             settings = self.settings_of(variant)
             if self.settings.blend and not variant:  # Only the variants that the blend uses.
                 own, weights = self.settings.variants or {}, self.engine.blend_weights()
@@ -152,7 +160,9 @@ class State:
                 held = [part.table.column("key") for part in engine.parts]
                 keys = np.unique(np.concatenate([self._slice_keys, *held]))
                 names = self.names.only(keys[keys != 0])
-            history = dataclasses.replace(self.history, files=[], losses=[])
+            history = dataclasses.replace(
+                self.history, files=[], losses=[], positions={}, last_query=None
+            )
             layer = self.layer.only(variant) if self.layer and calibrated else None
             return State(settings, engine, self.trained_schema, names, history, layer)
 

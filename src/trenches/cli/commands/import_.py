@@ -8,7 +8,7 @@ from trenches.errors import SettingsError
 from trenches.notices import Notices
 from trenches.output.terminal import counted
 from trenches.settings import Settings
-from trenches.state.file import model_file, three_line
+from trenches.state.file import replacing, three_line
 
 
 def run(args: argparse.Namespace) -> None:
@@ -16,9 +16,10 @@ def run(args: argparse.Namespace) -> None:
     if given.get("intercept"):
         raise SettingsError("A three-line model has no intercept.")
     check_outputs([args.output], [args.file, args.config])
-    model_file.check_replaceable(args.output)
-    state = three_line.read(args.file, Settings.new(given), Notices(show_message))
-    model_file.save(state, args.output)
+    replacing.check_replaceable(args.output)
+    notices = Notices(show_message)
+    state = three_line.read(args.file, Settings.new(given), notices)
+    replacing.save(state, args.output, notices)
     show_message(
         "note", f"Wrote {counted(len(state.trained_schema.columns), 'column')} to {args.output}"
     )

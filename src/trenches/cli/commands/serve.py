@@ -12,7 +12,7 @@ from trenches.errors import SettingsError, missing_extra
 from trenches.process import FAILED
 from trenches.serve.options import Options
 from trenches.settings import Settings
-from trenches.state.file import model_file
+from trenches.state.file import replacing
 
 
 def run(args: argparse.Namespace) -> int:
@@ -21,7 +21,8 @@ def run(args: argparse.Namespace) -> int:
 
     args.remember = remember_seconds(args)
     _check(args)
-    given: dict[str, Any] = vars(args) | {"window": Settings.new(given_settings(args)).window}
+    settings = Settings.new(given_settings(args))
+    given: dict[str, Any] = vars(args) | {"window": settings.window, "allow": settings.allow}
     options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
     token = os.environ.get("TRENCHES_TOKEN")
     if token is not None and not token.strip():
@@ -43,4 +44,4 @@ def _check(args: argparse.Namespace) -> None:
         args.state.mkdir(parents=True, exist_ok=True)
     check_outputs([args.publish, args.joined], [args.model, *own])
     if args.publish:
-        model_file.check_replaceable(args.publish)
+        replacing.check_replaceable(args.publish, is_serving=True)

@@ -10,7 +10,9 @@ from trenches.cli.messages import show_message
 from trenches.errors import TrenchesError, listed
 from trenches.jobs.context import JobContext
 from trenches.notices import Notices
-from trenches.output.files import check_is_no_store, replacing
+from trenches.output.contents import SETTINGS, check_content
+from trenches.output.files import replacing
+from trenches.output.formats import check_name
 from trenches.output.terminal import printable
 from trenches.report.wording import percent
 from trenches.settings import Settings
@@ -69,7 +71,8 @@ def vet(database: Database, args: Args) -> Answer:
 def select(database: Database, args: Args) -> Answer:
     check_outputs([args.output], [args.config])
     if args.output:
-        check_is_no_store(args.output)
+        check_name(args.output, SETTINGS, "toml")
+        check_content(args.output, SETTINGS)
     index, notices = _index(database), Notices(show_message)
     tried = trials.Trials(command_sources(args, [args.output]), chosen_settings(args), notices)
     found = {

@@ -35,7 +35,7 @@ from trenches.readers.sources.source import Source
 from trenches.settings import Settings
 from trenches.settings.declared import is_stored
 from trenches.settings.grids import axes_from_flags, with_grid
-from trenches.state.file import model_file
+from trenches.state.file import model_file, replacing
 from trenches.state.state import State
 from trenches.stores.locations import Location
 from trenches.warming.compiling import compiling_ahead
@@ -78,7 +78,7 @@ def _run(args: argparse.Namespace, given: dict[str, Any]) -> int:
     check_outputs(tables, [args.resume])
     check_result_files(args)
     if output:
-        model_file.check_replaceable(output)
+        replacing.check_replaceable(output)
     with updating_if_same(args.resume, output):
         state = _starting_state(args, given, sources, notices)
         return _train(args, JobContext(state, sources, state.settings, notices, True), held_out)
@@ -105,7 +105,7 @@ def _train(args: argparse.Namespace, job: JobContext, held_out: list[Source]) ->
         is_saved = output is not None and state.schema is not None
         keeps_best = args.tune and not summary.interrupted and not state.settings.blend
         if is_saved and not args.workers:
-            model_file.save(state.only(state.best) if keeps_best else state, output)
+            replacing.save(state.only(state.best) if keeps_best else state, output, job.notices)
     if registry_check and not summary.interrupted:
         registry_check.record()
     show_summary(summary, args)

@@ -47,6 +47,8 @@ def purge(state: State, old: Schema, columns: Collection[str], notices: Notices)
             may_remain = True
         group.remove(is_removed)
     state.prune_names()
+    if sample := state.engine.sample:
+        sample.erase([n for n, parts in enumerate(new.signal_parts) if parts in gone], tags, new)
     members.tags = Tags([None if each in gone else each for each in members.tags.signals])
     seeds = {int(signal_seed(name, exact=bool(old.sparse))) for name in columns}
     for machine in members.machines.values():

@@ -21,12 +21,13 @@ class Swapper:
         """Results have `width` columns, numbered as in `HeldRows`. In column 0 nothing is swapped."""
         self._schema, self._members = state.trained_schema, state.engine.members
         self._mix, self._width = state.engine.mix(variant), width
+        self._shift = state.engine.shifts[variant]
         self._crosser = Crosser.of(self._schema)
         self._crossed = sorted({place + 1 for cross in self._schema.crosses for place in cross})
 
     def log_odds(self, own: HeldRows, donors: HeldRows) -> np.ndarray:
         """Return them by row and column."""
-        total = np.zeros((own.features.rows, self._width))
+        total = np.full((own.features.rows, self._width), self._shift)
         for member, share in self._mix:
             by = self._scored_anew if self._members.settings[member].normalize else self._changed
             total += share * np.clip(by(member, own, donors), -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)

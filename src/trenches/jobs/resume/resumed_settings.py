@@ -26,6 +26,7 @@ def resumed_settings(state: State, given: Mapping[str, Any], notices: Notices) -
         given = {**given, "variants": stored.variants}
     if given.get("calibrate", "as stored") is None:
         given = {"calibrate_by": None, **given}
+        state.layer = state.recent = None
     wanted = stored.changed(given)
     kept = {}
     for name in filter(is_stored, given):

@@ -48,6 +48,10 @@ class Matrix(Source):
                 arrays[WEIGHTS] = pa.array(self._weights[start:stop])
             yield Block(header, np.arange(start, stop) + 1, arrays=arrays)
 
+    def take(self, rows: np.ndarray) -> "Matrix":
+        labels = None if self._labels is None else self._labels[rows]
+        return Matrix(self._matrix[rows], labels, self._weights[rows])
+
     def _row_ranges(self) -> Iterator[tuple[int, int]]:
         rows = np.arange(self.size + 1)
         before = rows + getattr(self._matrix, "indptr", rows * self._matrix.shape[1])

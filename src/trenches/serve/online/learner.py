@@ -9,6 +9,9 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from pydantic_core import from_json
 
+from trenches.checks import shift
+from trenches.checks.learning_checks import LearningChecks
+from trenches.checks.stopping import Guard
 from trenches.errors import DataError
 from trenches.features.batch import Batch, Targets
 from trenches.jobs import calibrating
@@ -28,7 +31,7 @@ from trenches.serve.online.stream import ClaimError, EventStream, Impressions
 from trenches.serve.options import Options
 from trenches.serve.served import BadRowError, Served, as_texts, sample_rows
 from trenches.serve.status import Status
-from trenches.state.file import model_file
+from trenches.state.file import model_file, replacing
 from trenches.state.state import State
 from trenches.stores.locations import modified
 
@@ -74,7 +77,10 @@ class OnlineLearner:
         self._handed_digest = ""
         self._problems: dict[str, str] = {}
         scratch = dataclasses.replace(State.new(state.settings), schema=state.schema)
-        self._learn(scratch, sample_rows(state), [1] * len(sample_rows(state)), _RecentRows(1))
+        for batch in self._labelled(scratch, sample_rows(state), [1] * len(sample_rows(state))):
+            learn_batch(scratch, batch)  # So that the kernels are loaded.
+        guard = Guard(options.allow, self._notices, can_stop=False)
+        self._checks = LearningChecks(guard, state, shift.frozen(guard, state))
         self._publish(state)
 
     def store(self, kind: str, body: bytes) -> Receipt:
@@ -95,7 +101,11 @@ class OnlineLearner:
                 faded_features=engine.faded,
                 window_log_loss=self._recent.log_loss,
                 click_ratio=self._recent.click_ratio,
-                problems=[*self._problems.values(), *self._intake.problems],
+                problems=[
+                    *self._problems.values(),
+                    *self._intake.problems,
+                    *self._notices.problems.copy().values(),
+                ],
             )
             return Report(
                 time.monotonic(), status, self.log.seconds_until_due(self._handed_over + 1)
@@ -137,6 +147,7 @@ class OnlineLearner:
         if self._digest == self._handed_digest or "update the served model" in self._problems:
             send(self.report(), None)
         if self._digest != self._handed_digest:
+            self._state.fit_level()
             with image.anonymous_file() as file:
                 image.write(image.Image(self._state, self._digest, self._changed_at), file)
                 self._handed_over, self._handed_digest = self._state.history.served[0], self._digest
@@ -167,7 +178,7 @@ class OnlineLearner:
         rows, labels = [from_json(row) for row, _ in decided], [label for _, label in decided]
         if self._joined:
             self._joined.append(rows, labels, learned)
-        self._learn(self._state, rows, labels, self._recent)
+        self._learn(rows, labels)
         self._digest = f"{self._saved_digest}+{learned + len(rows) - self._saved}"
         self._changed_at = time.time()
         history.served = learned + len(rows), clicks + sum(labels)
@@ -196,16 +207,16 @@ class OnlineLearner:
             self._notices.warn(f"A replica sent a row that is refused: {bad.message}", bad.column)
             return []
 
-    def _learn(
-        self, state: State, rows: Sequence[Row], labels: Sequence[int], recent: "_RecentRows"
-    ) -> None:
+    def _learn(self, rows: Sequence[Row], labels: Sequence[int]) -> None:
+        state = self._state
         for batch in self._labelled(state, rows, labels):
-            predicted, outcomes = learn_batch(state, batch, self._notices)
+            self._checks.see(batch)
+            predicted, outcomes = learn_batch(state, batch)
             own = shown = predicted[self._variant]
             if (layer := state.layer) and self._options.calibrated:
                 slices = outcomes.slices.get(layer.column.name) if layer.column else None
                 shown = layer.apply(self._variant, own, *(slices[:2] if slices else (None, None)))
-            recent.add(own, shown, outcomes.labels, outcomes.weights)
+            self._recent.add(own, shown, outcomes.labels, outcomes.weights)
 
     def _labelled(self, state: State, rows: Sequence[Row], labels: Sequence[int]) -> list[Batch]:
         """Return the rows as batches. Rows that fail together, say by too many keys, are split."""
@@ -234,6 +245,7 @@ class OnlineLearner:
     def _save(self) -> None:
         learned = self._state.history.served[0]
         if learned > self._saved:
+            self._checks.finish()
             calibrating.refit(self._state, self._notices)
             self._saved_digest = self._digest = model_file.save(
                 self._state, self._folder.checkpoint
@@ -249,7 +261,7 @@ class OnlineLearner:
     def _publish(self, state: State) -> None:
         if (options := self._options).publish:
             serving = state.for_serving(self._variant, options.uncertainty, options.calibrated)
-            model_file.save(serving, options.publish)
+            replacing.save(serving, options.publish, self._notices)
 
 
 class _RecentRows:

@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from trenches.cells.coded_rows import CodedRows
 from trenches.engine.blend.auto import Portfolio
 from trenches.engine.blend.blend import Blend
 from trenches.engine.families.factors.vectors import Vectors
+from trenches.engine.level.prior import Prior
+from trenches.engine.level.sample import FACTS, RecentSample, SampledRows
+from trenches.engine.level.schedule import Schedule
 from trenches.engine.members import Members
-from trenches.engine.prior import Prior
 from trenches.engine.table.tags import Tags
 from trenches.engine.upkeep.bound import Evictions
 from trenches.engine.upkeep.forgetting import Progress
 from trenches.engine.variant_group import VariantGroup
+from trenches.engine.variants import Engine
+from trenches.schema.schema import Schema
 from trenches.settings import Settings
 from trenches.state.file.container import Reader, Writer
 
@@ -38,10 +43,41 @@ def write_members(members: Members, writer: Writer) -> Json:
 
 
 def read_members(members: Members, stored: Json, reader: Reader) -> None:
-    if "prior" in stored:
-        members.prior = Prior(stored["prior"]["clicks"], stored["prior"]["rows"])
+    members.prior = read_prior(stored)
     for machine, own in zip(members.machines.values(), stored.get("vectors", []), strict=True):
         machine.vectors = own and _read_vectors(machine.settings, own, reader)
+
+
+def read_prior(stored: Json) -> Prior:
+    return (
+        Prior(stored["prior"]["clicks"], stored["prior"]["rows"]) if "prior" in stored else Prior()
+    )
+
+
+def write_level(engine: Engine, schema: Schema | None, writer: Writer) -> Json:
+    stored: Json = {"shifts": engine.shifts.tolist()}
+    if engine.sample and schema:
+        stored["sample"] = {"schedule": engine.sample.schedule._asdict(), "rows": None}
+        if rows := engine.sample.rows():
+            rows = rows.under(schema)
+            facts = {name: rows.facts[name] for name in FACTS.names or ()}
+            stored["sample"]["rows"] = writer.chunk(
+                rows.features._asdict() | {"tags": rows.tags} | facts
+            )
+    return stored
+
+
+def read_level(engine: Engine, schema: Schema, reader: Reader) -> None:
+    engine.shifts[:] = reader.manifest.get("shifts", 0)  # Version 1 has none.
+    if stored := reader.manifest.get("sample"):
+        rows = None
+        for chunk in reader.chunks([stored["rows"]] if stored["rows"] else []):
+            features = CodedRows(*(chunk[name].copy() for name in CodedRows._fields))
+            facts = np.zeros(features.rows, FACTS)
+            for name in FACTS.names or ():
+                facts[name] = chunk[name]
+            rows = SampledRows(features, schema, chunk["tags"].copy(), facts)
+        engine.sample = RecentSample(Schedule(**stored["schedule"]), rows)
 
 
 def read_tags(stored: Json) -> Tags:

@@ -21,14 +21,15 @@ from trenches.state.file.stored_history import HISTORY
 from trenches.state.file.stored_schema import COLUMN, SCHEMA, digested
 from trenches.state.state import State
 
-# The settings of format 1 are always written. The schema records the effect of the first group,
-# so those stay out of the digest. Do not add to either: later settings need no entry.
+_PREDICTING = "prior", "shifts", "vectors", "blend"
+# The schema records the effect of these, so they stay out of the digest.
 _COLUMN_SETTINGS: Json = {
     **dict.fromkeys(["label", "weight", "time", "time_format", "query"]),
     **dict.fromkeys(["slice", "ignore", "categorical", "bucket", "numeric", "text", "cross"], ()),
 }
+# What a setting means where a file of version 1 leaves it out, whatever the default is today.
 FORMAT_1_SETTINGS: Json = _COLUMN_SETTINGS | {
-    "buckets_per_octave": 2,
+    **{"buckets_per_octave": 2, "prior": False},
     **{"rule": "ftrl", "rate": "gradients", "rate_power": 0.5, "min_count": 10},
     **{"alpha": 0.1, "beta": 0.1, "l1": 1.0, "l2": 1.0, "intercept": True, "variants": None},
     **{"without": (), "dropout": 0.0, "bags": 1, "normalize": None, "hash_bits": None},
@@ -52,7 +53,7 @@ def describe(
     manifest = {
         "kind": "serving" if state.is_serving else "training",
         "keys": feature_keys.VERSION,
-        "settings": _write_settings(state.settings),
+        "settings": state.settings.stored(),
         "schema": SCHEMA.write(state.schema),
         "history": HISTORY.write(state.history),
         "tables": tables,
@@ -78,21 +79,6 @@ def restore(reader: container.Reader) -> Json:
         "layer": _LAYER.read(manifest["calibration"]),
         "recent": recent and _read_recent(recent, len(settings.of_variants), reader),
     }
-
-
-def _write_settings(settings: Settings) -> Json:
-    """Return the settings to store. Later ones are left out at their default, to keep digests."""
-    defaults = type(settings)().stored()
-
-    def is_needed(name: str, value: Any) -> bool:
-        # A variant that turns off a setting which is on above it must still say so.
-        return name in FORMAT_1_SETTINGS or not value == getattr(settings, name) == defaults[name]
-
-    def needed(values: Json) -> Json:
-        return {name: value for name, value in values.items() if is_needed(name, value)}
-
-    variants = {name: needed(own) for name, own in (settings.variants or {}).items()}
-    return needed(settings.stored()) | {"variants": variants or None}
 
 
 def _read_settings(stored: Json) -> Settings:
@@ -135,7 +121,7 @@ def _digest(manifest: Json) -> str:
         manifest["calibration"],
         [chunk["sha256"] for table in manifest["tables"] for chunk in table["state"]],
     ]
-    parts += [_without_offsets(manifest[k]) for k in ("prior", "vectors", "blend") if k in manifest]
+    parts += [_without_offsets(manifest[k]) for k in _PREDICTING if k in manifest]
     parts += [t["forgetting"]["clock"] for t in manifest["tables"] if "forgetting" in t]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 

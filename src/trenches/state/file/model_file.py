@@ -12,10 +12,9 @@ from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.compact_roots import CompactRoots
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
-from trenches.errors import ModelFileError, SettingsError, StoreError
-from trenches.output.files import check_writable, replacing
+from trenches.errors import ModelFileError, StoreError
+from trenches.output.files import replacing
 from trenches.settings import Settings
-from trenches.settings.declared import FORMATS
 from trenches.state.file import container, engine_state, manifest, records
 from trenches.state.file.fields import Json, NewerFormatError
 from trenches.state.names import Names
@@ -24,27 +23,10 @@ from trenches.stores.locations import Location
 
 _NAMES_IN_CHUNK = 2**18
 _WORDS_IN_CHUNK = 2**21
-_DATA_SUFFIXES = {
-    f".{name}"
-    for name in (
-        *FORMATS,
-        "txt",
-        "json",
-        "ndjson",
-        "gz",
-        "zst",
-        "bz2",
-        "xz",
-        "toml",
-        "dat",
-        "db",
-        "sqlite",
-    )
-}
 
 
 def save(state: State, path: Location) -> str:
-    """Replace the file atomically, and return the model's digest."""
+    """Replace the file atomically, and return the digest. For a user's path, see `replacing.save`."""
     with replacing(path) as file:
         return write(state, file)
 
@@ -66,15 +48,6 @@ def digest_of(path: Location) -> str:
         return container.Reader(file, str(path)).manifest["digest"]
 
 
-def check_replaceable(path: Location) -> None:
-    """Refuse to overwrite a data file with a model, as `train -o *.csv` would."""
-    check_writable(path)
-    if path.suffix.lower() in _DATA_SUFFIXES and path.is_file():
-        with path.open("rb") as file:
-            if not container.is_model(file) and file.tell():
-                raise SettingsError(f"{path} is not a model, so it is not replaced by one.")
-
-
 def write(state: State, file: BinaryIO, written: tuple[int, Json] | None = None) -> str:
     """Write the model and return its digest.
 
@@ -85,13 +58,15 @@ def write(state: State, file: BinaryIO, written: tuple[int, Json] | None = None)
     if written:  # The first writer has written the header.
         writer, table = container.Writer(file, written[0]), written[1]
     with state.lock:
+        state.fit_level()
         state.prune_names()
         tables = [_write_table(part, writer, table) for part in state.engine.parts]
         names = writer.chunks(_name_chunks(state.names))
-        stored = manifest.describe(
-            state, tables, names, _write_engine(state.engine, writer), writer
-        )
+        engine = _write_engine(state.engine, writer)
+        engine |= engine_state.write_level(state.engine, state.schema, writer)
+        stored = manifest.describe(state, tables, names, engine, writer)
         writer.finish(stored)
+        state.saved_as.add(stored["digest"])
     return stored["digest"]
 
 
@@ -107,10 +82,12 @@ def read(
             f"{name}: it has {unknown}, which this Trenches does not know. Upgrade Trenches."
         ) from None
     engine = _read_engine(attributes["settings"], reader, with_tables)
+    engine_state.read_level(engine, attributes["schema"], reader)
     names = _names_from(reader.chunks(reader.manifest["names"]))
     if with_tables:
         reader.finish()
-    return State(engine=engine, names=names, **attributes), reader.manifest
+    saved_as = {reader.manifest["digest"]}
+    return State(engine=engine, names=names, saved_as=saved_as, **attributes), reader.manifest
 
 
 def _read_engine(settings: Settings, reader: container.Reader, with_tables: bool) -> Engine:
@@ -120,6 +97,8 @@ def _read_engine(settings: Settings, reader: container.Reader, with_tables: bool
     engine.members.tags = engine_state.read_tags(reader.manifest)
     if with_tables:
         _read_members(engine.members, reader.manifest, reader)
+    else:
+        engine.members.prior = engine_state.read_prior(reader.manifest)
     if with_tables and (blend := engine.blend):
         blend.weights = np.array(reader.manifest["blend"])
         if progress := reader.manifest.get("blending"):

@@ -18,6 +18,7 @@ HISTORY = Record(
     History,
     rows="rows",
     rows_read="rows_read",
+    rows_reread=Field("rows_reread", is_optional=True),
     last_query="last_query",
     losses="losses",
     files=_LEARNED_FILE.many("files"),

@@ -22,3 +22,13 @@ class Prior:
         rows = np.concatenate([[self.rows], weights]).cumsum()
         self.clicks, self.rows = float(clicks[-1]), float(rows[-1])
         return np.log((clicks[:-1] + 0.5) / (rows[:-1] - clicks[:-1] + 0.5))
+
+    def add(self, other: "Prior") -> None:
+        self.clicks += other.clicks
+        self.rows += other.rows
+
+    def learn_one(self, label: float, weight: float) -> float:
+        before = self.log_odds
+        self.clicks += label * weight
+        self.rows += weight
+        return before

@@ -1,0 +1,92 @@
+"""The `sorted` check: rows must not be sorted by label, since a model follows its latest rows.
+
+A run of one label is measured by its surprise, which is minus the log of its chance.
+"""
+
+import numpy as np
+
+from trenches.checks.stopping import FEWEST_ROWS, Guard
+from trenches.errors import Place
+from trenches.features.batch import Batch
+
+_SHORTEST_RUN, _RUNS_KEPT = 5, 2000
+# In nats. Real logs have bursts, such as one user's ratings, that reach the first of these.
+_SURPRISING, _SURPRISING_AT_END, _SURPRISING_ANYWHERE = 100, 200, 2000
+_SURPRISING_IN_SMALL_LOG = 30
+_SHARE_OF_ALL = 0.05
+
+
+class LabelRuns:
+    """The longest runs of each label."""
+
+    def __init__(self) -> None:
+        self.rows = self.clicks = 0
+        self._last_label, self._last_run = False, 0
+        self._longest = [np.zeros(0, np.int64), np.zeros(0, np.int64)]
+        """The lengths of those that have ended: of non-clicks, then of clicks."""
+
+    def add(self, is_click: np.ndarray) -> None:
+        if not len(is_click):
+            return
+        self.rows += len(is_click)
+        self.clicks += int(np.count_nonzero(is_click))
+        ends = np.flatnonzero(is_click != np.append(self._last_label, is_click[:-1]))
+        lengths = np.diff(ends, prepend=-self._last_run, append=len(is_click))
+        for label, kept in enumerate(self._longest):
+            own = lengths[int(label != self._last_label) : -1 : 2]
+            least = kept[0] + 1 if len(kept) == _RUNS_KEPT else _SHORTEST_RUN
+            if len(own) and own.max() >= least:
+                self._longest[label] = np.sort(np.append(kept, own[own >= least]))[-_RUNS_KEPT:]
+        self._last_label, self._last_run = bool(is_click[-1]), int(lengths[-1])
+
+    def sign_of_sorting(self) -> str | None:
+        """Return a description of the most surprising run, if the rows are sorted by label."""
+        if self.rows < FEWEST_ROWS or self.clicks in (0, self.rows):
+            return None
+        counts = np.array([self.rows - self.clicks, self.clicks])
+        of_a_row = -np.log(counts / self.rows)
+        last = int(self._last_label)
+        labels = np.append(np.repeat([0, 1], list(map(len, self._longest))), last)
+        lengths = np.concatenate([*self._longest, [self._last_run]])
+        surprises, of_all = lengths * of_a_row[labels], counts @ of_a_row
+        least = np.clip(of_all / 4, _SURPRISING_IN_SMALL_LOG, _SURPRISING)
+        if not (
+            surprises[surprises >= least].sum() >= _SHARE_OF_ALL * of_all
+            or surprises[-1] >= _SURPRISING_AT_END
+            or surprises.max() >= _SURPRISING_ANYWHERE
+        ):
+            return None
+        worst = surprises.argmax()
+        return (
+            f"{lengths[worst]:,} rows in a row are {'clicks' if labels[worst] else 'non-clicks'}, "
+            f"though {self.clicks / self.rows:.2%} of all rows are clicks"
+        )
+
+
+class SortedLabels:
+    def __init__(self, guard: Guard) -> None:
+        self._guard, self._runs = guard, LabelRuns()
+        self._sources: dict[str, None] = {}
+
+    def see(self, batch: Batch) -> None:
+        assert batch.targets is not None
+        if batch.targets.impressions is None:  # Rows of counts are shuffled as they are learned.
+            self.see_labels(batch.block.header.source, batch.targets.labels)
+
+    def see_labels(self, source: str, labels: np.ndarray) -> None:
+        self._sources[source] = None
+        self._runs.add(labels > 0)
+
+    def finish(self) -> None:
+        if sign := self._runs.sign_of_sorting():
+            first, *others = self._sources
+            self._guard.fail(
+                "sorted",
+                f"the rows look sorted by label: {sign}. A model follows its latest rows, so its "
+                "predictions would be far off.",
+                "Put the rows in time order, or shuffle them. If clicks are missing there, mend them.",
+                Place(f"{first} and {len(others):,} more" if others else first),
+            )
+            self._runs = LabelRuns()
+        elif self._runs.rows >= FEWEST_ROWS:
+            self._guard.passed("sorted")
