@@ -111,13 +111,17 @@ class ClusterTraining:
         parts: list[tuple[Part, str]] = []
         for source in resumption.sources:
             assert isinstance(source, RowCheckpoints) and isinstance(source.source, File)
-            first = next(resolver.resolve(source.blocks(resolver.request)), None)
+            resolved = resolver.resolve(source.blocks(resolver.request))
+            first = next(resolved, None)
+            while resolver.awaited.patterns and next(resolved, None) is not None:
+                pass  # Read on until each name in the settings has been seen.
             if first is None and source.folder is None:
                 raise DataError(f"{source.name}: there are no rows in it.")
             if first is not None:
                 entry = resumption.entry(source)
                 own = parts_of(source.source, resolver.request, entry.rows, entry.cursor)
                 parts += [(part, entry.name) for part in own]
+        resolver.finish()
         state.schema = resolver.schema
         if state.schema is None:
             raise DataError("There are no rows in the input.")

@@ -183,7 +183,9 @@ class Encoder:
         if schema.weight:
             targets.weights = parsing.weights(block, index(schema.weight), faults)
         if schema.time and self._time_format:
-            targets.times = times.seconds(block, index(schema.time), self._time_format, faults)
+            # A time that no setting asked for makes no row bad.
+            noted = faults if self._settings.time else Faults(block)
+            targets.times = times.seconds(block, index(schema.time), self._time_format, noted)
         return targets
 
     def _crossed(self, base: BaseFeatures, faults: Faults) -> tuple[CodedRows, FeatureNames]:

@@ -98,6 +98,8 @@ class Training:
         job, runs = self._job, LabelRuns()
         for labels in self._stream.check_tables():
             runs.add(labels)
+        if all(source.is_in_memory for source in job.sources):
+            self._resolver.finish()
         is_sorted = job.guard.is_watching("sorted") and runs.sign_of_sorting()
         if is_sorted and (table := shuffled(job.sources, job.settings.seed)):
             job.notices.note(
@@ -206,6 +208,8 @@ class Training:
                     self._update_history()
                     replacing.save(state, self._checkpoint, self._job.notices, self._job.sources)
                     self._unsaved_rows = 0
+        if not self._interrupted:
+            self._resolver.finish()
         if number == 0:
             # A stream that is stopped may have had no end, and cannot be read again.
             if self._interrupted and any(source.is_stream for source in self._job.sources):

@@ -22,6 +22,7 @@ from trenches.cli.messages import show_message
 from trenches.cluster.connection import import_ray
 from trenches.errors import SettingsError, missing_extra
 from trenches.jobs.amend.amendment import amend
+from trenches.jobs.amend.unknown_names import headers_of
 from trenches.jobs.context import JobContext
 from trenches.jobs.interrupts import on_signals
 from trenches.jobs.resume.resumed_settings import resumed_settings
@@ -30,10 +31,8 @@ from trenches.jobs.validating import Validator
 from trenches.notices import Notices
 from trenches.output.terminal import printable
 from trenches.process import SIGNALLED
-from trenches.readers.block import Header
 from trenches.readers.sources.source import Source
 from trenches.settings import Settings
-from trenches.settings.declared import is_stored
 from trenches.settings.grids import axes_from_flags, with_grid
 from trenches.state.file import model_file, replacing
 from trenches.state.state import State
@@ -129,7 +128,7 @@ def _starting_state(
         if args.tune and state.settings.variants and not args.grid:
             given = given | {"variants": state.settings.variants}
         if args.amend:
-            amend(state, given, args.drop_variant, notices, _headers(state, given, sources))
+            amend(state, given, args.drop_variant, notices, headers_of(state, given, sources))
         else:
             state.settings = resumed_settings(state, given, notices)
     if args.amend and state.history.signals and not args.name:
@@ -139,18 +138,6 @@ def _starting_state(
     if args.tune:
         state.variant(None)  # Refuses shared_value, under which no variant can predict.
     return state
-
-
-def _headers(state: State, given: dict[str, Any], sources: list[Source]) -> list[Header] | None:
-    """Return the sources' headers, or None if not all their columns can be known beforehand."""
-    if (sources and not given.get("ignore")) or any(source.is_stream for source in sources):
-        return None
-    options = {name: value for name, value in given.items() if not is_stored(name)}
-    resolver = JobContext(state, sources, state.settings.changed(options)).resolver(True)
-    derived = resolver.with_derived_columns
-    firsts = (next(derived(source.blocks(resolver.request)), None) for source in sources)
-    headers = [block.header for block in firsts if block is not None]
-    return None if any(header.is_open for header in headers) else headers
 
 
 def _registry_check(args: argparse.Namespace, job: JobContext) -> Any:

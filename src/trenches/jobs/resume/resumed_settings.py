@@ -9,7 +9,7 @@ from trenches.errors import SettingsError, TrenchesError, listed
 from trenches.notices import Notices
 from trenches.readers.block import Header
 from trenches.schema import namespaces
-from trenches.schema.roles import plan_schema
+from trenches.schema.roles import is_named, plan_schema
 from trenches.settings import Settings
 from trenches.settings.amending import FIXED
 from trenches.settings.declared import flag, is_stored, names_columns
@@ -79,6 +79,8 @@ def _same_columns(state: State, name: str, wanted: Settings) -> bool:
             Header(filter(None, names), "the model"),
             dataclasses.replace(wanted, label=wanted.label or old.label or None),
             labelled=bool(old.label),
+            left_out=[name for name in old.ignored if not is_named(name, state.settings)],
+            found_time=None if state.settings.time else old.time,
         )
     except TrenchesError:
         return False
