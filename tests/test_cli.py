@@ -78,6 +78,21 @@ def test_users_text_stays_text(cli):
     assert [row["'@x"] for row in read_rows("p.csv")] == ["'=1+1", *values[1:]]
 
 
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("predict m a.csv --window 5", "unrecognized"),
+        ("import a.txt -o m --passes 2", "unrecognized"),
+        ("signals scan a.csv --group user", "unrecognized"),
+        ("serve m --threads 2", "unrecognized"),
+        ("serve m --wait=30m", "--wait needs --learn"),
+        ("serve m --max-pending 5", "--max-pending needs --learn"),
+    ],
+)
+def test_a_flag_that_could_do_nothing_is_refused(cli, command, said):
+    assert said in cli(*command.split(), status=2).err
+
+
 def test_predict_into_a_closed_pipe_ends_quietly(cli, ads):
     cli("train", write("a.csv", ads.select(["click", "ad"])), "-om")
     cli("predict", "m", "a.csv")

@@ -147,7 +147,7 @@ def test_the_same_rows_are_learned_once(cli, log, how):
     assert weights_of("m") == weights_of("whole")
 
 
-def test_rows_that_may_be_repeats_bring_a_warning(cli, ads):
+def test_rows_that_may_be_repeats_stop_the_run(cli, ads):
     log = ads[:2000].select([*COLUMNS, "time"])
     cli(
         "train",
@@ -159,13 +159,13 @@ def test_rows_that_may_be_repeats_bring_a_warning(cli, ads):
     )
     Path("days/day=1/first.csv").unlink()
     write("days/day=1/second.csv", log.take(np.arange(2000)[::-1]))
-    said = cli("train", "days", "--resume=m", "-o", "n").err
-    assert "has been written again" in said and "times go back" in said
+    assert "has been written again" in cli("train", "days", "--resume=m", status=1).err
+    cli("train", "days", "--resume=m", "-o", "n", "--relearn")
     write(
         "edited.csv",
         pa.concat_tables([log[:500], log[501:], log[:9]]).append_column("day", pa.repeat(1, 2008)),
     )
-    assert "but goes on differently" in cli("train", "edited.csv", "--resume=m", "-o", "n").err
+    assert "other labels or rows follow" in cli("train", "edited.csv", "--resume=m", status=1).err
 
 
 @pytest.mark.parametrize("rows", [3, 100])
@@ -227,7 +227,7 @@ def test_a_second_resume_is_refused_while_the_first_runs(cli, log):
 def test_open_windows_are_left_for_the_next_join(cli):
     peer("duckdb")
     write("shown.csv", "id,time\na,1000000000\nb,1000000100\nc,1000001000\nd,1000001900\n")
-    write("clicks.csv", "id,time\nb,1000000200\nc,1000001100\n")
+    write("clicks.csv", "id,time\nb,1000000200\nc,1000001100\nx,1000001900\n")
     command = (
         "join",
         "shown.csv",

@@ -133,16 +133,18 @@ def gate(cli, ads):
 
 def test_the_gate_fails_where_it_cannot_tell(gate, ads):
     unclicked = ads.filter(pa.compute.field("click") == 0)[:500]
-    for flag in "--fail-if-worse", "--gate=auc_loss", "--gate=calibration=50", "--gate=ndcg=9":
+    for flag in "--fail-if-worse", "--gate=auc_loss", "--gate=click_ratio=50", "--gate=ndcg_loss=9":
         assert "Cannot tell" in gate("old", flag, "--group=country", rows=unclicked)
     assert "no rows" in gate("old", "--fail-if-worse", rows=ads[:0])
-    assert "3 groups have" in gate("old", "--gate=gauc", "--group=device")
+    assert "3 groups have" in gate("old", "--gate=group_auc_loss", "--group=device")
 
 
 def test_the_gate_does_not_judge_by_rows_that_the_model_has_learned(gate, cli, ads):
     cli("train", write("rows.csv", ads[15_000:]), "--resume=old", "-o=new")
-    assert "worse: it has learned rows.csv" in gate("new", "--gate=log_loss")
-    assert "warning: The model has learned" in gate("new", "--fail-if-worse", status=0)
+    for flag in "--gate=log_loss", "--fail-if-worse":
+        assert "is worse. The model has learned rows.csv" in gate("new", flag)
+        gate("new", flag, "--allow=learned", status=0)
+    assert "is worse. new has learned rows.csv" in gate("old", "--against=new", "--fail-if-worse")
 
 
 def test_the_summary_counts_the_groups_that_can_be_ranked():
@@ -157,9 +159,15 @@ def test_the_gate_takes_metrics_and_tolerances(gate):
     every = "log_loss,squared_error,auc_loss,click_ratio,group_auc_loss,ndcg_loss"
     gate("old", f"--gate={every}", "--group=query_id", status=0)
     assert "LogLoss +" in gate("blind", "--fail-if-worse")
-    assert "blind passes against old: LogLoss +" in gate("blind", "--gate=LogLoss=50%", status=0)
-    assert "GroupAucLoss +" in gate("blind", "--gate=log_loss=50,gauc=1", "--group=query_id")
+    assert "blind passes against old: LogLoss +" in gate("blind", "--gate=log_loss=50%", status=0)
+    assert "GroupAucLoss +" in gate(
+        "blind", "--gate=log_loss=50,group_auc_loss=1", "--group=query_id"
+    )
     gate("low", "--gate=auc_loss=0.01,click_ratio=60", status=0)
     assert "Click ratio 0." in gate("low", "--gate=click_ratio=5")
-    for wrong, said in ("logless", "log_loss"), ("log_loss=nan", "percent"), ("ndcg", "--group"):
+    for wrong, said in (
+        ("logless", "log_loss"),
+        ("log_loss=nan", "percent"),
+        ("ndcg_loss", "--group"),
+    ):
         assert said in gate("old", f"--gate={wrong}", status=2)

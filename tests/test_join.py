@@ -31,7 +31,8 @@ def _leaves_no_temporary_files(tmp_path, monkeypatch):
 
 @pytest.fixture
 def join(cli):
-    def call(impressions, clicks, *flags, output="out.csv", status=0):
+    def call(impressions, clicks, *flags, output="out.csv", status=0, closed=False):
+        flags = flags if closed else ("--no-closed-only", *flags)
         logs = [
             log if isinstance(log, Path) else write(name, log)
             for name, log in (("shown.csv", impressions), ("clicks.csv", clicks))
@@ -41,7 +42,7 @@ def join(cli):
     return call
 
 
-def plain_join(impressions, clicks, wait, remember):
+def plain_join(impressions, clicks, wait, remember, closed):
     """The rules as the documentation words them, on lists of (id, time)."""
     kept, counts = [], collections.Counter()
     for place, (name, time) in sorted(enumerate(impressions), key=lambda each: each[1][1]):
@@ -67,8 +68,10 @@ def plain_join(impressions, clicks, wait, remember):
         else:
             counts["orphan_clicks"] += 1
             lone.append((name, time))
-    end = max(time for _, time in impressions + clicks)
-    counts["open_windows"] = sum(p not in clicked and t + wait > end for p, _, t in kept)
+    still_open = {p for p, _, t in kept if t + wait > max(time for _, time in clicks)}
+    counts["open_windows"] = len(still_open if closed else still_open - clicked)
+    if closed:
+        kept, clicked = [each for each in kept if each[0] not in still_open], clicked - still_open
     counts.update(impressions=len(kept), clicked=len(clicked))
     return [(place, int(place in clicked)) for place, _, _ in kept], counts
 
@@ -88,8 +91,9 @@ def test_agrees_with_plain_python(join, monkeypatch, seed):
         "time,id\n" + "".join(f"{1_700_000_000_000 + t * 100},{n}\n" for n, t in clicks),
         f"--wait={wait * 100}ms",
         f"--remember={remember * 100}ms",
+        closed=seed % 2,
     ).json
-    rows, counts = plain_join(shown, clicks, wait, remember)
+    rows, counts = plain_join(shown, clicks, wait, remember, seed % 2)
     assert [(int(row["place"]), int(row["click"])) for row in read_rows("out.csv")] == rows
     assert collections.Counter(found) == counts
 
@@ -106,7 +110,7 @@ def test_edges_of_the_windows(join):
         **{"impressions": 6, "clicked": 2, "repeated_impressions": 1, "repeated_clicks": 1},
         **{"late_clicks": 1, "orphan_clicks": 2, "open_windows": 1, "skipped_rows": 0},
     }
-    assert "past the end of both logs: 1." in outcome.err
+    assert "does not cover their wait: 1." in outcome.err
 
 
 def test_cells_stay_as_they_were_and_ids_compare_as_values(join):
@@ -115,13 +119,13 @@ def test_cells_stay_as_they_were_and_ids_compare_as_values(join):
         "0,007,2024-05-01T12:00:00+02:00,1.50,a,b",
         '1,42,2024-05-01T12:00:01+02:00,"a,""b""",,',
         "2,12345678901234567890,2024-05-01T12:00:02+02:00,NULL,é,",
-        "3,12345678901234567891,2024-05-01T12:00:03+02:00,=1+1,,",
+        "3,12345678901234567891,2024-05-01T12:00:03+02:00,-12ab,,",
     ]
     ids = [7, 42.0, "42", 12345678901234567891]
     lines = "".join(json.dumps({"id": each, "TIME": 1714557660000}) + "\n" for each in ids)
     join("\n".join([header, *rows]), write("it's.jsonl.gz", gzip.compress(lines.encode())))
     labelled = [f"{row},{label}" for row, label in zip(rows, "0101", strict=True)]
-    expected = "\n".join([f"{header},click", *labelled, ""]).replace("=1", "'=1")
+    expected = "\n".join([f"{header},click", *labelled, ""])
     assert Path("out.csv").read_text() == expected
 
 
@@ -214,14 +218,9 @@ def test_default_memory_grows_to_the_wait(join):
     assert (found["clicked"], found["repeated_impressions"]) == (1, 1)
 
 
-def test_no_clicks(join):
-    assert "no impression is a click" in join("id,time\n1,5\n", "id,time\n").err
-    assert read_rows("out.csv") == [{"id": "1", "time": "5", "click": "0"}]
-
-
 def test_missing_extra_is_one_line(join, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
-    for name in "joining", "database":
+    for name in "joining", "coverage", "database":
         monkeypatch.delitem(sys.modules, f"trenches.join.{name}", raising=False)
     (line,) = join("id,time\n1,5\n", "id,time\n1,5\n", status=1).err.splitlines()
     assert "pip install '.[join]'" in line
@@ -229,6 +228,7 @@ def test_missing_extra_is_one_line(join, monkeypatch):
 
 def test_as_a_process_with_clicks_on_standard_input():
     command = [*COMMAND, "join", write("shown.csv", "id,time\n1,5\n"), "-", "-o", "out.csv", *KEYS]
+    command.append("--until=9999")
     done = subprocess.run(command, input="id,time\n1,6\n", capture_output=True, text=True)
     assert done.stdout.split()[:4] == ["impressions", "1", "clicked", "1"], done.stderr
 
@@ -244,23 +244,17 @@ def test_signal_during_a_query_ends_quietly(join, monkeypatch):
     assert not Path("out.csv").exists()
 
 
-@pytest.mark.parametrize(("output", "warns"), [("out.csv", True), ("out.parquet", False)])
-def test_it_warns_where_csv_changes_a_value(cli, output, warns):
-    logs = (
-        write("i.csv", "id,time,user\n1,1736200000,@ann\n"),
-        write("c.csv", "id,time\n1,1736200001\n"),
-    )
-    said = cli("join", *logs, "-o", output, "--on=id", "--time=time").err
-    assert ("CSV changes values of 'user'" in said) == warns
+def test_csv_is_refused_where_it_would_change_a_value(join):
+    logs = "id,time,user\n1,1736200000,@ann\n", "id,time\n1,1736200001\n"
+    said = join(*logs, status=1).err
+    assert "CSV would change values of 'user'" in said and ".parquet" in said
+    assert not Path("out.csv").exists()
+    join(*logs, output="out.parquet")
+    assert pq.read_table("out.parquet")["user"].to_pylist() == ["@ann"]
 
 
-def test_the_logs_may_name_their_columns_differently_and_swapped_logs_bring_a_warning(cli):
-    shown = write("i.csv", "id,shown\n" + "".join(f"{n},1736200000\n" for n in range(9)))
-    clicks = write("c.csv", "at,impression\n1736200000,3\n")
-    joined = cli(
-        "join", shown, clicks, "-oj.csv", "--on=id,impression", "--time=shown,at", "--json"
-    )
-    assert (joined.json["impressions"], joined.json["clicked"]) == (9, 1)
-    swapped = cli("join", clicks, shown, "-oj.csv", "--on=impression,id", "--time=at,shown")
-    assert "Most clicks" in swapped.err
-    assert "Most clicks" not in joined.err
+def test_the_logs_may_name_their_columns_differently(join):
+    shown = "id,shown\n" + "".join(f"{n},1736200000\n" for n in range(9))
+    names = "--on=id,impression", "--time=shown,at"
+    counts = join(shown, "at,impression\n1736200000,3\n", *names).json
+    assert (counts["impressions"], counts["clicked"]) == (9, 1)

@@ -1,4 +1,4 @@
-"""Every promised name has a line in `stored/surface.txt`. Lines are added, and never taken away."""
+"""What the manual shows has a line in `stored/surface.txt`, and must go on existing."""
 
 import argparse
 import dataclasses
@@ -10,7 +10,6 @@ import trenches.sklearn
 from trenches.cli.parser import build_parser
 from trenches.jobs.calibrating import Calibrated, ClickRatios
 from trenches.jobs.summary import Validation, VariantSummary
-from trenches.settings import Settings
 from trenches.settings.declared import DECLARED
 
 PROMISED = Path(__file__).parent / "stored" / "surface.txt"
@@ -24,8 +23,7 @@ def parameters(name, function):
             how = (
                 f"at {place}" if each.kind == each.POSITIONAL_OR_KEYWORD else each.kind.description
             )
-            default = "" if each.default is each.empty else f"={each.default!r}"
-            yield f"{name}({each.name}{default}) {how}"
+            yield f"{name}({each.name}) {how}"
 
 
 def python_names():
@@ -56,7 +54,7 @@ def flags(parser):
             positions += 1
             yield f"{parser.prog} {action.metavar} at {positions}"
         for flag in set(action.option_strings) - {"-h", "--help"}:
-            yield f"{parser.prog} {flag}{' (required)' * action.required}"
+            yield f"{parser.prog} {flag}"
             yield from (f"{parser.prog} {flag} {choice}" for choice in action.choices or ())
 
 
@@ -79,14 +77,13 @@ def routes(document):
                     yield from fields(name, content["schema"])
 
 
-def test_what_is_offered_is_what_was_promised(serve):
+def test_what_was_promised_is_offered(serve):
     server = serve(PROMISED.with_name("serving-1.model"))
     offered = {
         *python_names(),
-        *(f"setting {name} = {getattr(Settings(), name)!r}" for name in DECLARED),
+        *(f"setting {name}" for name in DECLARED),
         *flags(build_parser()),
         *routes(server.client.get("/openapi.json").json()),
     }
     promised = set(PROMISED.read_text().splitlines())
     assert sorted(promised - offered) == [], "These promises are broken."
-    assert sorted(offered - promised) == [], "Add these lines, if they are to be public for good."

@@ -126,6 +126,13 @@ def test_validating_on_the_training_rows_brings_a_warning(cli, log):
     assert "Held-out rows: The model has learned log.csv" in cli(*TRAIN, "--validate=log.csv").err
 
 
+def test_passes_are_not_chosen_by_the_training_rows(cli, log):
+    command = *TRAIN, "--validate", write("copy.parquet", log), "--passes=3", "-o=m"
+    assert "has learned copy.parquet" in cli(*command, status=1).err
+    assert not Path("m").exists()
+    cli(*command, "--allow=learned")
+
+
 @pytest.mark.parametrize(
     ("settings", "keywords", "flags"),
     [

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Sequence
 
 from trenches import address_space
-from trenches.cli import idle_flags
 from trenches.cli.messages import show_message
 from trenches.cli.parser import parse
 from trenches.errors import MissingExtraError, SettingsError, TrenchesError
@@ -36,8 +35,6 @@ def main() -> None:
 
 def run(arguments: Sequence[str], on_imported: Callable[[], None] = lambda: None) -> int:
     args = parse(arguments)
-    for note in idle_flags.notes(args):
-        show_message("note", note)
     try:
         address_space.require(_BYTES_OF_LIBRARIES)
         command = importlib.import_module(f"trenches.cli.commands.{args.module}")

@@ -14,7 +14,8 @@ Parser = argparse.ArgumentParser
 DATA = "files, folders or patterns, here or in s3:// or gs://; kafka://BROKER/TOPIC; or - for stdin"
 READING = [name for name, field in DECLARED.items() if field.metadata["group"] == declared.READING]
 ALL = [name for name in DECLARED if name != "variants"]
-SCORING = [*READING, "threads", "window", "progress_every"]
+SCORING = [*READING, "threads", "progress_every"]
+MEASURING = [*SCORING, "window"]
 
 
 def file_or_object(name: str) -> Location:

@@ -57,7 +57,19 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         known = re.findall(r"--[\w-]+", args.command.format_usage())
         hint = suggestion(unknown[0].partition("=")[0], known)
         args.command.exit(2, f"error: unrecognized argument {quoted(unknown[0])}.{hint}\n")
+    if args.module == "serve" and not args.learn:
+        _refuse_learner_flags(args, arguments)
     return args
+
+
+def _refuse_learner_flags(args: argparse.Namespace, arguments: Sequence[str]) -> None:
+    of_learner = ["--wait", "--remember", "--save-every", "--uncertainty", "--window"]
+    if not args.events:  # A replica refuses events when so many wait.
+        of_learner.append("--max-pending")
+    for each in arguments:
+        name = each.partition("=")[0]
+        if name in of_learner:
+            args.command.exit(2, f"error: {name} needs --learn.\n")
 
 
 def _with_missing_joined(arguments: Sequence[str]) -> list[str]:
@@ -172,14 +184,14 @@ def _evaluate(command: Parser) -> None:
         "--fail-if-worse",
         action="store_true",
         help="exit with 1 if the LogLoss is worse than another model's beyond noise, "
-        "or if there are too few clicks to tell",
+        "or if the rows cannot tell: they have too few clicks, or a model has learned them",
     )
     command.add_argument(
         "--gate",
         action=flags.Listed,
         default=[],
         metavar="METRIC=PERCENT",
-        help="like --fail-if-worse, for these metrics and tolerated changes, "
+        help="--fail-if-worse with these metrics and tolerated changes, "
         "as in log_loss=0.2,click_ratio=5",
     )
     command.add_argument(
@@ -189,7 +201,7 @@ def _evaluate(command: Parser) -> None:
     flags.result_files(command)
     flags.uncalibrated(command)
     flags.settings(
-        command, ["slice", "group", "impressions", "negative_rate", "allow", *flags.SCORING]
+        command, ["slice", "group", "impressions", "negative_rate", "allow", *flags.MEASURING]
     )
 
 
@@ -202,7 +214,7 @@ def _importance(command: Parser) -> None:
     flags.uncalibrated(command)
     flags.report(command)
     flags.json(command)
-    flags.settings(command, ["impressions", "negative_rate", *flags.SCORING])
+    flags.settings(command, ["impressions", "negative_rate", "allow", *flags.MEASURING])
 
 
 def _calibrate(command: Parser) -> None:
@@ -218,7 +230,7 @@ def _calibrate(command: Parser) -> None:
     )
     command.add_argument("--by", metavar="COL", help="calibrate each value of this column apart")
     flags.json(command)
-    flags.settings(command, ["impressions", "negative_rate", "allow", *flags.SCORING])
+    flags.settings(command, ["impressions", "negative_rate", "allow", *flags.MEASURING])
 
 
 def _explain(command: Parser) -> None:
@@ -269,7 +281,7 @@ def _import_(command: Parser) -> None:
     command.add_argument("file", type=flags.file_or_object, metavar="THREE_LINE_FILE")
     flags.output(command, "MODEL", "where to save the model", required=True)
     flags.config(command)
-    flags.settings(command, flags.ALL)
+    flags.settings(command, [*filter(declared.is_stored, flags.ALL), "threads"])
 
 
 def _simulate(command: Parser) -> None:
@@ -312,9 +324,15 @@ def _join(command: Parser) -> None:
     )
     flags.windows(command)
     command.add_argument(
+        "--until",
+        metavar="TIME",
+        help="the click log is complete up to this time (default: that of its last click)",
+    )
+    command.add_argument(
         "--closed-only",
-        action="store_true",
-        help="leave out the impressions whose wait is not over, for a later run to label",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="leave out the impressions whose wait the click log does not cover (default: yes)",
     )
     flags.json(command)
     flags.settings(command, ["time_format", "allow", "threads", *flags.READING])
@@ -383,7 +401,7 @@ def _serve(command: Parser) -> None:
     flags.duration(command, "--save-every", "10s", "the least time between saves")
     meaning = "the most impressions awaiting a click (default: 10 million)"
     flags.whole(command, "--max-pending", 0, default=10**7, help=meaning)
-    flags.settings(command, ["allow", "window", "threads"])
+    flags.settings(command, ["allow", "window"])
 
 
 def _warm(command: Parser) -> None:

@@ -78,5 +78,5 @@ def declare(command: Parser) -> None:
 def _with_data_flags(verb: Parser) -> Parser:
     flags.data(verb)
     flags.config(verb)
-    flags.settings(verb, flags.ALL)
+    flags.settings(verb, [name for name in flags.ALL if name not in ("checkpoint_every", "group")])
     return verb

@@ -1,5 +1,7 @@
 """A second saved model, which scores a job's rows under its own schema and settings."""
 
+import dataclasses
+
 import numpy as np
 
 from trenches.errors import DataError
@@ -20,9 +22,15 @@ class ComparedModel:
         self._predictor = predictor = Predictor(state, [state.variant(None)], calibrated)
         self.name, self.nonzero, self.fault = name, state.engine.nonzero(0), ""
         job = JobContext(state, (), state.settings.changed(run.options()), Notices())
+        self._job = job
         self._resolver = job.resolver(False, predictor.column, unused=state.unused([0]))
         self._derived = DerivedColumns(job.settings)
         self._resolved: tuple[Header, Encoder] | None = None
+
+    def check_learned(self, job: JobContext, remedy: str) -> None:
+        """Record a problem in the `job` if this model has learned any of its inputs."""
+        own = dataclasses.replace(self._job, sources=job.sources, notices=job.notices)
+        own.check_learned(remedy, can_stop=False, model=self.name)
 
     def predict(self, batch: Batch) -> np.ndarray:
         """Return a probability for each row that the batch kept, or NaN if this model rejects it."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from trenches.calibration.check import Checked, curves
+from trenches.checks import learned
 from trenches.checks.stopping import Guard
 from trenches.errors import SettingsError, quoted
 from trenches.features.resolver import SchemaResolver
@@ -72,18 +73,14 @@ class JobContext:
         if name and normal_name(name) in labels:
             raise SettingsError(f"{quoted(name)} is the label, which is not known when predicting.")
 
-    def learned_inputs(self) -> list[str]:
-        """Return the names of the inputs that the model has learned, whole or in part."""
-        recognised = self.state.history.recognise(self.sources)
-        return [source.name for source, (_, learned) in recognised.items() if learned]
-
     def warn_of_learned(self, advice: str) -> None:
-        for name in self.learned_inputs()[:1]:
-            self.notices.warn(
-                f"The model has learned {name}, so it fits those rows better than it will fit "
-                f"new ones. {advice}",
-                about="learned",
-            )
+        self.check_learned(advice, can_stop=False)
+
+    def check_learned(self, remedy: str, can_stop: bool = True, model: str = "The model") -> None:
+        """Fail the check `learned` if the model has learned any of the inputs."""
+        guard = dataclasses.replace(self.guard, can_stop=can_stop)
+        request = self.resolver(True).request
+        learned.check_learned(guard, self.state.history, self.sources, request, remedy, model)
 
     def note_downsampling(self) -> None:
         if (rate := self.settings.negative_rate) < 1:

@@ -77,7 +77,10 @@ def _measure(
         signals = len(job.state.trained_schema.signal_names)
         sample = RowSample(job.settings.seed, signals, predictor.column)
     job.note_downsampling()
-    job.warn_of_learned("Evaluate on held-out rows.")
+    remedy = "Evaluate on held-out rows."
+    for each in compared:
+        each.check_learned(job, remedy)
+    job.check_learned(remedy, can_stop=False)
     with contextlib.closing(job.progress()) as progress:
         for batch, (predicted, uncalibrated, _), share in scored(job, stream, predictor):
             outcomes = Outcomes.of(batch, len(board.losses) > 1, rate)

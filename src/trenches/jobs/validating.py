@@ -108,7 +108,8 @@ class Validator:
         """Return each variant's losses, or None if it was stopped."""
         job = self._job
         stream, predictor = self._stream(job)
-        job.warn_of_learned("Validate on other rows.")
+        if self.result is None:  # After a single pass, the rows have nothing to choose.
+            job.check_learned("Validate on other rows.", can_stop=job.settings.passes > 1)
         losses = [Losses() for _ in predictor.variants]
         for batch, predicted, _ in scored(job, stream, predictor):
             if self.stop.is_set():

@@ -15,9 +15,9 @@ class Counts:
     late_clicks: int
     orphan_clicks: int
     open_windows: int
-    """Impressions without a click whose window reaches past the end of both logs.
+    """Impressions left out because the click log does not cover their window.
 
-    With --closed-only it counts the clicked ones too, and all of them are left out.
+    With --no-closed-only they are written, and this counts those without a click.
     """
     skipped_rows: int
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -47,6 +48,11 @@ class Database:
         result = self._connection.sql(query)
         rows = min(ROWS_IN_BATCH, _CELLS_IN_BATCH // len(result.columns))
         yield from result.to_arrow_reader(rows)
+
+    def columns(self, query: str) -> list[np.ndarray]:
+        """Return the columns of a result that is small enough for memory."""
+        table = self._connection.sql(query).to_arrow_reader(ROWS_IN_BATCH).read_all()
+        return [column.to_numpy() for column in table.columns]
 
 
 def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

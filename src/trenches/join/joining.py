@@ -5,14 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from trenches.checks.stopping import Guard
 from trenches.errors import DataError, quoted
 from trenches.join.columns import LABEL, Columns
 from trenches.join.counts import Counts
+from trenches.join.coverage import Coverage, coverage, time_of
 from trenches.join.database import temporary_database
 from trenches.join.logs import Log
-from trenches.join.rules import DECISIONS, Labeller, Windows
+from trenches.join.rules import DECISIONS, NEVER, Labeller, Windows
 from trenches.notices import Notices
-from trenches.output.tables import check_table_path, table_writer
+from trenches.output.tables import Change, check_table_path, table_writer
 from trenches.stores.locations import Location
 
 _EVENTS = pa.schema(
@@ -20,11 +22,12 @@ _EVENTS = pa.schema(
 )
 _BY_ID = "SELECT id, tick, place, is_click FROM events ORDER BY id, tick, is_click, place"
 _BY_TIME = """
-    SELECT {slots}, (is_kept IS NOT NULL)::TINYINT AS {label}
+    SELECT {slots}, coalesce(delay <= {wait}, false)::TINYINT AS {label}
     FROM impressions LEFT JOIN decisions USING (place)
-    WHERE is_kept IS NOT false AND tick <= {last}
+    WHERE is_kept IS NOT false AND tick BETWEEN {first} AND {last}
     ORDER BY tick, place
 """
+_UNTIL = "If it is complete up to a later time, give that as --until TIME."
 
 
 def join(
@@ -33,16 +36,11 @@ def join(
     output: Location,
     windows: Windows,
     threads: int,
-    notices: Notices,
-    closed_only: bool = False,
+    guard: Guard,
+    closed_only: bool = True,
+    until: int | None = None,
 ) -> Counts:
-    def warn_of_change(column: str) -> None:
-        notices.warn(
-            f"CSV changes values of {quoted(column)}: lists become text, and what a spreadsheet "
-            "would run as a formula gets a leading '. A model of them would not know the real "
-            "values, so write a .parquet file to train on."
-        )
-
+    """Write the labelled impressions. The click log is complete `until` that tick, or its last."""
     check_table_path(output)
     impressions.check_headers()
     clicks.check_headers()
@@ -52,40 +50,63 @@ def join(
         if not impressions.rows:
             raise DataError(f"{impressions.name}: there are no rows in it.")
         database.store("clicks", _batches(clicks, None), _EVENTS)
-        if not clicks.rows:
-            notices.warn(f"{clicks.name}: there are no rows in it, so no impression is a click.")
         database.combine("events", ["impressions", "clicks"])
-        end = max(impressions.last_tick, clicks.last_tick)
-        labeller = Labeller(windows, end, closed_only)
+        labeller = Labeller(windows)
         database.store("decisions", labeller.decisions(database.batches(_BY_ID)), DECISIONS)
-        last = end - windows.wait if closed_only else end
-        by_time = _BY_TIME.format(slots=", ".join(columns.slots), label=LABEL, last=int(last))
-        skipped = impressions.skipped_rows + clicks.skipped_rows
-        with table_writer(output, warn_of_change) as write:
+        if until is None:
+            until = clicks.last_tick if clicks.rows else impressions.last_tick
+        found = coverage(database, impressions, clicks, windows.wait, until, guard)
+        if closed_only and not found.covered.impressions.any():
+            raise DataError(
+                f"No impression's wait is over at {time_of(until)}, where the click log ends, so "
+                f"there is nothing to write. {_UNTIL} To write open windows too, give --no-closed-only."
+            )
+        first, last = (found.first, found.last) if closed_only else (NEVER, -NEVER)
+        by_time = _BY_TIME.format(
+            slots=", ".join(columns.slots), label=LABEL, wait=windows.wait, first=first, last=last
+        )
+        with table_writer(output, _refuse_change) as write:
             for batch in database.batches(by_time):
                 write(columns.unpacked(batch))
-            if not (counts := labeller.counts(skipped)).impressions:
-                raise DataError("No impression's wait is over yet, so there is nothing to write.")
-    if counts.open_windows and closed_only:
-        notices.note(f"Left for a later run, as their wait is not over: {counts.open_windows:,}.")
-    elif counts.open_windows:
-        notices.warn(
-            f"Impressions whose window reaches past the end of both logs: {counts.open_windows:,}. "
-            "They are labelled 0, but their clicks may be still to come. --closed-only leaves "
-            "them for a later run."
-        )
-    covers_more = (
-        clicks.last_tick > impressions.last_tick + windows.wait
-        or clicks.first_tick < impressions.first_tick - windows.wait
+    return Counts(
+        **_count_windows(found, until, closed_only, guard.notices),
+        **labeller.counts(),
+        skipped_rows=impressions.skipped_rows + clicks.skipped_rows,
     )
-    if clicks.rows and not counts.clicked:
-        notices.warn("No click found its impression. Do the logs' ids and time zones agree?")
-    elif counts.orphan_clicks > counts.clicked and not (closed_only and covers_more):
-        notices.warn(
-            f"Most clicks found no impression: {counts.orphan_clicks:,}. Do the logs' ids and "
-            "periods agree, and do the impressions come first in the command?"
+
+
+def _refuse_change(change: Change) -> None:
+    raise DataError(
+        f"CSV would change values of {quoted(change.column)}: {change.how}. A model of them would "
+        "not know the real values, so write a .parquet file."
+    )
+
+
+def _count_windows(
+    found: Coverage, until: int, closed_only: bool, notices: Notices
+) -> dict[str, int]:
+    """Count the rows written, and say what became of those that the click log does not cover."""
+    rows, clicked = int(found.covered.impressions.sum()), int(found.covered.clicked.sum())
+    before, after = int(found.before.impressions.sum()), int(found.after.impressions.sum())
+    open_windows = before + after
+    if closed_only and before:
+        notices.note(
+            f"Left out, as the click log starts only at {time_of(found.first)}: {before:,}."
         )
-    return counts
+    if closed_only and after:
+        notices.note(
+            f"Left for a later run, as their wait is not over at {time_of(until)}, where the click "
+            f"log ends: {after:,}. {_UNTIL}"
+        )
+    if not closed_only:
+        clicked_while_open = int(found.before.clicked.sum() + found.after.clicked.sum())
+        rows, clicked = rows + open_windows, clicked + clicked_while_open
+        open_windows -= clicked_while_open
+        if open_windows:
+            notices.warn(
+                f"Labelled 0, though the click log does not cover their wait: {open_windows:,}."
+            )
+    return {"impressions": rows, "clicked": clicked, "open_windows": open_windows}
 
 
 def _batches(log: Log, columns: Columns | None) -> Iterator[pa.RecordBatch]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from trenches.cells import arrays, decimals, parsing, times
 from trenches.cells.faults import Faults
 from trenches.cells.respelling import Respelling
-from trenches.errors import DataError, quoted
+from trenches.errors import DataError, SettingsError, quoted
 from trenches.join.rules import NEVER, TICKS_IN_SECOND
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
@@ -137,6 +137,18 @@ class Log:
             self._first_fault = self._first_fault or str(faults.error)
             block, ids, seconds = block.select(good), take(ids, good), seconds[good]
         return Events(block, ids, np.rint(seconds * TICKS_IN_SECOND).astype(np.int64))
+
+
+def tick_of(text: str, time_format: str | None) -> int:
+    """Return the time that --until gives: in ISO form, in `time_format`, or counted from 1970."""
+    block = Block(Header(["--until"], "--until"), np.ones(1, int), arrays={0: pa.array([text])})
+    with contextlib.suppress(DataError):
+        fits = time_format and _reads_any_time(block, 0, time_format)
+        spelling = time_format if time_format and fits else times.find_format(block, 0)
+        seconds = times.seconds(block, 0, spelling, Faults(block))[0]
+        if np.isfinite(seconds):
+            return int(np.rint(seconds * TICKS_IN_SECOND))
+    raise SettingsError(f"--until takes a time such as 2025-01-07T06:00Z, not {quoted(text)}.")
 
 
 def _reads_any_time(sample: Block, column: int, time_format: str) -> bool:

@@ -3,7 +3,6 @@
 This is not SQL because whether an impression is a repeat depends on which earlier one was kept.
 """
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
@@ -12,21 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trenches.jit import kernel
-from trenches.join.counts import Counts
 
 TICKS_IN_SECOND = 10**6
 """Times are whole microseconds, so that rounding does not blur the edge of a window."""
 _FOREVER = 2**61
 NEVER = -_FOREVER
-DECISIONS = pa.schema({"place": pa.int64(), "is_kept": pa.bool_()})
-"""A row for each repeated or clicked impression. All others are kept as unclicked."""
+DECISIONS = pa.schema({"place": pa.int64(), "is_kept": pa.bool_(), "delay": pa.int64()})
+"""A row for each repeated impression, and for each with a click, however late its first one came."""
 
 # What has been seen of the current id.
 _NOTHING, _LONE_CLICK, _UNCLICKED, _ANSWERED = range(4)
-_COUNTED = [field.name for field in dataclasses.fields(Counts) if field.name != "skipped_rows"]
-_STATE = np.dtype(
-    [(name, "i8") for name in ("known", "since", "place", "clicked_while_open", *_COUNTED)]
-)
+_COUNTED = ("repeated_impressions", "repeated_clicks", "late_clicks", "orphan_clicks")
+_STATE = np.dtype([(name, "i8") for name in ("known", "since", "place", *_COUNTED)])
 
 
 class Windows(NamedTuple):
@@ -48,11 +44,12 @@ class _Events(NamedTuple):
     decided: np.ndarray
     """Output: the place of the impression that each event decides, or -1."""
     is_kept: np.ndarray
+    delays: np.ndarray
 
 
 class Labeller:
-    def __init__(self, windows: Windows, last_tick: int, closed_only: bool = False) -> None:
-        self._windows, self._last_tick, self._closed_only = windows, last_tick, closed_only
+    def __init__(self, windows: Windows) -> None:
+        self._windows = windows
         self._state = np.zeros(1, _STATE)
 
     def decisions(self, events: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -67,50 +64,41 @@ class Labeller:
                 for name in ("tick", "place", "is_click")
             )
             decided, is_kept = np.full(len(batch), -1), np.ones(len(batch), bool)
-            arrays = _Events(is_new_id, ticks, places, is_click, decided, is_kept)
-            _decide(arrays, self._windows, self._last_tick, self._state)
-            yield pa.record_batch([decided[decided >= 0], is_kept[decided >= 0]], schema=DECISIONS)
+            delays = np.zeros(len(batch), np.int64)
+            arrays = _Events(is_new_id, ticks, places, is_click, decided, is_kept, delays)
+            _decide(arrays, self._windows, self._state)
+            columns = [each[decided >= 0] for each in (decided, is_kept, delays)]
+            yield pa.record_batch(columns, schema=DECISIONS)
 
-    def counts(self, skipped_rows: int) -> Counts:
-        state = self._state[0]
-        counted = {name: int(state[name]) for name in _COUNTED}
-        if self._closed_only:
-            counted["open_windows"] += int(state["clicked_while_open"])
-            counted["impressions"] -= counted["open_windows"]
-            counted["clicked"] -= int(state["clicked_while_open"])
-        return Counts(**counted, skipped_rows=skipped_rows)
+    def counts(self) -> dict[str, int]:
+        """Return how many events were repeated, late or without an impression."""
+        return {name: int(self._state[0][name]) for name in _COUNTED}
 
 
 @kernel
-def _decide(events: _Events, windows: Windows, last_tick: int, states: np.ndarray) -> None:
+def _decide(events: _Events, windows: Windows, states: np.ndarray) -> None:
     state = states[0]
     for i in range(len(events.ticks)):
         tick = events.ticks[i]
-        if events.is_new_id[i] or tick - state.since > windows.remember:
+        if events.is_new_id[i]:
+            state.known = _NOTHING
+        if events.is_click[i] and state.known == _UNCLICKED:
+            events.decided[i], events.delays[i] = state.place, tick - state.since
+        if tick - state.since > windows.remember:
             state.known = _NOTHING
         if events.is_click[i]:
             if state.known == _NOTHING:
                 state.known, state.since = _LONE_CLICK, tick
                 state.orphan_clicks += 1  # Until its impression comes.
-            elif state.known != _UNCLICKED:
-                state.repeated_clicks += 1
-            elif tick - state.since > windows.wait:
+            elif state.known == _UNCLICKED:
                 state.known = _ANSWERED
-                state.late_clicks += 1
+                state.late_clicks += tick - state.since > windows.wait
             else:
-                state.known, events.decided[i] = _ANSWERED, state.place
-                state.clicked += 1
-                state.open_windows -= state.since + windows.wait > last_tick
-                state.clicked_while_open += state.since + windows.wait > last_tick
+                state.repeated_clicks += 1
         elif state.known == _NOTHING:
             state.known, state.since, state.place = _UNCLICKED, tick, events.places[i]
-            state.impressions += 1
-            state.open_windows += tick + windows.wait > last_tick
         elif state.known == _LONE_CLICK:
             state.known, state.since, events.decided[i] = _ANSWERED, tick, events.places[i]
-            state.impressions += 1
-            state.clicked += 1
-            state.clicked_while_open += tick + windows.wait > last_tick
             state.orphan_clicks -= 1
         else:
             events.decided[i], events.is_kept[i] = events.places[i], False

@@ -18,13 +18,6 @@ TITLES = {
     "group_auc_loss": "GroupAucLoss",
     "ndcg_loss": "NdcgLoss",
 }
-_OTHER_NAMES = {
-    "calibration": "click_ratio",
-    "gauc": "group_auc_loss",
-    "ndcg": "ndcg_loss",
-    "auc": "auc_loss",
-}
-_SPELLINGS = {name.replace("_", ""): name for name in TITLES} | _OTHER_NAMES
 
 
 class _Change(NamedTuple):
@@ -42,10 +35,10 @@ def tolerances(given: Sequence[str], has_groups: bool) -> dict[str, float]:
     """Return the tolerated change of each metric, in percent, from texts such as `log_loss=0.5`."""
     found = {}
     for text in given or ["log_loss"]:
-        name, has_amount, amount = (part.strip() for part in text.partition("="))
-        if not (metric := _SPELLINGS.get(name.lower().replace("_", "").replace("-", ""))):
+        metric, has_amount, amount = (part.strip() for part in text.partition("="))
+        if metric not in TITLES:
             raise SettingsError(
-                f"--gate has no metric {quoted(name)}.{suggestion(name, TITLES)} "
+                f"--gate has no metric {quoted(metric)}.{suggestion(metric, TITLES)} "
                 f"It takes {', '.join(TITLES)}."
             )
         if metric in GROUP_METRICS and not has_groups:

@@ -6,7 +6,7 @@ from typing import Self
 
 from trenches.readers.sources.source import Position, Source
 
-_MOST_BLENDS = 200
+_MOST_BLENDS = _MOST_TABLES = 200
 
 
 @dataclasses.dataclass
@@ -24,6 +24,10 @@ class LearnedFile:
     """If workers learned those rows, the byte or the row group that follows them."""
     digests: list[str] = dataclasses.field(default_factory=list)
     """Once it is finished, those of `RowDigests`, which no format or compression changes."""
+    unlabelled: str = ""
+    """The digest of its first rows without their labels."""
+    learned_last_row: bool = False
+    """Whether its last row is known to be learned. If not, it is read again once it is whole."""
 
     def finish(self) -> None:
         self.finished, self.marks = True, {}
@@ -52,6 +56,8 @@ class History:
     losses: list[float] = dataclasses.field(default_factory=list)
     """Each variant's progressive LogLoss, summed over the model's life."""
     files: list[LearnedFile] = dataclasses.field(default_factory=list)
+    tables: list[LearnedFile] = dataclasses.field(default_factory=list)
+    """The last tables that were learned from memory. They are never skipped."""
     served: tuple[int, int] = (0, 0)
     """How many impressions it has learned from its server's log, and how many were clicks."""
     signals: list[str] = dataclasses.field(default_factory=list)
@@ -108,6 +114,10 @@ class History:
             old = by_content.get((size, entry.fingerprint)) or unfinished.get(entry.name)
             entries[source] = entry, old or next(shorter, None)
         return entries
+
+    def record_table(self, entry: LearnedFile) -> None:
+        others = [each for each in self.tables if each.digests != entry.digests]
+        self.tables = [*others, entry][-_MOST_TABLES:]
 
     def record(self, entry: LearnedFile, replaced: LearnedFile | None) -> None:
         if replaced is not None and (replaced.size == entry.size or not replaced.finished):

@@ -42,9 +42,9 @@ def run(args: argparse.Namespace) -> int:
     if not is_gated:
         return 0
     checks = list(gate.checks(summary._scores, list(summary.variants), tolerated))
-    if args.gate and (learned := job.learned_inputs()):
-        reason = f"it has learned {learned[0]}. Give rows that it has not learned."
-        checks = [gate.Check(False, f"Cannot tell whether {args.model} is worse: {reason}")]
+    if "learned" in job.notices.problems:
+        unknown = f"Cannot tell whether {args.model} is worse. {job.notices.problems['learned']}"
+        checks = [gate.Check(False, f"{unknown} To judge by these anyway, give --allow learned.")]
     for check in checks:
         show_message("note" if check.passes else "error", check.text)
     return 0 if all(check.passes for check in checks) else FAILED

@@ -7,12 +7,13 @@ import json
 import signal
 from collections.abc import Iterator
 
+from trenches.checks.stopping import Guard
 from trenches.cli.common import command_sources, refuse_standard_output, remember_seconds
 from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError, missing_extra
 from trenches.jobs.interrupts import on_signals
-from trenches.join.logs import Log
+from trenches.join.logs import Log, tick_of
 from trenches.join.rules import Windows
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
@@ -28,6 +29,7 @@ def run(args: argparse.Namespace) -> None:
     notices = Notices(show_message)
     settings = Settings().changed(given_settings(args))
     windows = Windows.of_seconds(args.wait, remember_seconds(args))
+    until = None if args.until is None else tick_of(args.until, settings.time_format)
     ids, times = _in_each_log(args.on, "--on"), _in_each_log(args.time, "--time")
     if any(normal_name(on) == normal_name(time) for on, time in zip(ids, times, strict=True)):
         raise SettingsError("--on and --time must name different columns.")
@@ -45,8 +47,9 @@ def run(args: argparse.Namespace) -> None:
             args.output,
             windows,
             settings.thread_count,
-            notices,
+            Guard(settings.allow, notices),
             args.closed_only,
+            until,
         )
     print(json.dumps(dataclasses.asdict(counts)) if args.json else counts)
     show_message("note", f"Wrote {args.output}")

@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from pyarrow import types
 
 from trenches.errors import DataError, Place
-from trenches.jobs.resume.row_digests import RowDigests
 from trenches.keys.column_names import normal_name
 from trenches.output.terminal import counted
 from trenches.readers.block import Block
 from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
 from trenches.state.history import LearnedFile
+from trenches.state.row_digests import FIRST_ROWS, RowDigests
 
 
 class RowCheckpoints(Source):
@@ -31,7 +31,7 @@ class RowCheckpoints(Source):
         self._expected = {
             int(number): digest for number, digest in expected.items() if int(number) <= entry.rows
         }
-        self._digests = RowDigests()
+        self._digests: RowDigests | None = None
         self._marks: list[tuple[int, str]] = []
         self._unlearned: deque[tuple[int, Block]] = deque()
 
@@ -40,7 +40,8 @@ class RowCheckpoints(Source):
         if self._entry.finished:  # A later pass.
             yield from blocks
             return
-        self._marks, self._unlearned, self._digests, read = [], deque(), RowDigests(), 0
+        self._marks, self._unlearned, read = [], deque(), 0
+        self._digests = digests = RowDigests(request.labels)
         for block in blocks:
             before, read = read, read + len(block)
             for number, digest in self._expected.items():
@@ -51,12 +52,13 @@ class RowCheckpoints(Source):
             if read > self._skipped:
                 self._unlearned.append((before, block))
             yield block
-            self._digests.add(block)  # Not before, since a look at the header needs none.
+            digests.add(block)  # Not before, since a look at the header needs none.
         if read < max(self._expected, default=0):
             raise self._refusal(f"it now has {counted(read, 'row')}")
 
-    def advance(self, rows: int) -> None:
+    def advance(self, rows: int, learned_last_row: bool) -> None:
         entry = self._entry
+        entry.learned_last_row = learned_last_row
         entry.rows, entry.cursor = entry.rows + rows, 0
         while len(self._unlearned) > 1 and self._unlearned[1][0] < entry.rows:
             self._unlearned.popleft()
@@ -64,15 +66,23 @@ class RowCheckpoints(Source):
         marks = [*self._marks, (entry.rows, _digest(block, entry.rows - before))]
         entry.marks = {str(number): digest for number, digest in marks if number <= entry.rows}
 
-    def mark_start(self) -> None:
-        """Store the digests so far. A cluster's driver reads only the first rows of a file."""
-        self._entry.marks = {str(number): digest for number, digest in self._marks}
+    def mark_start(self, request: Request) -> None:
+        """Store what the first rows tell. A cluster's driver reads only those."""
+        entry, digests = self._entry, RowDigests(request.labels)
+        entry.marks = {str(number): digest for number, digest in self._marks}
+        entry.learned_last_row = not request.settings.skip_bad_rows
+        for block in self.source.blocks(request):
+            digests.add(block.select(slice(FIRST_ROWS + 1)))
+            if digests.rows > FIRST_ROWS:
+                break
+        digests.write_to(entry, is_whole=False)
+        self._unlearned.clear()
 
     def finish(self) -> None:
         self._entry.finish()
-        if self._digests.rows == self._entry.rows > 0:
-            self._entry.digests = self._digests.result()
-        self._digests = RowDigests()  # It holds the last block.
+        if self._digests and self._digests.rows == self._entry.rows > 0:
+            self._digests.write_to(self._entry)
+        self._digests = None  # It holds the last block.
         self._unlearned.clear()
 
     def _refusal(self, difference: str) -> DataError:

@@ -28,6 +28,7 @@ class File(Source):
     def __init__(self, path: Location, folder: Folder | None = None, depth: int = 0) -> None:
         """`depth` is how many folders lie between the given `folder` and the file."""
         self.path, self.name, self.folder, self._depth = path, str(path), folder, depth
+        self._fingerprints: dict[int, str] = {}
         if isinstance(path, StorePath):
             path.listed = path.found()
             self.size, self.is_remote = path.listed.size, True
@@ -83,7 +84,7 @@ class File(Source):
             request.notices.warn(str(table_formats.refusal(self.name, *table)), about=str(table[0]))
 
     def identity(self) -> Identity:
-        return Identity(str(self.path.resolve()), size_of(self.path), self._fingerprint)
+        return Identity(str(self.path.resolve()), size_of(self.path), self._remembered_fingerprint)
 
     def ends_row(self, size: int) -> bool:
         with self.path.open("rb") as file:
@@ -92,6 +93,11 @@ class File(Source):
             file.seek(max(0, size - 2))  # Two bytes on each side, for UTF-16.
             before, after = file.read(2).strip(b"\0"), file.read(2).strip(b"\0")
         return before.endswith((b"\n", b"\r")) or after[:1] in b"\r\n"
+
+    def _remembered_fingerprint(self, size: int) -> str:
+        if size not in self._fingerprints:
+            self._fingerprints[size] = self._fingerprint(size)
+        return self._fingerprints[size]
 
     def _fingerprint(self, size: int) -> str:
         """Return a hash of the first `size` bytes, or of evenly spaced pieces if they are many.

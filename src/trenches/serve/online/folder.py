@@ -5,12 +5,13 @@ import dataclasses
 import fcntl
 import time
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from trenches.errors import SettingsError, TrenchesError, listed
 from trenches.jobs.calibrating import settled_column
 from trenches.notices import Notices
 from trenches.serve.online.log import Log
+from trenches.settings import Settings
 from trenches.state.file import model_file
 from trenches.state.state import State
 from trenches.stores.locations import Location
@@ -46,11 +47,37 @@ class StateFolder:
         state, manifest = model_file.load(self.checkpoint)
         if not log.totals.trimmed <= state.history.served[0] <= log.totals.decided:
             raise TrenchesError(f"{self.checkpoint} and {self.log} are not of the same moment.")
+        if first.exists() and not _is_own(first, state, [log.totals.origin, manifest["digest"]]):
+            raise SettingsError(
+                f"{self.checkpoint.parent} holds what was learned from another model than {first}. "
+                f"To start from {first}, give a new --state folder. To go on with what was learned, "
+                f"give {self.checkpoint} as the model."
+            )
         notices.note(f"Going on from {self.checkpoint}.")
-        own_digests = log.totals.origin, manifest["digest"]
-        if first.exists() and model_file.digest_of(first) not in own_digests:
-            notices.warn(f"{first} is not used: this state began with another model.")
         return state, manifest["digest"]
+
+
+def _is_own(path: Location, checkpoint: State, digests: list[str]) -> bool:
+    """Return whether a model is one that the state began with, saved or published."""
+    if model_file.digest_of(path) in digests:
+        return True
+    given, manifest = model_file.load(path, with_tables=False)
+    variants = [checkpoint.settings, *checkpoint.settings.of_variants.values()]
+    return (
+        manifest["kind"] == "serving"
+        and _before_serving(given) == _before_serving(checkpoint)
+        and _shared(given.settings) in map(_shared, variants)
+    )
+
+
+def _before_serving(state: State) -> tuple[int, dict[str, float]]:
+    """Return traces of the model's training that the server does not change."""
+    return state.history.rows - state.history.served[0], state.history.weighted_shares
+
+
+def _shared(settings: Settings) -> dict[str, Any]:
+    """Return the stored settings but the variants, of which a published blend keeps only some."""
+    return settings.stored() | {"variants": None}
 
 
 def _prepare_for_learning(state: State, notices: Notices) -> None:

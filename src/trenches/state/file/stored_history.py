@@ -13,6 +13,8 @@ _LEARNED_FILE = Record(
     marks="marks",
     cursor="cursor",
     digests=Field("digests", is_optional=True),
+    unlabelled=Field("unlabelled", is_optional=True),
+    learned_last_row=Field("learned_last_row", is_optional=True),
 )
 HISTORY = Record(
     History,
@@ -22,6 +24,7 @@ HISTORY = Record(
     last_query="last_query",
     losses="losses",
     files=_LEARNED_FILE.many("files"),
+    tables=_LEARNED_FILE.many("tables")._replace(is_optional=True),
     served="served",
     signals="signals",
     latest_time="latest_time",

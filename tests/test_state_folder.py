@@ -1,0 +1,44 @@
+"""Which models a learner's state folder goes on from."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+from helpers import ADS
+
+import trenches
+from trenches.errors import SettingsError
+from trenches.notices import Notices
+from trenches.serve.online.folder import StateFolder
+from trenches.serve.online.log import Log
+
+
+def opened(model, state="s"):
+    Path(state).mkdir(exist_ok=True)
+    folder = StateFolder(Path(state))
+    with contextlib.closing(Log(folder.log, 0, 0, 10)) as log:
+        return folder.load(Path(model), log, Notices())[0].history
+
+
+@pytest.mark.parametrize("auto", [False, True])
+def test_a_state_goes_on_only_from_its_own_models(serve, cli, ads, auto):
+    for name, settings, rows in ("m", {}, 2000), ("later", {}, 2001), ("other", {"seed": 1}, 2000):
+        model = trenches.Model(**ADS, auto=auto, **settings)
+        model.learn(ads[:rows])
+        model.save(name)
+        model.export(f"{name}-serving")
+    server = serve("m", "--learn", "--state=s", "--wait=0", "--publish=published")
+    server.show("a", "b", country="FR")
+    server.drained()
+    assert server.stop() == 0
+    before = Path("s/checkpoint.model").read_bytes()
+    for name in "later", "other", "later-serving", "other-serving":
+        with pytest.raises(SettingsError, match=r"give a new --state.*give s/checkpoint.model"):
+            opened(name)
+    assert Path("s/checkpoint.model").read_bytes() == before
+    for name in "m", "m-serving", "published", "s/checkpoint.model":
+        assert opened(name).served[0] == 2
+    assert opened("later", "new").rows == 2001
+    if not auto:
+        assert "new --state" in cli("serve", "other", "--learn", "--state=s", status=2).err
+        assert serve("s/checkpoint.model", "--learn", "--state=s").status()["rows_learned"] == 2
