@@ -67,7 +67,7 @@ def test_a_graph_holds_all_of_a_model(ads, settings):
     frame.loc[::9, "country"] = None
     model = trenches.Model(**ADS | {"l1": 0.1, "text": ["query", "note"]} | settings)
     model.learn(frame[:20_000])
-    model.export("serving")
+    model.export("serving", names=True)
     trenches.load("serving").export("m.onnx", form="onnx")
     rows = with_gaps(frame[20_000:22_000], ["ad", "bid", "country", "device", "query"])
     if "numeric" in settings:
@@ -135,3 +135,34 @@ def test_sparse_text_and_vectors_without_names_are_refused(cli):
     model._state.names = Names()  # As earlier releases left features that had only a vector.
     model.save(old := "old")
     assert "Train it again" in cli("export", old, "-o=m.onnx", "--as=onnx", status=2).err
+
+
+def raw(**columns):
+    given = {name: np.array(texts, object) for name, texts in columns.items()}
+    return onnxruntime.InferenceSession("m.onnx").run(None, given)[0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"cross": ["flag:id"], "normalize": "l2"}], ids=str)
+def test_the_usual_spellings_agree_with_predict(settings):
+    model = trenches.Model(l1=0, categorical=["id"], **settings)
+    ids = [42, 0, -7, 2**53 + 2]
+    model.learn(pa.table({"click": [1, 0, 1, 1] * 9, "flag": [True, False] * 18, "id": ids * 9}))
+    model.export("m.onnx")
+    rows = {
+        "flag": ["True", "TRUE", "true", "False", "FALSE", "1", "no", "nan", ""],
+        "id": ["42.0", "42.00", "-7.0", "0.0", "-0.0", "042", "NA", "NaN", str(ids[3])],
+    }
+    assert raw(**rows) == pytest.approx(model.predict(pa.table(rows)), abs=1e-6)
+
+
+def test_items_with_spaces_are_refused_and_the_advice_works(cli):
+    lists = [["new york", "a|b", "7"], ["york"]]
+    log = write("a.parquet", pa.table({"click": [1, 0] * 9, "seen": lists * 9}))
+    cli("train", log, "-o=m")
+    said = cli("export", "m", "-o=m.onnx", status=2).err
+    assert "'new york'" in said and "--text seen --separator '^'" in said
+    cli("train", log, "-o=m", "--text", "seen", "--separator", "^")
+    cli("export", "m", "-o=m.onnx")
+    expected = trenches.load("m").predict(log)[[0, 1, 0]]
+    found = raw(seen=["new york^a|b^7", "york", "new york ^ a|b^7.0"])
+    assert found == pytest.approx(expected, abs=1e-6)

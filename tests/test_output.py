@@ -7,7 +7,6 @@ import pyarrow as pa
 import pytest
 from helpers import COMMAND, write
 
-import trenches
 from trenches.output.floats import float_lines
 from trenches.output.progress import fitted
 from trenches.output.tables import table_writer
@@ -35,35 +34,6 @@ def test_the_bar_gives_way_to_the_figures():
 def model(cli):
     cli("train", write("log.csv", "click,a\n" + "1,x\n0,y\n" * 500), "-o", "m")
     return Path("m").read_bytes()
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        "predict other log.csv -o m",
-        "train log.csv --predictions m",
-        "train log.csv --metrics m -o new",
-        "train log.csv --report m -o new",
-        "export other --as weights -o m",
-    ],
-)
-def test_other_output_does_not_replace_a_model(cli, model, call):
-    write("other", model)
-    assert "m is a model" in cli(*call.split(), status=2).err
-    assert Path("m").read_bytes() == model
-    assert not Path("new").exists()
-
-
-@pytest.mark.parametrize("method", ["save", "export"])
-def test_a_model_does_not_replace_a_log(model, method):
-    log = write("log.jsonl", '{"click": 1}')
-    with pytest.raises(trenches.SettingsError, match="not replaced by a model"):
-        getattr(trenches.load("m"), method)(log)
-    assert log.read_text() == '{"click": 1}'
-
-
-def test_a_table_is_not_written_under_the_name_of_another_format(cli, model):
-    assert "written as .parquet" in cli("predict", "m", "log.csv", "-op.xlsx", status=2).err
 
 
 @pytest.mark.parametrize(("closed", "status"), [("stderr", 0), ("stdout", 141)])

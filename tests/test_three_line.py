@@ -42,8 +42,9 @@ def test_an_imported_model_predicts_and_trains_on(cli, halfway):
     np.testing.assert_allclose(np.loadtxt("back.txt").T, expected)
 
 
-def test_wrong_settings_draw_a_warning(cli, halfway):
-    assert "more than one update apart" in cli("import", "java.txt", "-o", "m").err
+def test_wrong_settings_are_refused(cli, halfway):
+    assert "more than one update apart" in cli("import", "java.txt", "-o", "m", status=2).err
+    assert not Path("m").exists()
 
 
 @pytest.mark.parametrize(

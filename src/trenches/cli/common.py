@@ -17,7 +17,7 @@ from trenches.features.slices import HOUR
 from trenches.jobs.context import JobContext
 from trenches.jobs.summary import Summary
 from trenches.notices import Notices
-from trenches.output.files import check_is_no_store, check_writable
+from trenches.output.files import check_writable
 from trenches.output.locks import updating
 from trenches.readers.sources.files import File
 from trenches.readers.sources.folders import is_passed_over
@@ -123,22 +123,24 @@ def refuse_standard_output(outputs: list[Location | None]) -> None:
         raise SettingsError("Standard output carries the summary: give a file's name instead of -.")
 
 
-def check_result_files(args: argparse.Namespace) -> None:
-    """Check the paths of --metrics and --report now, since they are written only at the end."""
-    if args.metrics:
-        from trenches.output.tables import check_table_path
+def check_result_files(args: argparse.Namespace, *tables: Location | None) -> None:
+    """Check the paths of --metrics, --report and other `tables` now, before the work is done."""
+    for path in filter(None, [getattr(args, "metrics", None), *tables]):
+        from trenches.output.results import check_results_path
 
-        check_table_path(args.metrics)
+        check_results_path(path)
     if args.report:
-        check_is_no_store(args.report)
+        from trenches.report.page import check_report_path
+
+        check_report_path(args.report)
 
 
 def show_summary(summary: Summary, args: argparse.Namespace) -> None:
     """Write --metrics and --report, if given, and print the summary."""
     if args.metrics:
-        from trenches.output.tables import write_table
+        from trenches.output.results import write_results
 
-        write_table(summary.metrics(), args.metrics)
+        write_results(summary.metrics(), args.metrics, Notices(show_message))
     if args.report:
         summary.report(args.report)
     print(json.dumps(summary.to_dict(), allow_nan=False) if args.json else summary)

@@ -1,4 +1,4 @@
-"""The terms that a variant's log-odds add up from: its weights, its strongest pairs, and its prior."""
+"""The terms that a variant's log-odds add up from: its weights and its strongest pairs."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -66,9 +66,7 @@ def explain(
         named = _joined(*(names(features.codes[each]) for each in both[:, kept]))
         terms.append(Terms(rows[kept], named, np.ones(len(kept)), found[kept]))
         pairs -= np.bincount(rows[kept], found[kept], features.rows)
-    prior = sum(weight for member, weight in mix if members.settings[member].prior)
-    priors = np.full(features.rows, prior * members.prior.log_odds)
-    return [*terms, Terms.of("(other pairs)", pairs), Terms.of(PRIOR, priors)]
+    return [*terms, Terms.of("(other pairs)", pairs)]
 
 
 def pair_terms(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from trenches.cells.arrays import as_valid_text
 from trenches.engine import explanation
-from trenches.engine.explanation import Terms
+from trenches.engine.explanation import PRIOR, Terms
 from trenches.features.batch import Batch
 from trenches.jobs import scoring
 from trenches.jobs.context import JobContext
@@ -50,6 +50,7 @@ def _terms(batch: Batch, predictor: Predictor, predicted: Predicted) -> Terms:
     with state.lock:
         mix = engine.mix(variant)
         lines = explanation.explain(engine.members, mix, batch.features, batch.names, batch.schema)
+        lines.append(Terms.of(PRIOR, np.full(batch.rows, engine.prior_log_odds(variant))))
     rows = np.concatenate([each.rows for each in lines])
     shares = np.concatenate([each.weights * each.values for each in lines])
     bases = np.zeros(batch.rows) if initial is None else initial

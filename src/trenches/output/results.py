@@ -4,7 +4,7 @@ import collections
 import contextlib
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 import pyarrow as pa
@@ -13,7 +13,8 @@ from trenches.errors import DataError, quoted
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.output import contents
-from trenches.output.tables import Change, Write, check_table_path, table_writer
+from trenches.output.formats import table_format
+from trenches.output.tables import Change, Write, table_writer
 from trenches.output.terminal import counted
 from trenches.stores.locations import Location
 
@@ -25,27 +26,28 @@ _HEADER_OF_RESULTS = re.compile(
 )
 
 
+def check_replaces_only(path: Location, is_earlier: Callable[[list[str]], bool], what: str) -> None:
+    """Refuse a name that no table can have, and any file but one with an earlier output's columns."""
+    is_data = contents.check_content(path, what, contents.DATA)
+    table_format(path)
+    columns = contents.columns_of(path) if is_data else None
+    if columns is not None and not is_earlier(columns):
+        raise contents.refusal(path, contents.DATA, what)
+
+
 def check_results_path(path: Location | None) -> None:
-    """Refuse a name that no table can have, and a file that is not a table of earlier results."""
-    if path is None or str(path) == "-":
-        return
-    columns = _columns_replaced(path)
-    if columns is not None and not _HEADER_OF_RESULTS.fullmatch(",".join(columns)):
-        raise contents.refusal(path, contents.DATA, "a table of results")
+    def is_earlier(columns: list[str]) -> bool:
+        return bool(_HEADER_OF_RESULTS.fullmatch(",".join(columns)))
+
+    if path is not None and str(path) != "-":
+        check_replaces_only(path, is_earlier, "a table of results")
 
 
-def check_log_path(path: Location, *own_columns: str) -> None:
-    """Refuse a name that no table can have, and a file that lacks any of the log's `own_columns`."""
-    columns = _columns_replaced(path)
-    if columns is not None and set(map(normal_name, own_columns)) - set(map(normal_name, columns)):
-        raise contents.refusal(path, "data with other columns", "this log")
-
-
-def _columns_replaced(path: Location) -> list[str] | None:
-    check_table_path(path)
-    if contents.check_content(path, "a table", contents.DATA) is None:
-        return None
-    return contents.columns_of(path)
+def check_log_path(path: Location, label: str) -> None:
+    """A labelled log may replace only a table with that label."""
+    check_replaces_only(
+        path, lambda columns: normal_name(label) in map(normal_name, columns), "a labelled log"
+    )
 
 
 @contextlib.contextmanager

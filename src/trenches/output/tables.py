@@ -94,12 +94,6 @@ def _in_background(writer: "_Writer", threads: int) -> Iterator[Write]:
         pending[-1].result()
 
 
-def write_table(table: pa.Table, path: Location) -> None:
-    with table_writer(path) as write:
-        for batch in table.to_batches(2**16) or [pa.RecordBatch.from_pylist([], table.schema)]:
-            write(batch)
-
-
 def nullable(values: np.ndarray) -> pa.Array:
     """Return the floats as an Arrow array, with null for NaN."""
     is_nan = np.isnan(values)

@@ -15,7 +15,9 @@ from trenches.metrics.figures import Figures, t_quantile
 from trenches.metrics.group_ranking import GROUP_METRICS
 from trenches.metrics.scoreboard import Scores
 from trenches.metrics.verdict import standings, worse_slices
-from trenches.output.files import check_is_no_store, replacing
+from trenches.output.contents import REPORT, check_content
+from trenches.output.files import replacing
+from trenches.output.formats import check_name
 from trenches.report import wording
 from trenches.report.model_facts import ModelFacts
 from trenches.stores.locations import Location
@@ -29,6 +31,11 @@ slice_table verdict axes plot_cursor plot charts model main
 _MOST_INPUTS = 3
 
 
+def check_report_path(path: Location) -> None:
+    check_content(path, REPORT)
+    check_name(path, REPORT, "html")
+
+
 def write_report(
     summary: dict[str, Any], scores: Scores, model: ModelFacts, path: Location
 ) -> None:
@@ -40,7 +47,7 @@ def write_report(
     page = string.Template(_asset("report.html")).substitute(
         style=style, script=script, data=data, style_hash=_hash(style), script_hash=_hash(script)
     )
-    check_is_no_store(path)
+    check_report_path(path)
     with replacing(path) as file:
         file.write(page.encode())
 

@@ -74,6 +74,10 @@ class Names:
                 self._texts, self._pieces, self._unmerged = take(texts, firsts), [], 0
             return self._keys, self._texts
 
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.sorted()[0])
+
     def keep(self, is_kept: Callable[[np.ndarray], np.ndarray]) -> None:
         """Drop every name but those whose keys `is_kept` marks."""
         with self._lock:

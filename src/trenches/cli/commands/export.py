@@ -6,12 +6,13 @@ from pathlib import Path
 from trenches.cli.common import check_outputs, load_model
 from trenches.cli.messages import show_message
 from trenches.errors import SettingsError
-from trenches.jobs.exporting import export
+from trenches.jobs.exporting import export, form_of
 from trenches.notices import Notices
 from trenches.output.terminal import counted, size
 
 
 def run(args: argparse.Namespace) -> None:
+    args.form = form_of(args.output, args.form)
     if str(args.output) == "-" and args.form != "weights":
         raise SettingsError("Only --as weights can go to standard output.")
     check_outputs([args.output], [args.model])
@@ -29,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
         args.with_names,
     )
     weights = counted(state.engine.nonzero(variant), "non-zero weight")
-    if args.form != "weights" and state.engine.has_pairs(variant):
+    if state.engine.has_pairs(variant):
         weights += " and the factor vectors"
     is_on_disk = isinstance(args.output, Path) and args.output.is_file()
     taken = f", in {size(args.output.stat().st_size)}" if is_on_disk else ""

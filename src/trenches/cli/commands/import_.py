@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> None:
     check_outputs([args.output], [args.file, args.config])
     replacing.check_replaceable(args.output)
     notices = Notices(show_message)
-    state = three_line.read(args.file, Settings.new(given), notices)
+    state = three_line.read(args.file, Settings.new(given | {"intercept": False}), notices)
     replacing.save(state, args.output, notices)
     show_message(
         "note", f"Wrote {counted(len(state.trained_schema.columns), 'column')} to {args.output}"

@@ -4,26 +4,22 @@ import argparse
 import dataclasses
 import json
 
-from trenches.cli.common import refuse_standard_output, scoring_job
+from trenches.cli.common import check_result_files, refuse_standard_output, scoring_job
 from trenches.cli.messages import show_message
 from trenches.jobs import evaluating
-from trenches.output.files import check_is_no_store
-from trenches.output.tables import check_table_path, write_table
+from trenches.output.results import write_results
 from trenches.report.importance import as_table, chart
 
 
 def run(args: argparse.Namespace) -> None:
     is_piped = str(args.output) == "-"
     refuse_standard_output([args.report, args.output if args.json else None])
-    if args.output and not is_piped:
-        check_table_path(args.output)
-    if args.report:
-        check_is_no_store(args.report)
+    check_result_files(args, args.output)
     job = scoring_job(args, [args.output, args.report])
     summary = evaluating.importance(job, args.variant, args.calibrated)
     found = summary.importance or []
     if args.output:
-        write_table(as_table(found), args.output)
+        write_results(as_table(found), args.output, job.notices)
     if args.report:
         summary.report(args.report)
     if args.json:

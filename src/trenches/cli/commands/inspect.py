@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from trenches.cli.common import load_model
+from trenches.jobs.exporting import NO_NAMES
 from trenches.jobs.summary import columns_text, how_taken
 from trenches.output.terminal import aligned, size
 from trenches.state.file import container
@@ -93,6 +94,8 @@ def _for_people(facts: dict[str, Any]) -> str:
     top = [
         [f"{each['weight']:+.4f}", each["name"] or f"key {each['key']}"] for each in facts["top"]
     ]
+    if facts["kind"] == "serving" and not all(each["name"] for each in facts["top"]):
+        top.append(["", NO_NAMES])
     pairs = [
         [f"{each['log_odds_deviation']:.4f}", " * ".join(each["columns"])]
         for each in facts["interactions"]

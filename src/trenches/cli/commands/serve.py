@@ -9,6 +9,7 @@ from trenches.cli.common import check_outputs, remember_seconds
 from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError, missing_extra
+from trenches.output import contents
 from trenches.process import FAILED
 from trenches.serve.options import Options
 from trenches.settings import Settings
@@ -43,5 +44,7 @@ def _check(args: argparse.Namespace) -> None:
     if args.state:
         args.state.mkdir(parents=True, exist_ok=True)
     check_outputs([args.publish, args.joined], [args.model, *own])
+    if args.joined:  # It is added to.
+        contents.check_content(args.joined, "labelled rows", contents.DATA)
     if args.publish:
         replacing.check_replaceable(args.publish, is_serving=True)

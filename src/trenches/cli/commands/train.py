@@ -75,7 +75,7 @@ def _run(args: argparse.Namespace, given: dict[str, Any]) -> int:
     held_out = command_sources(args, [output, *tables], "validate") if args.validate else []
     check_outputs([output, *tables], [args.config])
     check_outputs(tables, [args.resume])
-    check_result_files(args)
+    check_result_files(args, args.predictions)
     if output:
         replacing.check_replaceable(output)
     with updating_if_same(args.resume, output):
@@ -96,7 +96,7 @@ def _train(args: argparse.Namespace, job: JobContext, held_out: list[Source]) ->
                 job, args.workers, args.ray, args.relearn, args.resume, output
             )
         else:
-            record = args.predictions and stack.enter_context(_predictions(args.predictions, state))
+            record = args.predictions and stack.enter_context(_predictions(args.predictions, job))
             validator = Validator(job, held_out, args.tune) if held_out else None
             training = Training(job, args.relearn, output, record, validator)
         arrived = stack.enter_context(on_signals(training.interrupt, signal.SIGINT, signal.SIGTERM))
@@ -161,14 +161,15 @@ def _resume_hint(args: argparse.Namespace, state: State, passes_done: int) -> st
 
 
 @contextlib.contextmanager
-def _predictions(path: Location, state: State) -> Iterator[Callable[[np.ndarray], None]]:
+def _predictions(path: Location, job: JobContext) -> Iterator[Callable[[np.ndarray], None]]:
     import pyarrow as pa
 
-    from trenches.output.tables import nullable, table_writer
+    from trenches.output.results import results_writer
+    from trenches.output.tables import nullable
 
-    names = ["probability", *(f"probability:{name}" for name in state.settings.of_variants)]
+    names = ["probability", *(f"probability:{name}" for name in job.settings.of_variants)]
     del names[1]
-    with table_writer(path) as write:
+    with results_writer(path, job.notices) as write:
 
         def record(predicted: np.ndarray) -> None:
             write(pa.record_batch(list(map(nullable, predicted)), names))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import shlex
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +40,8 @@ def write(serving: State, path: Location) -> None:
         for member, share in engine.mix(0)
     ]
     log_odds = functools.reduce(lambda a, b: graph.op("Add", a, b), terms)
-    log_odds = graph.op("Add", log_odds, math.log(serving.settings.negative_rate))
+    shift = float(engine.shifts[0]) + math.log(serving.settings.negative_rate)
+    log_odds = graph.op("Add", log_odds, shift)
     if serving.layer:
         found = calibrated(
             graph, serving.layer, log_odds, _slices(serving, inputs, by) if by else None
@@ -92,6 +94,9 @@ def _signals(state: State, inputs: Inputs, keys: np.ndarray) -> dict[int, Signal
             raise _refusal(f"the cross {title} of a text column with itself")
         if words and normalises:
             raise _refusal(f"normalize together with the words of {title}")
+        for column, part in zip(columns, features.parts, strict=True):
+            if column.kind == WORDS:
+                _check_items(column, part, state.settings.separator)
         signals[number] = inputs.signal(columns, features, normalises)
     if len(lost := np.flatnonzero(~vocabulary.is_placed & (keys != INTERCEPT))):
         raise _refusal(_without_text(names.take(lost), "features", "Train it again"))
@@ -112,7 +117,22 @@ def _slices(state: State, inputs: Inputs, by: Column) -> str:
     return inputs.numbered(by, known, places + 1, missing=int(MISSING in keys))
 
 
+def _check_items(column: Column, items: pa.Array, separator: str | None) -> None:
+    """Refuse a list whose items the graph would cut in two."""
+    texts = items.to_pylist()
+    if cut := [text for text in texts if (separator or " ") in text]:
+        free = next((mark for mark in "|^;~" if not any(mark in text for text in texts)), r"\x02")
+        raise _refusal(
+            f"the item {quoted(cut[0])} of {quoted(column.name)}, since it takes a list as one text "
+            f"and cuts that at each {separator or ' '!r}. Train with --text {shlex.quote(column.name)} "
+            f"--separator '{free}', and put that between the items"
+        )
+
+
 def _without_text(names: pa.Array, what: str, advice: str) -> str:
     if names.null_count:
-        return f"{names.null_count:,} {what} whose names an earlier release did not keep. {advice}"
+        return (
+            f"{names.null_count:,} {what} without names. If this is a serving model, export the model "
+            f"that it came from. If not: {advice}"
+        )
     return f"{what} whose values are not plain text, such as {listed(names[:3].to_pylist())}"

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow as pa
 from trenches.errors import SettingsError, quoted
 from trenches.jobs.onnx import buckets
 from trenches.jobs.onnx.graph import DOUBLE, INTEGER, TEXT, Graph
+from trenches.jobs.onnx.spellings import with_spellings
 from trenches.jobs.onnx.vocabulary import Features
 from trenches.keys.column_names import normal_name
 from trenches.schema.schema import BUCKET, NUMERIC, WORDS, Column
@@ -66,8 +67,11 @@ class Inputs:
     ) -> str:
         """Return the number of each cell that is `known`, `missing` for an empty one, and else 0."""
         empty = buckets.NO_NUMBER if column.kind == BUCKET else ""
-        keys, found = [empty, *known.to_pylist()], [missing, *numbers.tolist()]
-        return self._graph.looked_up(self.cells(column), keys, found)
+        found: dict[Any, int] = {empty: missing}
+        found.update(zip(known.to_pylist(), numbers.tolist(), strict=True))
+        if column.kind != BUCKET:
+            found = with_spellings(column, found, self._settings)
+        return self._graph.looked_up(self.cells(column), list(found), list(found.values()))
 
     def signal(self, columns: list[Column], features: Features, counts_unknown: bool) -> Signal:
         """An unknown feature has the value 1 too, unless `counts_unknown` tells it from none."""

@@ -12,7 +12,9 @@ from trenches.errors import ModelFileError, SettingsError, quoted
 from trenches.keys import feature_keys
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
-from trenches.output.files import check_is_no_store, replacing
+from trenches.output.contents import MOST_THREE_LINE_BYTES, THREE_LINES, check_content
+from trenches.output.files import replacing
+from trenches.output.formats import check_name
 from trenches.readers.block import Header
 from trenches.schema import schema
 from trenches.schema.roles import plan_schema
@@ -23,10 +25,9 @@ from trenches.stores.locations import Location
 
 _LINES = ("n", "z", "w")
 _PLAIN = ["rule", "rate", "rate_power", "precision", "auto", "variants", "bags", "dropout"]
-_PLAIN += ["normalize", "hash_bits", "negative_rate", "prior", "interactions"]
+_PLAIN += ["normalize", "hash_bits", "negative_rate", "interactions"]
 _PLAIN += ["half_life", "max_features"]
 _LARGEST = 1e100
-_MOST_BYTES = 3 * 64 * limits.COLUMNS
 
 
 def read(path: Location, settings: Settings, notices: Notices) -> State:
@@ -70,7 +71,8 @@ def write(state: State, path: Location, variant: int) -> None:
         (alone,) = state.engine.only(variant).groups
     working = alone.table.gather(_keys(names))
     lines = [working.records["n"], working.records["z"], alone.families[0].weights(working)]
-    check_is_no_store(path)
+    check_content(path, THREE_LINES)
+    check_name(path, THREE_LINES, "txt")
     with replacing(path) as file:
         file.write(
             "\r\n".join(" ".join(map(repr, (each + 0.0).tolist())) for each in lines).encode()
@@ -78,6 +80,8 @@ def write(state: State, path: Location, variant: int) -> None:
 
 
 def _check_is_plain(settings: Settings) -> None:
+    if settings.prior and not settings.intercept:  # With an intercept, there is more to change.
+        raise SettingsError("Three lines have no place for the prior: say --no-prior.")
     for name in _PLAIN:
         if getattr(settings, name) != getattr(Settings, name):
             raise SettingsError(f"Three lines hold plain FTRL, so {name} must be at its default.")
@@ -92,10 +96,10 @@ def _keys(names: list[str]) -> np.ndarray:
 
 def _numbers(path: Location) -> list[np.ndarray]:
     with path.open("rb") as file:
-        data = file.read(_MOST_BYTES + 1)
+        data = file.read(MOST_THREE_LINE_BYTES + 1)
     text = str(data, "utf-8-sig", "replace")
     lines = [(n, line.split()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
-    if len(data) > _MOST_BYTES:
+    if len(data) > MOST_THREE_LINE_BYTES:
         raise ModelFileError(f"{path}: too long for the limit of {limits.COLUMNS:,} columns.")
     if len(lines) != len(_LINES):
         raise ModelFileError(f"{path}: it has {len(lines)} lines, not the three of n, z and w.")
@@ -132,17 +136,22 @@ def _check_weights(
     ours: np.ndarray,
     notices: Notices,
 ) -> None:
-    """Warn if the file's w is more than one update away from the weights that n and z give.
+    """Compare the file's w with the weights that n and z give.
 
     Its w dates from before the last update, which moved a weight by at most η |g|. Here |g| is
     at most sqrt(n), and at most 1 for values within ±1.
     """
     rate = 1 / ((settings.beta + np.sqrt(n)) / settings.alpha + settings.l2)
-    excess = np.abs(ours - w) - rate * np.minimum(1, np.sqrt(n)) * (1 + 1e-6) - 1e-6 * np.abs(w)
-    if (excess > 0).any():
-        worst = int(excess.argmax())
-        notices.warn(
+    gradients = (np.abs(ours - w) - 1e-6 * np.abs(w)) / rate / (1 + 1e-6)
+    is_impossible = gradients > np.sqrt(n)
+    is_odd = is_impossible if is_impossible.any() else gradients > 1
+    if is_odd.any():
+        worst = int((gradients * is_odd).argmax())
+        text = (
             f"{path}: with these settings, n and z give c{worst + 1} the weight {ours[worst]:.4g}, "
             f"but the file has {w[worst]:.4g}: more than one update apart. Give the --alpha, --beta, "
             "--l1 and --l2 that it was trained with."
         )
+        if is_impossible.any():
+            raise SettingsError(text)
+        notices.warn(f"{text} If you have, and its values go beyond ±1, all is well.")
