@@ -18,6 +18,8 @@ THREE_LINES, SETTINGS, DATA = "a three-line model", "a file of settings", "a log
 
 MOST_THREE_LINE_BYTES = 3 * 64 * limits.COLUMNS
 _HEAD_BYTES = 2**16
+_PLACEHOLDER = rb"[A-Za-z ]{0,20}\s*"
+"""Nothing, or a few words: no log, since it has no row."""
 _STARTS = {
     MODEL: rb"TRENCHES.\0",
     ONNX: rb"\x08.\x12\x08Trenches",
@@ -32,7 +34,7 @@ def content_of(path: Location) -> str | None:
         return None
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-        if not head.strip():
+        if re.fullmatch(_PLACEHOLDER, head):
             return None
         for what, start in _STARTS.items():
             if re.match(start, head, re.DOTALL):
