@@ -10,6 +10,7 @@ from trenches import SettingsError
 _REPEATABLE = {"ignore", "categorical", "bucket", "numeric", "text", "cross"}
 _COMPARED = {"rule", "rate", "alpha", "l1", "min_count", "variants", "inclusion", "precision"}
 _COMPARED |= {"shared_value", "subsample", "hash_bits", "dropout", "bags", "normalize", "without"}
+_COMPARED |= {"prior"}
 
 
 def settings_of(flags: Sequence[str]) -> dict[str, Any]:

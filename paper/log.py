@@ -34,7 +34,7 @@ class Log:
     _scores: dict[frozenset[Any], Score] = dataclasses.field(default_factory=dict)
 
     def model(self, **settings: Any) -> trenches.Model:
-        return trenches.Model(**{**self.settings, "names": False, **settings})
+        return trenches.Model(**{**self.settings, "names": False, "prior": False, **settings})
 
     def learn(self, **settings: Any) -> trenches.Summary:
         summary = self.model(**settings).learn(self.paths)

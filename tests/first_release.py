@@ -68,7 +68,16 @@ def results(cli, case):
     """Some progressive and held-out predictions of a case, and its strongest features."""
     (form, flags), rows = CASES[case], log()
     first, later = saved("a", rows[:LEARNED_ROWS], form), saved("b", rows[LEARNED_ROWS:], form)
-    cli("train", first, *flags, "-o", "m", "--predictions=progressive.csv")
+    cli(
+        "train",
+        first,
+        *flags,
+        "--no-prior",
+        "--buckets-per-octave=2",
+        "-o",
+        "m",
+        "--predictions=progressive.csv",
+    )
     cli("predict", "m", later, "-o", "later.csv")
     cli("export", "m", "--as=weights", "-o", "weights.parquet")
     predicted = [*read_rows("progressive.csv")[::EVERY], *read_rows("later.csv")[::EVERY]]

@@ -14,7 +14,13 @@ ADS = {"time": "time", "query": "query_id", "text": ["query"], "cross": ["countr
 
 def flags(settings):
     spelled = {k: ",".join(v) if isinstance(v, list) else v for k, v in settings.items()}
-    return [f"--{name.replace('_', '-')}={value}" for name, value in spelled.items()]
+    switched = {True: "--{name}", False: "--no-{name}"}
+    return [
+        (switched[v] if isinstance(v, bool) else "--{name}={v}").format(
+            name=k.replace("_", "-"), v=v
+        )
+        for k, v in spelled.items()
+    ]
 
 
 def write(name, content):
@@ -47,6 +53,6 @@ def weights_of(model):
 
 def learned(data, **settings):
     """The named weights from some data, with every feature given one."""
-    model = trenches.Model(**{"l1": 0} | settings)
+    model = trenches.Model(**{"l1": 0, "prior": False} | settings)
     model.learn(data)
     return weights_of(model)

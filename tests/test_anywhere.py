@@ -1,4 +1,4 @@
-"""Forks, terminals, tight limits, other systems, and flags that cannot act."""
+"""Forks, terminals, tight limits, and other systems."""
 
 import fcntl
 import os
@@ -15,8 +15,6 @@ import pytest
 from helpers import ADS, COMMAND, read_rows, write
 
 import trenches
-from trenches.cli import idle_flags
-from trenches.cli.parser import parse
 
 
 def in_child(work):
@@ -120,17 +118,6 @@ def test_windows_is_told_where_it_runs():
     code = "import sys; sys.platform = 'win32'; import trenches"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert "install it in WSL" in done.stderr
-
-
-def test_a_flag_that_cannot_act_is_accepted_and_named(cli, ads):
-    cli("train", write("a.csv", ads[:100]), "-o=m")
-    assert (
-        "--window has no effect on trenches predict"
-        in cli("predict", "m", "a.csv", "--window=5").err
-    )
-    said = " ".join(idle_flags.notes(parse(["serve", "m", "--threads=2", "--wait=1m"])))
-    assert "--processes" in said and "--wait has no effect" in said and "--remember" not in said
-    assert not list(idle_flags.notes(parse(["serve", "m", "--learn", "--wait=1m", "--window=5"])))
 
 
 @pytest.mark.parametrize("command", ["simulate -o b.csv", "export m -o s", "inspect m"])

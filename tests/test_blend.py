@@ -100,7 +100,8 @@ def test_the_blend_is_what_predicts_serves_and_is_explained(cli, ads):
         return np.log(p / (1 - p))
 
     mean = sum(weight * log_odds(name) for name, weight in weights.items())
-    assert log_odds(None) == pytest.approx(mean)
+    own, *others = model._state.engine.shifts  # Each has a level of its own.
+    assert log_odds(None) - own == pytest.approx(mean - np.dot(others, list(weights.values())))
 
     model.export("serving")
     serving, predicted = trenches.load("serving"), model.predict(rows)
@@ -212,7 +213,6 @@ def test_vectors_that_cannot_fit_are_refused_with_their_size():
     [
         (["--auto", "--workers=2"], "--workers"),
         (["--interactions=fm", "--workers=2"], "not sharded"),
-        (["--prior", "--workers=2"], "prior"),
         (["--auto", "--alpha=1"], "auto chooses alpha"),
         (["--auto", "--grid=l1=1,2"], "--blend"),
         (["--blend"], "needs variants"),

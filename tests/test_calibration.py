@@ -123,12 +123,13 @@ def test_the_layer_is_part_of_the_model(cli, ads, by):
     assert [serving.predict_one(row) for row in log[:50].to_pylist()] == expected[:50].tolist()
     measured = cli("evaluate", "m", fresh, "--against=s", "--json").json["variants"]["s"]
     assert measured["log_loss"] == pytest.approx(log_loss(log["click"], expected))
-    assert "before calibration" in cli("export", "c", "--as=weights", "-o", "w.csv").err
+    assert "--uncalibrated" in cli("export", "c", "--as=weights", "-o", "w.csv", status=2).err
 
-    assert "has learned a.csv" in cli("calibrate", "m", "a.csv", "-o", "x").err
-    assert "it is dropped" in cli("train", fresh, "--resume", "c").err
+    assert "has learned a.csv" in cli("calibrate", "m", "a.csv", "-o", "x", status=1).err
+    assert "calibration follows the recent rows" in cli("train", fresh, "--resume", "c").err
     cli("train", fresh, "--resume", "m")
-    assert (predicted("c") == predicted("m")).all()
+    assert (predicted("c", "--uncalibrated") == predicted("m")).all()
+    assert (predicted("c") != predicted("m")).all()
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -60,13 +60,15 @@ def start_as_the_product_does(table, seed, factors):
 
 def assert_agree(cli, table, settings, slow, tolerance):
     rows = rows_of(table, [cross.split(":") for cross in settings.get("cross", [])])
-    given = ["--prior"] if slow.prior else []
+    given = ["--prior" if slow.prior else "--no-prior", "--buckets-per-octave=2"]
     given += flags(ROLES | settings)
     cli("train", write("log.csv", table), *given, "--predictions", "p.csv", "-o", "m")
     progressive = [slow.learn(*row) for row in rows]
     np.testing.assert_allclose(read_probabilities("p.csv"), progressive, rtol=0, atol=tolerance)
     final = [slow.predict(x) for x, _, _ in rows]
-    np.testing.assert_allclose(trenches.load("m").predict(table), final, rtol=0, atol=tolerance)
+    model = trenches.load("m")
+    model._state.engine.shifts[:] = 0  # The slow version has no level.
+    np.testing.assert_allclose(model.predict(table), final, rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize("kind", FAMILIES)

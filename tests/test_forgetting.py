@@ -34,7 +34,7 @@ def test_forgetting_agrees_with_the_slow_version(cli, half_life, settings):
     table, _ = log(3000)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
     common = "--time=t", "--numeric=bid", f"--half-life={half_life}", "--predictions=p.csv"
-    cli("train", write("log.csv", table), "-o", "m", *common, *flags)
+    cli("train", write("log.csv", table), "-o", "m", *common, *flags, "--no-prior")
     slow = Forgetting({"50m": 3000, "20s": 20}.get(half_life, half_life), **settings)
     rows = [(features(row, KINDS), row) for row in table.to_pylist()]
     expected = [
@@ -48,13 +48,13 @@ def test_forgetting_agrees_with_the_slow_version(cli, half_life, settings):
 
 def test_the_bound_agrees_with_the_slow_version(cli):
     table, _ = log(4000, users=1500)
-    every = trenches.Model(ignore="t", numeric="bid", l1=0)
+    every = trenches.Model(ignore="t", numeric="bid", l1=0, prior=False)
     every.learn(table)
     spelled = {row["name"]: int(row["key"], 16) for row in every.weights().to_pylist()}
     rows = [(features(row, KINDS), row["click"]) for row in table.to_pylist()]
     keys = {i: spelled.get("=".join(map(str, i))) for x, _ in rows for i in x}
     flags = "--ignore=t", "--numeric=bid", "--l1=0.3", "--max-features=200", "--predictions=p.csv"
-    summary = cli("train", write("log.csv", table), *flags, "--json").json
+    summary = cli("train", write("log.csv", table), *flags, "--no-prior", "--json").json
     slow = Bounded(200, keys, l1=0.3)
     assert read_probabilities("p.csv") == pytest.approx(
         [slow.learn(*row) for row in rows], rel=1e-9
@@ -130,10 +130,8 @@ def test_one_row_at_a_time_forgets_by_each_rows_time():
 
 def test_a_jump_in_time_is_named(cli):
     write("log.csv", "click,ad,t\n1,a,2024-01-01\n0,a,2024-01-02\n1,a,2024-02-03\n")
-    assert (
-        "log.csv, line 4: the time jumps"
-        in cli("train", "log.csv", "--time=t", "--half-life=7d").err
-    )
+    said = cli("train", "log.csv", "--time=t", "--half-life=7d", status=1).err
+    assert "log.csv, line 4, column 't': the time 2024-02-03 00:00:00 lies far beyond" in said
 
 
 def test_a_time_in_the_future_leaves_the_model_as_it_was(cli):
@@ -142,7 +140,7 @@ def test_a_time_in_the_future_leaves_the_model_as_it_was(cli):
     before = Path("m").read_bytes()
     write("b.csv", "click,ad,t\n1,a,2204-01-03\n0,a,2024-01-03\n")
     said = cli("train", "b.csv", "--resume=m", status=1).err
-    assert "b.csv, line 2, column 't': the time lies in the future" in said
+    assert "b.csv, line 2, column 't': the time 2204-01-03 00:00:00 lies far beyond" in said
     assert Path("m").read_bytes() == before
 
 

@@ -128,6 +128,21 @@ def test_measuring_on_learned_rows_brings_a_warning(cli, log, form):
         assert "has learned" not in cli(command, "m", FORMS[form](log), "--allow=learned").err
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_calibrating_on_learned_rows_stops(cli, log, form):
+    cli("train", write("a.csv", log), "-o=m")
+    before = Path("m").read_bytes()
+    assert "--allow learned" in cli("calibrate", "m", FORMS[form](log), "-o=m", status=1).err
+    assert Path("m").read_bytes() == before
+    cli("calibrate", "m", FORMS[form](log), "-o=m", "--allow=learned")
+
+
+def test_a_cut_line_is_learned_once_when_bad_rows_are_skipped(cli):
+    cli("train", write("a.csv", "click,ad\n0,a\n1,la"), "-o=m", "--skip-bad-rows")
+    write("a.csv", "click,ad\n0,a\n1,late\n0,b\n")
+    assert cli("train", "a.csv", "--resume=m", "--json").json["rows"] == 1
+
+
 def test_a_model_knows_the_frames_that_it_has_learned(ads, log):
     model = trenches.Model()
     assert model.learn(log.to_pandas()).rows == model.learn(log).rows == len(log)

@@ -52,6 +52,7 @@ def mixed(ads):
 )
 def test_progressive_predictions_match_the_slow_version(cli, mixed, rule, crosses):
     settings = {"numeric": "age", "text": "query", "weight": "w", "cross": crosses} | rule
+    settings |= {"prior": False, "buckets_per_octave": 2}
     cli("train", write("log.csv", mixed), *flags(settings), "--predictions", "p.csv", "-o", "m")
     slow, parts = reference.Learner(**rule), [cross.split(":") for cross in crosses]
     rows = [(reference.features(r, KINDS, parts), r["click"], r["w"]) for r in mixed.to_pylist()]
@@ -92,6 +93,7 @@ def test_agrees_with_vowpal_wabbit(cli, mixed):
     cli(
         "train",
         write("log.csv", mixed),
+        "--no-prior",
         "--numeric=age",
         "--weight=w",
         "--ignore=bid,query",
@@ -109,7 +111,7 @@ def test_agrees_with_datatable(ads):
     )
     with dt.options.context(nthreads=1):
         theirs.fit(frame, dt.Frame([bool(y) for y in log["click"].to_pylist()]))
-    ours = trenches.Model()
+    ours = trenches.Model(prior=False)
     ours.learn(log)
     np.testing.assert_allclose(
         ours.predict(log), theirs.predict(frame)["True"].to_list()[0], atol=1e-12
@@ -127,7 +129,7 @@ def test_agrees_with_datatable(ads):
 def test_real_logs_against_vowpal_wabbits_losses(
     cli, real, name, options, their_defaults, their_same_settings
 ):
-    summary = cli("train", real / name, *options.split(), "--json", "-o", "m").json
+    summary = cli("train", real / name, *options.split(), "--no-prior", "--json", "-o", "m").json
     assert summary["variants"]["default"]["log_loss"] < their_defaults
     assert summary["variants"]["default"]["log_loss"] == pytest.approx(
         their_same_settings, abs=2e-4
@@ -208,7 +210,7 @@ def test_the_sampled_blocks_are_not_kept_to_the_end_of_the_input():
 def test_wide_crosses_are_cut_into_batches_that_change_nothing():
     words = " ".join(map(str, range(60)))
     log = pa.table({"click": [1, 0, 0] * 500, "q": [f"{words} w{i % 7}" for i in range(1500)]})
-    in_parts = trenches.Model(text="q", cross="q:q", l1=0)
+    in_parts = trenches.Model(text="q", cross="q:q", l1=0, prior=False)
     for start in range(0, 1500, 100):
         in_parts.learn(log.slice(start, 100))
     assert learned(log, text="q", cross="q:q") == weights_of(in_parts)

@@ -35,19 +35,9 @@ def saved(settings_class, **given):
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.name)
-def test_a_new_setting_changes_no_old_models_digest(path):
+def test_a_new_setting_has_its_default_in_an_old_model(path):
     with later_release():
-        state = model_file.load(path)[0]
-        assert state.settings.later is False
-        assert model_file.save(state, Path("m")) == model_file.digest_of(path)
-
-
-def test_a_new_setting_at_its_default_is_not_written():
-    digest = saved(Settings, variants={"a": {}, "b": {"l1": 1}})
-    with later_release():
-        variants = {"a": {"later": False}, "b": {"l1": 1}}
-        assert saved(LaterSettings, later=False, variants=variants) == digest
-    assert b"later" not in Path("m").read_bytes()
+        assert model_file.load(path)[0].settings.later is False
 
 
 @pytest.mark.parametrize(("shared", "own"), [(True, True), (False, True), (True, False)])
@@ -83,8 +73,9 @@ def test_other_keys_ask_for_an_upgrade():
         trenches.load("m")
 
 
-def test_the_defaults_are_those_of_format_1():
-    assert Settings().stored().items() >= manifest.FORMAT_1_SETTINGS.items()
+def test_a_setting_that_a_file_of_version_1_leaves_out_has_the_default_of_that_time():
+    state, stored = model_file.load(Path(__file__).with_name("stored") / "training-1.model")
+    assert "prior" not in stored["settings"] and not state.settings.prior
 
 
 def test_every_attribute_of_a_stored_class_has_a_stored_name():

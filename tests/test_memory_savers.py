@@ -65,7 +65,7 @@ def test_the_compact_slot_has_12_bytes_and_loses_little():
 
 
 def test_poisson_admits_after_one_over_p_sightings():
-    model, absent = trenches.Model(inclusion="poisson:0.1", intercept=False), [5000]
+    model, absent = trenches.Model(inclusion="poisson:0.1", intercept=False, allow="shift"), [5000]
     while absent[-1]:
         absent.append(5000 - model.learn(sightings(5000, 1)).features)
     assert sum(absent) / 5000 == pytest.approx(10, abs=4 * np.sqrt(90 / 5000))

@@ -19,10 +19,10 @@ from trenches.state.file.model_file import digest_of
 
 COLUMNS = {"weight": "w", "bucket": "size", "numeric": "x", "text": "words", "l1": 0.3}
 PLAIN = [{}, {"cross": "ad:words"}, {"cross": "words:words"}, {"negative_rate": 0.2},
-         {"intercept": False}, {"names": False}]  # fmt: skip
+         {"intercept": False}, {"names": False}, {"prior": False}]  # fmt: skip
 OTHERS = [{"rule": "rda"}, {"precision": "q2.13"}, {"normalize": "l2"}, {"inclusion": "bloom:1"},
           {"variants": {"a": {}, "b": {"alpha": 1}}}, {"bags": 2}, {"hash_bits": 9},
-          {"prior": True}, {"interactions": "fm"}]  # fmt: skip
+          {"interactions": "fm"}]  # fmt: skip
 
 
 def made_up(count):

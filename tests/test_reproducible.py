@@ -88,7 +88,10 @@ def test_scoring_by_hand_from_exported_weights(cli, ads):
     cli("export", "m", "--as=weights", "-o", "w.parquet")
     weights = {row["name"]: row["weight"] for row in pq.read_table("w.parquet").to_pylist()}
     log_odds = [
-        sum(weights.get(name, 0) for name in ["(intercept)", ad, country, f"{ad} & {country}"])
+        sum(
+            weights.get(name, 0)
+            for name in ["(prior)", "(intercept)", ad, country, f"{ad} & {country}"]
+        )
         for ad, country in ((f"ad={r['ad']}", f"country={r['country']}") for r in log.to_pylist())
     ]
     np.testing.assert_allclose(

@@ -15,7 +15,7 @@ from trenches.settings import Settings
 from trenches.settings.rules import RULES
 
 KINDS = {"country": "categorical", "ad": "categorical", "query": "text"}
-COLUMNS = {"text": "query", "weight": "w"}
+COLUMNS = {"text": "query", "weight": "w", "prior": False}
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_normalize(cli, log, norm, power):
 
 
 def test_hash_bits_sums_the_features_that_collide(cli, log):
-    exact = trenches.Model(text="query", ignore="w", l1=0)
+    exact = trenches.Model(text="query", ignore="w", l1=0, prior=False)
     exact.learn(log)
     slot = {row["name"]: int(row["key"], 16) >> 59 for row in exact.weights().to_pylist()}
     slow, expected = reference.Learner(), []

@@ -1,10 +1,13 @@
 """Which models a learner's state folder goes on from."""
 
 import contextlib
+import os
+import signal
 from pathlib import Path
 
 import pytest
 from helpers import ADS
+from servers import until
 
 import trenches
 from trenches.errors import SettingsError
@@ -42,3 +45,16 @@ def test_a_state_goes_on_only_from_its_own_models(serve, cli, ads, auto):
     if not auto:
         assert "new --state" in cli("serve", "other", "--learn", "--state=s", status=2).err
         assert serve("s/checkpoint.model", "--learn", "--state=s").status()["rows_learned"] == 2
+
+
+def test_the_learner_starts_again_after_its_first_model_was_replaced(serve, ads):
+    model = trenches.Model(**ADS)
+    model.learn(ads[:500])
+    model.save("m")
+    server = serve("m", "--learn", "--state=s", "--wait=0")
+    model.learn(ads[500:1000])
+    model.save("m")
+    os.kill(server.status()["learner_pid"], signal.SIGKILL)
+    until(lambda: server.status()["learner_restarts"])
+    until(lambda: server.status()["learner_pid"] or server.status()["learner_restarts"] > 1)
+    assert server.show("a")["accepted"] == 1

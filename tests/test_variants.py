@@ -36,7 +36,9 @@ def test_each_variant_is_as_it_would_be_alone(ads, table):
         alone = trenches.Model(**ADS, **table, **own)
         summary = alone.learn(ads).variants["default"]
         assert summary.log_loss == pytest.approx(together[name].log_loss, abs=1e-12), name
-        assert summary.nonzero == together[name].nonzero == alone.weights().num_rows, name
+        assert (
+            summary.nonzero == together[name].nonzero == len(alone.weights()["key"].drop_null())
+        ), name
         bundle.export("serving", variant=name)
         for predicted in bundle.predict(ads, variant=name), trenches.load("serving").predict(ads):
             np.testing.assert_allclose(
@@ -74,7 +76,7 @@ def test_resuming_is_exact(cli, ads, settings):
 
 
 def test_without_takes_crosses_along_and_needs_no_such_column(ads):
-    dropped = trenches.Model(**ADS, without="country", l1=0)
+    dropped = trenches.Model(**ADS, without="country", l1=0, prior=False)
     summary = dropped.learn(ads)
     ignored = learned(ads, **ADS | {"cross": [], "ignore": "country"})
     assert weights_of(dropped) == pytest.approx(ignored)

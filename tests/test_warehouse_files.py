@@ -148,7 +148,16 @@ def test_a_uuid_is_its_text(cli):
     assert texts[0] in cli("predict", "m", "a.parquet", "--keep=user").out
     write("shown.parquet", pa.table({"id": typed[:6], "time": [1_700_000_000] * 6}))
     write("clicks.csv", f"id,time\n{texts[1]},1700000001\n")
-    cli("join", "shown.parquet", "clicks.csv", "-o", "out.csv", "--on=id", "--time=time")
+    cli(
+        "join",
+        "shown.parquet",
+        "clicks.csv",
+        "-o",
+        "out.csv",
+        "--on=id",
+        "--time=time",
+        "--until=2024-01-01",
+    )
     assert [row["id"] for row in read_rows("out.csv") if row["click"] == "1"] == [texts[1]]
 
 

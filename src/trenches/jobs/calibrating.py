@@ -74,7 +74,7 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
     state = job.state
     state.variant(None)  # Refuses shared_value, under which no variant can predict.
     job.check_can_calibrate_by(by)
-    job.warn_of_learned("Calibrate on held-out rows, or train with --calibrate.")
+    job.check_learned("Calibrate on held-out rows, or train with --calibrate.")
     job.settings = dataclasses.replace(job.settings, slice=(by,) if by else (), group=None)
     job.note_downsampling()
     predictor = Predictor(state, range(len(job.settings.of_variants)), calibrated=False)
@@ -163,7 +163,8 @@ def _fit(state: State, method: str, aggregates: Aggregates, notices: Notices) ->
             f"Past the first {len(aggregates.slots):,}, slices take the overall calibration."
         )
     layer = Layer.fit(method, aggregates)
-    if layer and (by := layer.column) and by.kind == CATEGORICAL and state.settings.names:
+    keeps_names = state.settings.names and not (state.is_serving and state.names.is_empty)
+    if layer and (by := layer.column) and by.kind == CATEGORICAL and keeps_names:
         # An exported graph finds a slice's curve by its text.
         prefix = (state.trained_schema.column(by.name) or by).name + "="
         keys = layer.slice_keys[layer.slice_keys != 0]

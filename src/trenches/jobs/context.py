@@ -73,9 +73,6 @@ class JobContext:
         if name and normal_name(name) in labels:
             raise SettingsError(f"{quoted(name)} is the label, which is not known when predicting.")
 
-    def warn_of_learned(self, advice: str) -> None:
-        self.check_learned(advice, can_stop=False)
-
     def check_learned(self, remedy: str, can_stop: bool = True, model: str = "The model") -> None:
         """Fail the check `learned` if the model has learned any of the inputs."""
         guard = dataclasses.replace(self.guard, can_stop=can_stop)

@@ -280,7 +280,8 @@ class Training:
 
     def _advance(self, item: StreamItem, number: int) -> None:
         if number == 0 and item.batch:
-            self._resumption.advance(item.source, len(item.batch.block))
+            rows, kept = len(item.batch.block), item.batch.kept
+            self._resumption.advance(item.source, rows, kept is None or rows - 1 in kept[-1:])
         elif number == 0:
             self._resumption.finish(item.source)
 

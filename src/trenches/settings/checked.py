@@ -29,10 +29,10 @@ class Settings(Declared):
             for own in (checked.get("variants") or {}).values():
                 if "rule" in own and (l1 := RULES[own["rule"]].default_l1) != shared:
                     own.setdefault("l1", l1)
-        if "prior" not in named and (
-            checked.get("shared_value") or checked.get("intercept") is False
-        ):
-            checked["prior"] = False
+        if "prior" not in named:  # It acts as an intercept, and needs weights of its own.
+            for own in checked, *(checked.get("variants") or {}).values():
+                if own.get("shared_value") or own.get("intercept") is False:
+                    own.setdefault("prior", False)
         return cls(**(_with_portfolio(checked) if checked.get("auto") else checked))
 
     @property

@@ -28,7 +28,8 @@ class Prior:
         self.rows += other.rows
 
     def learn_one(self, label: float, weight: float) -> float:
-        before = self.log_odds
+        """Do as `learn` does for one row, to the last bit."""
+        before = np.log((self.clicks + 0.5) / (self.rows - self.clicks + 0.5))
         self.clicks += label * weight
         self.rows += weight
         return before

@@ -57,10 +57,15 @@ def _was_added_to(state: State, stored: Any, given: Any) -> bool:
 
 
 def _same_variants(stored: Settings, given: Mapping[str, Any] | None) -> bool:
-    """Return whether the variants match, apart from a stored l1 that is their rule's default."""
-    return list(given or ()) == list(stored.variants or ()) and all(
-        old == new or ("rule" in new and {**new, "l1": old.get("l1")} == old and "l1" not in new)
-        for old, new in zip((stored.variants or {}).values(), (given or {}).values(), strict=True)
+    """Return whether the variants match, apart from the defaults that follow from their settings."""
+
+    def is_same(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+        implied = {"l1": "rule", "prior": "intercept"}
+        return new == {n: v for n, v in old.items() if n in new or implied.get(n) not in new}
+
+    old = stored.variants or {}
+    return list(given or ()) == list(old) and all(
+        map(is_same, old.values(), (given or {}).values())
     )
 
 

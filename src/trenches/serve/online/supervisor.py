@@ -4,6 +4,7 @@ The learner checks and logs the events, and hands over an image of the model as 
 """
 
 import contextlib
+import dataclasses
 import multiprocessing
 import os
 import signal
@@ -20,7 +21,7 @@ from trenches.notices import Notices, ShowMessage
 from trenches.process import SIGNALLED
 from trenches.serve import image
 from trenches.serve.bodies import Receipt, RefusalError
-from trenches.serve.online.folder import lock_folder
+from trenches.serve.online.folder import StateFolder, lock_folder
 from trenches.serve.online.learner import Report
 from trenches.serve.online.stream import ClaimError
 from trenches.serve.options import Options
@@ -55,6 +56,8 @@ class LearnerProcess:
             if isinstance(error, EOFError):
                 raise TrenchesError(f"The learner ended with {self._process.returncode}.") from None
             raise
+        # The first model's file may be replaced before the learner is next started.
+        self._options = dataclasses.replace(options, model=StateFolder(options.state).checkpoint)
         self._is_up.set()
         self._thread = threading.Thread(target=self._supervise)
 
