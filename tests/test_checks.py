@@ -61,6 +61,17 @@ def test_a_file_that_is_sorted_by_label_stops(log, cli, arranged):
     cli("train", "sorted.csv", "--allow", "sorted")
 
 
+def test_counts_that_are_too_many_to_shuffle_must_not_be_sorted_by_clicks(cli, monkeypatch):
+    random = np.random.default_rng(0)
+    shown = random.integers(1, 40, 9000)
+    counts = pa.table({"click": random.binomial(shown, 0.03), "n": shown, "ad": shown % 7})
+    write("sorted.csv", by_label(counts, "descending")), write("ads.csv", counts.sort_by("n"))
+    cli("train", "sorted.csv", "--impressions=n")
+    monkeypatch.setattr("trenches.limits.COUNTS_SHUFFLED", 4096)
+    assert "--allow sorted" in cli("train", "sorted.csv", "--impressions=n", status=1).err
+    cli("train", "ads.csv", "--impressions=n")
+
+
 def test_a_model_that_a_check_stops_is_as_it_was(log):
     new, trained = Model(), Model()
     trained.learn(log[:20_000])

@@ -33,6 +33,9 @@ HUGE_NUMBER = 1e4
 HUGE_WEIGHT = 100
 MANY_KEYS = 2_000
 
+# Rows of counts are shuffled so many at a time.
+COUNTS_SHUFFLED = 2**18
+
 # Past these, the slices with the least weight are merged into one.
 SLICES = 2_000
 HOURS = 10_000

@@ -5,6 +5,7 @@ A run of one label is measured by its surprise, which is minus the log of its ch
 
 import numpy as np
 
+from trenches import limits
 from trenches.checks.stopping import FEWEST_ROWS, Guard
 from trenches.errors import Place
 from trenches.features.batch import Batch
@@ -63,22 +64,49 @@ class LabelRuns:
         )
 
 
+class CountRuns:
+    """The most impressions in a row without a click, in rows of counts."""
+
+    def __init__(self) -> None:
+        self._rows = 0
+        self._clicks = self._impressions = self._since_click = self._longest = 0.0
+
+    def add(self, clicks: np.ndarray, impressions: np.ndarray) -> None:
+        so_far = self._since_click + np.append(0, (impressions * (clicks == 0)).cumsum())
+        runs = np.diff(so_far[np.flatnonzero(clicks)], prepend=0, append=so_far[-1])
+        self._since_click, self._longest = runs[-1], max(self._longest, runs.max())
+        self._rows += len(clicks)
+        self._clicks += clicks.sum()
+        self._impressions += impressions.sum()
+
+    def sign_of_sorting(self) -> str | None:
+        if self._rows <= limits.COUNTS_SHUFFLED or not self._clicks:
+            return None
+        share = self._longest / self._impressions
+        is_sorted = share > _SHARE_OF_ALL and share * self._clicks > _SURPRISING_AT_END
+        return f"{self._longest:,.0f} impressions in a row have no click" if is_sorted else None
+
+
 class SortedLabels:
     def __init__(self, guard: Guard) -> None:
-        self._guard, self._runs = guard, LabelRuns()
+        self._guard, self._runs, self._count_runs = guard, LabelRuns(), CountRuns()
         self._sources: dict[str, None] = {}
 
     def see(self, batch: Batch) -> None:
         assert batch.targets is not None
-        if batch.targets.impressions is None:  # Rows of counts are shuffled as they are learned.
-            self.see_labels(batch.block.header.source, batch.targets.labels)
+        source, targets = batch.block.header.source, batch.targets
+        if targets.impressions is None:
+            self.see_labels(source, targets.labels)
+        else:
+            self._sources[source] = None
+            self._count_runs.add(targets.labels, targets.impressions)
 
     def see_labels(self, source: str, labels: np.ndarray) -> None:
         self._sources[source] = None
         self._runs.add(labels > 0)
 
     def finish(self) -> None:
-        if sign := self._runs.sign_of_sorting():
+        if sign := self._runs.sign_of_sorting() or self._count_runs.sign_of_sorting():
             first, *others = self._sources
             self._guard.fail(
                 "sorted",
@@ -87,6 +115,6 @@ class SortedLabels:
                 "Put the rows in time order, or shuffle them. If clicks are missing there, mend them.",
                 Place(f"{first} and {len(others):,} more" if others else first),
             )
-            self._runs = LabelRuns()
+            self._runs, self._count_runs = LabelRuns(), CountRuns()
         elif self._runs.rows >= FEWEST_ROWS:
             self._guard.passed("sorted")

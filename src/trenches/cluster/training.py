@@ -26,7 +26,7 @@ from trenches.cluster.merging import obstacles
 from trenches.cluster.parts import WHOLE, Part, parts_of
 from trenches.cluster.worker import Life, Step
 from trenches.engine.level.schedule import Schedule
-from trenches.errors import DataError, SettingsError, TrenchesError, listed
+from trenches.errors import DataError, SettingsError, TrenchesError
 from trenches.features.resolver import SchemaResolver
 from trenches.jobs import calibrating
 from trenches.jobs.context import JobContext
@@ -113,8 +113,8 @@ class ClusterTraining:
             assert isinstance(source, RowCheckpoints) and isinstance(source.source, File)
             resolved = resolver.resolve(source.blocks(resolver.request))
             first = next(resolved, None)
-            while resolver.awaited.patterns and next(resolved, None) is not None:
-                pass  # Read on until each name in the settings has been seen.
+            while _lacks_columns(resolver) and next(resolved, None) is not None:
+                pass
             if first is None and source.folder is None:
                 raise DataError(f"{source.name}: there are no rows in it.")
             if first is not None:
@@ -126,10 +126,6 @@ class ClusterTraining:
         if state.schema is None:
             raise DataError("There are no rows in the input.")
         job.check_schema(state.schema)
-        if waiting := [state.schema.columns[place].name for place in state.schema.unsettled]:
-            job.notices.warn(
-                f"No file begins with a value of {listed(waiting)}, so workers ignore that."
-            )
         return parts, list(resolver.slicings.columns.values())
 
     def run(self, keeps_best: bool) -> Summary:
@@ -302,3 +298,8 @@ class ClusterTraining:
             if part.is_last:
                 entry.finish()
             entry.cursor = 0 if part.unit == WHOLE else max(entry.cursor, part.stop)
+
+
+def _lacks_columns(resolver: SchemaResolver) -> bool:
+    """Return whether a name in the settings, or a column's first value, has yet to be seen."""
+    return bool(resolver.awaited.patterns or (resolver.schema and resolver.schema.unsettled))

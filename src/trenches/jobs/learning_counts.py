@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from trenches import draws
+from trenches import draws, limits
 from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames
 from trenches.engine.families.family import TrainingBatch
 from trenches.engine.level.sample import signal_numbers
@@ -23,7 +23,7 @@ from trenches.readers.block import take
 from trenches.schema.schema import Schema
 from trenches.state.state import State
 
-ROWS_IN_BUFFER = 2**18
+ROWS_IN_BUFFER = limits.COUNTS_SHUFFLED
 ROUNDS = 8
 _ROWS_IN_BATCH = 2**14
 
