@@ -32,7 +32,7 @@ def test_the_bar_gives_way_to_the_figures():
 
 @pytest.fixture
 def model(cli):
-    cli("train", write("log.csv", "click,a\n" + "1,x\n0,y\n" * 500), "-o", "m")
+    cli("train", write("log.csv", "click,a\n" + "1,x\n0,y\n" * 400), "-o", "m")
     return Path("m").read_bytes()
 
 
