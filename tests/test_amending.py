@@ -273,3 +273,15 @@ def test_a_doubtful_cross_is_named(cli, ads):
     assert "Did you mean 'country'" in cli(*amend, "--cross=contry:ad", status=2).err
     assert "a cross still holds" in cli(*amend, "--ignore=user", "--cross=user:ad").err
     assert "warning" not in cli(*amend, "--ignore=user", "--cross=country:ad").err
+
+
+@pytest.mark.parametrize("method", ["isotonic", "power"])
+def test_a_variant_from_nothing_leaves_the_calibration_of_the_others(ads, method):
+    log, model = ads.select(["click", "country", "ad"]), trenches.Model()
+    model.learn(log[:5000])
+    model.calibrate(log[5000:15_000], method)
+    model.save("m")
+    amended = trenches.load("m", amend=True, variants={"bagged": {"bags": 2}})
+    assert amended.predict(log, variant="default").tolist() == model.predict(log).tolist()
+    raw = amended.predict(log, variant="bagged", uncalibrated=True)
+    assert amended.predict(log, variant="bagged") == pytest.approx(raw)

@@ -44,6 +44,8 @@ class _Sample(NamedTuple):
 class Leak:
     def __init__(self, guard: Guard, state: State) -> None:
         self._guard = guard
+        self.found: dict[str, str] = {}
+        """What was seen of each leaking column, under a guard that cannot stop."""
         kinds = [name for kind in schema.KINDS for name in getattr(state.settings, kind)]
         self._meant = {*map(normal_name, kinds), *_learned_columns(state)}
         self._is_on = guard.is_watching("leak")
@@ -154,9 +156,9 @@ class Leak:
         # In rows that are sorted by label, any column that moves with the rows looks like a leak.
         is_mixed = self._changes >= 0.2 * self._changes_by_chance
         for suspect, key, how in self._signs(is_mixed):
-            if suspect:
-                self._fail(list(self._suspects)[suspect], key, how)
-                break
+            name = list(self._suspects)[suspect]
+            if suspect and name not in self.found:
+                self._fail(name, key, how)
         return True
 
     def _signs(self, is_mixed: bool) -> Iterator[tuple[int, int, str]]:
@@ -190,7 +192,7 @@ class Leak:
                 what = f"feature {quoted(batch.base.names(codes)[0].as_py())} of {what}"
             is_whole = name == schema.DEFAULT_NAMESPACE
             remedy = "take it out of the rows." if is_whole else remedy
-        seen = f"{what} gives the label away: {how}."
+        seen = self.found[name] = f"{what} gives the label away: {how}."
         remedy = f"If it is not known when a row is predicted, {remedy}"
         self._guard.fail("leak", seen, remedy, Place(batch.block.header.source))
 

@@ -23,7 +23,7 @@ FEWEST_ROWS = 1000
 _FEWEST_CLICKS, _EXPECTED_NON_CLICKS = 10, 100
 _MOST_DATES = _MOST_CELLS_SHOWN = 20
 _YEAR_1990 = 631_152_000
-_ONLY_ON_CLICKS = "it is set only on clicked rows, so it is not known before the click"
+ONLY_ON_CLICKS = "it is set only on clicked rows, so it is not known before the click"
 _SEPARATORS = {each: each for each in "^|,;#~"} | {"\x02": r"\x02"}
 _ITEM = re.compile(r" ?[\w.:=-]*")
 _NOT_SET = ("", "0", "0.0", "false", "no", "none", "null", "nan", "na", "n/a")
@@ -52,14 +52,16 @@ def without_non_features(
         if not (column.is_feature and column.holds) or roles.is_named(column.name, settings):
             continue
         name = quoted(column.name)
-        if rows < FEWEST_ROWS or used == 1:
+        if used == 1:
             break
-        if not known.time and _is_the_time(column, sample, settings):
+        if rows >= FEWEST_ROWS and not known.time and _is_the_time(column, sample, settings):
             known, used = _without(known, column, time=column.name), used - 1
             notices.note(f"Column {name} is taken as the time, so it is not a feature.")
             continue
         reason = _reason_to_leave_out(column, sample, is_clicked)
-        if reason:
+        if reason and rows < FEWEST_ROWS:
+            notices.note(f"Column {name} may be no feature: {reason}. If so, say --ignore {name}.")
+        elif reason:
             known = _without(known, column, ignored=(*known.ignored, column.name))
             used -= 1
             notices.note(
@@ -98,12 +100,12 @@ def _reason_to_leave_out(column: Column, sample: Block, is_clicked: np.ndarray) 
         array = sample.array(index)
         sizes = array.value_lengths().fill_null(0) if arrays.is_list(array.type) else None
         is_set = np.ones(len(sample), bool) if sizes is None else sizes.to_numpy() > 0
-        return _ONLY_ON_CLICKS if _is_only_on_clicks(is_set, is_clicked) else None
+        return ONLY_ON_CLICKS if _is_only_on_clicks(is_set, is_clicked) else None
     codes = _value_codes(column, sample)
     for row in np.flatnonzero(~is_clicked)[:1]:
         is_blank = not codes[row] or arrays.cell_text(sample, row, index).lower() in _NOT_SET
         if is_blank and _is_only_on_clicks((codes != codes[row]) & (codes > 0), is_clicked):
-            return _ONLY_ON_CLICKS
+            return ONLY_ON_CLICKS
     filled = codes[codes > 0]
     if _is_the_date(column, sample, codes):
         return "it holds dates, and each day would bring a value that the model has never seen"

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from trenches.calibration.layer import Fitted
 from trenches.engine.amending import Sources, amended_engine
 from trenches.errors import SettingsError, quoted
 from trenches.jobs.amend import variants
@@ -24,6 +25,9 @@ from trenches.settings.declared import DECLARED, flag, is_stored
 from trenches.settings.portfolio import CHOSEN
 from trenches.state.names import Names
 from trenches.state.state import State
+
+# The curves that change nothing, for a variant that starts from nothing.
+_UNCALIBRATED = {"power": Fitted([], [[1.0, 1.0]]), "isotonic": Fitted([], [[[0.0], [0.0]]])}
 
 
 def amend(
@@ -178,12 +182,13 @@ def _follow_variants(
         state.recent = None
     by = [each.column for each in (state.layer, state.recent) if each and each.column]
     is_by_dropped = any({each.name, normal_name(each.name)} & set(dropped) for each in by)
-    if is_by_dropped or None in numbers:
+    if is_by_dropped:
         if state.layer:
-            notices.warn("The calibration does not fit the amended model, so it is dropped.")
+            notices.warn("The calibration is by a column that is erased, so it goes too.")
         state.layer = state.recent = None
     elif layer := state.layer:
-        state.layer = dataclasses.replace(layer, variants=[layer.variants[n or 0] for n in numbers])
+        fitted = [_UNCALIBRATED[layer.method] if n is None else layer.variants[n] for n in numbers]
+        state.layer = dataclasses.replace(layer, variants=fitted)
 
 
 def _bring_within_bound(state: State) -> int:
