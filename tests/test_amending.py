@@ -76,7 +76,7 @@ def test_16_bit_coefficients_are_only_rounded_again(log):
 
 
 def test_learning_goes_on_as_the_slow_version_does(log):
-    saved(log[:3000].drop_columns("ad"), l1=0.2)
+    saved(log[:3000].drop_columns("ad"), l1=0.2, prior=False)
     model = trenches.load("m", amend=True, ignore="topic", cross="country:ad", alpha=0.3)
     model.learn(log[3000:].drop_columns("topic"))
     slow, rows = Learner(l1=0.2), log.to_pylist()
@@ -112,7 +112,7 @@ def test_a_dropped_column_is_erased_from_the_file(cli, log, settings):
     secrets = pa.array([f"secret-{topic}" for topic in log["topic"].to_pylist()])
     log = log.set_column(3, "topic", secrets)
     saved(log, cross=["country:*"], **settings)
-    every = trenches.Model(l1=0, cross=["country:*"])
+    every = trenches.Model(l1=0, cross=["country:*"], prior=False)
     every.learn(log)
     keys = {row["name"]: bytes.fromhex(row["key"])[::-1] for row in every.weights().to_pylist()}
     assert all(key in Path("m").read_bytes() for name, key in keys.items() if "secret" in name)
@@ -129,14 +129,14 @@ def test_a_dropped_column_is_erased_from_the_file(cli, log, settings):
 @pytest.mark.parametrize("interactions", ["fm", "fwfm", "ffm"])
 def test_dropping_a_field_leaves_the_other_pairs(log, interactions):
     emptied = log.set_column(2, "device", pa.nulls(len(log), pa.string()))
-    expected = saved(log, interactions=interactions).predict(emptied)
+    expected = saved(log, interactions=interactions, prior=False).predict(emptied)
     assert trenches.load("m", amend=True, ignore="device").predict(log) == pytest.approx(
         expected, rel=1e-6
     )
 
 
 def test_rows_learned_one_at_a_time_can_be_erased():
-    model = trenches.Model(l1=0)
+    model = trenches.Model(l1=0, prior=False)
     for number in range(20):
         model.learn_one({"user": f"u{number}", "ad": "a"}, number % 2)
         model.predict_one({"ad": "a"})
@@ -211,7 +211,7 @@ def test_a_feature_becomes_the_time_and_a_bound_evicts_at_once(cli, ads):
         ("--ignore=contry", "Did you mean 'country'?"),
         ("--ignore=click", "is the label"),
         ("--bucket=ad", "was learned as categorical"),
-        ("--prior", "prior cannot change"),
+        ("--no-prior", "prior cannot change"),
         ("--seed=3", "seed cannot change"),
         ("--auto", "auto cannot change"),
         ("--drop-variant=default", "needs a variant"),

@@ -31,7 +31,8 @@ def raw():
 
 
 def test_the_step_agrees_with_the_slow_version():
-    model, slow = trenches.Model(impressions="shown", numeric="bid", l1=0.1), Counting(l1=0.1)
+    model = trenches.Model(impressions="shown", numeric="bid", l1=0.1, prior=False)
+    slow = Counting(l1=0.1)
     random, kinds = np.random.default_rng(0), {"ad": "categorical", "bid": "numeric"}
     for number in range(40):
         shown = 8 * int(10 ** random.uniform(0, 5))
@@ -141,7 +142,7 @@ def test_older_counts_weigh_less_under_a_half_life():
     days = ["2024-03-01", "2024-03-20"]
     table = pa.table({"day": days, "ad": ["a", "a"], "clicks": [5000, 1000], "n": [10_000] * 2})
     model = trenches.Model(impressions="n", time="day", half_life="2d", alpha=0.5)
-    model.learn(table)
+    model.learn(table, allow=["time-jump"])
     assert model.predict_one({"ad": "a"}) == pytest.approx(0.1, abs=0.01)
 
 

@@ -42,7 +42,7 @@ def columns(path):
     ],
 )
 def test_values_keep_their_meaning(values, names):
-    weights = learned(jsonl(*({"click": 1, "x": value} for value in values)))
+    weights = learned(jsonl(*({"click": 1, "x": value} for value in values)), prior=False)
     assert set(weights) == {"(intercept)", *(f"x={name}" for name in names)}
 
 

@@ -21,7 +21,14 @@ FTRL = (
 
 def values_in(line, form="vw", **settings):
     """The features of one clicked row, by name: the first step shows each one's value."""
-    tiny_step = {"alpha": 1e6, "beta": 1e12, "l2": 0, "intercept": False, "format": form}
+    tiny_step = {
+        "prior": False,
+        "alpha": 1e6,
+        "beta": 1e12,
+        "l2": 0,
+        "intercept": False,
+        "format": form,
+    }
     weights = learned(write("a.txt", line), **tiny_step, **settings)
     return {name: pytest.approx(weight * 2e6) for name, weight in weights.items()}
 
@@ -71,7 +78,7 @@ def test_namespaces_go_by_their_full_name():
 
 def test_a_pattern_matches_a_namespace_that_comes_late():
     lines = "1 |keep a\n" * 70_000 + "1 |keep a |id_9 b\n"
-    assert set(learned(write("a.vw", lines), ignore="id_*", format="vw")) == {
+    assert set(learned(write("a.vw", lines), ignore="id_*", format="vw", prior=False)) == {
         "(intercept)",
         "keep^a",
     }
@@ -162,6 +169,7 @@ def test_agrees_with_vowpal_wabbit_on_its_whole_grammar(cli):
         write("a.vw", "\n".join(lines)),
         "--format=vw",
         "--cross=user:ad",
+        "--no-prior",
         "--predictions=p.csv",
     )
     np.testing.assert_allclose(
@@ -172,7 +180,7 @@ def test_agrees_with_vowpal_wabbit_on_its_whole_grammar(cli):
 @pytest.mark.parametrize("name", ["0001.dat", "rcv1_small.dat"])
 def test_agrees_with_vowpal_wabbit_on_its_files(cli, real, name):
     path = real / "vowpal-wabbit" / name
-    cli("train", path, "--format=vw", "--predictions=p.csv")
+    cli("train", path, "--format=vw", "--no-prior", "--predictions=p.csv")
     lines = ["-1" + line[1:] if line[0] == "0" else line for line in path.read_text().splitlines()]
     np.testing.assert_allclose(read_probabilities("p.csv"), by_vowpal_wabbit(lines), atol=1e-6)
 
@@ -185,7 +193,7 @@ def test_agrees_with_vowpal_wabbit_on_its_files(cli, real, name):
     ],
 )
 def test_real_libsvm_files(cli, real, train, test, loss):
-    summary = cli("train", real / train, "--format=libsvm", "--json", "-o", "m").json
+    summary = cli("train", real / train, "--format=libsvm", "--no-prior", "--json", "-o", "m").json
     assert summary["variants"]["default"]["log_loss"] == pytest.approx(loss, abs=1e-4)
     text = (real / test).read_text(encoding="utf-8-sig")
     lines = [line.split() for line in text.splitlines()]

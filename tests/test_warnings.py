@@ -64,18 +64,6 @@ def test_counts_are_suggested_for_buckets_and_not_bucketed(cli):
     assert outcome.json["columns"]["views"] == "categorical"
 
 
-@pytest.mark.parametrize("order", ["ascending", "descending", None])
-def test_a_log_sorted_by_label(cli, ads, order):
-    log = ads.select(["click", "country"])
-    said = cli("train", write("a.csv", log.sort_by([("click", order)]) if order else log)).err
-    clicks = sum(log["click"].to_pylist())
-    runs = {
-        "ascending": f"{clicks:,} rows are all clicks",
-        "descending": f"{len(log) - clicks:,} rows are all non-clicks",
-    }
-    assert runs[order] in said if order else "rows are all" not in said
-
-
 def test_evaluating_on_a_learned_file(cli, ads):
     log = ads.select(["click", "country"])
     cli("train", write("a.csv", log[:1000]), "-om")

@@ -87,6 +87,7 @@ class Leak:
     def finish(self) -> None:
         if self._last and not self._is_last_sampled:
             self._sample(self._last)
+            self._is_last_sampled = True
         if self._clicks > self._clicks_judged:
             self._judge()
 
