@@ -117,7 +117,9 @@ def test_calibration_is_that_of_the_rows(raw):
 def test_an_untrained_models_scores_are_not_calibrated_on(raw):
     model = trenches.Model(impressions="impressions", calibrate="isotonic")
     assert any("too little" in each for each in model.learn(grouped(raw[0], COLUMNS)).warnings)
-    assert any("Fitted isotonic" in each for each in model.learn(grouped(raw[1], COLUMNS)).notes)
+    assert any(
+        "isotonic calibration" in each for each in model.learn(grouped(raw[1], COLUMNS)).notes
+    )
 
 
 def test_no_format_or_file_edge_changes_the_model(raw, monkeypatch):

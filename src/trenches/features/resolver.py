@@ -147,6 +147,24 @@ class SchemaResolver:
             return roles.missing_column(header, name, "which the settings name")
         return DataError(f"{error} To drop it from the model, say --amend --ignore {quoted(name)}.")
 
+    def check_first_blocks(self, firsts: Iterator[Block]) -> None:
+        """Check each input's header. If the first input is short, sample its like with it."""
+        alike: list[Block] = []
+        rows, is_sampling = 0, self._learns and self._labelled
+        for block in firsts:
+            self.check(block.header)
+            first = alike[0] if alike else block
+            is_sampling &= len(first) < checks.FEWEST_ROWS and rows < SAMPLE_ROWS
+            is_sampling &= (block.header.names, block.delimiter) == (
+                first.header.names,
+                first.delimiter,
+            )
+            if is_sampling and not block.header.sparse:
+                alike.append(dataclasses.replace(block, header=first.header))
+                rows += len(block)
+        if rows >= checks.FEWEST_ROWS:
+            self._table_encoder(alike[0], Lookahead(iter(alike[1:])), False, infers_kinds=True)
+
     def resolve(
         self, source: Iterator[Block], is_stream: bool = False
     ) -> Iterator[tuple[Encoder, Block]]:
