@@ -100,7 +100,7 @@ def test_a_column_that_is_spelled_anew_is_named(cli, log):
 
 def test_ids_are_not_taken_for_a_change_of_spelling(cli, log):
     log = log.append_column("id", pa.array(range(len(log))))
-    cli("train", write("first.csv", log[:6000]), "-o", "m")
+    cli("train", write("first.csv", log[:6000]), "-o", "m", "--categorical", "id")
     said = cli("predict", "m", write("later.csv", log[6000:])).err
     assert "in 'id'. Most were new in training too" in said and "spelled" not in said
 
@@ -108,16 +108,16 @@ def test_ids_are_not_taken_for_a_change_of_spelling(cli, log):
 @pytest.mark.parametrize("day", ["2024-03-0{}", "2024030{}", "0{}.03.2024", "2024-03-0{} 10:00:00"])
 def test_a_column_of_dates_is_named(cli, log, day):
     for number in 1, 2:
-        write(f"days/day={day.format(number)}/part.csv", log[300 * number : 300 * number + 300])
-    assert "Column 'day' holds dates" in cli("train", "days").err
+        write(f"days/day={day.format(number)}/part.csv", log[600 * number : 600 * number + 600])
+    assert "Column 'day' is left out: it holds dates" in cli("train", "days").err
     assert "warning" not in cli("train", "days", "--ignore", "day,ad").err
 
 
 @pytest.mark.parametrize("values", [lambda n: 1, lambda n: n + 0.5, lambda n: "yes"])
 def test_a_column_that_is_set_on_some_clicks_alone_is_a_leak(cli, values):
-    rows = [f"{int(n % 5 == 0)},a{n % 7},{values(n) if n % 15 == 0 else 0}\n" for n in range(400)]
+    rows = [f"{int(n % 5 == 0)},a{n % 7},{values(n) if n % 15 == 0 else 0}\n" for n in range(1000)]
     said = cli("train", write("log.csv", "click,ad,purchase\n" + "".join(rows))).err
-    assert "'purchase' gives the label away" in said and "'ad'" not in said
+    assert "'purchase' is left out: it is set only on clicked" in said and "'ad'" not in said
 
 
 def zipped(name, table):

@@ -1,5 +1,6 @@
 """The manual's daily loop, run unattended on a simulated week."""
 
+import itertools
 import re
 import shlex
 from pathlib import Path
@@ -41,7 +42,7 @@ def test_the_loop_runs_a_week_and_stops_on_the_day_of_an_outage(cli):
     for command in first:
         run(command)
     join, train, *others = morning
-    for yesterday, today in zip(DAYS[1:9], DAYS[2:], strict=True):
+    for yesterday, today in itertools.pairwise(DAYS[1:]):
         run(join, day=yesterday), run(join, day=today)
         if yesterday == OUTAGE:
             before = Path("ctr.model").read_bytes()

@@ -251,6 +251,8 @@ def test_csv_is_refused_where_it_would_change_a_value(join):
     assert not Path("out.csv").exists()
     join(*logs, output="out.parquet")
     assert pq.read_table("out.parquet")["user"].to_pylist() == ["@ann"]
+    write("raw.csv", logs[0])
+    assert "raw.csv is a log" in join(*logs, output="raw.csv", status=2).err
 
 
 def test_the_logs_may_name_their_columns_differently(join):

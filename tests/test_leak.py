@@ -49,7 +49,15 @@ def test_a_leak_stops_the_run_and_the_advice_works(cli):
     cli("train", "a.csv", "--ignore", "played")
     cli("train", "a.csv", "--bucket", "played")
     cli("train", "a.csv", "--allow", "leak", "-o", "allowed")
-    cli("train", write("b.csv", log[::-1]), "--resume", "allowed")
+    cli("train", write("b.csv", log[::-1]), "--resume", "allowed", status=1)
+    cli("train", "b.csv", "--resume", "allowed", "--allow", "leak")
+
+
+def test_a_column_that_begins_to_leak_stops_a_resume(cli):
+    log = pa.table({"click": CLICKS, "ad": AD, "played": PLAYED})
+    cli("train", write("a.csv", log.set_column(2, "played", [PLAYED[::-1]])), "-om")
+    said = cli("train", write("b.csv", log[::-1]), "--resume", "m", status=1).err
+    assert "column 'played' gives the label away" in said
 
 
 def test_in_python_nothing_is_learned():
@@ -109,7 +117,7 @@ def test_namespaces(cli, name, line, said):
     lines = [line.format(*row) + "\n" for row in zip(CLICKS, AD, PLAYED, strict=True)]
     assert said in cli("train", write(name, "".join(lines)), status=1).err
     cli("train", name, "--allow", "leak", "-om")
-    cli("train", write("b" + name, "".join(lines[::-1])), "--resume", "m")
+    cli("train", write("b" + name, "".join(lines[::-1])), "--resume", "m", "--allow", "leak")
 
 
 def test_rare_clicks_and_a_column_that_is_filled_late():

@@ -52,7 +52,7 @@ def test_memory_file_and_serving_model_predict_alike(cli, ads):
     model = trenches.Model(**ADS)
     summary = model.learn(ads)
     model.save("full")
-    cli("export", "full", "-o", "serving")
+    cli("export", "full", "-o", "serving", "--names")
     expected = model.predict(ads).tolist()
     assert trenches.load("full").predict(ads).tolist() == expected
     assert trenches.load("serving").predict(ads).tolist() == expected

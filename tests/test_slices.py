@@ -183,7 +183,7 @@ def test_slices_of_namespaces_and_late_keys(cli):
     text = "1 |geo FR |ad a\n-1 |ad b |geo FR\n-1 |ad a\n1 |geo b a\n"
     expected = [("geo", "FR", "2"), ("geo", "(missing)", "1"), ("geo", "a b", "1")]
     assert slices_of(cli, "a.vw", text, "--slice=geo") == expected
-    assert "No row has a value of 'goe'" in cli("train", "a.vw", "--slice=goe").err
+    assert "no row has the namespace 'goe'" in cli("train", "a.vw", "--slice=goe", status=2).err
     lines = '{"click": 1}\n{"click": 0, "geo": "FR"}\n'
     assert len(slices_of(cli, "a.jsonl", lines, "--slice=geo")) == 2
 

@@ -33,6 +33,8 @@ HUGE_NUMBER = 1e4
 HUGE_WEIGHT = 100
 MANY_KEYS = 2_000
 
+# No check on the data concludes anything from fewer.
+FEWEST_ROWS = 1000
 # Rows of counts are shuffled so many at a time.
 COUNTS_SHUFFLED = 2**18
 

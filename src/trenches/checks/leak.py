@@ -17,9 +17,9 @@ from trenches.checks.stopping import Guard
 from trenches.errors import Place, quoted
 from trenches.features.batch import Batch
 from trenches.keys.column_names import normal_name
+from trenches.limits import FEWEST_ROWS
 from trenches.readers.block import Block
 from trenches.schema import schema
-from trenches.schema.checks import FEWEST_ROWS
 from trenches.schema.schema import Column, Schema
 from trenches.state.state import State
 
@@ -47,11 +47,8 @@ class Leak:
         self.found: dict[str, str] = {}
         """What was seen of each leaking column, under a guard that cannot stop."""
         kinds = [name for kind in schema.KINDS for name in getattr(state.settings, kind)]
-        self._meant = {*map(normal_name, kinds), *_learned_columns(state)}
+        self._meant = set(map(normal_name, kinds))
         self._is_on = guard.is_watching("leak")
-        # Such a model has no record of the namespaces that it has learned.
-        if state.schema and state.schema.sparse and state.history.rows >= FEWEST_ROWS:
-            self._is_on &= len(state.engine.members.tags.signals) > 2
         self._suspects = {"": 0}
         """The number of each column or namespace that is watched. The others share 0."""
         self._schema: Schema | None = None
@@ -196,15 +193,6 @@ class Leak:
         seen = self.found[name] = f"{what} gives the label away: {how}."
         remedy = f"If it is not known when a row is predicted, {remedy}"
         self._guard.fail("leak", seen, remedy, Place(batch.block.header.source))
-
-
-def _learned_columns(state: State) -> list[str]:
-    """Return the columns or namespaces that were accepted when the model first learned them."""
-    if state.schema is None or state.history.rows < FEWEST_ROWS:
-        return []
-    if state.schema.sparse:
-        return [normal_name(each[0]) for each in state.engine.members.tags.signals if each]
-    return [normal_name(column.name) for column in state.schema.columns if column.holds]
 
 
 def _spread(rows: np.ndarray, most: int) -> np.ndarray:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from trenches.cells.coded_rows import CodedRows
-from trenches.checks.stopping import FEWEST_ROWS, Guard
+from trenches.checks.stopping import Guard
 from trenches.engine.variants import Engine
 from trenches.errors import Place
 from trenches.features.batch import Batch
+from trenches.limits import FEWEST_ROWS
 from trenches.metrics.losses import probabilities
 from trenches.state.state import State
 

@@ -6,9 +6,10 @@ A run of one label is measured by its surprise, which is minus the log of its ch
 import numpy as np
 
 from trenches import limits
-from trenches.checks.stopping import FEWEST_ROWS, Guard
+from trenches.checks.stopping import Guard
 from trenches.errors import Place
 from trenches.features.batch import Batch
+from trenches.limits import FEWEST_ROWS
 
 _SHORTEST_RUN, _RUNS_KEPT = 5, 2000
 # In nats. Real logs have bursts, such as one user's ratings, that reach the first of these.

@@ -6,9 +6,6 @@ from collections.abc import Collection
 from trenches.errors import DataError, Place
 from trenches.notices import Notices
 
-FEWEST_ROWS = 1000
-"""No check on the data judges by fewer."""
-
 
 class CheckError(DataError):
     """A check has stopped the run."""

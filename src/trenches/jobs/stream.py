@@ -118,10 +118,9 @@ class BatchStream:
 
     def _check_headers(self) -> None:
         """Check every header first, so that a fault in the last file is reported at once."""
-        for source in to_check_first(self._sources):
-            blocks = self._resolver.with_derived_columns(self._blocks(source, self._request))
-            if (first := next(blocks, None)) is not None:
-                self._resolver.check(first.header)
+        derived, request = self._resolver.with_derived_columns, self._request
+        inputs = (derived(self._blocks(each, request)) for each in to_check_first(self._sources))
+        self._resolver.check_first_blocks(b for each in inputs for b in itertools.islice(each, 1))
 
     def _blocks(self, source: Source, request: Request) -> Iterator[Block]:
         is_empty = True

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.checks.stopping import Guard
-from trenches.errors import DataError, quoted
+from trenches.errors import DataError
 from trenches.join.columns import LABEL, Columns
 from trenches.join.counts import Counts
 from trenches.join.coverage import Coverage, coverage, time_of
@@ -14,7 +14,7 @@ from trenches.join.database import temporary_database
 from trenches.join.logs import Log
 from trenches.join.rules import DECISIONS, NEVER, Labeller, Windows
 from trenches.notices import Notices
-from trenches.output.tables import Change, check_table_path, table_writer
+from trenches.output.results import check_log_path, log_writer
 from trenches.stores.locations import Location
 
 _EVENTS = pa.schema(
@@ -41,7 +41,7 @@ def join(
     until: int | None = None,
 ) -> Counts:
     """Write the labelled impressions. The click log is complete `until` that tick, or its last."""
-    check_table_path(output)
+    check_log_path(output, LABEL)
     impressions.check_headers()
     clicks.check_headers()
     columns = Columns()
@@ -65,20 +65,13 @@ def join(
         by_time = _BY_TIME.format(
             slots=", ".join(columns.slots), label=LABEL, wait=windows.wait, first=first, last=last
         )
-        with table_writer(output, _refuse_change) as write:
+        with log_writer(output) as write:
             for batch in database.batches(by_time):
                 write(columns.unpacked(batch))
     return Counts(
         **_count_windows(found, until, closed_only, guard.notices),
         **labeller.counts(),
         skipped_rows=impressions.skipped_rows + clicks.skipped_rows,
-    )
-
-
-def _refuse_change(change: Change) -> None:
-    raise DataError(
-        f"CSV would change values of {quoted(change.column)}: {change.how}. A model of them would "
-        "not know the real values, so write a .parquet file."
     )
 
 

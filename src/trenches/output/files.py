@@ -5,7 +5,6 @@ import errno
 import fcntl
 import glob
 import os
-import re
 import secrets
 import shutil
 import sys
@@ -13,14 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from trenches.errors import SettingsError
 from trenches.output.locks import open_locked
 from trenches.stores.locations import Location, StorePath
 from trenches.stores.writing import check_can_upload, uploading
 
 _MOST_LINKS = 8
 _BYTES_FOR_WRITEBACK = 2**16
-_STORES = {rb"TRENCHES.\0": "a model", rb"SQLite format 3\0": "a database"}
 
 
 def check_writable(path: Location) -> None:
@@ -42,16 +39,6 @@ def check_writable(path: Location) -> None:
         draft = draft_of(path.resolve())
         draft.touch()
         draft.unlink()
-
-
-def check_is_no_store(path: Location) -> None:
-    """Refuse to overwrite a model or a database with a table or a report."""
-    if path.is_file() and (isinstance(path, StorePath) or _descriptor(path) is None):
-        with path.open("rb") as file:
-            head = file.read(16)
-        for start, what in _STORES.items():
-            if re.match(start, head, re.DOTALL):
-                raise SettingsError(f"{path} is {what}, so it is not replaced by other output.")
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from trenches.cells.arrays import as_text, as_valid_text, is_number
 from trenches.errors import DataError, quoted
 from trenches.jit.text import Grid
-from trenches.output.files import check_is_no_store, flush_early, replacing
+from trenches.output.files import flush_early, replacing
 from trenches.output.floats import float_lines
 from trenches.output.formats import Compress, table_format
 from trenches.output.terminal import printable
@@ -40,11 +40,6 @@ class Change(NamedTuple):
 OnChange = Callable[[Change], None]
 
 
-def check_table_path(path: Location) -> None:
-    table_format(path)
-    check_is_no_store(path)
-
-
 @contextlib.contextmanager
 def table_writer(
     path: Location | None, on_change: OnChange = lambda _: None, threads: int = 1
@@ -52,11 +47,11 @@ def table_writer(
     """Yield a function that writes a batch. Without a path, or with `-`, it writes to stdout.
 
     With several threads, large batches are encoded in the background and written in order.
+    It replaces whatever is there: `results.py` checks that first.
     """
     with contextlib.ExitStack() as stack:
         file, form, compress = sys.stdout.buffer, "csv", None
         if path is not None and str(path) != "-":
-            check_table_path(path)
             form, compress = table_format(path)
             file = stack.enter_context(replacing(path))
         writer: _Writer

@@ -12,14 +12,13 @@ from trenches.cells.coder import code_column
 from trenches.cells.faults import Faults
 from trenches.errors import DataError, quoted
 from trenches.keys.column_names import normal_name
+from trenches.limits import FEWEST_ROWS
 from trenches.notices import Notices
 from trenches.readers.block import Block, take
 from trenches.schema import roles, schema
 from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 
-FEWEST_ROWS = 1000
-"""No check on the data concludes anything from fewer."""
 _FEWEST_CLICKS, _EXPECTED_NON_CLICKS = 10, 100
 _MOST_DATES = _MOST_CELLS_SHOWN = 20
 _YEAR_1990 = 631_152_000

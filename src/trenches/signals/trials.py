@@ -1,15 +1,20 @@
 """Measures what signals are worth, by training variants with and without them in one pass."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from trenches.checks.leak import Leak
+from trenches.checks.stopping import Guard
 from trenches.errors import DataError, SettingsError, TrenchesError, quoted
 from trenches.jobs.context import JobContext
+from trenches.jobs.stream import BatchStream
 from trenches.jobs.training import Training
 from trenches.metrics.figures import AUC_LOSS, LOG_LOSS, defined
 from trenches.notices import Notices
 from trenches.readers.sources.source import Source
-from trenches.schema.roles import matching, missing_column
+from trenches.schema.checks import ONLY_ON_CLICKS
+from trenches.schema.roles import is_named, matching, missing_column
 from trenches.schema.schema import KINDS, Schema
 from trenches.settings import Settings
 from trenches.signals.index import Version
@@ -18,6 +23,7 @@ from trenches.state.state import State
 # In percent of LogLoss. Even a constant column can give a smaller gain.
 _LEAST_GAIN = 0.05
 _LEAKING_AUC_CHANGE = -75
+_BATCHES_CHECKED = 4
 _VARIANTS_IN_PASS, _MOST_ROUNDS = 64, 8
 GAIN, NO_GAIN, LEAK = "gain", "no clear gain", "leak"
 
@@ -53,15 +59,20 @@ class Trials:
         self.given = {
             name: value for name, value in given.items() if name not in ("variants", "without")
         }
-        job = JobContext(State.new(Settings.new(self.given)), sources, Settings.new(self.given))
-        resolver = job.resolver(labelled=True, learns=True)
-        firsts = (
-            first for each in sources for first in resolver.resolve(each.blocks(resolver.request))
-        )
-        if (first := next(firsts, None)) is None:
+        settings, self._seen = Settings.new(self.given), Notices()
+        job = JobContext(State.new(settings), sources, settings, self._seen)
+        self._leak = Leak(Guard((), self._seen, can_stop=False), job.state)
+        stream = BatchStream(sources, job.resolver(labelled=True, learns=True))
+        with stream.batches() as items:
+            batches = (item.batch for item in items if item.batch)
+            firsts = list(itertools.islice(batches, _BATCHES_CHECKED))
+        if not firsts:
             raise DataError("There are no rows in the input.")
-        self.schema: Schema = first[0].schema
-        self.header = first[1].header
+        for batch in firsts:
+            self._leak.see(batch)
+        self._leak.finish()
+        self.schema: Schema = firsts[0].schema
+        self.header = firsts[0].block.header
         if self.schema.sparse:
             raise DataError(
                 "Signals are tried in tables. For sparse text, use train with [variants]."
@@ -73,6 +84,8 @@ class Trials:
         if version.column not in self.header:
             raise missing_column(self.header, version.column, f"in which {version.title} arrives")
         name = self.header.names[self.header.index(version.column)]
+        if name in self.schema.ignored and not is_named(name, Settings.new(self.given)):
+            self.features.append(name)  # Training would leave it out, but it is tried all the same.
         if name not in self.features:
             raise SettingsError(f"The settings keep {quoted(name)} from being a feature.")
         patterns = [(each, kind) for kind in KINDS for each in self.given.get(kind, ())]
@@ -91,6 +104,7 @@ class Trials:
                 str(n): {"without": sorted(set(self.features) - own)} for n, own in enumerate(sets)
             }
             settings = Settings.new(self.given | {"variants": variants, "names": False})
+            settings = settings.changed({"allow": [*settings.allow, "leak"]})
             summary = Training(
                 JobContext(State.new(settings), self._sources, settings, self._notices, True)
             ).run()
@@ -107,11 +121,14 @@ class Trials:
         return found
 
     def leaks(self, column: str, gained: Change) -> list[str]:
+        start = f"Column {quoted(column)} "
         signs = [
-            text
-            for text in self._notices.warnings
-            if text.startswith(f"Column {quoted(column)} gives")
+            f"{start}gives the label away: {ONLY_ON_CLICKS}."
+            for text in self._seen.notes
+            if text.startswith(start) and ONLY_ON_CLICKS in text
         ]
+        if column in self._leak.found:
+            signs.append(f"The {self._leak.found[column]}")
         if (gained.auc_loss_change or 0) < _LEAKING_AUC_CHANGE:
             signs.append(
                 f"It cuts AucLoss by {-(gained.auc_loss_change or 0):.0f}%, as only the label would."
@@ -171,7 +188,7 @@ def configuration(trials: Trials, chosen: set[str]) -> dict[str, Any]:
     crosses = [[schema.columns[place].name for place in cross] for cross in schema.crosses]
     settings["cross"] = [cross for cross in crosses if chosen.issuperset(cross)]
     settings["ignore"] = [
-        *schema.ignored,
+        *(name for name in schema.ignored if name not in trials.features),
         *(name for name in trials.features if name not in chosen),
     ]
     return {name: value for name, value in settings.items() if value not in (None, [], ())}
