@@ -97,14 +97,23 @@ def test_every_command_takes_and_writes_objects(cli, bucket):
         == cli("predict", write("m", bucket.get("models/m")), data).out
     )
     cli("explain", model, data, "-o", bucket / "explained.parquet")
-    cli("calibrate", model, data, "-o", model)
+    cli("calibrate", model, data, "-o", model, "--allow=learned")
     cli("evaluate", model, data, "--against", "m", *results)
     cli("export", model, "-o", bucket / "serving")
     assert cli("inspect", bucket / "serving", "--json").json["rows"] == 3000
     cli("import", bucket.put("three.txt", b"1 1\n2 0\n-0.083333333 0\n"), "-o", bucket / "imported")
     shown = bucket.put("shown.csv", b"id,time\na,1000000000\nb,1000000001\n")
     clicks = bucket.put("clicks.csv", b"id,time\nb,1000000002\n")
-    cli("join", shown, clicks, "-o", bucket / "joined.csv", "--on=id", "--time=time")
+    cli(
+        "join",
+        shown,
+        clicks,
+        "-o",
+        bucket / "joined.csv",
+        "--on=id",
+        "--time=time",
+        "--no-closed-only",
+    )
     assert bucket.get("joined.csv").endswith(b"b,1000000001,1\n")
     assert pyarrow.parquet.read_table(io.BytesIO(bucket.get("explained.parquet"))).num_rows > 3000
     assert not [key for key in bucket.keys() if key.endswith(".part")]  # noqa: SIM118
@@ -258,7 +267,7 @@ def test_gs_is_read_and_written_through_the_xml_api(cli, bucket, proxy, log):
     policy = json.dumps({"Version": "2012-10-17", "Statement": [anyone]})
     bucket.client.put_bucket_policy(Bucket=bucket.name, Policy=policy)
     bucket.put("logs/a.parquet", write("a.parquet", log))
-    cli("train", f"gs://{bucket.name}/logs", "-o", f"gs://{bucket.name}/m", "--l1=0")
+    cli("train", f"gs://{bucket.name}/logs", "-o", f"gs://{bucket.name}/m", "--l1=0", "--no-prior")
     assert weights_of(f"gs://{bucket.name}/m") == learned(log)
     assert proxy.tokens == {"Bearer emulator"}
     assert not [path for _, path, _ in proxy.seen if "computeMetadata" in path]

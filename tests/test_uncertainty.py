@@ -68,7 +68,7 @@ def test_explain_names_features_and_counts_skipped_rows(cli):
     rows = write("b.vw", "|u a:1x\n1 1 0.5 |u a:3 unseen |v b\n")
     cli("explain", "m", rows, "--skip-bad-rows", "-o", "e.csv")
     lines = {line["feature"]: line for line in read_rows("e.csv")}
-    assert set(lines) == {"(intercept)", "(base)", "u^a", "v^b", "u^a & v^b"}
+    assert set(lines) == {"(prior)", "(intercept)", "(base)", "u^a", "v^b", "u^a & v^b"}
     assert (lines["u^a"]["row"], lines["u^a"]["value"]) == ("2", "3")
     total = sum(float(line["log_odds"]) for line in lines.values())
     assert float(lines["v^b"]["probability"]) == pytest.approx(1 / (1 + math.exp(-total)))
