@@ -185,10 +185,10 @@ def test_time_format_is_for_the_log_that_it_fits(join):
 )
 def test_bad_rows(join, row, message):
     good, bad = "id,time\n1,5\n", f"id,time\n1,5\n{row}\n"
-    write("out.csv", "as before")
+    write("out.csv", "id,click\n1,0\n")
     assert f"shown.csv, {message}" in join(bad, good, status=1).err
     assert f"clicks.csv, {message}" in join(good, bad, status=1).err
-    assert Path("out.csv").read_text() == "as before"
+    assert Path("out.csv").read_text() == "id,click\n1,0\n"
     outcome = join(bad, bad, "--skip-bad-rows")
     assert (outcome.json["skipped_rows"], outcome.json["clicked"]) == (2, 1)
     assert message in outcome.err

@@ -91,10 +91,10 @@ UNMATCHED = {
 @pytest.mark.parametrize("said", UNMATCHED)
 def test_unmatched_logs_stop_the_join(join, said):
     shown, clicks = simulated_logs()
-    write("out.parquet", "as before")
+    before = write("out.parquet", pa.table({"click": [1]})).read_bytes()
     message = join(shown, UNMATCHED[said](clicks), status=1).err
     assert re.search(said, message) and "--allow unmatched" in message
-    assert Path("out.parquet").read_text() == "as before"
+    assert Path("out.parquet").read_bytes() == before
     assert join(shown, UNMATCHED[said](clicks), "--allow=unmatched").json["impressions"] > 19_000
 
 

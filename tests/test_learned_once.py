@@ -1,13 +1,16 @@
 """Rows that come twice, to learn from or to judge by."""
 
 import gzip
+import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from conftest import simulated
-from helpers import weights_of, write
+from helpers import COMMAND, weights_of, write
+from requirements import peer
 
 import trenches
 from trenches.jobs.resume import resumption
@@ -52,6 +55,18 @@ def test_copies_in_one_run_are_learned_once(cli, log, how):
     assert cli("train", *files, "--resume=m", "--json").json["rows"] == 0
     assert trenches.Model().learn(files).rows == len(log)
     assert cli("train", *files, "--relearn", "--json").json["rows"] > len(log)
+
+
+def test_workers_learn_copies_once_and_remember_the_rows(cli, log):
+    peer("ray")
+    zipped(write("d/a.csv", log[:2000]))
+    command = [*COMMAND, "train", "d", "d/a.csv", "--workers=2", "-o=m", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["rows"] == 2000
+    write("mended.csv", mended(log, 3))
+    assert "--relearn" in cli("train", "mended.csv", "--resume=m", "--workers=2", status=1).err
+    assert cli("train", write("grown.parquet", log), "--resume=m", "--json").json["rows"] == 1000
 
 
 def test_copies_are_found_among_many_files(cli, log, monkeypatch):

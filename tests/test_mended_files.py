@@ -11,6 +11,12 @@ ROWS = [(str(i % 3 // 2), f"ad{i}") for i in range(30)]
 BAD = [*ROWS[:25], ("2", "oops"), *ROWS[26:]]
 
 
+@pytest.fixture(autouse=True)
+def _stops_only_at_the_bad_row(monkeypatch):
+    """The bad row stands for any failure after a checkpoint, so it must not be found beforehand."""
+    monkeypatch.setattr("trenches.jobs.training.survey", lambda *_: None)
+
+
 def save(name, rows):
     if name.endswith("parquet"):
         return write(name, pa.table(list(zip(*rows, strict=True)), names=["click", "ad"]))

@@ -123,7 +123,8 @@ class Resumption:
         elif isinstance(source, GrowingSource):
             self._history.positions[self._position_names[source]] = source.position_at_end()
         elif isinstance(source, Frame) and source.size >= _FEWEST_TABLE_ROWS:
-            self._history.record_table(entry_of(source, self._request))
+            for table in source.shuffled_from or [source]:
+                self._history.record_table(entry_of(table, self._request))
 
     def _checkpoints_of(self, source: Source) -> RowCheckpoints | None:
         """Return the source if it has checkpoints. The first call enters it in the history."""

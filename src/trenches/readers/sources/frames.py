@@ -1,7 +1,7 @@
 """pandas, Polars and Arrow tables as sources. Only `object` columns go through Python."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ class Frame(Source):
     name = "the table"
     is_in_memory = True
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, shuffled_from: Sequence[Source] = ()) -> None:
+        self.shuffled_from = shuffled_from
         self._frame, self.table = frame, as_table(frame)
         self.size = self.table.num_rows
 
