@@ -61,8 +61,8 @@ def test_the_model_goes_on_from_its_best_pass(log, held_out):
     plain.learn(log, passes=kept)
     for each in model, plain:
         each.learn_one(row, 1)
-    assert model.predict_one(row) == plain.predict_one(row)
     assert model.predict(held_out).tolist() == plain.predict(held_out).tolist()
+    assert model.predict_one(row) == plain.predict_one(row)
 
 
 def test_an_interrupted_pass_is_undone(cli, log, held_out, monkeypatch):
