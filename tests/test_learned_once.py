@@ -166,3 +166,10 @@ def test_a_model_knows_the_frames_that_it_has_learned(ads, log):
         with pytest.warns(trenches.TrenchesWarning, match="has learned"):
             trenches.load("m").evaluate(rows)
     assert not any("learned" in each for each in model.evaluate(ads[3000:6000]).warnings)
+
+
+def test_a_frame_that_was_shuffled_is_known_as_it_was_given(log):
+    model, rows = trenches.Model(), log.sort_by("click")
+    model.learn(rows)
+    with pytest.raises(trenches.DataError, match="has learned the table"):
+        model.calibrate(rows)

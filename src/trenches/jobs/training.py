@@ -101,7 +101,7 @@ class Training:
         if all(source.is_in_memory for source in job.sources):
             self._resolver.finish()
         is_sorted = job.guard.is_watching("sorted") and runs.sign_of_sorting()
-        if is_sorted and (table := shuffled(job.sources, job.settings.seed)):
+        if is_sorted and (table := shuffled(job.sources, self._resolver.request)):
             job.notices.note(
                 "The rows are sorted by label, so they are learned in a shuffled order."
             )

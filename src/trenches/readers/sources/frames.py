@@ -29,11 +29,16 @@ class Frame(Source):
         is_pandas = "pandas.DataFrame" in _classes_of(self._frame)
         return _nested_columns(self._frame) if is_pandas else {}
 
-    def blocks(self, request: Request) -> Iterator[Block]:
-        header = Header(column_names(self.table.schema), self.name)
+    def as_read(self, request: Request) -> pa.Table:
+        """Return the table with pandas' dicts and lists as structs and maps, if the job reads those."""
         table = self.table
         for index, array in self._nested.items() if request.reads_nested else ():
             table = table.set_column(index, table.column_names[index], array)
+        return table
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        header = Header(column_names(self.table.schema), self.name)
+        table = self.as_read(request)
         return blocks_of(coalesced(table.to_batches()), header, table.num_rows)
 
 

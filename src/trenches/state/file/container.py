@@ -18,7 +18,7 @@ from trenches.background import overlapped
 from trenches.errors import ModelFileError
 from trenches.output.files import flush_early
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"TRENCHES"
 _HEAD, _TAIL = struct.Struct("<8sQ"), struct.Struct("<Q32s")
 HEAD_BYTES = _HEAD.size
