@@ -10,7 +10,7 @@ from helpers import read_rows, write
 
 STORED = Path(__file__).parent / "stored" / "first-release"
 LEARNED_ROWS, EVERY = 2700, 30
-ROLES = ["--time=time", "--query=query_id"]
+ROLES = ["--time=time", "--query=query_id", "--buckets-per-octave=2"]
 ADS = [*ROLES, "--text=query", "--cross=country:ad"]
 CASES = {
     "defaults": ("csv", ROLES),

@@ -59,8 +59,8 @@ def numeric(column):
     return combine(seed(column), 1)
 
 
-def bucket(column, number, per_octave=2):
+def bucket(column, number, per_octave=2, edges=()):
     (bits,) = struct.unpack("<Q", struct.pack("<d", number))
     fraction = bits & (2**52 - 1)
     code = 0 if bits >> 52 & 0x7FF == 0 else bits - fraction + (fraction * per_octave >> 52)
-    return combine(combine(seed(column), 2), code)
+    return combine(combine(seed(column), 2 + sum(edge <= number for edge in edges)), code)

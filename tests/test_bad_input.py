@@ -24,7 +24,6 @@ BAD_ROWS = [
     ("1,1,1e39,2,2024-01-01,b", "column 'x'"),
     ("1,1,0.5,-1e999,2024-01-01,b", "column 'y'"),
     ("1,1,1.2.3,2,2024-01-01,b", "column 'x'"),
-    ("1,1,1e20,1e20,2024-01-01,b", "'x:y' gives the value 1e+40"),
     ("1,1,0.5,2,soon,b", "column 't': 'soon' is not an ISO time"),
 ]
 
@@ -117,7 +116,7 @@ def test_the_most_extreme_input_leaves_the_model_finite(rule):
 
 
 def test_a_bad_frame_changes_nothing():
-    model = trenches.Model(l1=0)
+    model = trenches.Model(l1=0, prior=False)
     with pytest.raises(trenches.DataError, match="row 200000, column 'click'"):
         model.learn(pa.table({"click": [1] * 199_999 + [3], "wrong": [0.5] * 200_000}))
     model.learn(pa.table({"click": [1], "ad": ["a"]}))

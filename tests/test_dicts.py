@@ -19,10 +19,11 @@ def one_by_one(rows, **settings):
 
 
 def test_dicts_give_what_a_table_gives(ads):
-    log, whole = ads.slice(0, 3000), trenches.Model(**ADS, l1=0.1)
+    settings = ADS | {"l1": 0.1, "buckets_per_octave": 2}  # Else the first rows decide the buckets.
+    log, whole = ads.slice(0, 3000), trenches.Model(**settings)
     whole.learn(log)
     rows = log.to_pylist()
-    single = one_by_one(rows, **ADS, l1=0.1)
+    single = one_by_one(rows, **settings)
     assert weights_of(single) == weights_of(whole)
     assert [single.predict_one(row) for row in rows[:50]] == whole.predict(log)[:50].tolist()
     assert single.predict(rows).tolist() == whole.predict(log).tolist()
@@ -35,7 +36,7 @@ def test_keys_may_be_left_out_come_late_or_be_spelled_another_way():
         {"b": np.int64(4), "a": None},
         {"b": 4.0},
     ]
-    model = trenches.Model(l1=0, cross="a:b")
+    model = trenches.Model(l1=0, cross="a:b", prior=False)
     assert model.predict_one({"a": "x"}) == 0.5
     for row in [*rows, {"a": "x", "b": "4"}] * 2:
         model.learn_one(row, True)
@@ -52,7 +53,7 @@ def test_keys_may_be_left_out_come_late_or_be_spelled_another_way():
 
 
 def test_a_model_of_a_table_does_not_take_up_new_keys():
-    model = trenches.Model(l1=0)
+    model = trenches.Model(l1=0, prior=False)
     model.learn(pa.table({"click": [1], "a": ["x"]}))
     for _ in range(2):
         model.learn_one({"a": "y", "id": 7}, 1)
@@ -83,12 +84,13 @@ def test_a_bad_dict_changes_nothing(row, label, weight, message):
     assert weights_of(model) == before
 
 
-def test_huge_numbers_warn_once():
-    model = one_by_one([{"click": 1, "x": 0.5}], numeric="x")
-    with pytest.warns(trenches.TrenchesWarning, match="'x' is numeric") as caught:
-        for _ in range(3):
-            model.learn_one({"x": 1.7e9}, 0)
-    assert len(caught) == 1
+def test_numbers_that_stay_far_above_the_first_are_refused():
+    model = trenches.Model(numeric="x")
+    for number in range(1000):
+        model.learn_one({"x": 1e6 if number == 500 else 0.5}, number % 2)
+    with pytest.raises(trenches.DataError, match="far larger than in the first rows"):
+        for number in range(100):
+            model.learn_one({"x": 1e6}, number % 2)
 
 
 def test_a_pickle_goes_on_as_its_source_does(ads):
@@ -101,7 +103,7 @@ def test_a_pickle_goes_on_as_its_source_does(ads):
 
 
 def test_threads_may_share_a_model():
-    model = trenches.Model(l1=0, intercept=False)
+    model = trenches.Model(l1=0, intercept=False, prior=False, allow=["shift"])
     model.learn_one({"id": "first"}, 1)
 
     def work(thread):

@@ -52,6 +52,7 @@ def mixed(ads):
 )
 def test_progressive_predictions_match_the_slow_version(cli, mixed, rule, crosses):
     settings = {"numeric": "age", "text": "query", "weight": "w", "cross": crosses} | rule
+    settings["buckets_per_octave"] = 2  # As the slow version has them.
     settings |= {"prior": False, "buckets_per_octave": 2}
     cli("train", write("log.csv", mixed), *flags(settings), "--predictions", "p.csv", "-o", "m")
     slow, parts = reference.Learner(**rule), [cross.split(":") for cross in crosses]
@@ -65,7 +66,9 @@ def test_progressive_predictions_match_the_slow_version(cli, mixed, rule, crosse
 
 
 def test_passes_and_no_intercept(mixed):
-    model = trenches.Model(numeric="age", text="query", ignore="w", intercept=False, passes=3)
+    model = trenches.Model(
+        numeric="age", text="query", ignore="w", buckets_per_octave=2, intercept=False, passes=3
+    )
     summary = model.learn(mixed)
     slow = reference.Learner()
     rows = [(reference.features(r, KINDS, intercept=False), r["click"]) for r in mixed.to_pylist()]
@@ -139,7 +142,9 @@ def test_real_logs_against_vowpal_wabbits_losses(
 
 def test_the_table_is_exact_as_it_grows():
     log = simulated("criteo", 60_000)
-    model = trenches.Model()
+    model = trenches.Model(
+        categorical="I*",
+    )
     summary = model.learn(log)
     distinct = sum(len(column.unique().drop_null()) for column in log.drop_columns("click").columns)
     assert summary.features == distinct + 1

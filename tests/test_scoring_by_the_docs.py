@@ -54,9 +54,10 @@ def features_of(column, cell):
     if cell is None:
         return {}
     if kind == "numeric":
-        return {key_spec.numeric(name): cell}
-    if kind == "bucket":
-        return {key_spec.bucket(name, cell): 1}
+        scale = column.get("scale")
+        return {key_spec.numeric(name): min(max(cell / scale, -1000), 1000) if scale else cell}
+    if kind == "bucket" or (column.get("buckets_fractions") and cell % 1):
+        return {key_spec.bucket(name, cell, edges=column.get("edges", ())): 1}
     texts = cell.split() if kind == "text" else [str(cell)]
     return Counter(key_spec.category(name, text) for text in texts)
 
@@ -120,7 +121,7 @@ def log_odds_of_variants(file, row):
 def probability(file, row):
     manifest = file.manifest
     log_odds = np.dot(list(log_odds_of_variants(file, row)), manifest.get("blend") or [1])
-    log_odds += math.log(manifest["settings"]["negative_rate"])
+    log_odds += math.log(manifest["settings"]["negative_rate"]) + manifest.get("shifts", [0])[0]
     if not (layer := manifest["calibration"]):
         return 1 / (1 + math.exp(-log_odds))
     keys, curves = layer["variants"][0].values()

@@ -28,8 +28,9 @@ KAFKA_SECONDS = 20
 VALUE = 1e30
 WEIGHT = 1e12
 
+# Many rows with a value this large stop a run.
+HUGE_NUMBER = 1e3
 # These only cause a warning.
-HUGE_NUMBER = 1e4
 HUGE_WEIGHT = 100
 MANY_KEYS = 2_000
 

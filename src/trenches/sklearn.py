@@ -77,7 +77,7 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         ignore: Any = None,
         categorical: Any = None,
         bucket: Any = None,
-        buckets_per_octave: int = 2,
+        buckets_per_octave: int | None = None,
         numeric: Any = None,
         text: Any = None,
         cross: Any = None,

@@ -43,6 +43,15 @@ def parse_numbers(grid: Grid, column: int, out: np.ndarray) -> None:
         out[row] = number_in(grid.data, start, stop)
 
 
+@kernel
+def parse_fractions(grid: Grid, column: int, out: np.ndarray) -> None:
+    """Give NaN for every cell but a fraction."""
+    for row in range(len(out)):
+        start, stop = grid.span(row, column)
+        is_fraction = canonical.classify(grid.data, start, stop, False)[0] == canonical.FRACTION
+        out[row] = number_in(grid.data, start, stop) if is_fraction else math.nan
+
+
 @inline
 def parse_label(data: np.ndarray, start: int, stop: int) -> float:
     """Return 1 for a click, 0 for a non-click, and NaN for any other text."""

@@ -1,6 +1,7 @@
 """The one loop that turns a cell into a feature's key. It runs once for each distinct cell."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -15,37 +16,50 @@ from trenches.keys import canonical, feature_keys
 from trenches.keys.hashing import unmix
 
 # How a column is taken. The first two are categories in a column of numbers, where NA is missing.
+# In the first of them a fraction is a quantity, and gets a bucket.
 INTEGER_CATEGORY, NUMBER_CATEGORY, CATEGORY, WORDS, BUCKET, NUMERIC = range(6)
 
 # What may be wrong with a cell, as bits.
-FRACTION, INEXACT, HUGE, NO_NUMBER = 1, 2, 4, 8
+INEXACT, HUGE, NO_NUMBER = 1, 2, 4
 
+LARGEST_SCALED = 1000.0
 _CELLS_OF_NEXT_COLUMN = 1024
 
 
-@inline
-def _category(
-    kind: int, seed: uint64, text: np.ndarray, start: int, stop: int
-) -> tuple[uint64, int]:
-    key, form = canonical.category_key(seed, text, start, stop, kind < CATEGORY)
-    if form == canonical.INEXACT and kind != WORDS:
-        return key, INEXACT
-    return key, FRACTION if form == canonical.FRACTION and kind == INTEGER_CATEGORY else 0
+class Quantities(NamedTuple):
+    """How numbers become features. The arrays are by signal."""
+
+    per_octave: int
+    edges: np.ndarray
+    """Each row rises, and is padded with infinity."""
+    scales: np.ndarray
+    """0 for none."""
 
 
 @inline
-def _quantity(kind: int, seed: uint64, number: float, per_octave: int) -> tuple[uint64, int]:
-    problem = NO_NUMBER if abs(number) > limits.VALUE else 0
-    if math.isnan(number) or (kind == NUMERIC and number == 0):
-        return feature_keys.MISSING, 0
-    if kind == BUCKET:
-        return feature_keys.bucket_key(seed, number, per_octave), problem
-    return feature_keys.numeric_key(seed), problem or HUGE * (abs(number) >= limits.HUGE_NUMBER)
+def _bucket_key(quantities: Quantities, signal: int, seed: uint64, number: float) -> uint64:
+    edges, row, below = quantities.edges, unsigned(signal), 0
+    if edges.shape[1] and edges[row, 0] < math.inf and number < math.inf:
+        for place in range(unsigned(edges.shape[1])):
+            below += edges[row, place] <= number
+    return feature_keys.bucket_key(seed, number, quantities.per_octave, below)
+
+
+@inline
+def _numeric(seed: uint64, number: float, scale: float) -> tuple[uint64, float, int]:
+    """Return a numeric feature's key, value and problem."""
+    value = min(max(number / scale, -LARGEST_SCALED), LARGEST_SCALED) if scale else number
+    key = feature_keys.numeric_key(seed) if value else feature_keys.MISSING
+    return key, value, HUGE * (abs(value) >= limits.HUGE_NUMBER)
 
 
 @kernel
 def key_cells(
-    distinct: DistinctCells, kinds: np.ndarray, seeds: np.ndarray, per_octave: int, out: CellKeys
+    distinct: DistinctCells,
+    kinds: np.ndarray,
+    seeds: np.ndarray,
+    quantities: Quantities,
+    out: CellKeys,
 ) -> None:
     """Give a feature to each entry that has none yet, then clear the dictionary for other columns.
 
@@ -64,11 +78,19 @@ def key_cells(
         signal = distinct.signals[entry]
         kind, seed = signed(kinds[signal]), seeds[signal]
         if kind < BUCKET:
-            key, problem = _category(kind, seed, text, start, stop)
+            key, form = canonical.category_key(seed, text, start, stop, kind < CATEGORY)
+            problem = INEXACT if form == canonical.INEXACT and kind != WORDS else 0
+            if form == canonical.FRACTION and kind == INTEGER_CATEGORY:
+                key = _bucket_key(quantities, signal, seed, number_in(text, start, stop))
         else:
-            if start < stop:
-                distinct.numbers[entry] = number_in(text, start, stop)
-            key, problem = _quantity(kind, seed, distinct.numbers[entry], per_octave)
+            number = number_in(text, start, stop) if start < stop else distinct.numbers[entry]
+            key, value, problem = feature_keys.MISSING, number, 0
+            if kind == BUCKET and not math.isnan(number):
+                key = _bucket_key(quantities, signal, seed, number)
+            elif not math.isnan(number):
+                key, value, problem = _numeric(seed, number, quantities.scales[signal])
+            problem = NO_NUMBER if abs(number) > limits.VALUE else problem
+            distinct.numbers[entry] = value
         out.problems[entry], problems = problem, problems | problem
         if key == feature_keys.MISSING:
             continue

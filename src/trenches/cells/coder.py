@@ -11,7 +11,15 @@ import pyarrow as pa
 from trenches import limits
 from trenches.cells import distinct
 from trenches.cells.arrow_cells import ArrowCells, arrow_cells, arrow_words
-from trenches.cells.cell_keys import BUCKET, CATEGORY, INEXACT, NUMERIC, WORDS, key_cells
+from trenches.cells.cell_keys import (
+    BUCKET,
+    CATEGORY,
+    INEXACT,
+    NUMERIC,
+    WORDS,
+    Quantities,
+    key_cells,
+)
 from trenches.cells.cell_names import CellNames
 from trenches.cells.coded_rows import ABSENT, CodedRows
 from trenches.cells.distinct import CellKeys, DistinctCells
@@ -20,6 +28,7 @@ from trenches.jit.fixed_types import FixedTypes
 from trenches.jit.lanes import WIDTH
 from trenches.jit.memory import pooled, pooled_copy
 from trenches.jit.text import Grid
+from trenches.keys.feature_keys import USUAL_PER_OCTAVE
 from trenches.readers.block import Block
 
 _MOST_BYTES = 2**30
@@ -42,6 +51,8 @@ class InputColumn(NamedTuple):
     seed: np.uint64
     kind: int
     """One of those in `cell_keys`."""
+    edges: tuple[float, ...] = ()
+    scale: float | None = None
 
 
 class Problem(NamedTuple):
@@ -66,7 +77,7 @@ class CellCoder:
     columns: Sequence[InputColumn]
     prefixes: Sequence[str]
     """By signal: how the names of its features start."""
-    per_octave: int = 2
+    per_octave: int | None = None
     intercept: bool = False
     from_dicts: bool = False
     """Whether the text stands for Python's values, so that it may hold lists and floats."""
@@ -76,8 +87,15 @@ class CellCoder:
         self._words = [each for each in self.columns if each.kind == WORDS]
         self._kinds = np.zeros(len(self.prefixes), np.uint8)
         self._seeds = np.zeros(len(self.prefixes), np.uint64)
-        for _, signal, seed, kind in self.columns:
-            self._kinds[signal], self._seeds[signal] = kind, seed
+        most_edges = max((len(each.edges) for each in self.columns), default=0)
+        edges, scales = (
+            np.full((len(self.prefixes), most_edges), np.inf),
+            np.zeros(len(self.prefixes)),
+        )
+        for each in self.columns:
+            self._kinds[each.signal], self._seeds[each.signal] = each.kind, each.seed
+            edges[each.signal, : len(each.edges)], scales[each.signal] = each.edges, each.scale or 0
+        self._quantities = Quantities(self.per_octave or USUAL_PER_OCTAVE, edges, scales)
         alone = distinct.text_columns([(0, each.signal, each.seed) for each in self.columns])
         self._alone = {each.signal: alone[i : i + 1] for i, each in enumerate(self.columns)}
         self._prefixes = Grid.of(pa.array(self.prefixes, pa.string()))
@@ -103,7 +121,7 @@ class CellCoder:
         # Each has the dictionary to itself, so that stays in the cache.
         for _, at, source in sources:
             source.add(found, entries[at : at + source.cells])
-            key_cells(found, self._kinds, self._seeds, self.per_octave, keyed)
+            key_cells(found, self._kinds, self._seeds, self._quantities, keyed)
         offsets, codes = np.empty(rows + 1, np.int64), pooled(cells + rows + WIDTH, np.uint32)
         values = pooled(len(codes), np.float64) if self._has_values else ABSENT
         features, count, size, used, has_problems = code_rows(
@@ -115,7 +133,7 @@ class CellCoder:
         names = CellNames(
             self._prefixes, signals, pooled_copy(keyed.entries[:features]),
             pooled_copy(found.text[:size]), pooled_copy(found.ends[: count + 1]), self._kinds,
-            pooled_copy(found.numbers[:count]) if self._has_buckets else ABSENT, self.per_octave,
+            pooled_copy(found.numbers[:count]) if self._has_buckets else ABSENT, self._quantities,
         )  # fmt: skip
         problems = self._inexact_floats(sources, bounds) if sources else []
         if has_problems:
@@ -199,7 +217,7 @@ class CellCoder:
         if (plan := self._plans.get(typed)) is None:
             is_typed = [each.place in typed for each in self._singles]
             plan = self._plans[typed] = Plan(
-                self._kinds, self._seeds, self.per_octave, self.intercept, self.from_dicts,
+                self._kinds, self._seeds, self._quantities, self.intercept, self.from_dicts,
                 distinct.text_columns([c[:3] for c in self._singles if c.place not in typed]),
                 distinct.text_columns(
                     [(c.place, 0 if c.place in typed else c.signal, c.seed) for c in self._words]
@@ -210,7 +228,7 @@ class CellCoder:
 
 
 def code_column(
-    block: Block, column: InputColumn, per_octave: int = 2
+    block: Block, column: InputColumn, per_octave: int | None = None
 ) -> tuple[np.ndarray, np.ndarray, CellNames]:
     """Return the code of each row's one value, 0 if it has none; each code's key; and their texts."""
     typed = {column.place: block.arrays[column.place]} if column.place in block.arrays else {}
@@ -223,5 +241,5 @@ def code_column(
 
 
 @functools.lru_cache(maxsize=2 * limits.SLICINGS)
-def _coder_of(column: InputColumn, per_octave: int) -> CellCoder:
+def _coder_of(column: InputColumn, per_octave: int | None) -> CellCoder:
     return CellCoder([column], [""] * (column.signal + 1), per_octave)

@@ -15,7 +15,8 @@ _PATTERNS = {
     mark: rf"^[+-]?(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?$"
     for mark, grouping in _GROUPING.items()
 }
-_MISSING = r"(?i)^(|nan?|null|#?n/a)$"
+# A placeholder is a bad row later, but must not hide the decimal mark of the numbers around it.
+_MISSING = r"(?i)^(|nan?|null|#?n/a|none|unknown|missing|[-–—?]+|#[a-z/0]+[!?])$"
 
 
 def find_marks(sample: Block, columns: Iterable[int], given: str | None) -> dict[int, str]:

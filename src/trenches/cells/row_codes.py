@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches.cells import distinct
-from trenches.cells.cell_keys import NUMERIC, key_cells
+from trenches.cells.cell_keys import NUMERIC, Quantities, key_cells
 from trenches.cells.dictionary import COUNT, clear
 from trenches.cells.distinct import CODES, INTERCEPT_CODE, PROBLEMS, CellKeys, DistinctCells
 from trenches.jit import inline, kernel
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     kinds: np.ndarray
     """By signal, like `seeds`."""
     seeds: np.ndarray
-    per_octave: int
+    quantities: Quantities
     intercept: bool
     has_lists: bool
     grid_singles: np.ndarray
@@ -155,7 +155,7 @@ def code_rows(
     for i in range(len(bounds)):
         if plan.grid_words[i, 1]:
             distinct.add_words(found, grid, plan.grid_words[i:], plan.has_lists, entries, bounds[i])
-    key_cells(found, plan.kinds, plan.seeds, plan.per_octave, keyed)
+    key_cells(found, plan.kinds, plan.seeds, plan.quantities, keyed)
     return _list_codes(found, keyed, plan, entries, bounds, offsets, codes, values)
 
 

@@ -1,5 +1,6 @@
 """The checks that look at the rows of a run that learns."""
 
+from trenches.checks.huge_values import HugeValues
 from trenches.checks.leak import Leak
 from trenches.checks.shift import EngineFor, Shift
 from trenches.checks.sorted_labels import SortedLabels
@@ -13,10 +14,11 @@ class LearningChecks:
     def __init__(self, guard: Guard, state: State, as_loaded: EngineFor | None) -> None:
         """Without the model `as_loaded`, there is no check for a shift."""
         self._time_jump = TimeJump(guard, state)
-        self._checks: list[Shift | SortedLabels | Leak] = [
+        self._checks: list[Shift | SortedLabels | Leak | HugeValues] = [
             Shift(guard, state, as_loaded),
             SortedLabels(guard),
             Leak(guard, state),
+            HugeValues(guard, state.settings),
         ]
 
     def see(self, batch: Batch) -> list[int]:

@@ -35,8 +35,6 @@ class BaseFeatures:
 
     features: CodedRows
     names: FeatureNames
-    fractions: dict[str, int] = dataclasses.field(default_factory=dict)
-    """How many fractions there were in each column of integers."""
     largest: dict[str, float] = dataclasses.field(default_factory=dict)
     """The largest size in each numeric column that has huge values."""
     has_numbers: bool = False

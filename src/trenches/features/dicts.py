@@ -62,8 +62,6 @@ class DictCoder:
     ) -> None:
         """`by` is a column to slice by. Rows that have a context hold `only` the named columns."""
         self.schema, self._settings = schema, settings
-        self.allows_huge = False
-        """Whether huge numbers may be learned: until they have been warned of, they give None."""
         used = [(signal, c) for signal, c in enumerate(schema.columns, 1) if c.holds]
         used = [(signal, c) for signal, c in used if only is None or c.name in only]
         self.columns = [column for _, column in used]
@@ -162,7 +160,7 @@ class DictCoder:
 
     def uncrossed(self, grid: Grid, learning: bool = False) -> CodedRows | None:
         features = self._coder.code_unnamed(len(grid.firsts), grid)
-        if features is None and (self.allows_huge or not learning):
+        if features is None and not learning:  # To be learned, a huge value must be checked.
             features, _, problems = self._coder.code(len(grid.firsts), grid, {})
             if any(each.problem != cell_keys.HUGE for each in problems):
                 return None

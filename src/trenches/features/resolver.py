@@ -20,7 +20,7 @@ from trenches.readers.block import Block, Header
 from trenches.readers.request import Request
 from trenches.readers.sources.dicts import DICTS
 from trenches.readers.sources.matrices import MATRIX
-from trenches.schema import checks, kinds, namespaces, roles, schema
+from trenches.schema import checks, kinds, namespaces, quantities, roles, schema
 from trenches.schema.awaited import Awaited
 from trenches.schema.sample import SAMPLE_ROWS, Lookahead, take_sample
 from trenches.schema.schema import Schema
@@ -294,6 +294,8 @@ class SchemaResolver:
         sample = decimals.normalised(sample, marks)
         if infers_kinds and self._learns and known.unsettled:
             settled = kinds.settled(known, sample, self._notices)
+            if settings.buckets_per_octave is None:
+                settled = quantities.with_edges(settled, known.unsettled, sample)
             fresh = [settled.columns[place] for place in known.unsettled]
             for column in fresh if self._labelled else ():
                 checks.note_items(column, sample, settings, self._notices)

@@ -86,11 +86,14 @@ class Slicings:
             return Column(name, kind, schema.TEXT)
         column = known.column(name)
         if column is None:
-            alone = dataclasses.replace(known, columns=(Column(name, self._given_kind(name)),))
+            # Without the label, so that any two inputs have the same slices.
+            alone = dataclasses.replace(
+                known, label="", columns=(Column(name, self._given_kind(name)),)
+            )
             (column,) = kinds.settled(alone, sample, Notices()).columns
         is_quantity = column.kind in (schema.BUCKET, schema.NUMERIC)
         kind = schema.BUCKET if is_quantity else schema.CATEGORICAL
-        return Column(name, kind, column.holds or schema.TEXT)
+        return Column(name, kind, column.holds or schema.TEXT, edges=column.edges)
 
     def _given_kind(self, name: str) -> str | None:
         given = [(p, kind) for kind in schema.KINDS for p in getattr(self._settings, kind)]

@@ -1,5 +1,6 @@
 """The features of a block of columns, before crossing."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,12 +10,14 @@ from trenches import limits
 from trenches.cells import arrays, cell_keys, vectors
 from trenches.cells.coder import CellCoder, InputColumn, Problem
 from trenches.cells.faults import Faults
+from trenches.errors import quoted
 from trenches.features.batch import BaseFeatures
 from trenches.readers.block import Block, Header
 from trenches.schema import kinds
 from trenches.schema.schema import VECTORS, WORDS, Schema
 from trenches.settings import Settings
 
+_LONGEST_PLACEHOLDER = 40
 _INEXACT = (
     "is a float too large to have kept its digits, so it cannot be a category. "
     "Save the column as text or integers, or take it with --bucket."
@@ -44,7 +47,7 @@ class TableCoder:
             columns, schema.name_prefixes, settings.buckets_per_octave, settings.has_intercept
         )
         own = [(each, schema.columns[each.signal - 1]) for each in columns]
-        self._separator = settings.separator
+        self._separator, self._missing = settings.separator, settings.missing
         self._separated = [c.place for c, column in own if self._separator and column.kind == WORDS]
         self._vectors = [(c.place, c.signal) for c, column in own if column.holds == VECTORS]
 
@@ -53,7 +56,7 @@ class TableCoder:
         for place, signal in self._vectors:
             lists[place], numbers[signal] = _places_and_numbers(block, place, faults)
         split = block.with_arrays(lists)
-        for place, signal, _, _ in self._columns if block.arrays else ():
+        for place, signal, *_ in self._columns if block.arrays else ():
             if (
                 place in block.arrays
                 and pa.types.is_nested(split.arrays[place].type)
@@ -80,27 +83,36 @@ class TableCoder:
         features = base.features
         values, signals = features.all_values.copy(), features.signals[features.codes]
         for signal, own in numbers.items():
-            values[signals == signal] = own
-            if (largest := np.abs(own).max(initial=0)) >= limits.HUGE_NUMBER:
-                base.largest[self._schema.columns[signal - 1].name] = largest
+            column, most = self._schema.columns[signal - 1], cell_keys.LARGEST_SCALED
+            scaled = np.clip(own / column.scale, -most, most) if column.scale else own
+            values[signals == signal] = scaled
+            if (largest := np.abs(scaled).max(initial=0)) >= limits.HUGE_NUMBER:
+                base.largest[column.name] = largest
         base.features, base.has_numbers = features._replace(values=values), True
 
     def _record(self, found: Problem, block: Block, faults: Faults, base: BaseFeatures) -> None:
         column, place = self._schema.columns[found.column.signal - 1], found.column.place
         bad = np.bincount(found.rows, minlength=len(block)) > 0
-        if found.problem == cell_keys.FRACTION:
-            base.fractions[column.name] = len(found.rows)
-        elif found.problem == cell_keys.HUGE:
+        if found.problem == cell_keys.HUGE:
             base.largest[column.name] = found.largest
         elif found.problem == cell_keys.NO_NUMBER:
+            text = arrays.cell_text(block, int(found.rows[0]), place).strip()
             reason = f"is not a number within the limit of ±{limits.VALUE:g}."
-            if "," in arrays.cell_text(block, int(found.rows[0]), place):
-                reason += " If the comma is its decimal mark, say --decimal ,"
-            faults.add_cells(bad, place, reason)
+            faults.add_cells(bad, place, f"{reason} {self._advice_for(text, column.name)}")
         elif found.column.kind == cell_keys.WORDS:
             faults.add(bad, lambda _: f"an item {_INEXACT}", place)
         else:
             faults.add_cells(bad, place, _INEXACT)
+
+    def _advice_for(self, text: str, name: str) -> str:
+        if "," in text:
+            return "If the comma is its decimal mark, say --decimal ,"
+        spellings = shlex.quote(",".join([*self._missing, text]))
+        advice = f"If the column is of categories, train with --categorical {quoted(name)}."
+        if text.isprintable() and len(text) <= _LONGEST_PLACEHOLDER:
+            advice += " If the cell stands for no value, train or --amend the model with"
+            return f"{advice} --missing={spellings}"
+        return advice
 
 
 def _places_and_numbers(block: Block, place: int, faults: Faults) -> tuple[pa.Array, np.ndarray]:

@@ -1,14 +1,11 @@
 """Warnings about the data that are gathered over a whole run."""
 
-from collections import Counter
-
 import numpy as np
 
 from trenches import limits
 from trenches.cells.coded_rows import CodedRows
 from trenches.checks.time_jump import place_of
 from trenches.engine.explanation import pair_strengths
-from trenches.errors import quoted
 from trenches.features.batch import Batch, Targets
 from trenches.notices import Notices
 from trenches.schema.schema import Schema
@@ -21,27 +18,16 @@ _GOES_BACK = (
 
 
 class DataChecks:
-    """Looks at every batch of a job for odd values, heavy rows, and times out of order."""
+    """Looks at every batch of a job for heavy rows and times out of order."""
 
     def __init__(self, notices: Notices, latest_time: float | None = None) -> None:
         self._notices, self.latest_time = notices, latest_time
-        self._fractions: Counter[str] = Counter()
         self._late_rows, self._first_late, self._goes_back = 0, "", False
         self._earlier_runs = -np.inf if latest_time is None else latest_time
 
     def see(self, batch: Batch, learning: bool) -> None:
-        self._fractions.update(batch.base.fractions)
         if not learning or batch.targets is None or not batch.rows:
             return
-        is_sparse = batch.schema.sparse
-        for name, largest in batch.base.largest.items():
-            if largest >= limits.HUGE_NUMBER:
-                self._notices.warn(
-                    f"{'Feature' if is_sparse else 'Column'} {quoted(name)} is numeric and reaches "
-                    f"{largest:g}. Values that large swamp all other features: scale it"
-                    + ("." if is_sparse else f", or take it with --bucket {quoted(name)}."),
-                    about="huge value" if is_sparse else f"huge {name}",
-                )
         if (heaviest := _given_weights(batch, batch.targets).max()) >= limits.HUGE_WEIGHT:
             self._notices.warn(
                 f"Row weights reach {heaviest:g}. Such a row makes one huge step, so rows that "
@@ -64,11 +50,6 @@ class DataChecks:
         self.latest_time = float(latest[-1]) if np.isfinite(latest[-1]) else None
 
     def report(self) -> None:
-        for name, count in self._fractions.items():
-            self._notices.warn(
-                f"Column {quoted(name)} began with integers and is categorical, but fractions came "
-                f"later: {count:,}. If it is a quantity, train anew with --bucket {quoted(name)}."
-            )
         if self._late_rows:
             self._notices.warn(
                 f"Times are out of order: {self._late_rows:,} rows are older than one learned before "

@@ -7,6 +7,7 @@ import numpy as np
 from trenches import limits
 from trenches.cells.coded_rows import CodedRows
 from trenches.cells.parsing import label_of
+from trenches.checks.huge_values import HugeValues
 from trenches.checks.stopping import Guard
 from trenches.checks.time_jump import TimeJump
 from trenches.engine.families.family import TrainingBatch
@@ -48,6 +49,7 @@ class SingleRows:
         self._rows = DictRows(state, self.notices)
         self.auctions = Auctions(self._rows)
         self._time_jump = TimeJump(Guard(state.settings.allow, self.notices, False), state)
+        self._huge_values = HugeValues(Guard((), self.notices), state.settings)
         self._queued: Queued = []
         self._unfollowed: Queued = []
         """Rows that were learned the short way, and that the sample of recent rows still lacks."""
@@ -164,6 +166,10 @@ class SingleRows:
         (batch,) = self._rows.batches([row], calibrating.settled_column(self._state), learns=True)
         batch.targets = targets
         self._time_jump.see(batch)
+        if batch.base.largest:
+            self._huge_values.rows = self._state.history.rows  # It does not see the plain rows.
+            self._huge_values.see(batch)
+            self._huge_values.finish()
         if targets.impressions is None:
             learn_batch(self._state, batch)
         else:
@@ -171,8 +177,6 @@ class SingleRows:
         checks = DataChecks(self.notices)
         checks.see(batch, learning=True)
         checks.report()
-        if batch.base.largest and (coder := self._rows.coder):
-            coder.allows_huge = True
 
 
 def _size(text: bytes, features: CodedRows) -> int:

@@ -14,6 +14,7 @@ from trenches.keys.hashing import GOLDEN, as_key, combine, hash_text, mix
 VERSION = 1
 INTERCEPT = uint64(1 << 63)
 MISSING = uint64(0)
+USUAL_PER_OCTAVE = 2
 _FRACTION_BITS = uint64(52)
 
 
@@ -39,13 +40,13 @@ def numeric_key(seed: uint64) -> uint64:
 
 
 @inline
-def bucket_key(seed: uint64, number: float, per_octave: int) -> uint64:
-    """Return the key of a number's bucket: of its sign, exponent and place within the octave."""
+def bucket_key(seed: uint64, number: float, per_octave: int, edges_below: int) -> uint64:
+    """Return the key of a number's bucket: of its sign, exponent, step in the octave and edges."""
     bits = bits_of_float(number)
     fraction = bits & ((uint64(1) << _FRACTION_BITS) - uint64(1))
     code = bits - fraction + ((fraction * uint64(per_octave)) >> _FRACTION_BITS)
     is_zero = (bits << uint64(1)) >> uint64(53) == 0
-    return combine(combine(seed, uint64(2)), uint64(0) if is_zero else code)
+    return combine(combine(seed, uint64(2 + edges_below)), uint64(0) if is_zero else code)
 
 
 @inline

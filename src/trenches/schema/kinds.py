@@ -8,20 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.cells import arrays, cell_kernels, parsing
-from trenches.cells.cell_kernels import BARE_EXPONENT, EMPTY, FRACTION, INTEGER, NULL_WORD, TEXT
+from trenches.cells.cell_kernels import BARE_EXPONENT, EMPTY, FRACTION, INTEGER, TEXT
+from trenches.cells.faults import Faults
 from trenches.cells.vectors import holds_vectors
-from trenches.errors import DataError, listed, quoted
+from trenches.errors import DataError, quoted
 from trenches.notices import Notices
-from trenches.readers.block import Block
-from trenches.schema import schema
+from trenches.readers.block import Block, take
+from trenches.schema import quantities, schema
+from trenches.schema.counts import is_count
 from trenches.schema.schema import Column, Schema
 
-_USUAL_KIND = {
-    schema.TEXT: schema.CATEGORICAL,
-    schema.INTEGERS: schema.CATEGORICAL,
-    schema.FRACTIONS: schema.BUCKET,
-    schema.LISTS: schema.WORDS,
-}
+_MOST_PLACEHOLDERS = 3
+_RARE_SHARE = 0.01
 _AMOUNT = re.compile(r"[$€£¥]?\s*[+-]?[\d,]*\d[.,]\d+\s*[^\d\s.,]{0,4}")
 
 
@@ -35,20 +33,30 @@ def first_value_row(block: Block, columns: Iterable[int]) -> int | None:
 
 
 def settled(planned: Schema, sample: Block, notices: Notices) -> Schema:
-    columns = list(planned.columns)
+    """Return the schema with a kind for each column that has its first values in the sample."""
+    columns, rates = list(planned.columns), _click_rates(planned, sample)
     for place in planned.unsettled:
         column = columns[place]
         if planned.reading and _is_of_vectors(column, sample):
-            columns[place] = dataclasses.replace(column, kind=schema.NUMERIC, holds=schema.VECTORS)
-        else:
-            columns[place] = _settled(column, sample, notices)
-    guessed = [columns[place] for place in planned.unsettled if not planned.columns[place].kind]
-    if counts := [column.name for column in guessed if _looks_like_counts(column, sample)]:
-        notices.note(
-            f"Taken as categorical, but may be counts: {listed(counts, 20)}. "
-            "Counts usually do better with --bucket."
-        )
+            # Its places differ in size, so no one scale would fit them.
+            columns[place] = dataclasses.replace(
+                column, kind=schema.NUMERIC, holds=schema.VECTORS, scale=1.0
+            )
+        elif column.name in sample.header:
+            columns[place] = _settled(column, sample, rates, notices)
     return dataclasses.replace(planned, columns=tuple(columns))
+
+
+def _click_rates(planned: Schema, sample: Block) -> np.ndarray:
+    """Return each row's label, or its share of clicks. It is NaN where that is not known."""
+    header, rates = sample.header, np.full(len(sample), np.nan)
+    if not planned.label or planned.label not in header:
+        return rates
+    label, faults = header.index(planned.label), Faults(sample)
+    if not planned.impressions or planned.impressions not in header:
+        return parsing.labels(sample, label, faults)
+    clicks, shown = parsing.counts(sample, label, header.index(planned.impressions), faults)
+    return np.divide(clicks, shown, out=rates, where=shown > 0)
 
 
 def _is_of_vectors(column: Column, sample: Block) -> bool:
@@ -88,50 +96,51 @@ def _survey(block: Block, column: int) -> np.ndarray:
     return found
 
 
-def _settled(column: Column, sample: Block, notices: Notices) -> Column:
-    if column.name not in sample.header:
-        return column
+def _settled(column: Column, sample: Block, rates: np.ndarray, notices: Notices) -> Column:
     index = sample.header.index(column.name)
-    found = _survey(sample, index)
-    counts = np.bincount(found, minlength=TEXT + 1)
     if index in sample.arrays and arrays.is_list(sample.arrays[index].type):
         kind = schema.WORDS if column.kind in (None, schema.CATEGORICAL) else column.kind
         return dataclasses.replace(column, kind=kind, holds=schema.LISTS)
-    if counts[TEXT] or (counts[BARE_EXPONENT] and not counts[FRACTION]):
-        holds = schema.TEXT
-        if column.kind is None:
-            _warn_of_spoiled_numbers(sample, index, found, notices)
-    elif counts[FRACTION] or counts[INTEGER]:
-        holds = schema.FRACTIONS if counts[FRACTION] else schema.INTEGERS
-    elif counts[NULL_WORD]:
-        holds = schema.TEXT
-    else:
+    found = _survey(sample, index)
+    counts = np.bincount(found, minlength=TEXT + 1)
+    if counts[EMPTY] == len(found):
         return column
-    return dataclasses.replace(column, kind=column.kind or _USUAL_KIND[holds], holds=holds)
+    numbers = schema.FRACTIONS if counts[FRACTION] else schema.INTEGERS
+    has_numbers = counts[FRACTION] or (counts[INTEGER] and not counts[BARE_EXPONENT])
+    holds = numbers if has_numbers and not counts[TEXT] else schema.TEXT
+    if column.kind == schema.NUMERIC:
+        scale = quantities.scale_for(quantities.numbers_in(sample, column))
+        return dataclasses.replace(column, holds=holds, scale=scale)
+    if column.kind:
+        return dataclasses.replace(column, holds=holds)
+    if has_numbers and _has_only_stray_text(sample, index, found):
+        if counts[FRACTION] or is_count(column.name, parsing.raw_numbers(sample, index), rates):
+            return dataclasses.replace(column, kind=schema.BUCKET, holds=numbers)
+    elif counts[TEXT]:
+        _warn_of_amounts(sample, index, int((found == TEXT).argmax()), notices)
+    return dataclasses.replace(
+        column, kind=schema.CATEGORICAL, holds=holds, buckets_fractions=holds == schema.INTEGERS
+    )
 
 
-def _warn_of_spoiled_numbers(
-    sample: Block, index: int, found: np.ndarray, notices: Notices
-) -> None:
-    texts = np.flatnonzero(found == TEXT)
-    if not len(texts) or (index in sample.arrays and pa.types.is_nested(sample.arrays[index].type)):
-        return
-    is_mostly_numbers = (found == FRACTION).any() and 2 * len(texts) < (found > NULL_WORD).sum()
-    first = arrays.cell_text(sample, texts[0], index)
-    if is_mostly_numbers or _AMOUNT.fullmatch(first):
-        name = quoted(sample.header.names[index])
-        notices.warn(
-            f"{sample.where(texts[0], index)}: {quoted(first)} is not a plain number, so the whole "
-            f"column is taken as categorical. If it is of numbers, correct such cells or say --bucket "
-            f"{name} --skip-bad-rows; if not, say --categorical {name}."
-        )
-
-
-def _looks_like_counts(column: Column, sample: Block) -> bool:
-    """Return whether the integers start at about 0, are mostly small, and have a long tail."""
-    if column.holds != schema.INTEGERS:
+def _has_only_stray_text(sample: Block, index: int, found: np.ndarray) -> bool:
+    """Return whether any text among a column's numbers is rare, or is a few words such as `?`."""
+    rows, numbers = np.flatnonzero(found == TEXT), np.isin(found, (INTEGER, FRACTION))
+    if len(rows) <= max(1, _RARE_SHARE * numbers.sum()):
+        return bool(len(rows) < numbers.sum())
+    words = arrays.as_valid_text(arrays.as_text(take(sample.array(index), rows)).unique())
+    has_digits = any(re.match(r"[^#]*\d", word) for word in words.to_pylist())  # Unlike #DIV/0!
+    if len(words) > _MOST_PLACEHOLDERS or has_digits:
         return False
-    values = parsing.raw_numbers(sample, sample.header.index(column.name))
-    values = np.sort(values[np.isfinite(values)])
-    is_varied = np.count_nonzero(np.diff(values)) >= 50
-    return bool(is_varied and -2 <= values[0] <= 1 and values[-1] > 10 * values[len(values) // 2])
+    return len(np.unique(parsing.raw_numbers(sample, index)[numbers])) > 2 * len(words)
+
+
+def _warn_of_amounts(sample: Block, index: int, row: int, notices: Notices) -> None:
+    if index in sample.arrays and pa.types.is_nested(sample.arrays[index].type):
+        return
+    text = arrays.cell_text(sample, row, index)
+    if _AMOUNT.fullmatch(text):
+        notices.warn(
+            f"{sample.where(row, index)}: {quoted(text)} is not a plain number, so the whole column "
+            "is taken as categorical. If it is a quantity, save it as plain numbers."
+        )

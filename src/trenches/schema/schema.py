@@ -24,10 +24,6 @@ _CODED_AS: dict[str | None, int] = {
     NUMERIC: cell_keys.NUMERIC,
     WORDS: cell_keys.WORDS,
 }
-_CATEGORY_OF: dict[str | None, int] = {
-    INTEGERS: cell_keys.INTEGER_CATEGORY,
-    FRACTIONS: cell_keys.NUMBER_CATEGORY,
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +35,12 @@ class Column:
     """The type of its first values: TEXT, INTEGERS, FRACTIONS, LISTS or VECTORS."""
     is_feature: bool = True
     """False for a column that is read only to be crossed."""
+    edges: tuple[float, ...] = ()
+    """Where its buckets are cut, besides at the steps of each octave."""
+    scale: float | None = None
+    """What a numeric column's values are divided by. With None they are not clipped either."""
+    buckets_fractions: bool = False
+    """Whether it is categorical only because it began with integers, so a fraction gets a bucket."""
 
     @property
     def in_numbers(self) -> bool:
@@ -52,12 +54,16 @@ class Column:
         """Return the column as the coder takes it. `place` is its position in a block."""
         if self.holds == VECTORS:  # Its places are coded as words, and then given their numbers.
             return InputColumn(place, signal, self.seed, cell_keys.WORDS)
-        kind = _CATEGORY_OF.get(self.holds, cell_keys.CATEGORY)
-        return InputColumn(place, signal, self.seed, _CODED_AS.get(self.kind, kind))
+        kind = cell_keys.NUMBER_CATEGORY if self.in_numbers else cell_keys.CATEGORY
+        kind = (
+            cell_keys.INTEGER_CATEGORY if self.buckets_fractions else _CODED_AS.get(self.kind, kind)
+        )
+        return InputColumn(place, signal, self.seed, kind, self.edges, self.scale)
 
     @property
     def name_prefix(self) -> str:
-        return self.name + ("." if self.holds == VECTORS else "" if self.kind == NUMERIC else "=")
+        name = self.name if self.scale in (None, 1) else f"{self.name}/{self.scale:.15g}"
+        return name + ("." if self.holds == VECTORS else "" if self.kind == NUMERIC else "=")
 
     @property
     def title(self) -> str:

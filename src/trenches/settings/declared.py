@@ -57,8 +57,11 @@ class Declared:
     bucket: Names = _setting(
         COLUMNS, (), values.names, "columns of numbers that are cut into ranges, each a feature"
     )
-    buckets_per_octave: int = _setting(
-        COLUMNS, 2, whole(1, 1024), "how many of those ranges lie between a number and its double"
+    buckets_per_octave: int | None = _setting(
+        COLUMNS,
+        None,
+        values.or_none(whole(1, 1024)),
+        "how many of those ranges lie between a number and its double (default: fit each column)",
     )
     numeric: Names = _setting(
         COLUMNS,

@@ -109,7 +109,7 @@ def _slices(state: State, inputs: Inputs, by: Column) -> str:
     assert state.layer
     keys, names = state.layer.slice_keys, state.names.of(state.layer.slice_keys)
     vocabulary = Vocabulary(keys, names, state.settings.buckets_per_octave)
-    spelled = Column((state.trained_schema.column(by.name) or by).name, by.kind)
+    spelled = Column((state.trained_schema.column(by.name) or by).name, by.kind, edges=by.edges)
     places, (known,) = vocabulary.features_of([spelled])
     if len(lost := np.flatnonzero(~vocabulary.is_placed & (keys != MISSING))):
         what = f"calibrated slices of {quoted(by.name)}"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from trenches.cells.cell_keys import LARGEST_SCALED
 from trenches.errors import SettingsError, quoted
 from trenches.jobs.onnx import buckets
 from trenches.jobs.onnx.graph import DOUBLE, INTEGER, TEXT, Graph
@@ -56,7 +57,9 @@ class Inputs:
             return self._given[name]
         if (key := (name, column.kind == BUCKET)) not in self._cells:
             self._cells[key] = (
-                buckets.bucket_of(self._graph, self._given[name], self._settings.buckets_per_octave)
+                buckets.bucket_of(
+                    self._graph, self._given[name], self._settings.buckets_per_octave, column.edges
+                )
                 if column.kind == BUCKET
                 else self._graph.words(self._names[name], self._settings.separator)
             )
@@ -95,7 +98,12 @@ class Inputs:
     def _values(self, column: Column, counts_unknown: bool) -> str | None:
         op = self._graph.op
         if column.kind == NUMERIC:
-            return op("Where", op("IsNaN", self.cells(column)), 0.0, self.cells(column))
+            value = op("Where", op("IsNaN", self.cells(column)), 0.0, self.cells(column))
+            if not column.scale:
+                return value
+            return self._graph.clipped(
+                op("Div", value, column.scale), -LARGEST_SCALED, LARGEST_SCALED
+            )
         if not counts_unknown:
             return None
         is_empty = self.numbered(column, pa.nulls(0), np.empty(0), missing=1)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trenches.cells.coder import code_column
-from trenches.jobs.onnx.buckets import every_bucket
+from trenches.jobs.onnx.buckets import every_bucket, numbers_of
 from trenches.keys.hashing import GOLDEN, mix
 from trenches.readers.block import Block, Header
 from trenches.schema.schema import BUCKET, NUMERIC, Column
@@ -29,10 +29,9 @@ class Features(NamedTuple):
 
 
 class Vocabulary:
-    def __init__(self, keys: np.ndarray, names: pa.Array, per_octave: int) -> None:
+    def __init__(self, keys: np.ndarray, names: pa.Array, per_octave: int | None) -> None:
         """`keys` are sorted."""
         self._keys, self._names, self._per_octave = keys, names, per_octave
-        self._buckets, self._bucket_values = every_bucket(per_octave)
         self.is_placed = np.zeros(len(keys), bool)
         # Grouping the names by how they start keeps the time linear in the number of columns.
         heads = pc.struct_field(pc.extract_regex(names, "^(?P<head>[^=&]*)"), 0).fill_null("")
@@ -44,12 +43,14 @@ class Vocabulary:
     def features_of(self, columns: list[Column]) -> Features:
         """Return the features of one column, or of the cross of several."""
         if len(columns) == 1 and columns[0].kind in (BUCKET, NUMERIC):
-            is_bucket = columns[0].kind == BUCKET
-            keys = self._keys_of(columns[0], pa.array(self._bucket_values if is_bucket else [1.0]))
+            buckets, values = every_bucket(self._per_octave, columns[0].edges)
+            keys = self._keys_of(
+                columns[0], pa.array(values if columns[0].kind == BUCKET else [1.0])
+            )
             places = np.searchsorted(self._keys, keys)
             known = np.flatnonzero(np.append(self._keys, np.uint64(0))[places] == keys)
             self.is_placed[places[known]] = True
-            return Features(places[known], [pa.array(self._buckets[known])])
+            return Features(places[known], [pa.array(buckets[known])])
         head = re.split("[=&]", " & ".join(column.name_prefix for column in columns))[0]
         places = self._by_head.get(head, np.empty(0, np.int64))
         # A value may itself hold " & column=", so both the shortest and the longest are tried.
@@ -81,15 +82,16 @@ class Vocabulary:
             return texts, self._keys_of(column, texts)
         ranges = texts.dictionary_encode()
         middles = np.array([_middle(each) for each in ranges.dictionary.to_pylist()])
-        between = self._bucket_values[:-1] / 2 + self._bucket_values[1:] / 2
-        chosen = np.searchsorted(between, middles)[ranges.indices.to_numpy()]
-        return pa.array(self._buckets[chosen]), self._keys_of(
-            column, pa.array(self._bucket_values[chosen])
-        )
+        values = middles[ranges.indices.to_numpy()]
+        numbers = numbers_of(values, self._per_octave, column.edges)
+        return pa.array(numbers), self._keys_of(column, pa.array(values))
 
     def _keys_of(self, column: Column, values: pa.Array) -> np.ndarray:
         kind = column.kind if column.kind in (BUCKET, NUMERIC) else None
-        alone, found = Column(column.name, kind).as_input(), [np.empty(0, np.uint64)]
+        alone, found = (
+            Column(column.name, kind, edges=column.edges).as_input(),
+            [np.empty(0, np.uint64)],
+        )
         for start in range(0, len(values), _ROWS_AT_ONCE):
             some = values[start : start + _ROWS_AT_ONCE]
             block = Block(Header([column.name], ""), np.arange(len(some)), arrays={0: some})

@@ -7,7 +7,16 @@ from trenches.keys.column_names import normal_name
 from trenches.schema.schema import Column, Schema
 from trenches.state.file.fields import Field, Json, Record
 
-COLUMN = Record(Column, name="name", kind="kind", holds="holds", is_feature="is_feature")
+COLUMN = Record(
+    Column,
+    name="name",
+    kind="kind",
+    holds="holds",
+    is_feature="is_feature",
+    edges=Field("edges", read=tuple, is_optional=True),
+    scale=Field("scale", is_optional=True),
+    buckets_fractions=Field("buckets_fractions", is_optional=True),
+)
 SCHEMA = Record(
     Schema,
     label="label",
@@ -32,3 +41,4 @@ def digested(column: Json) -> Iterator[Any]:
         yield "vectors"
     if column["kind"] == "categorical":
         yield column["holds"] in ("integers", "fractions")
+    yield from (column[name] for name in ("edges", "scale", "buckets_fractions") if name in column)

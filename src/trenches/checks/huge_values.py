@@ -1,0 +1,66 @@
+"""Stops a run in which many rows have a value that is too large to learn from."""
+
+import numpy as np
+
+from trenches import limits
+from trenches.checks.stopping import CheckError, Guard
+from trenches.errors import quoted
+from trenches.features.batch import Batch
+from trenches.schema.schema import VECTORS
+from trenches.settings import Settings
+
+_NAME = "huge-values"
+_FEWEST_HUGE_ROWS, _LEAST_SHARE = 50, 0.01
+_LARGEST_STEP = 100
+"""Of alpha times a value, which is how far a feature's first row moves the log-odds."""
+
+
+class HugeValues:
+    """A few outliers pass. So do the columns of a model from before columns had a scale."""
+
+    def __init__(self, guard: Guard, settings: Settings) -> None:
+        alphas = [each.alpha for each in settings.of_variants.values() if not each.normalize]
+        self._limit_in_sparse = _LARGEST_STEP / min(alphas) if alphas else np.inf
+        self._guard = guard
+        self.rows = self._huge_rows = 0
+        self._seen = ""
+
+    def see(self, batch: Batch) -> None:
+        self.rows += batch.rows
+        if max(batch.base.largest.values(), default=0) < limits.HUGE_NUMBER:
+            return
+        features, schema = batch.base.features, batch.schema
+        limit = self._limit_in_sparse if schema.sparse else limits.HUGE_NUMBER
+        places = np.flatnonzero(np.abs(features.values) >= limit)
+        if not schema.sparse:
+            is_scaled = np.array([False, *(bool(column.scale) for column in schema.columns)])
+            places = places[is_scaled[features.signals[features.codes[places]]]]
+        self._huge_rows += int(features.has_any(places).sum())
+        if len(places):
+            self._seen = _describe(batch, places[0], self._huge_rows)
+
+    def finish(self) -> None:
+        is_many = self._huge_rows >= max(_FEWEST_HUGE_ROWS, _LEAST_SHARE * self.rows)
+        if not is_many or self.rows < limits.FEWEST_ROWS:
+            self._guard.passed(_NAME)
+        elif self._guard.can_stop:
+            raise CheckError(self._seen)
+        else:
+            self._guard.notices.problem(_NAME, self._seen)
+
+
+def _describe(batch: Batch, place: int, rows: int) -> str:
+    features, source = batch.base.features, batch.block.header.source
+    codes = features.codes[place : place + 1]
+    signal = features.signals[codes[0]]
+    if batch.schema.sparse or batch.schema.columns[signal - 1].holds == VECTORS:
+        return (
+            f"{source}: {rows:,} rows have values too large to learn from, as "
+            f"for {quoted(batch.base.names(codes)[0].as_py())}. "
+            "Scale them to about 1, or take their logarithms."
+        )
+    name = quoted(batch.schema.signal_names[signal])
+    return (
+        f"{source}: in {rows:,} rows the numeric column {name} is far larger than in the first rows, "
+        f"which gave it its scale. Scale it to about 1, or train anew with --bucket {name}."
+    )
