@@ -79,7 +79,7 @@ def results(cli, case):
         "--predictions=progressive.csv",
     )
     cli("predict", "m", later, "-o", "later.csv")
-    cli("export", "m", "--as=weights", "-o", "weights.parquet")
+    cli("export", "m", "--as=weights", "--uncalibrated", "-o", "weights.parquet")
     predicted = [*read_rows("progressive.csv")[::EVERY], *read_rows("later.csv")[::EVERY]]
     names = pq.read_table("weights.parquet")["name"].to_pylist()
     return {

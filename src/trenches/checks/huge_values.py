@@ -3,13 +3,12 @@
 import numpy as np
 
 from trenches import limits
-from trenches.checks.stopping import CheckError, Guard
+from trenches.checks.stopping import Guard
 from trenches.errors import quoted
 from trenches.features.batch import Batch
 from trenches.schema.schema import VECTORS
 from trenches.settings import Settings
 
-_NAME = "huge-values"
 _FEWEST_HUGE_ROWS, _LEAST_SHARE = 50, 0.01
 _LARGEST_STEP = 100
 """Of alpha times a value, which is how far a feature's first row moves the log-odds."""
@@ -23,7 +22,7 @@ class HugeValues:
         self._limit_in_sparse = _LARGEST_STEP / min(alphas) if alphas else np.inf
         self._guard = guard
         self.rows = self._huge_rows = 0
-        self._seen = ""
+        self._seen = "", ""
 
     def see(self, batch: Batch) -> None:
         self.rows += batch.rows
@@ -41,26 +40,26 @@ class HugeValues:
 
     def finish(self) -> None:
         is_many = self._huge_rows >= max(_FEWEST_HUGE_ROWS, _LEAST_SHARE * self.rows)
-        if not is_many or self.rows < limits.FEWEST_ROWS:
-            self._guard.passed(_NAME)
-        elif self._guard.can_stop:
-            raise CheckError(self._seen)
+        if is_many and self.rows >= limits.FEWEST_ROWS:
+            self._guard.fail("huge-values", *self._seen)
         else:
-            self._guard.notices.problem(_NAME, self._seen)
+            self._guard.passed("huge-values")
 
 
-def _describe(batch: Batch, place: int, rows: int) -> str:
+def _describe(batch: Batch, place: int, rows: int) -> tuple[str, str]:
+    """Return what was seen, and the remedy."""
     features, source = batch.base.features, batch.block.header.source
     codes = features.codes[place : place + 1]
     signal = features.signals[codes[0]]
     if batch.schema.sparse or batch.schema.columns[signal - 1].holds == VECTORS:
         return (
             f"{source}: {rows:,} rows have values too large to learn from, as "
-            f"for {quoted(batch.base.names(codes)[0].as_py())}. "
-            "Scale them to about 1, or take their logarithms."
+            f"for {quoted(batch.base.names(codes)[0].as_py())}.",
+            "Scale them to about 1, or take their logarithms.",
         )
     name = quoted(batch.schema.signal_names[signal])
     return (
         f"{source}: in {rows:,} rows the numeric column {name} is far larger than in the first rows, "
-        f"which gave it its scale. Scale it to about 1, or train anew with --bucket {name}."
+        f"which gave it its scale.",
+        f"Scale it to about 1, or train anew with --bucket {name}.",
     )

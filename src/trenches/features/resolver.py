@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Collection, Iterator
 
+from trenches import limits
 from trenches.cells import decimals, times
 from trenches.cells.respelling import Respelling
 from trenches.errors import DataError, listed, quoted, suggestion
@@ -87,7 +88,7 @@ class SchemaResolver:
     def finish(self) -> None:
         """Refuse a name in the settings that no row had. Call it when all the input is read."""
         # A short list of dicts may be one of many, and a key may come with a later one.
-        is_short = self._source == DICTS and self.awaited.rows < checks.FEWEST_ROWS
+        is_short = self._source == DICTS and self.awaited.rows < limits.FEWEST_ROWS
         if not is_short or self.awaited.has_typo:
             self.awaited.refuse()
 
@@ -154,7 +155,7 @@ class SchemaResolver:
         for block in firsts:
             self.check(block.header)
             first = alike[0] if alike else block
-            is_sampling &= len(first) < checks.FEWEST_ROWS and rows < SAMPLE_ROWS
+            is_sampling &= len(first) < limits.FEWEST_ROWS and rows < SAMPLE_ROWS
             is_sampling &= (block.header.names, block.delimiter) == (
                 first.header.names,
                 first.delimiter,
@@ -162,7 +163,7 @@ class SchemaResolver:
             if is_sampling and not block.header.sparse:
                 alike.append(dataclasses.replace(block, header=first.header))
                 rows += len(block)
-        if rows >= checks.FEWEST_ROWS:
+        if rows >= limits.FEWEST_ROWS:
             self._table_encoder(alike[0], Lookahead(iter(alike[1:])), False, infers_kinds=True)
 
     def resolve(

@@ -1,7 +1,6 @@
 """Samples the rows from which column kinds, decimal marks and the time format are inferred."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -27,10 +26,6 @@ class Lookahead(Iterator[Block]):
 
     def put_back(self, blocks: list[Block]) -> None:
         self._held += reversed(blocks)
-
-    def at_end(self) -> bool:
-        self.put_back(list(itertools.islice(self, 1)))
-        return not self._held
 
 
 def take_sample(first: Block, rest: Lookahead, label: str | None, wait: bool) -> Block:

@@ -15,7 +15,7 @@ COLUMNS, LEARNER, VARIANTS, TABLE, DATA = "Columns", "Learner", "Variants", "Tab
 RUN, READING = "This run", "Reading"
 DEFAULT_VARIANT, BEST, BLEND = "default", "best", "blend"
 CALIBRATIONS = ("isotonic", "power")
-CHECKS = ("leak", "sorted", "shift", "time-jump", "unmatched", "learned")
+CHECKS = ("leak", "sorted", "shift", "time-jump", "huge-values", "unmatched", "learned")
 SPARSE_FORMATS = ("vw", "libsvm", "libffm")
 FORMATS = ("csv", "tsv", "parquet", "orc", "arrow", "jsonl", *SPARSE_FORMATS)
 

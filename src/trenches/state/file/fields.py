@@ -16,8 +16,6 @@ class Field(NamedTuple):
     attribute: str
     write: Callable[[Any], Any] = lambda value: value
     read: Callable[[Any], Any] = lambda value: value
-    is_optional: bool = False
-    """Whether it is left out while it is empty, so that older models are saved as they were."""
 
 
 class Record:
@@ -30,8 +28,7 @@ class Record:
     def write(self, value: Any) -> Json | None:
         if value is None:
             return None
-        written = {name: f.write(getattr(value, f.attribute)) for name, f in self.fields.items()}
-        return {name: v for name, v in written.items() if v or not self.fields[name].is_optional}
+        return {name: f.write(getattr(value, f.attribute)) for name, f in self.fields.items()}
 
     def read(self, stored: Json | None) -> Any:
         if stored is None:

@@ -1,6 +1,6 @@
 """The names under which a model's history is stored. They never change."""
 
-from trenches.state.file.fields import Field, Record
+from trenches.state.file.fields import Record
 from trenches.state.history import Amendment, History, LearnedFile
 
 _LEARNED_FILE = Record(
@@ -12,28 +12,26 @@ _LEARNED_FILE = Record(
     finished="finished",
     marks="marks",
     cursor="cursor",
-    digests=Field("digests", is_optional=True),
-    unlabelled=Field("unlabelled", is_optional=True),
-    learned_last_row=Field("learned_last_row", is_optional=True),
+    digests="digests",
+    unlabelled="unlabelled",
+    learned_last_row="learned_last_row",
 )
 HISTORY = Record(
     History,
     rows="rows",
     rows_read="rows_read",
-    rows_reread=Field("rows_reread", is_optional=True),
+    rows_reread="rows_reread",
     last_query="last_query",
     losses="losses",
     files=_LEARNED_FILE.many("files"),
-    tables=_LEARNED_FILE.many("tables")._replace(is_optional=True),
+    tables=_LEARNED_FILE.many("tables"),
     served="served",
     signals="signals",
     latest_time="latest_time",
     weighted_shares="weighted_shares",
-    interactions=Field("interactions", is_optional=True),
-    column_counts=Field("column_counts", is_optional=True),
-    blend_weights=Field("blend_weights", is_optional=True),
-    positions=Field("positions", is_optional=True),
-    amendments=Record(Amendment, row="row", changes="changes")
-    .many("amendments")
-    ._replace(is_optional=True),
+    interactions="interactions",
+    column_counts="column_counts",
+    blend_weights="blend_weights",
+    positions="positions",
+    amendments=Record(Amendment, row="row", changes="changes").many("amendments"),
 )

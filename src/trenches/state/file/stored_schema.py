@@ -13,9 +13,9 @@ COLUMN = Record(
     kind="kind",
     holds="holds",
     is_feature="is_feature",
-    edges=Field("edges", read=tuple, is_optional=True),
-    scale=Field("scale", is_optional=True),
-    buckets_fractions=Field("buckets_fractions", is_optional=True),
+    edges=Field("edges", read=tuple),
+    scale="scale",
+    buckets_fractions="buckets_fractions",
 )
 SCHEMA = Record(
     Schema,
@@ -28,8 +28,8 @@ SCHEMA = Record(
     ignored=Field("ignored", read=tuple),
     sparse="sparse",
     is_open="is_open",
-    impressions=Field("impressions", is_optional=True),
-    reading=Field("reading", is_optional=True),
+    impressions="impressions",
+    reading="reading",
 )
 
 
