@@ -137,6 +137,25 @@ def test_a_day_that_has_lost_clicks_stops_a_resume(log, cli, more):
     assert Path("ctr.model").read_bytes() != before
 
 
+def test_an_outage_at_the_end_of_several_days_stops_a_resume(log):
+    model = Model()
+    model.learn(log[:20_000])
+    with pytest.raises(DataError, match="the last 25% of the new rows"):
+        model.learn([log[20_000:50_000], with_clicks_lost(log[50_000:], 0.6)])
+
+
+def test_values_that_leave_the_model_far_behind_the_mean_stop_the_run(cli):
+    random = np.random.default_rng(0)
+    values = random.uniform(0, 800, (3000, 4))
+    lines = (
+        "{} 1:{:.0f} 2:{:.0f} 3:{:.0f} 4:{:.0f}\n".format(int(n % 5 == 0), *row)
+        for n, row in enumerate(values)
+    )
+    said = cli("train", write("a.svm", "".join(lines)), "-om", status=1).err
+    assert "--allow huge-values" in said and not Path("m").exists()
+    cli("train", "a.svm", "--alpha=0.001")
+
+
 def test_a_shift_stops_python_and_a_pipe_but_not_a_stream_without_end(log):
     model, outage = Model(), with_clicks_lost(log[40_000:], 0.6)
     model.learn(log[:40_000])

@@ -64,6 +64,13 @@ def test_the_level_follows_a_lasting_change(log, ratio):
     assert ratio(model) == pytest.approx(0.6, abs=0.05)
 
 
+@pytest.mark.parametrize(("rows", "last"), [(20_000, 300), (20_000, 2000), (200_000, 2000)])
+def test_an_ending_without_clicks_does_not_take_the_level_along(log, ratio, rows, last):
+    model = Model()
+    model.learn(pa.concat_tables([log[: rows - last], with_clicks_lost(log[-last:], 1)]))
+    assert ratio(model) == pytest.approx(1 - 2 * last / rows, abs=0.1)
+
+
 def test_a_shift_that_rests_on_few_clicks_is_shrunk():
     shifts = []
     for seed in range(10):

@@ -1,15 +1,19 @@
 """Stops a run in which many rows have a value that is too large to learn from."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from trenches import limits
 from trenches.checks.stopping import Guard
 from trenches.errors import quoted
 from trenches.features.batch import Batch
+from trenches.metrics.losses import Losses
 from trenches.schema.schema import VECTORS
 from trenches.settings import Settings
 
 _FEWEST_HUGE_ROWS, _LEAST_SHARE = 50, 0.01
+_WORST_LOSS = 1.5
 _LARGEST_STEP = 100
 """Of alpha times a value, which is how far a feature's first row moves the log-odds."""
 
@@ -44,6 +48,20 @@ class HugeValues:
             self._guard.fail("huge-values", *self._seen)
         else:
             self._guard.passed("huge-values")
+
+
+def check_loss(guard: Guard, of_variants: Sequence[Losses]) -> None:
+    """Stop if values that are not quite huge have still left every variant far behind the mean."""
+    loss = min(each.metrics().log_loss or 0 for each in of_variants)
+    baseline = of_variants[0].baseline()
+    has_evidence = of_variants[0].rows >= limits.FEWEST_ROWS and of_variants[0].clicked_rows >= 100
+    if has_evidence and baseline and loss > _WORST_LOSS * baseline:
+        guard.fail(
+            "huge-values",
+            f"The LogLoss is {loss:.3f}, where always predicting the mean gives {baseline:.3f}. The "
+            "features' values are too large for the learning rate.",
+            "Scale them to about 1, or lower --alpha.",
+        )
 
 
 def _describe(batch: Batch, place: int, rows: int) -> tuple[str, str]:

@@ -1,7 +1,8 @@
 """The `shift` check: new rows must have about the clicks that the model expected of them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,21 @@ from trenches.limits import FEWEST_ROWS
 from trenches.metrics.losses import probabilities
 from trenches.state.state import State
 
-_FACTOR, _SURE = 1.5, 4
+_FACTOR, _FACTOR_OF_PART, _SURE = 1.5, 2, 4
+_JUDGED = {1: "the new rows"} | {1 / n: f"the last {100 // n}% of the new rows" for n in (2, 4, 8)}
 _CLICKS_IN_STRETCH = 200
 _ROWS_SCORED_IN_FULL = 50_000
 """After so many rows, those that are scored get ever further apart."""
 
 EngineFor = Callable[[CodedRows], Engine]
 """Returns the model as it was loaded, or as much of it as some rows need."""
+
+
+class _Sums(NamedTuple):
+    weight: float
+    clicks: float
+    predicted: float
+    variance: float
 
 
 def can_judge(guard: Guard, state: State) -> bool:
@@ -46,58 +55,66 @@ class Shift:
 
     def _start_over(self) -> None:
         self._rows = 0
-        self._weight = self._clicks = self._predicted = self._variance = 0.0
+        self._sums: list[np.ndarray] = []
+        """The fields of `_Sums`, for each scored row and those after it that it stands for."""
 
     def see(self, batch: Batch) -> None:
         targets = batch.targets
-        if targets is None or self._engine_for is None:
+        if targets is None or self._engine_for is None or not batch.rows:
             return
-        self._source = self._source or batch.block.header.source
-        step = 1 + self._rows // _ROWS_SCORED_IN_FULL
-        rows = np.arange(-self._rows % step, batch.rows, step)
+        self._source = batch.block.header.source
+        rows = np.arange(0, batch.rows, 1 + self._rows // _ROWS_SCORED_IN_FULL)
         self._rows += batch.rows
-        shown = np.ones(batch.rows) if targets.impressions is None else targets.impressions
-        self._weight += targets.weights @ shown
-        self._clicks += targets.weights @ targets.labels
-        if not len(rows):
-            return
         features, initial = batch.features.take(rows)[0], batch.base.initial_log_odds
         scored = self._engine_for(features).score(
             features, batch.schema, [0], None if initial is None else initial[rows]
         )
-        expected = step * shown[rows] * probabilities(scored.log_odds[0])
-        self._predicted += targets.weights[rows] @ expected
-        self._variance += targets.weights[rows] ** 2 @ expected
+        shown = targets.weights * (1 if targets.impressions is None else targets.impressions)
+        of_rows = [shown, targets.weights * targets.labels, shown, shown * targets.weights]
+        sums = np.add.reduceat(of_rows, rows, axis=1)
+        sums[2:] *= probabilities(scored.log_odds[0])
+        self._sums.append(sums)
 
     def finish(self) -> None:
-        has_shifted = self._has_shifted()
-        if has_shifted:
+        self._sums = [np.hstack([np.zeros((4, 0)), *self._sums])]
+        shifted = next(self._shifted(self._sums[0]), None)
+        if shifted:
+            which, sums = shifted
             self._guard.fail(
                 "shift",
-                f"the new rows have {self._clicks / self._weight:.2%} clicks, where the model expected "
-                f"{self._predicted / self._weight:.2%}. Learning them moves every prediction that way.",
+                f"{which} have {sums.clicks / sums.weight:.2%} clicks, where the model expected "
+                f"{sums.predicted / sums.weight:.2%}. Learning them moves every prediction that way.",
                 "If clicks were lost or repeated, or a column arrived wrong, mend those rows or leave "
                 "them out.",
                 Place(self._source),
             )
         if not self._guard.can_stop:
-            self._move_on(has_shifted)
+            self._move_on(_Sums(*self._sums[0].sum(axis=1)), bool(shifted))
 
-    def _has_shifted(self) -> bool:
-        clicks, predicted = self._clicks, self._predicted
-        if self._rows < FEWEST_ROWS or not predicted:
+    def _shifted(self, by_row: np.ndarray) -> Iterator[tuple[str, _Sums]]:
+        """Yield the rows that have shifted. The last count apart, since the model follows them."""
+        weights = by_row[0].cumsum()
+        for share, which in _JUDGED.items():
+            if self._rows * share >= FEWEST_ROWS:
+                sums = _Sums(*by_row[:, weights >= (1 - share) * weights[-1]].sum(axis=1))
+                if self._is_beyond(sums, _FACTOR if share == 1 else _FACTOR_OF_PART):
+                    yield which, sums
+
+    def _is_beyond(self, sums: _Sums, factor: float) -> bool:
+        weight, clicks, predicted, variance = sums
+        if not predicted:
             return False
         # The model's own level rests on only so many clicks.
-        clicks_learned = self._rows_learned * predicted / self._weight
-        variance = self._variance * max(1, clicks / predicted) + predicted**2 / clicks_learned
+        clicks_learned = self._rows_learned * predicted / weight
+        variance = variance * max(1, clicks / predicted) + predicted**2 / clicks_learned
         is_sure = abs(clicks - predicted) > _SURE * math.sqrt(variance)
-        return is_sure and not 1 / _FACTOR < clicks / predicted < _FACTOR
+        return is_sure and not 1 / factor < clicks / predicted < factor
 
-    def _move_on(self, has_shifted: bool) -> None:
+    def _move_on(self, sums: _Sums, has_shifted: bool) -> None:
         """A run without end judges one stretch of rows after another, by a model that keeps up."""
         state = self._state
         is_enough = (
-            self._rows >= FEWEST_ROWS and self._predicted**2 > _CLICKS_IN_STRETCH * self._variance
+            self._rows >= FEWEST_ROWS and sums.predicted**2 > _CLICKS_IN_STRETCH * sums.variance
         )
         if self._engine_for and not is_enough:
             return

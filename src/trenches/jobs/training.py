@@ -9,6 +9,7 @@ import numpy as np
 
 from trenches.cells.coded_rows import CodedRows
 from trenches.checks import shift
+from trenches.checks.huge_values import check_loss
 from trenches.checks.learning_checks import LearningChecks
 from trenches.checks.sorted_labels import LabelRuns
 from trenches.errors import SettingsError, listed
@@ -79,7 +80,7 @@ class Training:
         self._sizes_before = [group.table.size for group in state.engine.groups]
         self._last: tuple[Schema, CodedRows] | None = None
         self._unsaved_rows = self.passes_done = 0
-        self._interrupted = False
+        self._interrupted = self._has_values = False
 
     def interrupt(self) -> None:
         """Stop after the batch in hand. Safe to call from a signal handler."""
@@ -216,6 +217,8 @@ class Training:
                 self._guard.can_stop = False
             self._checks.finish()
         self._learn_buffer(number)
+        if number == 0 and self._has_values and not self._board.has_counts:
+            check_loss(self._guard, self._board.losses)
         self.passes_done += not self._interrupted
 
     def _thinning(self, number: int) -> Thin:
@@ -242,6 +245,7 @@ class Training:
         self._unsaved_rows += len(batch.block)
         if number == 0:
             self._skip(batch, self._checks.see(batch))
+            self._has_values |= batch.base.has_numbers
             self._shifts.see(item.source, batch)
         if batch.schema.impressions:
             self._buffer.append(item)

@@ -13,28 +13,27 @@ from trenches.limits import FEWEST_ROWS
 _FEWEST_VALUES = 30
 _LONG_TAIL = 2.5
 _ENOUGH_ROWS = 5
-_TREND_DEVIATIONS, _DIFFERENCE_DEVIATIONS = 4, 2.5
+_TREND_DEVIATIONS, _TREND_WITHOUT_TAIL, _DIFFERENCE_DEVIATIONS = 4, 8, 2.5
 """How far beyond chance the evidence must be, for a count and against it."""
 _NAME_OF_ID = re.compile(r"(?i:(^|[^a-z])(ids?|idx|key|code)$|^id[^a-z])|[a-z]I[dD]$")
 
 
 def is_count(name: str, numbers: np.ndarray, click_rates: np.ndarray) -> bool:
-    """Return whether the integers have a long tail, and near ones have like click rates."""
+    """Return whether near integers have like click rates. With a long tail, less evidence will do."""
     is_known = np.isfinite(numbers) & np.isfinite(click_rates)
     numbers, rates = numbers[is_known], click_rates[is_known]
     values, groups, rows = np.unique(numbers, return_inverse=True, return_counts=True)
     if len(click_rates) < FEWEST_ROWS or len(values) < _FEWEST_VALUES or _NAME_OF_ID.search(name):
         return False
     median, top = np.quantile(np.abs(values), [0.5, 0.99])
-    if top < _LONG_TAIL * median:
-        return False
+    deviations = _TREND_DEVIATIONS if top >= _LONG_TAIL * median else _TREND_WITHOUT_TAIL
     means = np.bincount(groups, rates) / rows
-    return _has_trend(means, rows, rates.mean()) and not _neighbours_differ(
-        values, means, rows, rates, groups
-    )
+    if not _has_trend(means, rows, rates.mean(), deviations):
+        return False
+    return not _neighbours_differ(values, means, rows, rates, groups)
 
 
-def _has_trend(means: np.ndarray, rows: np.ndarray, click_rate: float) -> bool:
+def _has_trend(means: np.ndarray, rows: np.ndarray, click_rate: float, deviations: float) -> bool:
     """Return whether the values' click rates follow a line or an arc, in the values' order."""
     # A value counts for no more rows than bring one click, or one popular id would make a trend.
     weights = np.minimum(rows, max(_ENOUGH_ROWS, 1 / max(click_rate, 1e-9)))
@@ -45,7 +44,7 @@ def _has_trend(means: np.ndarray, rows: np.ndarray, click_rate: float) -> bool:
         # The larger of two estimates, since either alone is too small when clicks are few.
         pooled = (residuals**2 / weights).mean() * (weights * centred**2).sum()
         variance = max(pooled, ((residuals * centred) ** 2).sum())
-        if abs(residuals @ centred) > _TREND_DEVIATIONS * np.sqrt(variance):
+        if abs(residuals @ centred) > deviations * np.sqrt(variance):
             return True
     return False
 

@@ -20,6 +20,7 @@ from trenches.schema.schema import Column, Schema
 
 _MOST_PLACEHOLDERS = 3
 _RARE_SHARE = 0.01
+_VERSION = re.compile(r"\d+(\.\d{1,2})(\.\d+)+")
 _AMOUNT = re.compile(r"[$€£¥]?\s*[+-]?[\d,]*\d[.,]\d+\s*[^\d\s.,]{0,4}")
 
 
@@ -126,6 +127,8 @@ def _settled(column: Column, sample: Block, rates: np.ndarray, notices: Notices)
 def _has_only_stray_text(sample: Block, index: int, found: np.ndarray) -> bool:
     """Return whether any text among a column's numbers is rare, or is a few words such as `?`."""
     rows, numbers = np.flatnonzero(found == TEXT), np.isin(found, (INTEGER, FRACTION))
+    if len(rows) and _VERSION.fullmatch(arrays.cell_text(sample, rows[0], index)):
+        return False
     if len(rows) <= max(1, _RARE_SHARE * numbers.sum()):
         return bool(len(rows) < numbers.sum())
     words = arrays.as_valid_text(arrays.as_text(take(sample.array(index), rows)).unique())

@@ -99,7 +99,7 @@ def _signals(state: State, inputs: Inputs, keys: np.ndarray) -> dict[int, Signal
                 _check_items(column, part, state.settings.separator)
         signals[number] = inputs.signal(columns, features, normalises)
     if len(lost := np.flatnonzero(~vocabulary.is_placed & (keys != INTERCEPT))):
-        raise _refusal(_without_text(names.take(lost), "features", "Train it again"))
+        raise _without_text(names.take(lost), "features", "Train it again")
     if not signals:
         raise _refusal("a model that uses no column")
     return signals
@@ -113,7 +113,7 @@ def _slices(state: State, inputs: Inputs, by: Column) -> str:
     places, (known,) = vocabulary.features_of([spelled])
     if len(lost := np.flatnonzero(~vocabulary.is_placed & (keys != MISSING))):
         what = f"calibrated slices of {quoted(by.name)}"
-        raise _refusal(_without_text(names.take(lost), what, "Calibrate it again"))
+        raise _without_text(names.take(lost), what, "Calibrate it again")
     return inputs.numbered(by, known, places + 1, missing=int(MISSING in keys))
 
 
@@ -129,10 +129,12 @@ def _check_items(column: Column, items: pa.Array, separator: str | None) -> None
         )
 
 
-def _without_text(names: pa.Array, what: str, advice: str) -> str:
+def _without_text(names: pa.Array, what: str, advice: str) -> SettingsError:
     if names.null_count:
-        return (
-            f"{names.null_count:,} {what} without names. If this is a serving model, export the model "
-            f"that it came from. If not: {advice}"
+        return SettingsError(
+            f"An ONNX graph needs the names of {names.null_count:,} {what} that have none. If this "
+            f"is a serving model, export the model that it came from. Otherwise: {advice}."
         )
-    return f"{what} whose values are not plain text, such as {listed(names[:3].to_pylist())}"
+    return _refusal(
+        f"{what} whose values are not plain text, such as {listed(names[:3].to_pylist())}"
+    )
