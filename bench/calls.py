@@ -13,11 +13,12 @@ import trenches
 from bench.settings import ALPHA, BETA, L1, L2
 
 SETTINGS = {"alpha": float(ALPHA), "beta": float(BETA), "l1": float(L1), "l2": float(L2)}
+OURS = SETTINGS | {"prior": False, "categorical": "*"}
 
 
 def learn_table(data: Any) -> tuple[float, float | None]:
     start = time.perf_counter()
-    summary = trenches.Model(**SETTINGS).learn(data)
+    summary = trenches.Model(**OURS).learn(data)
     return time.perf_counter() - start, summary.variants["default"].log_loss
 
 
@@ -34,7 +35,7 @@ def learn_one(path: str, by_river: bool, predicts: bool = False) -> tuple[float,
         rows = [{f"{name}={value}": 1 for name, value in row.items()} for row in rows]
         model = linear_model.LogisticRegression(optim.FTRLProximal(**SETTINGS))
     else:
-        model = trenches.Model(**SETTINGS)
+        model = trenches.Model(**OURS)
     predict = (lambda row: model.predict_proba_one(row)[True]) if by_river else model.predict_one
     learned = len(rows) * 9 // 10
     start = time.perf_counter()

@@ -15,7 +15,9 @@ from bench.settings import ALPHA, BETA, L1, L2
 Source = Literal["CSV", "timed CSV", "Parquet", "VW"]
 
 TRENCHES = Path(sys.executable).with_name("trenches")
-SETTINGS = ("--alpha", ALPHA, "--beta", BETA, "--l1", L1, "--l2", L2)
+SETTINGS = ("--alpha", ALPHA, "--beta", BETA, "--l1", L1, "--l2", L2, "--no-prior")
+"""The paper's algorithm, as the peers have it."""
+CATEGORIES = "--categorical=*"
 
 
 def train(
@@ -28,6 +30,7 @@ def train(
     """Return a training job. With extra `flags`, give it a distinct name in `called`."""
     data = getattr(log, source.lower().replace(" ", "_"))
     name = ", ".join(filter(None, [source, called]))
+    settings = [*settings, CATEGORIES] if settings is SETTINGS and source != "VW" else settings
     return Job(
         f"trenches train, {name}, {log.label}",
         [TRENCHES, "train", data, "-o", model_of(log, name), *settings, *flags, "--json"],

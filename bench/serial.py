@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench.calls import SETTINGS
+from bench.calls import OURS
 from bench.data import Log
 from bench.ours import train
 from trenches.engine.table.table import Table
@@ -38,7 +38,7 @@ def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def learn_and_save(data: Path, model: Path) -> float | None:
-    state = State.new(Settings.new(SETTINGS | {"threads": 1}))
+    state = State.new(Settings.new(OURS | {"threads": 1}))
     summary = Training(JobContext(state, sources_of(data), state.settings)).run()
     timed("save", model_file.save)(state, model)
     return summary.variants["default"].log_loss

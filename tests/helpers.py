@@ -48,11 +48,12 @@ def read_probabilities(name, column="probability"):
 
 def weights_of(model):
     model = model if isinstance(model, trenches.Model) else trenches.load(model)
-    return {row["name"]: row["weight"] for row in model.weights().to_pylist()}
+    rows = model.weights().to_pylist()
+    return {row["name"]: row["weight"] for row in rows if row["name"] != "(prior)"}
 
 
 def learned(data, **settings):
     """The named weights from some data, with every feature given one."""
-    model = trenches.Model(**{"l1": 0, "prior": False} | settings)
+    model = trenches.Model(**{"l1": 0} | settings)
     model.learn(data)
     return weights_of(model)

@@ -66,7 +66,7 @@ def test_auto_is_the_same_however_the_rows_arrive(cli, ads, monkeypatch):
     log = ads[:4000]
 
     def digest(*arguments):
-        cli("train", *arguments, "--auto", *flags(ADS), "-o", "m")
+        cli("train", *arguments, "--auto", *flags(ADS), "--buckets-per-octave=2", "-o", "m")
         return cli("inspect", "m", "--json").json["digest"]
 
     whole = digest(write("a.csv", log))
@@ -77,7 +77,7 @@ def test_auto_is_the_same_however_the_rows_arrive(cli, ads, monkeypatch):
         digest(write("first.csv", log[:cut]))
         assert digest(write("rest.csv", log[cut:]), "--resume=m") == whole
 
-    single = trained(log[:300], auto=True, **ADS)
+    single = trained(log[:300], auto=True, buckets_per_octave=2, **ADS)
     for number, row in enumerate(log[300:].to_pylist()):
         if number % 7 == 0:
             single.predict_one(row)

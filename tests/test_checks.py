@@ -230,7 +230,7 @@ def test_the_server_reports_an_outage_as_a_problem_until_it_is_over(log, serve):
         server.click(*np.array(ids)[rows["click"].to_numpy() == 1].tolist())
         features = rows.drop_columns("click").to_pylist()
         events = [{"id": id_, "row": row} for id_, row in zip(ids, features, strict=True)]
-        server.post("/v1/impressions", impressions=events)
+        server.post("impressions", impressions=events)
 
     send(with_clicks_lost(steady(9000, 1)[0], 0.8), "a")
     until(lambda: "where the model expected" in " ".join(server.status()["problems"]))

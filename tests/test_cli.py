@@ -71,6 +71,7 @@ def test_users_text_stays_text(cli):
     assert "\x1b" not in cli("inspect", "m").out
     cli("export", "m", "--as=weights", "-o", "w.csv")
     assert {row["name"] for row in read_rows("w.csv")} == {
+        "(prior)",
         "(intercept)",
         *(f"'@x={v}" for v in values),
     }

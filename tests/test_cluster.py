@@ -128,7 +128,10 @@ def test_every_feature_of_training_works_on_workers(cli, ads):
     for name, variant in found["variants"].items():
         assert variant["log_loss"] == pytest.approx(alone["variants"][name]["log_loss"], rel=0.03)
         weights = trenches.load("m").weights(variant=name)
-        assert (len(weights), weights["name"].null_count) == (variant["nonzero"], 0)
+        assert (len(weights["key"].drop_null()), weights["name"].null_count) == (
+            variant["nonzero"],
+            0,
+        )
     assert "already learned" in cli("train", "log", "--resume=m").err
 
 

@@ -88,6 +88,7 @@ def test_a_half_life_follows_a_change_of_taste(cli):
 )
 def test_stopping_and_resuming_changes_nothing(settings):
     table, _ = log(600 if settings.get("max_features") == 3 else 14_000, users=5000)
+    settings = settings | {"buckets_per_octave": 2}  # The first part is too short to fit them.
     whole = trenches.Model(time="t", l1=0.2, **settings)
     summary = whole.learn(table)
     whole.save("whole")

@@ -116,8 +116,15 @@ def test_the_click_rate_beside_counts(spelling):
 def test_namespaces(cli, name, line, said):
     lines = [line.format(*row) + "\n" for row in zip(CLICKS, AD, PLAYED, strict=True)]
     assert said in cli("train", write(name, "".join(lines)), status=1).err
-    cli("train", name, "--allow", "leak", "-om")
-    cli("train", write("b" + name, "".join(lines[::-1])), "--resume", "m", "--allow", "leak")
+    cli("train", name, "--allow", "leak,huge-values", "-om")
+    cli(
+        "train",
+        write("b" + name, "".join(lines[::-1])),
+        "--resume",
+        "m",
+        "--allow",
+        "leak,huge-values,shift",
+    )
 
 
 def test_rare_clicks_and_a_column_that_is_filled_late():

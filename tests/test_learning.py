@@ -215,7 +215,7 @@ def test_the_sampled_blocks_are_not_kept_to_the_end_of_the_input():
 def test_wide_crosses_are_cut_into_batches_that_change_nothing():
     words = " ".join(map(str, range(60)))
     log = pa.table({"click": [1, 0, 0] * 500, "q": [f"{words} w{i % 7}" for i in range(1500)]})
-    in_parts = trenches.Model(text="q", cross="q:q", l1=0, prior=False)
+    in_parts = trenches.Model(text="q", cross="q:q", l1=0)
     for start in range(0, 1500, 100):
         in_parts.learn(log.slice(start, 100))
     assert learned(log, text="q", cross="q:q") == weights_of(in_parts)

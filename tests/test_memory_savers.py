@@ -36,7 +36,7 @@ def test_rounding_has_no_bias():
 
 
 def test_a_compact_n_takes_steps_below_its_precision():
-    log = sightings(200, 2000).append_column("x", [np.repeat([1e3, *[0.3] * 1999], 200)])
+    log = sightings(200, 2000).append_column("x", [np.repeat([100, *[0.03] * 1999], 200)])
     settings = {
         "alpha": 1e-9,
         "numeric": "x",
@@ -45,7 +45,7 @@ def test_a_compact_n_takes_steps_below_its_precision():
         "precision": "q2.13",
     }
     n = (state_of(log, "n", **settings).astype(np.uint64) << np.uint64(32)).view(np.float64)
-    assert n.mean() - 250_000 == pytest.approx(1999 * 0.15**2, rel=0.02)
+    assert n.mean() - 2500 == pytest.approx(1999 * 0.015**2, rel=0.02)
 
 
 def test_compact_counts_have_no_bias():
@@ -90,7 +90,7 @@ def test_an_endless_stream_does_not_saturate_the_filters(monkeypatch):
     model, summaries = trenches.Model(inclusion="bloom:1"), []
     for start in range(0, 1_000_000, 250_000):
         ids = np.arange(start, start + 250_000)
-        summaries.append(model.learn(pa.table({"click": ids % 2, "id": ids})))
+        summaries.append(model.learn(pa.table({"click": ids % 2, "id": ids}), allow="shift"))
         model.save("m")
         model = trenches.load("m")
     assert summaries[-1].features - summaries[-2].features < 0.04 * 250_000
@@ -98,7 +98,7 @@ def test_an_endless_stream_does_not_saturate_the_filters(monkeypatch):
 
 
 def test_subsampling_keeps_clicked_queries_whole_and_weighs_the_rest(cli, ads):
-    common = write("a.csv", ads), *flags(ADS), "--json"
+    common = write("a.csv", ads), *flags(ADS), "--buckets-per-octave=2", "--json"
     summary = cli("train", *common, "--subsample=0.25", "--predictions=p.csv").json
     predicted, frame = read_probabilities("p.csv"), ads.to_pandas()
     frame["kept"] = ~np.isnan(predicted)
@@ -109,7 +109,9 @@ def test_subsampling_keeps_clicked_queries_whole_and_weighs_the_rest(cli, ads):
     assert (summary["rows"], summary["dropped_rows"]) == (len(frame), (~frame.kept).sum())
 
     frame["w"] = np.where(frame.query_id.map(queries.click), 1, 4)
-    by_hand = trenches.Model(**ADS, weight="w").learn(frame[frame.kept].drop(columns="kept"))
+    by_hand = trenches.Model(**ADS, weight="w", buckets_per_octave=2).learn(
+        frame[frame.kept].drop(columns="kept")
+    )
     for name in "log_loss", "auc_loss", "squared_error", "click_ratio", "nonzero":
         expected = getattr(by_hand.variants["default"], name)
         assert summary["variants"]["default"][name] == pytest.approx(expected)

@@ -133,7 +133,7 @@ def test_twenty_kills_lose_and_repeat_nothing(serve, cli, model, ads):
     assert server.stop() == 0
     assert [(row["n"], row["click"]) for row in joined_rows()] == [(n, n % 3 == 0) for n in sent]
     assert (status["rows_learned"], status["clicks_learned"]) == (len(sent), len(sent[::3]))
-    cli("train", "j.jsonl", "--resume=m")
+    cli("train", "j.jsonl", "--resume=m", "--allow=shift")
     assert (
         cli("inspect", "m", "--json").json["digest"]
         == cli("inspect", "s/checkpoint.model", "--json").json["digest"]

@@ -261,7 +261,9 @@ def test_empty_and_one_class_slices_have_a_dash_and_a_reason(show):
     log = clicks_log(2000)
     log["weight"] = (log["country"] != "AU").astype(float)
     log["click"] &= log["country"] != "BR"
-    page = show(learn(log, time="time", weight="weight", slice=["country"], variants=VARIANTS))
+    page = show(
+        learn(log, time="time", weight="weight", slice=["country"], variants=VARIANTS, allow="leak")
+    )
     page.get_by_label("AucLoss", exact=True).check()
     shown = slice_table(page)
     assert set(list(shown["country = AU"].values())[3:]) == {"– no weight"}

@@ -222,7 +222,7 @@ def test_names_hours_and_dots_are_readable(view):
 def test_one_hour_and_groups_without_a_click(view):
     log = clicks_log(4000) | {"time": np.datetime64("2025-01-06T07:00:00") + np.arange(4000) // 2}
     log["click"] &= log["country"] != "BR"
-    page = view(learn(log, time="time"))
+    page = view(learn(log, time="time", allow="leak"))
     page.select_option("#clock", "hour")
     assert [each for each in texts(page, "#time-chart text") if "-" in each] == ["2025-01-06 07:00"]
     page.locator("#reliability-chart svg").press("Home")

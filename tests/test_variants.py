@@ -76,7 +76,7 @@ def test_resuming_is_exact(cli, ads, settings):
 
 
 def test_without_takes_crosses_along_and_needs_no_such_column(ads):
-    dropped = trenches.Model(**ADS, without="country", l1=0, prior=False)
+    dropped = trenches.Model(**ADS, without="country", l1=0)
     summary = dropped.learn(ads)
     ignored = learned(ads, **ADS | {"cross": [], "ignore": "country"})
     assert weights_of(dropped) == pytest.approx(ignored)
