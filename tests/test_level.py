@@ -58,6 +58,15 @@ def test_a_downsampled_log_and_counts_give_the_full_logs_level(log, ratio):
     assert [ratio(thinned), ratio(counted)] == pytest.approx([1, 1], abs=0.04)
 
 
+def test_a_base_that_is_right_leaves_the_prior_nothing_to_add():
+    rows, chances = steady(20_000)
+    bases = np.log(chances / (1 - chances))
+    lines = map("{} 1 {:.4f} |s {}\n".format, rows["click"], bases, rows["site"])
+    summary = Model().learn(write("a.vw", "".join(lines)))
+    assert summary.variants["default"].click_ratio == pytest.approx(1, abs=0.02)
+    assert summary.variants["default"].log_loss < summary.baseline_log_loss
+
+
 def test_the_level_follows_a_lasting_change(log, ratio):
     model = Model()
     model.learn(pa.concat_tables([log[:340_000], with_clicks_lost(log[340_000:], 0.4)]))

@@ -61,7 +61,8 @@ def test_learning_the_same_rows_or_more_keeps_no_copy(cli, months):
         "train b.csv a.csv -o m --alpha=0.3 --passes=3",
         "train a.csv b.csv -o m --checkpoint-every=70",
         "train a.csv b.csv.gz -o m --l1=0",
-        "train a.csv --resume m --relearn --passes=2 --validate b.csv --allow=learned --checkpoint-every=200",
+        "train a.csv --resume m --relearn --passes=2 --validate b.csv --allow=learned "
+        "--checkpoint-every=200",
         f"train {day('c.csv', 10)} --resume m",
         f"calibrate m {day('fresh.csv', 400)} -o m",
     ):

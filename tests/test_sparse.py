@@ -140,7 +140,7 @@ def test_bad_lines(cli, form, line, message):
 
 
 def test_tags_bases_and_rows_without_labels(cli):
-    cli("train", write("a.vw", "1 | a\n" * 30), "--format=vw", "-o", "m")
+    cli("train", write("a.vw", "1 | a\n" * 30), "--format=vw", "--no-prior", "-o", "m")
     lines = "1 first| a\n'second | a\n| a\n-1 1 -2 third| a\n"
     cli("predict", "m", write("b.vw", lines), "--format=vw", "--keep=tag", "-o", "p.csv")
     assert [row["tag"] for row in read_rows("p.csv")] == ["first", "second", "", "third"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import onnxruntime
 import pytest
+from first_release import log
 
 import trenches
 from trenches.settings.portfolio import PORTFOLIO
@@ -52,6 +53,15 @@ def test_an_auto_model_keeps_its_blends_history_and_the_names_that_onnx_needs():
     cells = {name: [str(row[name]) for row in ROWS] for name in ("country", "device", "position")}
     (scored,) = onnxruntime.InferenceSession("m.onnx").run(None, cells)
     assert scored == pytest.approx(expected["probabilities"], abs=1e-5)
+
+
+def test_a_model_with_a_level_and_fitted_columns_goes_on_as_it_did():
+    expected = json.loads((STORED / "level-2.json").read_text())
+    for name in "serving-2.model", "level-2.model":
+        model = trenches.load(STORED / name)
+        assert model.predict(expected["rows"]) == pytest.approx(expected["probabilities"], rel=1e-9)
+    model.learn(log().select(["click", "country", "device", "position"])[1500:1700].to_pylist())
+    assert model.predict(expected["rows"]) == pytest.approx(expected["after_learning"], rel=1e-9)
 
 
 def test_an_amended_model_that_forgets_under_a_bound_goes_on_as_it_did(cli):

@@ -10,6 +10,7 @@ from bench.sections import (
     capacity,
     cluster,
     deciding,
+    defaults,
     ffm,
     long_life,
     predict,
@@ -34,6 +35,7 @@ class Section(Protocol):
 
 SECTIONS: dict[str, Section] = {
     "train": train,
+    "defaults": defaults,
     "serial": serial,
     "shapes": shapes,
     "predict": predict,

@@ -32,6 +32,13 @@ def for_rows(salt: uint64, numbers: np.ndarray) -> np.ndarray:
     return for_features(salt, numbers, offsets, codes, np.zeros(1, uint64))
 
 
+def one_in_each(step: int, count: int) -> np.ndarray:
+    """Return one of every `step` places below `count`. Even spacing could follow a pattern in a log."""
+    starts = np.arange(0, count, step)
+    offsets = for_rows(salt_of(0, "one in each"), starts) * np.minimum(step, count - starts)
+    return starts + offsets.astype(np.int64)
+
+
 def for_keys(salt: uint64, keys: np.ndarray) -> np.ndarray:
     offsets, codes = np.array([0, len(keys)]), np.arange(len(keys), dtype=np.uint32)
     return for_features(salt, np.zeros(1, np.int64), offsets, codes, keys)

@@ -14,9 +14,10 @@ class LearningChecks:
     def __init__(self, guard: Guard, state: State, as_loaded: EngineFor | None) -> None:
         """Without the model `as_loaded`, there is no check for a shift."""
         self._time_jump = TimeJump(guard, state)
+        self._shift = Shift(guard, state, as_loaded)
         self._checks: list[Shift | SortedLabels | Leak | HugeValues] = [
-            Shift(guard, state, as_loaded),
             SortedLabels(guard),
+            self._shift,
             Leak(guard, state),
             HugeValues(guard, state.settings),
         ]
@@ -30,5 +31,6 @@ class LearningChecks:
 
     def finish(self) -> None:
         """Judge the rows so far. Call this before every save."""
+        self._shift.judge([1])  # First, since an outage also leaves a long run of non-clicks.
         for check in self._checks:
             check.finish()

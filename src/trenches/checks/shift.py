@@ -1,11 +1,12 @@
 """The `shift` check: new rows must have about the clicks that the model expected of them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from trenches import draws
 from trenches.cells.coded_rows import CodedRows
 from trenches.checks.stopping import Guard
 from trenches.engine.variants import Engine
@@ -16,7 +17,7 @@ from trenches.metrics.losses import probabilities
 from trenches.state.state import State
 
 _FACTOR, _FACTOR_OF_PART, _SURE = 1.5, 2, 4
-_JUDGED = {1: "the new rows"} | {1 / n: f"the last {100 // n}% of the new rows" for n in (2, 4, 8)}
+_SHARES = 1, 1 / 2, 1 / 4, 1 / 8
 _CLICKS_IN_STRETCH = 200
 _ROWS_SCORED_IN_FULL = 50_000
 """After so many rows, those that are scored get ever further apart."""
@@ -56,14 +57,15 @@ class Shift:
     def _start_over(self) -> None:
         self._rows = 0
         self._sums: list[np.ndarray] = []
-        """The fields of `_Sums`, for each scored row and those after it that it stands for."""
+        """The fields of `_Sums`, for the rows that each scored row stands for."""
 
     def see(self, batch: Batch) -> None:
         targets = batch.targets
         if targets is None or self._engine_for is None or not batch.rows:
             return
         self._source = batch.block.header.source
-        rows = np.arange(0, batch.rows, 1 + self._rows // _ROWS_SCORED_IN_FULL)
+        step = 1 + self._rows // _ROWS_SCORED_IN_FULL
+        rows = draws.one_in_each(step, batch.rows)
         self._rows += batch.rows
         features, initial = batch.features.take(rows)[0], batch.base.initial_log_odds
         scored = self._engine_for(features).score(
@@ -71,13 +73,14 @@ class Shift:
         )
         shown = targets.weights * (1 if targets.impressions is None else targets.impressions)
         of_rows = [shown, targets.weights * targets.labels, shown, shown * targets.weights]
-        sums = np.add.reduceat(of_rows, rows, axis=1)
+        sums = np.add.reduceat(of_rows, np.arange(0, batch.rows, step), axis=1)
         sums[2:] *= probabilities(scored.log_odds[0])
         self._sums.append(sums)
 
-    def finish(self) -> None:
+    def judge(self, shares: Iterable[float]) -> bool:
+        """Fail if one of some last shares of the rows has shifted, and return whether one has."""
         self._sums = [np.hstack([np.zeros((4, 0)), *self._sums])]
-        shifted = next(self._shifted(self._sums[0]), None)
+        shifted = next(self._shifted(self._sums[0], shares), None)
         if shifted:
             which, sums = shifted
             self._guard.fail(
@@ -88,17 +91,24 @@ class Shift:
                 "them out.",
                 Place(self._source),
             )
-        if not self._guard.can_stop:
-            self._move_on(_Sums(*self._sums[0].sum(axis=1)), bool(shifted))
+        return bool(shifted)
 
-    def _shifted(self, by_row: np.ndarray) -> Iterator[tuple[str, _Sums]]:
+    def finish(self) -> None:
+        has_shifted = self.judge(_SHARES)
+        if not self._guard.can_stop:
+            self._move_on(_Sums(*self._sums[0].sum(axis=1)), has_shifted)
+
+    def _shifted(self, by_row: np.ndarray, shares: Iterable[float]) -> Iterator[tuple[str, _Sums]]:
         """Yield the rows that have shifted. The last count apart, since the model follows them."""
         weights = by_row[0].cumsum()
-        for share, which in _JUDGED.items():
+        for share in shares:
             if self._rows * share >= FEWEST_ROWS:
                 sums = _Sums(*by_row[:, weights >= (1 - share) * weights[-1]].sum(axis=1))
                 if self._is_beyond(sums, _FACTOR if share == 1 else _FACTOR_OF_PART):
-                    yield which, sums
+                    yield (
+                        "the new rows" if share == 1 else f"the last {share:.0%} of the new rows",
+                        sums,
+                    )
 
     def _is_beyond(self, sums: _Sums, factor: float) -> bool:
         weight, clicks, predicted, variance = sums

@@ -137,10 +137,13 @@ class Worker:
         log_odds = np.zeros((len(self._group.families), batch.rows))
         if batch.base.initial_log_odds is not None:
             log_odds += batch.base.initial_log_odds
-        before = self._sample.schedule
+        before, counted, initial = self._sample.schedule, Prior(), batch.base.initial_log_odds
         if self._with_prior:
-            log_odds[self._with_prior] += self._prior.learn(targets.labels, targets.weights)
-            self._sample.add(rows, batch.base.initial_log_odds)
+            log_odds[self._with_prior] += self._prior.learn(
+                targets.labels, targets.weights, initial
+            )
+            counted.learn(targets.labels, targets.weights, initial)
+            self._sample.add(rows, initial)
         after = self._sample.schedule
         self._group.learn_on(working, rows, log_odds, map)
         gained = self._push(working, shares, len(features.codes) / max(1, batch.rows))
@@ -156,7 +159,7 @@ class Worker:
             str(batch.fault or ""),
             (features.keys[gained], batch.names(gained)) if needs_names else None,
             features.keys.nbytes + 2 * working.data.nbytes,
-            Prior(float((targets.labels * targets.weights).sum()), float(targets.weights.sum())),
+            counted,
             (
                 after.rows - before.rows,
                 after.clicks - before.clicks,

@@ -62,7 +62,7 @@ class Members:
         if initial is not None:
             log_odds += initial
         if self.with_prior:
-            log_odds[self.with_prior] += self.prior.learn(batch.labels, batch.weights)
+            log_odds[self.with_prior] += self.prior.learn(batch.labels, batch.weights, initial)
         if len(self.groups) == 1:
             return log_odds, self.groups[0].learn(batch, log_odds, spread)
         gained = []

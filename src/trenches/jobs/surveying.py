@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
+from trenches import draws
 from trenches.checks.learning_checks import LearningChecks
 from trenches.features.subsampling import ResolvedBlock
 from trenches.jobs.context import JobContext
@@ -31,7 +32,7 @@ def survey(
             step = 1 if job.settings.forgets_by_time else 1 + rows // _ROWS_IN_FULL
             rows += len(block)
             if step > 1:
-                block = block.select(np.arange(0, len(block), step))
+                block = block.select(draws.one_in_each(step, len(block)))
                 sampling = np.zeros(len(block), SAMPLING)
                 sampling["factor"] = step
                 block = dataclasses.replace(block, sampling=sampling)

@@ -16,8 +16,13 @@ class Prior:
     def log_odds(self) -> float:
         return math.log((self.clicks + 0.5) / (self.rows - self.clicks + 0.5))
 
-    def learn(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def learn(
+        self, labels: np.ndarray, weights: np.ndarray, initial: np.ndarray | None = None
+    ) -> np.ndarray:
         """Count some rows, and return the log-odds from before each."""
+        if initial is not None:
+            # Only what the initial log-odds leave unexplained counts (Mantel and Haenszel, 1959).
+            weights = weights * (1 + np.tanh(initial / 2) * (1 - 2 * labels))
         clicks = np.concatenate([[self.clicks], labels * weights]).cumsum()
         rows = np.concatenate([[self.rows], weights]).cumsum()
         self.clicks, self.rows = float(clicks[-1]), float(rows[-1])

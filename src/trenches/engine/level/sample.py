@@ -96,9 +96,11 @@ class RecentSample:
         places, offsets = np.flatnonzero(batch.weights > 0), batch.features.offsets
         while len(places):
             before = self.schedule
-            own, places = np.split(places, [before.next_plan - before.rows])
-            clicks = np.count_nonzero(batch.labels[own])
-            features = (offsets[own + 1] - offsets[own]).sum()
+            room = before.next_plan - before.rows
+            own, places = places[:room], places[room:]
+            rows = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own
+            clicks = np.count_nonzero(batch.labels[rows] > 0)
+            features = offsets[1:][rows].sum() - offsets[rows].sum()
             self.schedule = before.after(len(own), int(clicks), int(features))
             # Where much of a batch is sampled, it is soon old. Copying its rows would be wasted.
             is_dense = max(before.other_step, before.click_step) < _SPARSE_STEP
