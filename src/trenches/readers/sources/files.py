@@ -14,7 +14,7 @@ from trenches.readers.block import Block
 from trenches.readers.formats import compression
 from trenches.readers.formats.decoding import read_blocks
 from trenches.readers.request import Request
-from trenches.readers.sources import folders, table_formats
+from trenches.readers.sources import folders
 from trenches.readers.sources.source import Folder, Identity, Source
 from trenches.stores.locations import Location, StorePath, read_in_order, size_of
 
@@ -52,8 +52,6 @@ class File(Source):
         return {**wanted, **folders.partition_of(names[cut:])}
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        if self.folder is None and table_formats.may_be_part(self.path):
-            self._warn_if_in_table(request)
         with self.path.open("rb", buffering=0) as file:
             size = self._size_of(file)
 
@@ -78,10 +76,6 @@ class File(Source):
 
     def _size_of(self, file: BinaryIO) -> int:
         return self.size if self.is_remote else os.fstat(file.fileno()).st_size
-
-    def _warn_if_in_table(self, request: Request) -> None:
-        if table := table_formats.enclosing_table(self.path.parent):
-            request.notices.warn(str(table_formats.refusal(self.name, *table)), about=str(table[0]))
 
     def identity(self) -> Identity:
         return Identity(str(self.path.resolve()), size_of(self.path), self._remembered_fingerprint)

@@ -61,7 +61,9 @@ def _sources(item: Any, settings: Settings | None) -> list[Source]:
         return _in_folder(path)
     if isinstance(path, Path) and (path.is_fifo() or path.is_char_device()):
         return [Pipe(path)]
-    return [File(path)]
+    file = File(path)
+    table_formats.refuse_part(str(path), [path])
+    return [file]
 
 
 def _in_folder(folder: Location) -> list[Source]:
@@ -90,7 +92,5 @@ def _matching(pattern: Location) -> list[Source]:
         root, parts = root.parent, [root.name, *parts]
     if not root.is_dir() or not (paths := list(dict.fromkeys(folders.matches_in(root, parts)))):
         raise DataError("no file has this name or matches it.", place=Place(str(pattern)))
-    for path in [each for each in paths if table_formats.may_be_part(each)][:1]:
-        if table := table_formats.enclosing_table(path.parent):
-            raise table_formats.refusal(str(pattern), *table)
+    table_formats.refuse_part(str(pattern), paths)
     return files_of(str(pattern), root, paths)

@@ -46,6 +46,14 @@ def may_be_part(path: Location) -> bool:
     return path.suffix.lower() in _DATA_SUFFIXES or ".log." in path.name
 
 
+def refuse_part(name: str, paths: list[Location]) -> None:
+    """Refuse some files if the first that could be a table's data file lies in a table."""
+    first = next(filter(may_be_part, paths), None)
+    table = first and enclosing_table(first.parent)
+    if table:
+        raise refusal(name, *table)
+
+
 def refusal(name: str, root: Location, form: str) -> DataError:
     advice = (
         f"Give the table itself: {root}"
