@@ -68,6 +68,11 @@ def list_lengths(lists: pa.Array) -> np.ndarray:
     return np.nan_to_num(as_floats(pc.list_value_length(lists))).astype(np.int64)
 
 
+def lists_of(items: pa.Array, lengths: np.ndarray) -> pa.Array:
+    """Return the items, in order, as lists of these lengths."""
+    return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), items)
+
+
 def formatted(array: pa.Array) -> pa.Array:
     """Return each value as the text that a CSV file would hold. Nulls stay null."""
     array = plain(array)

@@ -14,6 +14,9 @@ from trenches.keys.numbers import lower_word, parse_number
 EMPTY, NULL_WORD, INTEGER, FRACTION, BARE_EXPONENT, TEXT = range(6)
 NOT_A_NUMBER = math.inf
 
+BOOLEANS = ("false", "true"), ("0", "1"), ("no", "yes"), ("f", "t"), ("n", "y")
+
+_FALSES, _TRUES = (tuple(map(word, each)) for each in zip(*BOOLEANS, strict=True))
 _CLICKS, _NON_CLICKS = (word("true"), word("yes")), (word("false"), word("no"))
 _EXPONENT = ord("e")
 
@@ -64,6 +67,14 @@ def parse_label(data: np.ndarray, start: int, stop: int) -> float:
         return max(number, 0.0) + 0.0 if abs(number) == 1 or number == 0 else math.nan
     lower = lower_word(data, start, stop)
     return 1.0 if lower in _CLICKS else 0.0 if lower in _NON_CLICKS else math.nan
+
+
+@inline
+def boolean_in(data: np.ndarray, start: int, stop: int) -> int:
+    """Return 0 or 1 for a cell whose canonical text is one of BOOLEANS in any case, and else -1."""
+    _, start, stop, _ = canonical.classify(data, start, stop, False)
+    lower = lower_word(data, start, stop)
+    return 1 if lower in _TRUES else 0 if lower in _FALSES else -1
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import uint64
 
 from trenches import limits
-from trenches.cells.cell_kernels import number_in
+from trenches.cells.cell_kernels import boolean_in, number_in
 from trenches.cells.dictionary import BASE, COUNT, clear, code_of
 from trenches.cells.distinct import CODES, INTERCEPT_CODE, PROBLEMS, CellKeys, DistinctCells
 from trenches.jit import inline, kernel
@@ -27,13 +27,15 @@ _CELLS_OF_NEXT_COLUMN = 1024
 
 
 class Quantities(NamedTuple):
-    """How numbers become features. The arrays are by signal."""
+    """How numbers and booleans become features. The arrays are by signal."""
 
     per_octave: int
     edges: np.ndarray
     """Each row rises, and is padded with infinity."""
     scales: np.ndarray
     """0 for none."""
+    booleans: np.ndarray
+    """The keys of false and of true, or zeros."""
 
 
 @inline
@@ -82,6 +84,9 @@ def key_cells(
             problem = INEXACT if form == canonical.INEXACT and kind != WORDS else 0
             if form == canonical.FRACTION and kind == INTEGER_CATEGORY:
                 key = _bucket_key(quantities, signal, seed, number_in(text, start, stop))
+            elif quantities.booleans[signal, 0]:
+                truth = boolean_in(text, start, stop)
+                key = key if truth < 0 else quantities.booleans[signal, truth]
         else:
             number = number_in(text, start, stop) if start < stop else distinct.numbers[entry]
             key, value, problem = feature_keys.MISSING, number, 0

@@ -43,7 +43,7 @@ class CellNames:
             return names
         import pyarrow.compute as pc
 
-        ranges, (per_octave, edges, _) = np.full(len(codes), "", object), self.quantities
+        ranges, (per_octave, edges, *_) = np.full(len(codes), "", object), self.quantities
         for place in np.flatnonzero(is_bucket):
             ranges[place] = bucket_range(numbers[place], per_octave, edges[signals[place]])
         return pc.binary_join_element_wise(names, pa.array(ranges.tolist(), pa.string()), "")

@@ -53,6 +53,8 @@ class InputColumn(NamedTuple):
     """One of those in `cell_keys`."""
     edges: tuple[float, ...] = ()
     scale: float | None = None
+    booleans: tuple[np.uint64, ...] = ()
+    """The keys of false and of true, in a column of booleans."""
 
 
 class Problem(NamedTuple):
@@ -92,10 +94,12 @@ class CellCoder:
             np.full((len(self.prefixes), most_edges), np.inf),
             np.zeros(len(self.prefixes)),
         )
+        booleans = np.zeros((len(self.prefixes), 2), np.uint64)
         for each in self.columns:
+            booleans[each.signal] = each.booleans or 0
             self._kinds[each.signal], self._seeds[each.signal] = each.kind, each.seed
             edges[each.signal, : len(each.edges)], scales[each.signal] = each.edges, each.scale or 0
-        self._quantities = Quantities(self.per_octave or USUAL_PER_OCTAVE, edges, scales)
+        self._quantities = Quantities(self.per_octave or USUAL_PER_OCTAVE, edges, scales, booleans)
         alone = distinct.text_columns([(0, each.signal, each.seed) for each in self.columns])
         self._alone = {each.signal: alone[i : i + 1] for i, each in enumerate(self.columns)}
         self._prefixes = Grid.of(pa.array(self.prefixes, pa.string()))

@@ -1,4 +1,4 @@
-"""Gives one spelling to what warehouses write in several: missing cells, UUIDs, decimals, durations."""
+"""Gives one spelling to what is written in several: missing cells, spaces, UUIDs, decimals, durations."""
 
 import contextlib
 import uuid
@@ -10,66 +10,83 @@ import pyarrow as pa
 from pyarrow import types
 
 from trenches.cells import arrays
+from trenches.cells.spaces import has_odd_spaces, with_plain_spaces
 from trenches.cells.times import UNITS_IN_SECOND
 from trenches.jit import kernel
-from trenches.jit.machine import load_byte
-from trenches.jit.text import SPACE, Grid, bytes_of, find_any, read_only, trimmed
+from trenches.jit.machine import load_byte, unsigned
+from trenches.jit.text import SPACE, Grid, as_arrow, bytes_of, read_only, trimmed
 from trenches.readers.block import Block
 from trenches.readers.objects import array_of
 
-HIVE_NULL = "\\N"
 
+class Reading(NamedTuple):
+    """How a model reads cells. It keeps the way that it was first trained with."""
 
-class Respelling(NamedTuple):
     missing: tuple[str, ...]
     """The spellings of a missing cell, besides those that every model knows."""
     converts_types: bool
+    """Whether structs are columns, lists of fractions are vectors, and UUIDs are their text."""
+    reads_spellings: bool
+    """Whether text may spell amounts, lists and booleans, and every kind of space is one."""
 
-    @classmethod
-    def of(cls, missing: Sequence[str], is_corrected: bool) -> "Respelling":
-        """`is_corrected` is false for a model that reads cells as the first release did."""
+
+READINGS = (
+    Reading((), False, False),
+    Reading(("\\N",), True, False),
+    Reading(("\\N", "--"), True, True),
+)
+"""By the `reading` of a stored schema, so they never change. A new model has the last."""
+
+
+class Respelling:
+    def __init__(self, reading: Reading, missing: Sequence[str] = ()) -> None:
         as_floats = [f"{each}.0" for each in missing if each.removeprefix("-").isdecimal()]
-        return cls((*missing, *as_floats, *[HIVE_NULL] * is_corrected), is_corrected)
+        self.missing = (*missing, *as_floats, *reading.missing)
+        self._reading, self._has_given = reading, bool(missing)
+        self._spellings = Grid.of(pa.array(self.missing, pa.string()))
+        self._starts = {each.encode()[:2] for each in self.missing}
 
     def applied(self, block: Block, columns: Sequence[int]) -> Block:
         """Return the block with those columns respelled."""
         changed = {}
+        if block.grid and self._reading.reads_spellings and has_odd_spaces(block.grid.data):
+            texts = {each: block.array(each) for each in columns if each not in block.arrays}
+            plain = {each: with_plain_spaces(cells) for each, cells in texts.items()}
+            block = block.with_arrays({n: plain[n] for n in texts if plain[n] is not texts[n]})
         for column in filter(block.arrays.__contains__, columns) if block.arrays else ():
             array = block.arrays[column]
             if array.null_count < len(array) and (own := self._array(array)) is not array:
                 changed[column] = own
         if block.grid is not None and self._may_be_in(block.grid.data):
-            in_grid, data = np.array(columns, np.int64), block.grid.data.copy()
-            spellings = Grid.of(pa.array(self.missing, pa.string()))
-            _blank_out(block.grid, in_grid[block.in_grid(in_grid)], spellings, data)
-            block = block.with_grid(block.grid._replace(data=read_only(data)))
+            in_grid = np.array(columns, np.int64)
+            block = block.with_grid(self.blanked(block.grid, in_grid[block.in_grid(in_grid)]))
         return block.with_arrays(changed)
 
+    def blanked(self, grid: Grid, columns: np.ndarray) -> Grid:
+        """Return the grid with spaces in place of the missing cells of some columns."""
+        data = grid.data.copy()
+        _blank_out(grid, columns, self._spellings, data)
+        return grid._replace(data=read_only(data))
+
     def _may_be_in(self, data: np.ndarray) -> bool:
-        return any(_has_byte(data, each.encode()[0]) for each in self.missing)
+        return any(_has_pair(data, each[0], each[-1], len(each) - 1) for each in self._starts)
 
     def _array(self, array: pa.Array) -> pa.Array:
         if types.is_dictionary(array.type):
             values = array.dictionary
             own = self._array(values)
             return array if own is values else arrays.plain(own).take(array.indices)
-        array = in_usual_type(array) if self.converts_types else array
-        if (
-            self.converts_types
-            and arrays.is_list(array.type)
-            and types.is_nested(array.type.value_type)
-        ):
-            return array_of(
-                list(map(_with_sorted_keys, array.to_pylist()))
-            )  # As JSON Lines give it.
+        if self._reading.converts_types:
+            array = in_usual_type(array)
+            if arrays.is_list(array.type) and types.is_nested(array.type.value_type):
+                # As JSON Lines give it.
+                return array_of(list(map(_with_sorted_keys, array.to_pylist())))
+        array = with_plain_spaces(array) if self._reading.reads_spellings else array
         if arrays.is_text(array.type):
             if any(self._may_be_in(bytes_of(each)) for each in array.buffers()[2:]):
-                import pyarrow.compute as pc
-
-                array = arrays.plain(array)
-                wanted = pa.array(self.missing, array.type)
-                return pc.if_else(pc.is_in(pc.ascii_trim_whitespace(array), wanted), None, array)
-        elif self.missing not in ((), (HIVE_NULL,)) and arrays.is_number(array.type):
+                grid = self.blanked(Grid.of(arrays.as_text(array)), np.zeros(1, np.int64))
+                return as_arrow(grid.data, grid.bounds)
+        elif self._has_given and arrays.is_number(array.type):
             import pyarrow.compute as pc
 
             return pc.if_else(
@@ -126,8 +143,12 @@ def as_uuid_text(array: pa.Array) -> pa.Array:
 
 
 @kernel
-def _has_byte(data: np.ndarray, byte: int) -> bool:
-    return find_any(data, 0, byte, byte, byte) < len(data)
+def _has_pair(data: np.ndarray, first: int, second: int, gap: int) -> bool:
+    # It has no early exit, so that it is vectorised.
+    a, b, later, found = np.uint8(first), np.uint8(second), data[gap:], False
+    for at in range(unsigned(len(later))):
+        found |= (data[at] == a) & (later[at] == b)
+    return found
 
 
 @kernel

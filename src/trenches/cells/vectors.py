@@ -33,7 +33,8 @@ def entries(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     elif not arrays.is_list(array.type):
         import pyarrow.compute as pc
 
-        texts = pc.ascii_trim(arrays.as_text(array), "[]() \t\n")
+        texts = pc.replace_substring_regex(arrays.as_text(array), r"np\.\w+\(([^)]*)\)", r"\1")
+        texts = pc.ascii_trim(texts, "[]() \t\n")
         array = pc.split_pattern_regex(texts, r"\s*,\s*|\s+")
     lengths, items = arrays.list_lengths(array), arrays.plain(array.flatten())
     rows = np.repeat(np.arange(len(array)), lengths)

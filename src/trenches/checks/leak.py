@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from trenches.cells import arrays, parsing
+from trenches.cells import parsing
 from trenches.cells.coded_rows import CodedRows
 from trenches.checks import leak_signs
 from trenches.checks.stopping import Guard
@@ -123,13 +122,16 @@ class Leak:
         rows = np.union1d(clicked, _spread(np.flatnonzero(~is_clicked), wanted))
         features, codes = batch.base.features.take(rows)
         features = features._replace(signals=self._suspects_of(batch, codes))
-        block = batch.block.select(rows if batch.kept is None else batch.kept[rows])
+        block = (batch.respelled or batch.block).select(rows)
         numbers = {
             number: _numbers_in(block, column)
             for number, column in zip(
                 self._of_signals[1:].tolist(), batch.schema.columns, strict=False
             )
-            if number and not batch.schema.sparse and _may_be_numbers(column, block, batch.schema)
+            if number
+            and not batch.schema.sparse
+            and column.in_numbers
+            and column.name in block.header
         }
         shown = np.ones(len(rows)) if impressions is None else impressions[rows]
         self._samples.append(_Sample(features, clicks[rows], shown, numbers))
@@ -202,21 +204,7 @@ def _spread(rows: np.ndarray, most: int) -> np.ndarray:
     return np.random.default_rng(0).choice(rows, most, replace=False)
 
 
-def _may_be_numbers(column: Column, block: Block, known: Schema) -> bool:
-    is_text_of_counts = column.holds == schema.TEXT and known.impressions is not None
-    return (column.in_numbers or is_text_of_counts) and column.name in block.header
-
-
 def _numbers_in(block: Block, column: Column) -> np.ndarray:
-    """Return a column's numbers, or NaN. Units and marks are dropped, as in 2,06% or $1.50."""
-    index = block.header.index(column.name)
-    numbers = parsing.raw_numbers(block, index)
-    if 2 * np.isinf(numbers).sum() > np.isfinite(numbers).sum():
-        import pyarrow.compute as pc
-
-        text = arrays.as_valid_text(arrays.as_text(block.array(index)))
-        text = pc.replace_substring_regex(text, r"[%$€£¥\s]", "")
-        text = pc.replace_substring_regex(text, r",(\d{3}\.)", r"\1")
-        plain: pa.Array = pc.replace_substring(text, ",", ".")
-        numbers = parsing.raw_numbers(block.with_arrays({index: plain}), index)
+    """Return a column's numbers, or NaN."""
+    numbers = parsing.raw_numbers(block, block.header.index(column.name))
     return np.where(np.isinf(numbers), np.nan, numbers)

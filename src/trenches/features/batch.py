@@ -69,6 +69,8 @@ class Batch:
     """Returns the key of each row's query, if there is a column of them."""
     groups: np.ndarray | None = None
     """With `group`: the key of each row's group, or MISSING."""
+    respelled: Block | None = None
+    """The kept rows as they were coded, with plain numbers and blanks for missing cells."""
 
     @property
     def others(self) -> OtherNamespaces | None:

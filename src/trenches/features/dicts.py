@@ -5,7 +5,6 @@ reads the dicts as a source, which says what is wrong.
 """
 
 import operator
-import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -18,13 +17,14 @@ from trenches.cells import cell_keys
 from trenches.cells.coded_rows import CodedRows, FeatureNames
 from trenches.cells.coder import CellCoder
 from trenches.cells.respelling import Respelling
+from trenches.cells.spaces import has_odd_spaces
 from trenches.features.crosses import Crosser, no_names
 from trenches.jit import kernel
 from trenches.jit.text import Grid, read_only
 from trenches.keys.column_names import normal_name
 from trenches.keys.feature_keys import MISSING
 from trenches.readers.sources.dicts import Row
-from trenches.schema.schema import WORDS, Column, Schema
+from trenches.schema.schema import LISTS, WEIGHTED_ITEMS, WORDS, Column, Schema
 from trenches.settings import Settings
 
 _PLAIN = frozenset([str, int, float, bool])
@@ -91,17 +91,19 @@ class DictCoder:
             self._crosser, self._borrowed = self._crosser.beside_context(is_own)
         self.has_self_cross = any(len(set(parts)) < len(parts) for parts in schema.crosses)
         self._room = self._room_for(1)
-        missing = Respelling.of(settings.missing, bool(schema.reading)).missing
+        self._respelling = Respelling(schema.reads, settings.missing)
         self.has_missing_spellings = bool(settings.missing)
-        self._missing = [each.encode() for each in missing]
-        spellings = b"|".join(map(re.escape, self._missing))
-        self._missing_cells = re.compile(rb"(?<![^\0])\s*+(?:%b)\s*+(?=\0)" % spellings)
+        self._missing = [each.encode() for each in self._respelling.missing]
+        self._has_spellings = schema.reads.reads_spellings
+        self._has_lists = self._has_spellings and any(c.holds == LISTS for c in self.columns)
         # A row is often predicted and then learned, so the last one is kept.
         self._last: tuple[list[Any], list[Any], tuple[bytes, CodedRows]] | None = None
 
     @staticmethod
     def can_code(schema: Schema, settings: Settings) -> bool:
         """Return whether the model's cells are coded as they stand, with nothing worked out first."""
+        if any(column.pad or column.holds == WEIGHTED_ITEMS for column in schema.columns):
+            return False
         return not (schema.sparse or schema.has_vectors or settings.calendar or settings.separator)
 
     def derived(self, by: Column | None, only: Collection[str] | None = None) -> "DictCoder":
@@ -156,7 +158,11 @@ class DictCoder:
         """Return the cells of a text. They are good until the next call."""
         if len(self._room.firsts) != rows:
             self._room = self._room_for(rows)
-        return self._room.filled(self._respelled(text))
+        if self._has_lists and b"[" in text:
+            return None
+        if self._has_spellings and not text.isascii() and has_odd_spaces(np.frombuffer(text, "u1")):
+            return None
+        return self._filled(self._room, text)
 
     def uncrossed(self, grid: Grid, learning: bool = False) -> CodedRows | None:
         features = self._coder.code_unnamed(len(grid.firsts), grid)
@@ -193,17 +199,18 @@ class DictCoder:
     def names_of(self, keys: np.ndarray, text: bytes) -> tuple[np.ndarray, pa.Array]:
         """Return some keys of rows that `code` took, each once, and their names. For any thread."""
         rows = text.count(0) // len(self.names)
-        grid = self._room_for(rows).filled(self._respelled(text))
+        grid = self._filled(self._room_for(rows), text)
         coded = self._crossed(*self._coder.code(rows, grid, {})[:2])
         assert coded
         keys, codes, _ = np.intersect1d(coded[0].keys, keys, return_indices=True)
         return keys, coded[1](codes)
 
-    def _respelled(self, text: bytes) -> bytes:
+    def _filled(self, room: _EmptyGrid, text: bytes) -> Grid | None:
+        grid = room.filled(text)
         for spelling in self._missing:
             if spelling[:1] in text and spelling in text:  # One byte is found far sooner.
-                return self._missing_cells.sub(b"", text)
-        return text
+                return grid and self._respelling.blanked(grid, np.arange(len(self.names)))
+        return grid
 
     def _room_for(self, rows: int) -> _EmptyGrid:
         bounds = np.full(rows * len(self.names) + 1, -1, np.int32)

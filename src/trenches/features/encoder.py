@@ -19,7 +19,12 @@ from trenches.features.crosses import Crosser
 from trenches.features.matrices import MatrixCoder
 from trenches.features.slicer import Slicer
 from trenches.features.sparse import SparseCoder
-from trenches.features.tabular import TableCoder, input_columns, respelled_columns
+from trenches.features.tabular import (
+    TableCoder,
+    input_columns,
+    respelled_columns,
+    with_plain_amounts,
+)
 from trenches.readers.block import Block, Header
 from trenches.readers.sources.matrices import MATRIX
 from trenches.schema.schema import NUMERIC, WORDS, Column, Schema
@@ -49,7 +54,7 @@ class Encoder:
         self._learns_by_counts = labelled and by_counts
         self._marks, self._time_format, self._slicer = marks, time_format, slicer
         self._columns = [] if header.sparse else input_columns(schema, header)
-        self._respelling = Respelling.of(settings.missing, bool(schema.reading))
+        self._respelling = Respelling(schema.reads, settings.missing)
         self._grouper = grouper
         sliced = [name for each in (slicer, grouper) if each for name in each.names]
         self._respelled = respelled_columns(schema, header, sliced)
@@ -80,6 +85,7 @@ class Encoder:
             kept = np.flatnonzero((block.sampling["factor"] > 0) | block.sampling["is_bad"])
             dropped = len(block) - len(kept)
         rows = self._normalised(block if kept is None else block.select(kept))
+        may_have_amounts = self.schema.reads.reads_spellings and not block.header.sparse
         while True:
             faults = Faults(rows)
             targets = self._targets(rows, faults) if self._has_label_column else None
@@ -88,6 +94,10 @@ class Encoder:
             features, names = self._crossed(base, faults)
             if not faults.error:
                 break
+            if may_have_amounts:  # Tried only now, so that plain numbers cost nothing.
+                rows = with_plain_amounts(rows, self.schema, self._marks, self._settings)
+                may_have_amounts = False
+                continue
             if not self._settings.skip_bad_rows:
                 raise faults.error
             good = np.flatnonzero(~faults.bad)
@@ -119,6 +129,7 @@ class Encoder:
             slices,
             queries,
             groups,
+            rows,
         )
 
     def _normalised(self, block: Block) -> Block:
@@ -163,13 +174,14 @@ class Encoder:
         if not is_plain or self.schema.has_vectors or (self._crosser and NUMERIC in kinds):
             deque(self.encode(block), maxlen=0)
             return
-        faults = Faults(block := self._normalised(block))
+        rows = self._normalised(block)
+        faults = Faults(rows)
         if self._labelled:
-            self._targets(block, faults)
-        if doubtful := [each for each in self._columns if _may_be_wrong(each, block)]:
-            TableCoder(self.schema, doubtful, self._settings).code(block, faults)
+            self._targets(rows, faults)
+        if doubtful := [each for each in self._columns if _may_be_wrong(each, rows)]:
+            TableCoder(self.schema, doubtful, self._settings).code(rows, faults)
         if faults.error:
-            raise faults.error
+            deque(self.encode(block), maxlen=0)
 
     def _targets(self, block: Block, faults: Faults) -> Targets:
         schema, index = self.schema, block.header.index

@@ -7,21 +7,30 @@ from collections.abc import Collection, Iterator
 
 from trenches import limits
 from trenches.cells import decimals, times
-from trenches.cells.respelling import Respelling
+from trenches.cells.respelling import READINGS, Reading, Respelling
 from trenches.errors import DataError, listed, quoted, suggestion
 from trenches.features.derived_columns import DerivedColumns
 from trenches.features.encoder import Encoder
 from trenches.features.matrices import refuse_unlabelled
 from trenches.features.slicings import Slicings
 from trenches.features.sparse_names import namespaces_in
-from trenches.features.tabular import respelled_columns
+from trenches.features.tabular import respelled_columns, with_plain_amounts
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.block import Block, Header
 from trenches.readers.request import Request
 from trenches.readers.sources.dicts import DICTS
 from trenches.readers.sources.matrices import MATRIX
-from trenches.schema import checks, kinds, namespaces, quantities, roles, schema
+from trenches.schema import (
+    checks,
+    kinds,
+    namespaces,
+    quantities,
+    roles,
+    rounded_ids,
+    schema,
+    spellings,
+)
 from trenches.schema.awaited import Awaited
 from trenches.schema.sample import SAMPLE_ROWS, Lookahead, take_sample
 from trenches.schema.schema import Schema
@@ -70,7 +79,7 @@ class SchemaResolver:
             labels or roles.label_names(settings),
             expected,
             sparse,
-            reads_nested=not known or known.reading > 0,
+            reads_nested=self._reads.converts_types,
             takes_text=not also,
             roles=tuple(filter(None, given)) if labelled else (),
             features=None if labelled else features,
@@ -256,8 +265,12 @@ class SchemaResolver:
         return max(start, min(start + row, len(block) - SAMPLE_ROWS)) if is_stream else start + row
 
     @property
+    def _reads(self) -> Reading:
+        return self.schema.reads if self.schema else READINGS[-1]
+
+    @property
     def _respelling(self) -> Respelling:
-        return Respelling.of(self._settings.missing, bool(self.schema and self.schema.reading))
+        return Respelling(self._reads, self._settings.missing)
 
     def _has_new_namespace(self, block: Block) -> bool:
         """Return whether the block has a new namespace, which a pattern might match."""
@@ -291,10 +304,14 @@ class SchemaResolver:
         sample = self._respelling.applied(
             sample, respelled_columns(known, header, self.slicings.columns)
         )
-        marks = decimals.find_marks(sample, self._number_columns(known, sample), settings.decimal)
-        sample = decimals.normalised(sample, marks)
-        if infers_kinds and self._learns and known.unsettled:
-            settled = kinds.settled(known, sample, self._notices)
+        marks = self._decimal_marks(known, sample)
+        sample, settled = decimals.normalised(sample, marks), known
+        is_settling, fresh = infers_kinds and self._learns and known.unsettled, []
+        if is_settling and known.reads.reads_spellings:
+            settled, sample = spellings.found_in(known, sample, settings, self._notices)
+            sample = with_plain_amounts(sample, settled, marks, settings)
+        if is_settling:
+            settled = kinds.settled(settled, sample)
             if settings.buckets_per_octave is None:
                 settled = quantities.with_edges(settled, known.unsettled, sample)
             fresh = [settled.columns[place] for place in known.unsettled]
@@ -306,6 +323,10 @@ class SchemaResolver:
                 )
                 self.slicings.columns.pop(settled.time or "", None)
             known = self.schema = known if settled == known else settled
+        for column in known.columns if fresh or header.source != DICTS else ():
+            is_of_ids = column.kind == schema.CATEGORICAL and column.name in header
+            if is_of_ids and not any(roles.matches(p, column.name) for p in settings.categorical):
+                rounded_ids.check(column.name, sample, self._notices, column in fresh)
         if header.is_open and header.source != DICTS:
             self._warn_of_absent_keys(known, header)
         time_format, slicer = self._time_format(known, sample), self.slicings.slicer(known, sample)
@@ -330,6 +351,13 @@ class SchemaResolver:
                 about="relative times",
             )
         return found
+
+    def _decimal_marks(self, known: Schema, sample: Block) -> dict[int, str]:
+        header, has_units = sample.header, known.reads.reads_spellings
+        names = (known.label, known.impressions) if known.impressions and has_units else ()
+        counts = [header.index(name) for name in names if name in header]
+        columns = self._number_columns(known, sample)
+        return decimals.find_marks(sample, columns, self._settings.decimal, has_units, counts)
 
     def _number_columns(self, known: Schema, sample: Block) -> list[int]:
         """Return the columns whose commas may be decimal marks. In a category they rarely are."""

@@ -9,7 +9,6 @@ from trenches.errors import SettingsError, quoted
 from trenches.features.slicer import Slicer
 from trenches.features.slices import HOUR
 from trenches.keys.column_names import normal_name
-from trenches.notices import Notices
 from trenches.readers.block import Block, Header
 from trenches.schema import kinds, roles, schema
 from trenches.schema.schema import Column, Schema
@@ -90,10 +89,12 @@ class Slicings:
             alone = dataclasses.replace(
                 known, label="", columns=(Column(name, self._given_kind(name)),)
             )
-            (column,) = kinds.settled(alone, sample, Notices()).columns
+            (column,) = kinds.settled(alone, sample).columns
         is_quantity = column.kind in (schema.BUCKET, schema.NUMERIC)
         kind = schema.BUCKET if is_quantity else schema.CATEGORICAL
-        return Column(name, kind, column.holds or schema.TEXT, edges=column.edges)
+        return Column(
+            name, kind, column.holds or schema.TEXT, edges=column.edges, booleans=column.booleans
+        )
 
     def _given_kind(self, name: str) -> str | None:
         given = [(p, kind) for kind in schema.KINDS for p in getattr(self._settings, kind)]

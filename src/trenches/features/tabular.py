@@ -1,23 +1,34 @@
 """The features of a block of columns, before crossing."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.cells import arrays, cell_keys, vectors
-from trenches.cells.coder import CellCoder, InputColumn, Problem
+from trenches.cells import arrays, cell_keys, decimals, items, vectors
+from trenches.cells.coder import CellCoder, InputColumn, Problem, code_column
 from trenches.cells.faults import Faults
+from trenches.cells.spaces import with_plain_spaces
 from trenches.errors import quoted
 from trenches.features.batch import BaseFeatures
 from trenches.readers.block import Block, Header
 from trenches.schema import kinds
-from trenches.schema.schema import VECTORS, WORDS, Schema
+from trenches.schema.schema import (
+    BUCKET,
+    LISTS,
+    NUMERIC,
+    VECTORS,
+    WEIGHTED_ITEMS,
+    WORDS,
+    Column,
+    Schema,
+)
 from trenches.settings import Settings
 
 _LONGEST_PLACEHOLDER = 40
+_CUT = "is a list that was cut short when it was saved. Save it with tolist(), or as Parquet."
 _INEXACT = (
     "is a float too large to have kept its digits, so it cannot be a category. "
     "Save the column as text or integers, or take it with --bucket."
@@ -40,6 +51,21 @@ def respelled_columns(schema: Schema, header: Header, others: Iterable[str] = ()
     return [] if header.sparse else sorted({header.index(n) for n in names if n and n in header})
 
 
+def with_plain_amounts(
+    block: Block, schema: Schema, marks: Mapping[int, str], settings: Settings
+) -> Block:
+    """Return the block with plain numbers for the amounts in its quantities, counts and weights."""
+    names = [c.name for c in schema.columns if c.kind in (BUCKET, NUMERIC) and not c.has_items]
+    names += filter(None, [schema.weight, schema.impressions, schema.impressions and schema.label])
+    changed = {}
+    for place in (block.header.index(name) for name in names if name in block.header):
+        array = arrays.plain(block.array(place))
+        if arrays.is_text(array.type):
+            texts = arrays.as_text(with_plain_spaces(array))
+            changed[place] = decimals.plain_numbers(texts, marks.get(place, settings.decimal))
+    return block.with_arrays(changed)
+
+
 class TableCoder:
     def __init__(self, schema: Schema, columns: Sequence[InputColumn], settings: Settings) -> None:
         self._schema, self._columns = schema, columns
@@ -48,11 +74,16 @@ class TableCoder:
         )
         own = [(each, schema.columns[each.signal - 1]) for each in columns]
         self._separator, self._missing = settings.separator, settings.missing
-        self._separated = [c.place for c, column in own if self._separator and column.kind == WORDS]
+        self._words = [(c, column) for c, column in own if column.kind == WORDS]
         self._vectors = [(c.place, c.signal) for c, column in own if column.holds == VECTORS]
 
     def code(self, block: Block, faults: Faults) -> BaseFeatures:
-        lists, numbers = {place: self._items(block, place) for place in self._separated}, {}
+        lists, numbers = {}, {}
+        for each, column in self._words:
+            if column.holds == WEIGHTED_ITEMS:
+                lists[each.place], numbers[each.signal] = self._weighted(block, each, faults)
+            elif self._separator or column.pad or column.holds == LISTS:
+                lists[each.place] = self._items(block, each.place, column, faults)
         for place, signal in self._vectors:
             lists[place], numbers[signal] = _places_and_numbers(block, place, faults)
         split = block.with_arrays(lists)
@@ -67,19 +98,38 @@ class TableCoder:
         base = BaseFeatures(features, names)
         if numbers:
             self._give_numbers(base, numbers)
-        for each in problems:
-            self._record(each, block, faults, base)
+        for problem in problems:
+            self._record(problem, block, faults, base)
         return base
 
-    def _items(self, block: Block, place: int) -> pa.Array:
-        import pyarrow.compute as pc
-
+    def _items(self, block: Block, place: int, column: Column, faults: Faults) -> pa.Array:
         array = block.array(place)
-        is_split = pa.types.is_nested(array.type)
-        return array if is_split else pc.split_pattern(arrays.as_text(array), self._separator)
+        is_text = not pa.types.is_nested(array.type)
+        if is_text and column.holds == LISTS and self._schema.reads.reads_spellings:
+            faults.add_cells(items.are_cut(array), place, _CUT)
+            array = items.parsed(array, self._separator)
+        elif self._separator or column.pad:
+            array = items.split(array, self._separator)
+        return items.without(array, column.pad) if column.pad else array
+
+    def _weighted(
+        self, block: Block, column: InputColumn, faults: Faults
+    ) -> tuple[pa.Array, np.ndarray]:
+        """Return a list for each row of its distinct items, and the summed weights of all those."""
+        lists = items.parsed(block.array(column.place), self._separator, has_weights=True)
+        rows, names, weights = items.weighted(lists)
+        is_bad = np.bincount(rows, np.abs(weights) > limits.VALUE, len(block)) > 0
+        faults.add_cells(is_bad, column.place, f"has a weight beyond ±{limits.VALUE:g}.")
+        flat = Block(block.header, rows, arrays={column.place: names})
+        codes, keys, _ = code_column(flat, column._replace(kind=cell_keys.CATEGORY))
+        _, firsts, groups = np.unique(rows * len(keys) + codes, True, True)
+        sums = np.bincount(groups, weights)
+        kept = np.sort(firsts[(codes[firsts] > 0) & (sums != 0) & ~is_bad[rows[firsts]]])
+        lengths = np.bincount(rows[kept], minlength=len(block))
+        return arrays.lists_of(names.take(kept), lengths), sums[groups[kept]]
 
     def _give_numbers(self, base: BaseFeatures, numbers: dict[int, np.ndarray]) -> None:
-        """Give the features of each signal of vectors their values, which are in the same order."""
+        """Give each signal of vectors or weighted items its values, in the order of its features."""
         features = base.features
         values, signals = features.all_values.copy(), features.signals[features.codes]
         for signal, own in numbers.items():
@@ -126,5 +176,5 @@ def _places_and_numbers(block: Block, place: int, faults: Faults) -> tuple[pa.Ar
         f"is not a list of numbers within the limit of ±{limits.VALUE:g}.",
     )
     kept = ~np.isin(rows, rows[is_bad])
-    offsets = np.append(0, np.bincount(rows[kept], minlength=len(block)).cumsum())
-    return pa.LargeListArray.from_arrays(offsets, places[kept]), numbers[kept]
+    lengths = np.bincount(rows[kept], minlength=len(block))
+    return arrays.lists_of(pa.array(places[kept]), lengths), numbers[kept]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from trenches.cells import arrays, decimals, parsing, times
 from trenches.cells.faults import Faults
-from trenches.cells.respelling import Respelling
+from trenches.cells.respelling import READINGS, Respelling
 from trenches.errors import DataError, SettingsError, quoted
 from trenches.join.rules import NEVER, TICKS_IN_SECOND
 from trenches.keys.column_names import normal_name
@@ -22,7 +22,7 @@ from trenches.schema.sample import Lookahead, take_sample
 from trenches.settings import Settings
 
 _INEXACT_ID = "is a float too large to have kept its digits. Save the ids as text or integers."
-_RESPELLING = Respelling.of((), is_corrected=True)
+_RESPELLING = Respelling(READINGS[1])
 
 
 class Events(NamedTuple):

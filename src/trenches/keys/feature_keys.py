@@ -20,10 +20,14 @@ _FRACTION_BITS = uint64(52)
 
 @functools.lru_cache(maxsize=2**16)
 def signal_seed(name: str, exact: bool = False) -> uint64:
-    """Return `hash_text` of a column's name, computed without compiling a kernel."""
-    data = (name if exact else normal_name(name)).encode()
+    return text_key(GOLDEN, name if exact else normal_name(name))
+
+
+def text_key(seed: uint64, text: str) -> uint64:
+    """Return `hash_text` of a text, computed without compiling a kernel."""
+    data = text.encode()
     with np.errstate(over="ignore"):
-        state = GOLDEN + uint64(len(data)) * GOLDEN
+        state = seed + uint64(len(data)) * GOLDEN
         for start in range(0, max(1, len(data)), 8):
             state = mix(state ^ uint64(int.from_bytes(data[start : start + 8], "little")))
     return as_key(state)

@@ -82,7 +82,7 @@ def _letters(name: str) -> str:
 
 
 def _is_the_time(column: Column, sample: Block, settings: Settings) -> bool:
-    if not _TIME.fullmatch(_letters(column.name)) or column.holds in (schema.LISTS, schema.VECTORS):
+    if not _TIME.fullmatch(_letters(column.name)) or column.has_items:
         return False
     index = sample.header.index(column.name)
     try:
@@ -95,7 +95,7 @@ def _is_the_time(column: Column, sample: Block, settings: Settings) -> bool:
 
 def _reason_to_leave_out(column: Column, sample: Block, is_clicked: np.ndarray) -> str | None:
     index = sample.header.index(column.name)
-    if column.holds in (schema.LISTS, schema.VECTORS):
+    if column.has_items:
         array = sample.array(index)
         sizes = array.value_lengths().fill_null(0) if arrays.is_list(array.type) else None
         is_set = np.ones(len(sample), bool) if sizes is None else sizes.to_numpy() > 0
@@ -154,7 +154,8 @@ def note_items(column: Column, sample: Block, settings: Settings, notices: Notic
     """Suggest a separator for a column whose cells look like lists of items."""
     if not column.is_feature or column.holds != schema.TEXT:
         return
-    firsts = np.unique(_value_codes(column, sample), return_index=True)[1][-_MOST_CELLS_SHOWN:]
+    distinct = np.unique(_value_codes(column, sample), return_index=True)[1]
+    firsts = distinct[-_MOST_CELLS_SHOWN:]
     is_given = column.name in settings.categorical or (
         settings.separator and column.kind == schema.WORDS
     )
@@ -162,12 +163,15 @@ def note_items(column: Column, sample: Block, settings: Settings, notices: Notic
         return
     index = sample.header.index(column.name)
     cells = arrays.as_valid_text(arrays.as_text(take(sample.array(index), firsts))).to_pylist()
-    for separator, typed in _SEPARATORS.items():
+    # Names have spaces too, but they repeat.
+    may_be_words = column.kind != schema.WORDS and 5 * len(distinct) > len(sample)
+    for separator in [*_SEPARATORS, *[" "] * may_be_words]:
         lists = [cell.split(separator) for cell in cells if separator in cell]
         are_items = all(_ITEM.fullmatch(item) for items in lists for item in items)
         if 2 * len(lists) >= len(cells) and are_items and max(map(len, lists)) > 2:
+            flag = f" --separator '{_SEPARATORS[separator]}'" if separator != " " else ""
             notices.note(
                 f"Column {quoted(column.name)} holds cells such as {quoted(separator.join(lists[0]))}. "
-                f"If those are lists of items, say --text {quoted(column.name)} --separator '{typed}'."
+                f"If those are lists of items, say --text {quoted(column.name)}{flag}."
             )
             return

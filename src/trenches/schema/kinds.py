@@ -12,7 +12,6 @@ from trenches.cells.cell_kernels import BARE_EXPONENT, EMPTY, FRACTION, INTEGER,
 from trenches.cells.faults import Faults
 from trenches.cells.vectors import holds_vectors
 from trenches.errors import DataError, quoted
-from trenches.notices import Notices
 from trenches.readers.block import Block, take
 from trenches.schema import quantities, schema
 from trenches.schema.counts import is_count
@@ -21,7 +20,6 @@ from trenches.schema.schema import Column, Schema
 _MOST_PLACEHOLDERS = 3
 _RARE_SHARE = 0.01
 _VERSION = re.compile(r"\d+(\.\d{1,2})(\.\d+)+")
-_AMOUNT = re.compile(r"[$€£¥]?\s*[+-]?[\d,]*\d[.,]\d+\s*[^\d\s.,]{0,4}")
 
 
 def first_value_row(block: Block, columns: Iterable[int]) -> int | None:
@@ -33,18 +31,20 @@ def first_value_row(block: Block, columns: Iterable[int]) -> int | None:
     return int(filled.argmax()) if filled.any() else None
 
 
-def settled(planned: Schema, sample: Block, notices: Notices) -> Schema:
+def settled(planned: Schema, sample: Block) -> Schema:
     """Return the schema with a kind for each column that has its first values in the sample."""
     columns, rates = list(planned.columns), _click_rates(planned, sample)
     for place in planned.unsettled:
         column = columns[place]
-        if planned.reading and _is_of_vectors(column, sample):
+        if column.holds:
+            continue
+        if planned.reads.converts_types and _is_of_vectors(column, sample):
             # Its places differ in size, so no one scale would fit them.
             columns[place] = dataclasses.replace(
                 column, kind=schema.NUMERIC, holds=schema.VECTORS, scale=1.0
             )
         elif column.name in sample.header:
-            columns[place] = _settled(column, sample, rates, notices)
+            columns[place] = _settled(column, sample, rates)
     return dataclasses.replace(planned, columns=tuple(columns))
 
 
@@ -97,7 +97,7 @@ def _survey(block: Block, column: int) -> np.ndarray:
     return found
 
 
-def _settled(column: Column, sample: Block, rates: np.ndarray, notices: Notices) -> Column:
+def _settled(column: Column, sample: Block, rates: np.ndarray) -> Column:
     index = sample.header.index(column.name)
     if index in sample.arrays and arrays.is_list(sample.arrays[index].type):
         kind = schema.WORDS if column.kind in (None, schema.CATEGORICAL) else column.kind
@@ -114,11 +114,11 @@ def _settled(column: Column, sample: Block, rates: np.ndarray, notices: Notices)
         return dataclasses.replace(column, holds=holds, scale=scale)
     if column.kind:
         return dataclasses.replace(column, holds=holds)
-    if has_numbers and _has_only_stray_text(sample, index, found):
-        if counts[FRACTION] or is_count(column.name, parsing.raw_numbers(sample, index), rates):
-            return dataclasses.replace(column, kind=schema.BUCKET, holds=numbers)
-    elif counts[TEXT]:
-        _warn_of_amounts(sample, index, int((found == TEXT).argmax()), notices)
+    are_numbers = has_numbers and _has_only_stray_text(sample, index, found)
+    if are_numbers and (
+        counts[FRACTION] or is_count(column.name, parsing.raw_numbers(sample, index), rates)
+    ):
+        return dataclasses.replace(column, kind=schema.BUCKET, holds=numbers)
     return dataclasses.replace(
         column, kind=schema.CATEGORICAL, holds=holds, buckets_fractions=holds == schema.INTEGERS
     )
@@ -136,14 +136,3 @@ def _has_only_stray_text(sample: Block, index: int, found: np.ndarray) -> bool:
     if len(words) > _MOST_PLACEHOLDERS or has_digits:
         return False
     return len(np.unique(parsing.raw_numbers(sample, index)[numbers])) > 2 * len(words)
-
-
-def _warn_of_amounts(sample: Block, index: int, row: int, notices: Notices) -> None:
-    if index in sample.arrays and pa.types.is_nested(sample.arrays[index].type):
-        return
-    text = arrays.cell_text(sample, row, index)
-    if _AMOUNT.fullmatch(text):
-        notices.warn(
-            f"{sample.where(row, index)}: {quoted(text)} is not a plain number, so the whole column "
-            "is taken as categorical. If it is a quantity, save it as plain numbers."
-        )

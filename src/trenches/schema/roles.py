@@ -12,7 +12,7 @@ from trenches import limits
 from trenches.errors import DataError, SettingsError, listed, quoted, suggestion
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Header
-from trenches.schema.schema import CORRECTED_READING, KINDS, ROLES, Column, Schema
+from trenches.schema.schema import KINDS, LATEST_READING, ROLES, Column, Schema
 from trenches.settings import Settings
 
 LIKE_IMPRESSIONS = r"impr|imps|views|shown"
@@ -126,7 +126,7 @@ def plan_schema(
         ignored=tuple(name for name in others if name in ignored),
         is_open=header.is_open,
         impressions=roles.get("impressions"),
-        reading=CORRECTED_READING,
+        reading=LATEST_READING,
     )
 
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from trenches.cells import cell_keys
 from trenches.cells.coder import InputColumn
+from trenches.cells.respelling import READINGS, Reading
 from trenches.keys import feature_keys
 from trenches.keys.column_names import normal_name
 
 CATEGORICAL, BUCKET, NUMERIC, WORDS = KINDS = "categorical", "bucket", "numeric", "text"
 TEXT, INTEGERS, FRACTIONS, LISTS, VECTORS = "text", "integers", "fractions", "lists", "vectors"
-CORRECTED_READING = 1
+WEIGHTED_ITEMS = "weighted items"
+LATEST_READING = len(READINGS) - 1
 NAMESPACE = "namespace"
 ROLES = ("label", "weight", "impressions", "time", "query")
 INTERCEPT_SIGNAL = 0
@@ -32,7 +34,7 @@ class Column:
     kind: str | None = None
     """None until a setting gives it, or it is inferred from the first values."""
     holds: str | None = None
-    """The type of its first values: TEXT, INTEGERS, FRACTIONS, LISTS or VECTORS."""
+    """The type of its first values: TEXT, INTEGERS, FRACTIONS, LISTS, VECTORS or WEIGHTED_ITEMS."""
     is_feature: bool = True
     """False for a column that is read only to be crossed."""
     edges: tuple[float, ...] = ()
@@ -41,6 +43,14 @@ class Column:
     """What a numeric column's values are divided by. With None they are not clipped either."""
     buckets_fractions: bool = False
     """Whether it is categorical only because it began with integers, so a fraction gets a bucket."""
+    booleans: tuple[str, ...] = ()
+    """In a column of booleans, the texts that every spelling of false and of true stands for."""
+    pad: str | None = None
+    """The item that only fills its lists up to one length."""
+
+    @property
+    def has_items(self) -> bool:
+        return self.holds in (LISTS, VECTORS, WEIGHTED_ITEMS)
 
     @property
     def in_numbers(self) -> bool:
@@ -58,7 +68,8 @@ class Column:
         kind = (
             cell_keys.INTEGER_CATEGORY if self.buckets_fractions else _CODED_AS.get(self.kind, kind)
         )
-        return InputColumn(place, signal, self.seed, kind, self.edges, self.scale)
+        booleans = tuple(feature_keys.text_key(self.seed, text) for text in self.booleans)
+        return InputColumn(place, signal, self.seed, kind, self.edges, self.scale, booleans)
 
     @property
     def name_prefix(self) -> str:
@@ -90,7 +101,11 @@ class Schema:
     """Whether the first input was dicts or JSON Lines, so that a new key adds a column."""
     impressions: str | None = None
     reading: int = 0
-    """CORRECTED_READING, or 0 for a model that reads cells as the first release did."""
+    """Its place in READINGS."""
+
+    @property
+    def reads(self) -> Reading:
+        return READINGS[self.reading]
 
     @property
     def roles(self) -> dict[str, str]:

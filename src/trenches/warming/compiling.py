@@ -18,7 +18,10 @@ _SLOWEST = "trenches.cells.cell_k", "trenches.engine.families"
 
 
 def is_compiled(signature: Signature) -> bool:
-    return signature.kernel.cache.has(signature.types)
+    try:
+        return signature.kernel.cache.has(signature.types)
+    except AttributeError:  # The list is older than the source, which a test reports.
+        return True
 
 
 def compile_unclaimed(signature: Signature) -> None:

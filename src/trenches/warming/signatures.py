@@ -66,6 +66,8 @@ def _described(kind: Any) -> Any:
 def _type_of(described: Any) -> Any:
     if isinstance(described, dict):
         ((name, fields),) = described.items()
+        if len(fields) != len(_imported(name)._fields):
+            raise AttributeError(f"{name} has other fields than those listed.")
         return types.BaseTuple.from_types(list(map(_type_of, fields)), _imported(name))
     if isinstance(described, list):
         return types.BaseTuple.from_types(list(map(_type_of, described)))

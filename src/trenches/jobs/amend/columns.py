@@ -10,7 +10,16 @@ from trenches.errors import SettingsError, quoted
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Header
 from trenches.schema import namespaces, roles
-from trenches.schema.schema import CATEGORICAL, KINDS, LISTS, OTHER_NAMESPACES, ROLES, Schema
+from trenches.schema.schema import (
+    CATEGORICAL,
+    KINDS,
+    LISTS,
+    NUMERIC,
+    OTHER_NAMESPACES,
+    ROLES,
+    WEIGHTED_ITEMS,
+    Schema,
+)
 from trenches.schema.signals import crosses_named, places_of
 from trenches.settings import Settings
 
@@ -117,7 +126,10 @@ class ColumnChanges:
             for pattern in set(self._given.get(kind, ())) - set(getattr(self._stored, kind)):
                 for place in places_of(pattern, self._old):
                     column = self._old.columns[place]
-                    is_same = column.kind == kind or (column.holds, kind) == (LISTS, CATEGORICAL)
+                    is_same = column.kind == kind or (column.holds, kind) in (
+                        (LISTS, CATEGORICAL),
+                        (WEIGHTED_ITEMS, NUMERIC),
+                    )
                     if column.holds and not is_same and not self._old.sparse:
                         raise SettingsError(
                             f"Column {quoted(column.name)} was learned as {column.kind}, and its "

@@ -1,5 +1,6 @@
 """Puts a model's graph together, or refuses by name what a graph cannot express."""
 
+import dataclasses
 import functools
 import math
 import shlex
@@ -15,7 +16,7 @@ from trenches.jobs.onnx.scores import log_odds_of
 from trenches.jobs.onnx.vocabulary import Vocabulary
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 from trenches.output.files import replacing
-from trenches.schema.schema import VECTORS, WORDS, Column
+from trenches.schema.schema import VECTORS, WEIGHTED_ITEMS, WORDS, Column
 from trenches.schema.signals import used_signals
 from trenches.state.state import State
 from trenches.stores.locations import Location
@@ -31,7 +32,7 @@ def write(serving: State, path: Location) -> None:
     columns = [column for column in schema.columns if column.holds] + ([by] if by else [])
     if OUTPUT in (column.name for column in columns):
         raise _refusal(f"a column called {quoted(OUTPUT)}, which is the name of its output")
-    inputs = Inputs(graph, columns, serving.settings)
+    inputs = Inputs(graph, columns, serving.settings, schema.reads)
     keys = np.unique(engine.parts[0].table.column("key"))
     keys = keys[keys != MISSING]
     signals = _signals(serving, inputs, keys)
@@ -69,6 +70,8 @@ def _check(state: State) -> None:
     for column in schema.columns:
         if column.holds == VECTORS:
             raise _refusal(f"the lists of numbers in {quoted(column.name)}")
+        if column.holds == WEIGHTED_ITEMS:
+            raise _refusal(f"the weights of the items in {quoted(column.name)}")
 
 
 def _signals(state: State, inputs: Inputs, keys: np.ndarray) -> dict[int, Signal]:
@@ -109,7 +112,7 @@ def _slices(state: State, inputs: Inputs, by: Column) -> str:
     assert state.layer
     keys, names = state.layer.slice_keys, state.names.of(state.layer.slice_keys)
     vocabulary = Vocabulary(keys, names, state.settings.buckets_per_octave)
-    spelled = Column((state.trained_schema.column(by.name) or by).name, by.kind, edges=by.edges)
+    spelled = dataclasses.replace(by, name=(state.trained_schema.column(by.name) or by).name)
     places, (known,) = vocabulary.features_of([spelled])
     if len(lost := np.flatnonzero(~vocabulary.is_placed & (keys != MISSING))):
         what = f"calibrated slices of {quoted(by.name)}"

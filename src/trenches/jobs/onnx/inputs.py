@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.cells.cell_keys import LARGEST_SCALED
+from trenches.cells.respelling import Reading, Respelling
 from trenches.errors import SettingsError, quoted
 from trenches.jobs.onnx import buckets
 from trenches.jobs.onnx.graph import DOUBLE, INTEGER, TEXT, Graph
@@ -29,7 +30,10 @@ class Signal(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, graph: Graph, columns: list[Column], settings: Settings) -> None:
+    def __init__(
+        self, graph: Graph, columns: list[Column], settings: Settings, reads: Reading
+    ) -> None:
+        self._missing = Respelling(reads, settings.missing).missing
         self._graph, self._settings = graph, settings
         self._given: dict[str, str] = {}
         self._cells: dict[tuple[str, bool], str] = {}
@@ -73,7 +77,7 @@ class Inputs:
         found: dict[Any, int] = {empty: missing}
         found.update(zip(known.to_pylist(), numbers.tolist(), strict=True))
         if column.kind != BUCKET:
-            found = with_spellings(column, found, self._settings)
+            found = with_spellings(column, found, self._missing, self._settings.separator)
         return self._graph.looked_up(self.cells(column), list(found), list(found.values()))
 
     def signal(self, columns: list[Column], features: Features, counts_unknown: bool) -> Signal:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,6 @@ from trenches.cells.coder import code_column
 from trenches.keys.feature_keys import MISSING
 from trenches.readers.block import Block, Header
 from trenches.schema.schema import CATEGORICAL, WORDS, Column
-from trenches.settings import Settings
 
 _WORDS = ["true", "false", "t", "f", "yes", "no", "y", "n", "nan", "na", "n/a", "null"]
 _COMMON = [case(word) for word in _WORDS for case in (str.lower, str.title, str.upper)]
@@ -19,16 +19,18 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,15}")
 _LARGEST_EXACT = 2**53
 
 
-def with_spellings(column: Column, numbers: dict[str, int], settings: Settings) -> dict[str, int]:
+def with_spellings(
+    column: Column, numbers: dict[str, int], missing: Sequence[str], separator: str | None
+) -> dict[str, int]:
     """Return `numbers`, which is by canonical text, with the texts that `predict` takes alike.
 
     The empty text has the number of a missing value.
     """
-    found = dict.fromkeys(settings.missing, numbers[""])
+    found = dict.fromkeys(missing, numbers[""])
     for text, number in numbers.items():
         if _WHOLE.fullmatch(text) and abs(int(text)) <= _LARGEST_EXACT:
             found |= {f"{text}.0": number, f"{text}.00": number}
-        if column.kind == WORDS and settings.separator:
+        if column.kind == WORDS and separator:
             found |= dict.fromkeys([f" {text}", f"{text} ", f" {text} "], number)
     keys = dict(zip(_COMMON, _keys_of(column, _COMMON), strict=True))
     by_key = {key: numbers[text] for text, key in keys.items() if text in numbers}

@@ -16,6 +16,8 @@ COLUMN = Record(
     edges=Field("edges", read=tuple),
     scale="scale",
     buckets_fractions="buckets_fractions",
+    booleans=Field("booleans", read=tuple),
+    pad="pad",
 )
 SCHEMA = Record(
     Schema,
@@ -37,8 +39,10 @@ def digested(column: Json) -> Iterator[Any]:
     """Yield what decides predictions in a stored column."""
     yield column["name"] if column["kind"] == "namespace" else normal_name(column["name"])
     yield from (column["kind"], column["is_feature"])
-    if column["holds"] == "vectors":
-        yield "vectors"
+    if column["holds"] in ("vectors", "weighted items"):
+        yield column["holds"]
     if column["kind"] == "categorical":
         yield column["holds"] in ("integers", "fractions")
     yield from (column[name] for name in ("edges", "scale", "buckets_fractions") if name in column)
+    if column.get("pad"):
+        yield column["pad"]
