@@ -1,9 +1,11 @@
 """Compression, the choice of format, Arrow IPC and folders."""
 
+import datetime
 import gzip
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from helpers import learned, read_rows, weights_of, write
 
@@ -76,13 +78,29 @@ def test_the_flag_and_the_model_choose_the_format():
     assert blocks(write("a.txt", "|user a"), sparse="vw")[0].header.sparse == "vw"
 
 
-@pytest.mark.parametrize(
-    ("start", "cause"),
-    [(b"PK\3\4", "spreadsheet"), (b"\x04\x22\x4d\x18", "lz4cat"), (b"Obj\1", "Avro")],
-)
-def test_what_is_not_read_is_named(start, cause):
-    with pytest.raises(DataError, match=cause):
+@pytest.mark.parametrize("start", [b"PK\3\4", b"\x04\x22\x4d\x18", b"Obj\1"])
+def test_a_binary_format_that_is_not_read_is_refused(start):
+    with pytest.raises(DataError, match="binary file, unpack it or save it as CSV"):
         learned(write("a.csv", start + bytes(50)))
+
+
+@pytest.mark.parametrize(("encoding", "bad"), [("cp1252", b"\x81"), ("utf-16", b"\0\xdc")])
+def test_a_bad_byte_in_a_named_encoding_has_its_line(encoding, bad):
+    text = "click,ad\r\n" + "1,é\r\n" * 30_000
+    with pytest.raises(DataError, match="line 30002: this is not"):
+        blocks(write("a.csv", text.encode(encoding) + bad), encoding=encoding)
+
+
+def test_an_int96_time_may_be_far_off():
+    table = pa.table({"click": [1], "until": [datetime.datetime(9999, 12, 31)]})
+    pyarrow.parquet.write_table(table, "a.parquet", use_deprecated_int96_timestamps=True)
+    assert blocks("a.parquet")[0].array(1).to_pylist() == table["until"].to_pylist()
+
+
+def test_one_label_with_a_weight_brings_a_warning(cli):
+    cli("train", write("a.libsvm", "1 2:1\n0 5:1\n"), "-o", "m")
+    assert "label with a weight" in cli("predict", "m", write("b.libsvm", "1:2.5 2:1\n")).err
+    assert "weight" not in cli("predict", "m", write("c.libsvm", "1:2.5\n2:1\n")).err
 
 
 @pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])

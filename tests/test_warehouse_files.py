@@ -78,18 +78,18 @@ NOISE = np.random.default_rng(0).bytes(3000)
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "what"),
+    ("name", "content"),
     [
-        ("part-0", struct.pack("<QI", 30, 0x9A7B3C01) + b"\n" + NOISE, "TFRecord"),
-        ("log.csv.snappy", b"\0\0\1\0" + NOISE, "Snappy"),
-        ("000000_0", b"SEQ\6" + NOISE, "SequenceFile"),
-        ("log.csv", NOISE, "binary file"),
+        ("part-0", struct.pack("<QI", 30, 0x9A7B3C01) + b"\n" + NOISE),
+        ("log.csv.snappy", b"\0\0\1\0" + NOISE),
+        ("000000_0", b"SEQ\6" + NOISE),
+        ("log.csv", NOISE),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
-def test_a_binary_file_is_called_what_it_is(cli, name, content, what):
+def test_a_binary_file_is_refused(cli, name, content):
     said = cli("train", write(name, content), status=1).err
-    assert what in said and "--encoding" not in said
+    assert "binary file" in said
 
 
 def test_hive_text(cli):

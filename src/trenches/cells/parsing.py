@@ -54,11 +54,13 @@ def labels(block: Block, column: int, faults: Faults) -> np.ndarray:
 def counts(
     block: Block, clicks_column: int, impressions_column: int, faults: Faults
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's clicks and impressions."""
-    clicks, impressions = (
-        _amounts(block, column, "is not a count. Counts", faults)
-        for column in (clicks_column, impressions_column)
-    )
+    """Return each row's clicks and impressions. Reports leave a count of no clicks blank."""
+    clicks = raw_numbers(block, clicks_column)
+    clicks = np.where(np.isnan(clicks), 0.0, clicks)
+    problem = "is not a count. Counts"
+    clicks = _amounts(clicks, clicks_column, problem, faults)
+    impressions = raw_numbers(block, impressions_column)
+    impressions = _amounts(impressions, impressions_column, problem, faults)
     faults.add(
         clicks > impressions,
         lambda row: (
@@ -80,11 +82,10 @@ def label_of(text: str) -> float:
 
 
 def weights(block: Block, column: int, faults: Faults) -> np.ndarray:
-    return _amounts(block, column, "is not a weight. Weights", faults)
+    return _amounts(raw_numbers(block, column), column, "is not a weight. Weights", faults)
 
 
-def _amounts(block: Block, column: int, problem: str, faults: Faults) -> np.ndarray:
-    values = raw_numbers(block, column)
+def _amounts(values: np.ndarray, column: int, problem: str, faults: Faults) -> np.ndarray:
     bad = ~((values >= 0) & (values <= limits.WEIGHT))
     faults.add_cells(bad, column, f"{problem} are numbers from 0 to {limits.WEIGHT:g}.")
     return np.where(bad, 0.0, values)

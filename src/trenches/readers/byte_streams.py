@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from trenches.errors import DataError, Place
 from trenches.jit.memory import pooled
 from trenches.stores.locations import Location
 
@@ -71,28 +70,15 @@ def arrow_file(path: Location) -> pa.NativeFile:
     return pa.OSFile(str(path)) if isinstance(path, Path) else pa.PythonFile(path.open(), "r")
 
 
-def _mark_as_invalid(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return "\udcff", error.end
-
-
-codecs.register_error("trenches", _mark_as_invalid)
-
-
-def transcoded(fill: Fill, encoding: str, source: str) -> Fill:
-    """Return the text as UTF-8. Bad bytes become invalid UTF-8, to be reported with their line."""
-    decoder = codecs.getincrementaldecoder(encoding)("trenches")
+def transcoded(fill: Fill, encoding: str) -> Fill:
+    """Return the text as UTF-8. Its reads raise UnicodeError at a bad byte."""
+    decoder = codecs.getincrementaldecoder(encoding)()
 
     def fill_decoded(out: memoryview) -> int:
         raw = memoryview(bytearray(max(1, len(out) // 8)))
         while True:
             count = fill(raw)
-            try:
-                text = decoder.decode(raw[:count], not count).encode("utf-8", "surrogatepass")
-            except UnicodeError as error:
-                raise DataError(
-                    f"this is not {encoding.upper()} text: {error}.", place=Place(source)
-                ) from None
+            text = decoder.decode(raw[:count], not count).encode()
             if text or not count:
                 out[: len(text)] = text
                 return len(text)

@@ -1,6 +1,7 @@
 """Cuts text into chunks of whole lines, which any thread can then check and split."""
 
 import codecs
+import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
@@ -46,7 +47,7 @@ class Chunk(NamedTuple):
 
 class Chunks:
     def __init__(self, fill: Fill, source: str, encoding: str, is_stream: bool = False) -> None:
-        self._fill = fill if encoding == "utf-8" else transcoded(fill, encoding, source)
+        self._fill = fill if encoding == "utf-8" else transcoded(fill, encoding)
         self.source, self._encoding, self.is_stream = source, encoding, is_stream
         self._size, self._line, self._partial_line = first_bytes(is_stream), 1, b""
         self._start: Chunk | None = None
@@ -78,22 +79,22 @@ class Chunks:
 
     def checked(self, chunk: Chunk) -> Chunk:
         """Return the chunk in composed form (NFC), or raise if it is not UTF-8."""
-        data = chunk.data
-        try:
-            if is_composed(data):
+        with contextlib.suppress(UnicodeDecodeError):  # Decoding all of it finds the line.
+            if is_composed(chunk.data):
                 return chunk
-        except UnicodeDecodeError:
-            pass  # Decoding all of it finds the line.
         try:
-            text = bytearray(composed(str(data.data, "utf-8")).encode())
+            text = composed(str(chunk.data.data, "utf-8"))
         except UnicodeDecodeError as error:
-            line = chunk.line + len((data[: error.start].tobytes() + b".").splitlines()) - 1
-            raise DataError(
-                f"this is not {self._encoding.upper()} text. Name the file's encoding with "
-                "--encoding, such as latin-1, cp1252 or utf-16.",
-                place=Place(self.source, line),
-            ) from None
-        return chunk._replace(data=np.frombuffer(text, np.uint8))
+            raise self.not_text(chunk.line + _lines_before(error)) from None
+        return chunk._replace(data=np.frombuffer(bytearray(text.encode()), np.uint8))
+
+    def not_text(self, line: int) -> DataError:
+        return DataError(
+            f"this is not {self._encoding.upper()} text. If it is text, name its encoding with "
+            "--encoding, such as latin-1, cp1252, utf-16 or utf-16-le. If it is a spreadsheet, an "
+            "archive or another binary file, unpack it or save it as CSV or Parquet.",
+            place=Place(self.source, line),
+        )
 
     def check_length(self, size: int, line: int) -> None:
         """Refuse a row that has not ended after `size` bytes, if that is over the limit."""
@@ -111,7 +112,10 @@ class Chunks:
             self.check_length(held, self._line)
             data = pooled(min(held + self._size, limits.LINE_BYTES + 64), np.uint8)
             data.data[:held] = self._partial_line
-            count = self._fill(data[held:].data)
+            try:
+                count = self._fill(data[held:].data)
+            except UnicodeError as error:
+                raise self.not_text(self._line + _lines_before(error)) from None
             end = _after_last_line(data[: held + count]) if count else held
             self._partial_line = data[end : held + count].tobytes()
             self._size = max(self._size, len(self._partial_line))
@@ -119,6 +123,13 @@ class Chunks:
         chunk = Chunk.of(data[3 if has_mark else 0 : end], self._line, not count)
         self._line += chunk.line_ends
         return chunk
+
+
+def _lines_before(error: UnicodeError) -> int:
+    if not isinstance(error, UnicodeDecodeError):  # Such as a missing byte-order mark.
+        return 0
+    text = error.object[: error.start].decode(error.encoding, "ignore")
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 @kernel

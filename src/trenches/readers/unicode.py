@@ -1,49 +1,26 @@
-"""A quick test that text is UTF-8 in composed form (NFC), so that é is one value however typed."""
+"""Text in composed form (NFC), so that é is one value however it was typed."""
 
 import unicodedata
 
 import numpy as np
 
-from trenches.jit import inline, kernel
-from trenches.jit.machine import load_word, unsigned
-from trenches.jit.memory import pooled
-from trenches.jit.text import read_only
-
-_HIGH_BITS = np.uint64(0x8080808080808080)
+# In UTF-8, the first character that can combine with another, U+0300, starts with this byte.
+_FIRST_COMBINING = 0xCC
 
 
 def is_composed(data: np.ndarray) -> bool:
     """Return whether text is in NFC. Raise UnicodeDecodeError if it is not UTF-8."""
-    if data.max(initial=0) < 0x80:
+    highest = data.max(initial=0)
+    if highest < 0x80:
         return True
-    runs = pooled(len(data), np.uint8)
-    return unicodedata.is_normalized(
-        "NFC", str(runs[: _copy_runs(read_only(data), runs)].data, "utf-8")
-    )
+    if highest >= _FIRST_COMBINING:
+        # Of ASCII, only a letter just before another character can matter.
+        matters = data >= 0x80
+        matters[:-1] |= matters[1:]
+        data = data[matters]
+    text = str(data.data, "utf-8")
+    return bool(highest < _FIRST_COMBINING) or unicodedata.is_normalized("NFC", text)
 
 
 def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
-
-
-@inline
-def _high_bits(data: np.ndarray, at: int) -> np.uint64:
-    first, second = load_word(data, at) | load_word(data, at + 8), load_word(data, at + 16)
-    return (first | second | load_word(data, at + 24)) & _HIGH_BITS
-
-
-@kernel
-def _copy_runs(data: np.ndarray, out: np.ndarray) -> int:
-    """Copy the bytes beyond ASCII, each run with the letter before it that it may combine with."""
-    count = i = 0
-    while i < len(data):
-        while i + 32 <= len(data) and not _high_bits(data, i):
-            i += 32
-        stop = min(i + 32, len(data))
-        for at in range(unsigned(i), unsigned(stop)):
-            if data[at] >= 0x80:
-                if at and data[at - unsigned(1)] < 0x80:
-                    out[count], count = data[at - unsigned(1)], count + 1
-                out[count], count = data[at], count + 1
-        i = stop
-    return count

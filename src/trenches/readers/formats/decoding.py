@@ -18,8 +18,8 @@ def read_blocks(fill: Fill, name: str, path: Location | None, request: Request) 
     is_stream = path is None
     magic, fill = peeked(fill, first_bytes(is_stream))
     if packed := compression.form_of(magic, name):
-        unpacked = compression.Decompressed(fill, packed, name, is_stream)
-        magic, fill = peeked(unpacked.fill, first_bytes(is_stream))
+        unpacked = compression.decompressed(fill, packed, name, is_stream)
+        magic, fill = peeked(unpacked, first_bytes(is_stream))
         path = None
     form = detection.declared_format(name, magic, request)
     if not magic:

@@ -132,11 +132,7 @@ def _first_row(chunks: Chunks, source: str, request: Request) -> FirstRow | None
         text = str(chunk.data.data, "utf-8")
         if found := find_header(text, delimiter, expected, settings.quotes is not False):
             if any("\0" in cell for cell in found.cells):
-                raise DataError(
-                    "this is not UTF-8 text. Name its encoding with --encoding, such as "
-                    "utf-16-le, or its format with --format.",
-                    place=Place(source, found.lines_before + 1),
-                )
+                raise chunks.not_text(found.lines_before + 1)
             is_named = not expected or any(normal_name(cell) in expected for cell in found.cells)
             # On a stream, a title may arrive before the header does.
             if is_named or chunk.is_last or text.count("\n") > _TITLE_LINES_AWAITED:

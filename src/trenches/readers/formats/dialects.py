@@ -48,9 +48,11 @@ def _of_vw(lines: list[str]) -> Iterator[str]:
 def _of_libsvm(lines: list[str]) -> Iterator[str]:
     rows = [[word.split(":") for word in line.split() if word[:4] != "qid:"] for line in lines]
     rows = [row for row in rows if row]
-    firsts = {row[0][0] for row in rows if len(row[0]) == 2}
-    if all(len(row[0]) == 2 for row in rows) and firsts in ({"0", "1"}, {"-1", "1"}, {"-1", "+1"}):
-        yield "the first word of each line is read as a feature, not as XGBoost's label:weight."
+    if rows and all(len(row[0]) == 2 and row[0][0] in ("0", "1", "-1", "+1") for row in rows):
+        yield (
+            f"{quoted(':'.join(rows[0][0]))} is read as a feature, but may be a label with a weight, "
+            "as in XGBoost's label:weight. If so, remove the colon and the weight from each line."
+        )
     if any(len({word[0] for word in row[1:]}) < len(row) - 1 for row in rows):
         yield (
             "a line repeats an index, and its values are summed. If the words are slot:id, write "

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from trenches.keys.column_names import normal_name
 _DELIMITERS = ",\t;|"
 _HIVE_DELIMITER = "\x01"
 _MOST_TITLE_ROWS = 50
+_NUMBER = re.compile(r"\s*[+-]?\d")
 
 
 class FirstRow(NamedTuple):
@@ -27,7 +29,8 @@ def find_header(
 ) -> FirstRow | None:
     """Return the row that has the most of the `expected` column names.
 
-    If none has any, return the first row, under the delimiter that gives it the most cells.
+    If none has any, return the widest row without numbers, since a title may stand above it. Failing
+    that, or if no header is expected, return the first row, under the delimiter that cuts it most.
     """
     if not delimiter and _HIVE_DELIMITER in text.lstrip().partition("\n")[0]:
         # Hive's cells may hold any number of commas. Under a header, its names decide.
@@ -35,9 +38,12 @@ def find_header(
     delimiter = delimiter or "," + "".join(each for each in _DELIMITERS[1:] if each in text)
     candidates = [row for each in delimiter for row in _widening_rows(text, each, quotes)]
 
-    def score(row: FirstRow) -> tuple[int, int, int]:
+    def score(row: FirstRow) -> tuple[int, int, int, int]:
         named = len({normal_name(cell) for cell in row.cells} & set(expected))
-        return named, 0 if named else -row.lines_before, len(row.cells)
+        may_be_names = expected and not named and not any(map(_NUMBER.match, row.cells))
+        filled = len(list(filter(str.strip, row.cells)))
+        width = filled if may_be_names and filled > 1 else 0
+        return named, width, 0 if named else -row.lines_before, len(row.cells)
 
     return max(candidates, key=score, default=None)
 

@@ -39,6 +39,7 @@ def read_parquet(path: Location, pool: ReadAhead, group: int | None = None) -> I
                 buffer_size=2**16
                 if isinstance(path, Path)
                 else 2**18,  # An object is read in Python.
+                coerce_int96_timestamp_unit="us",  # Nanoseconds overflow after 2262.
                 page_checksum_verification=True,
                 arrow_extensions_enabled=True,
             )
