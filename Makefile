@@ -3,8 +3,9 @@ BIN := .venv/bin
 EXTRAS := cluster,delta,join,kafka,onnx,redis,serve,signals,sklearn,stores
 # More workers than cores, since many tests wait for a server.
 SIDE_BY_SIDE := --numprocesses 3 --dist worksteal
+PARSERS := $(addprefix tests/test_,delimited.py json_lines.py sparse.py serving.py)
 
-.PHONY: demo test pytest test-oldest test-wheel test-install lint signatures bench bench-accuracy bench-serving paper fuzz
+.PHONY: demo test pytest test-bounds test-oldest test-wheel test-install lint signatures bench bench-accuracy bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -25,6 +26,10 @@ test: lint pytest
 
 pytest: .venv/installed-dev
 	$(BIN)/pytest $(SIDE_BY_SIDE) $(ARGS)
+
+# The tests that reach the kernels which parse outside bytes, with every index checked.
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(CURDIR)/build/bounds $(BIN)/pytest $(PARSERS) $(ARGS)
 
 # The tests, on the oldest version that we declare of every dependency.
 test-oldest: build/oldest.txt

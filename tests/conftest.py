@@ -1,6 +1,7 @@
 import compileall
 import gc
 import json
+import os
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +35,8 @@ def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput"):
         # Tests start many processes, and Python may have been told not to keep bytecode.
         compileall.compile_dir(Path(trenches.__file__).parent, quiet=1)
-        subprocess.run([*COMMAND, "warm"], check=True, stdout=subprocess.DEVNULL)
+        if not os.environ.get("NUMBA_BOUNDSCHECK"):  # Those few tests need few of the kernels.
+            subprocess.run([*COMMAND, "warm"], check=True, stdout=subprocess.DEVNULL)
 
 
 def pytest_collection_finish():

@@ -14,7 +14,7 @@ import warnings
 from pathlib import Path
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
-os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / "build" / "fuzz" / "numba")
+os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / "build" / "bounds")
 
 import atheris
 import numpy as np
@@ -46,6 +46,13 @@ CASES = [
     ({"format": "csv", "text": "a", "numeric": "b", "cross": "a:b"}, "click;a;b\n1;x y x;1,5\n"),
     ({"format": "tsv", "time": "t", "weight": "w"}, "click\tt\tw\ta\n1\t2024-03-01\t2\ttrue\n"),
     ({"format": "jsonl"}, '{"click": 1, "a": "x", "b": [1, "y"], "c": {"d": 0.5}}\n{"click": 0}\n'),
+    (
+        {"format": "jsonl"},
+        '{"click":true,"a":"\\u00e9\\"","b":-1.5e3,"c":null}\n{"click":0,"e":7}\n',
+    ),
+    ({"format": "csv"}, 'click,a,b,c,d\n1,2.06%,$1.50,"[1, 2]",yes\n0,3%,"$1,200",[\'x\'],N\n'),
+    ({"format": "csv", "text": "a"}, "click,a,b\n1,x:0.5|y:2,p\u00a0q\n0,z:1,1.2E+17\n"),
+    ({"format": "csv", "impressions": "n"}, 'a,clicks,n\nx,,900\ny,2,700\nTotal: z,2,"1,600"\n'),
 ]
 INPUT = Path(tempfile.mkdtemp()) / "input"
 

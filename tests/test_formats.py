@@ -169,7 +169,7 @@ def test_a_pasted_config_names_the_character_at_fault(cli, line, cause):
     assert cause in cli("train", write("a.csv", CSV), "--config", config, status=2).err
 
 
-@pytest.mark.parametrize("price", ["$1.5", "#DIV/0!", "\uff11.\uff15"])
+@pytest.mark.parametrize("price", ["1.5 kg", "#DIV/0!", "\uff11.\uff15"])
 def test_a_cell_that_spoils_a_column_of_numbers_is_named(cli, price):
     path = write("a.csv", f"click,price\n1,0.25\n0,{price}\n1,0.5\n0,2.5\n")
     assert f"line 3, column 'price': '{price}' is not a number" in cli("train", path, status=1).err

@@ -20,6 +20,7 @@ from trenches.readers.formats.delimited import OPEN_QUOTE_FAULT
 from trenches.readers.request import Request
 from trenches.readers.sources import folders
 from trenches.readers.sources.files import File
+from trenches.readers.totals import without_totals
 from trenches.stores.locations import Location, version_of
 
 # Small, so that the workers move through a log's time together.
@@ -41,10 +42,13 @@ class Part:
     is_last: bool = True
     head: bytes = b""
     """The lines above the first row."""
+    is_stream = False
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        return folders.with_partition(self._own_blocks(request), self.partition)
+        blocks = after(self._own_blocks(request), self.start if self.unit == WHOLE else 0)
+        return folders.with_partition(blocks, self.partition)
 
+    @without_totals
     def _own_blocks(self, request: Request) -> Iterator[Block]:
         if self.unit == GROUPS:
             from trenches.readers.formats.parquet import read_parquet
@@ -53,10 +57,7 @@ class Part:
             return
         with self.path.open("rb", buffering=0) as file:
             if self.unit == WHOLE:
-                yield from after(
-                    read_blocks(file.readinto, self.name, self.path, request),  # type: ignore[attr-defined]
-                    self.start,
-                )
+                yield from read_blocks(file.readinto, self.name, self.path, request)  # type: ignore[attr-defined]
                 return
             file.seek(self.start)
             fill: Fill = io.BytesIO(self.head + file.read(self.stop - self.start)).readinto
@@ -105,6 +106,8 @@ def parts_of(source: File, request: Request, rows_learned: int, cursor: int) -> 
     whole = Part(source.path.resolve(), source.name, source.partition(request), WHOLE, rows_learned)
     with source.path.open("rb") as file:
         magic = file.read(_HEAD_BYTES)
+    if request.settings.impressions and source.size <= _PART_BYTES and not cursor:
+        return [whole]  # A report's total is known only by all its rows.
     if compression.form_of(magic, source.name) or (rows_learned and not cursor):
         return [whole]
     if detection.declared_format(source.name, magic, request) == "parquet":

@@ -64,7 +64,9 @@ class SchemaResolver:
         self._labelled, self._learns, self._also = labelled, learns, also
         self._is_new, self._unused, self._source = known is None, unused, ""
         self.slicings = slicings or Slicings(settings, ())
-        self.awaited = Awaited(self._given_names() if learns else ())
+        dropped = [name for each in settings.of_variants.values() for name in each.without]
+        crosses = [*map(":".join, settings.cross), *dropped]
+        self.awaited = Awaited(self._given_names() if learns else (), crosses)
         self._namespaces = {c.name for c in known.columns[:-1]} if known and known.sparse else set()
         labels = frozenset([normal_name(known.label)]) if known and known.label else None
         if labels and settings.impressions:

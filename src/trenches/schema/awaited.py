@@ -4,6 +4,7 @@ import fnmatch
 from collections.abc import Collection, Iterable
 
 from trenches.errors import SettingsError, listed, quoted, suggestion
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.block import Header
 from trenches.schema import namespaces, roles
@@ -12,7 +13,9 @@ from trenches.schema.schema import DEFAULT_NAMESPACE
 
 
 class Awaited:
-    def __init__(self, patterns: Iterable[str]) -> None:
+    def __init__(self, patterns: Iterable[str], crosses: Iterable[str] = ()) -> None:
+        """The `crosses` have been cut into `patterns` at every colon, even one in a column's name."""
+        self._crosses = [f":{normal_name(cross)}:" for cross in crosses]
         self.patterns = list(dict.fromkeys(patterns))
         self.rows = 0
         self._seen: set[str] = set()
@@ -23,6 +26,9 @@ class Awaited:
         self._header, self.rows = header, self.rows + rows
         new = set(names) - self._seen
         self._seen |= new
+        for name in [name for name in new if ":" in name]:
+            if any(f":{normal_name(name)}:" in cross for cross in self._crosses):
+                new.update(name.split(":"))
         self.patterns = [each for each in self.patterns if not is_among(each, new, header)]
 
     @property

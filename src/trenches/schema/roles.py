@@ -12,6 +12,7 @@ from trenches import limits
 from trenches.errors import DataError, SettingsError, listed, quoted, suggestion
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Header
+from trenches.schema.colons import rejoined
 from trenches.schema.schema import KINDS, LATEST_READING, ROLES, Column, Schema
 from trenches.settings import Settings
 
@@ -85,6 +86,9 @@ def plan_schema(
     The columns `left_out` and the `found_time` stay so, unless the settings say otherwise.
     """
     roles = _roles(header, settings, labelled)
+    if any(":" in name for name in header.names):
+        crosses = tuple(rejoined(cross, header.__contains__) for cross in settings.cross)
+        settings = dataclasses.replace(settings, cross=crosses)
     if header.is_open:
         awaited = {normal_name(name): name for name in absent_names(header, settings)}
         names = [*header.names, *awaited.values()]
@@ -131,7 +135,9 @@ def plan_schema(
 
 
 def absent_names(header: Header, settings: Settings) -> list[str]:
-    return [n for n in settings.signal_patterns if n not in header and not is_pattern(n)]
+    pieces = {normal_name(piece) for name in header.names for piece in name.split(":")}
+    absent = [n for n in settings.signal_patterns if n not in header and not is_pattern(n)]
+    return [name for name in absent if normal_name(name) not in pieces]
 
 
 def extended(known: Schema, header: Header, settings: Settings) -> Schema:
@@ -162,6 +168,10 @@ def crosses_of(
 ) -> tuple[tuple[int, ...], ...]:
     crosses: set[tuple[int, ...]] = set()
     for cross in settings.cross:
+        if len(cross) > 3:
+            raise SettingsError(
+                f"a cross has two or three columns, unlike {quoted(':'.join(cross))}."
+            )
         parts = [places_of(part) for part in cross]
         is_huge = math.prod(map(len, parts)) > math.factorial(len(parts)) * limits.CROSSES
         if not is_huge:

@@ -9,6 +9,7 @@ import numpy as np
 from trenches.errors import SettingsError, listed, quoted, suggestion
 from trenches.keys.column_names import normal_name
 from trenches.schema import roles
+from trenches.schema.colons import rejoined
 from trenches.schema.schema import INTERCEPT_SIGNAL, OTHER_NAMESPACES, Schema
 from trenches.settings import Settings
 
@@ -73,6 +74,7 @@ def places_of(pattern: str, schema: Schema) -> set[int]:
 def crosses_named(pattern: str | Sequence[str], schema: Schema) -> set[tuple[int, ...]]:
     """Return the crosses that match a pattern such as `country:ad`, or its parts."""
     patterns = pattern.split(":") if isinstance(pattern, str) else pattern
+    patterns = rejoined(patterns, lambda part: bool(places_of(part, schema)))
     parts = [places_of(part, schema) for part in patterns]
     return {cross for cross in schema.crosses if _is_made_of(cross, parts)}
 

@@ -77,7 +77,7 @@ def crosses(value: Any) -> tuple[tuple[str, ...], ...]:
     parsed = []
     for cross in _items(value):
         parts = cross.split(":") if isinstance(cross, str) else _items(cross)
-        if len(parts) not in (2, 3) or not all(isinstance(part, str) for part in parts):
+        if len(parts) < 2 or not all(isinstance(part, str) for part in parts):
             raise ValueError("a list of crosses of two or three columns, such as 'country:ad'")
         parsed.append(tuple(part.strip() for part in parts))
     return tuple(parsed)

@@ -16,6 +16,7 @@ from trenches.readers.formats.decoding import read_blocks
 from trenches.readers.request import Request
 from trenches.readers.sources import folders
 from trenches.readers.sources.source import Folder, Identity, Source
+from trenches.readers.totals import without_totals
 from trenches.stores.locations import Location, StorePath, read_in_order, size_of
 
 _MAGIC_BYTES = 10
@@ -51,6 +52,7 @@ class File(Source):
         wanted = {name: value for name, value in above.items() if normal_name(name) in known}
         return {**wanted, **folders.partition_of(names[cut:])}
 
+    @without_totals
     def blocks(self, request: Request) -> Iterator[Block]:
         with self.path.open("rb", buffering=0) as file:
             size = self._size_of(file)

@@ -13,6 +13,7 @@ from trenches.readers.objects import array_of, nested_array
 from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
 from trenches.readers.tables import blocks_of, coalesced, column_names
+from trenches.readers.totals import without_totals
 
 
 class Frame(Source):
@@ -36,6 +37,7 @@ class Frame(Source):
             table = table.set_column(index, table.column_names[index], array)
         return table
 
+    @without_totals
     def blocks(self, request: Request) -> Iterator[Block]:
         header = Header(column_names(self.table.schema), self.name)
         table = self.as_read(request)
@@ -51,6 +53,7 @@ class BatchReader(Source):
     def __init__(self, reader: pa.RecordBatchReader) -> None:
         self._reader = reader
 
+    @without_totals
     def blocks(self, request: Request) -> Iterator[Block]:
         header = Header(column_names(self._reader.schema), self.name)
         return blocks_of(coalesced(self._reader), header, None)

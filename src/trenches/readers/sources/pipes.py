@@ -17,6 +17,7 @@ from trenches.readers.byte_streams import Fill
 from trenches.readers.formats.decoding import read_blocks
 from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
+from trenches.readers.totals import without_totals
 
 _PIPE_BYTES = 2**20
 _POLL_SECONDS, GATHER_SECONDS = 0.1, 0.25
@@ -34,6 +35,7 @@ class Pipe(Source):
     def __init__(self, path: Path | None) -> None:
         self._path, self.name = path, str(path or "standard input")
 
+    @without_totals
     def blocks(self, request: Request) -> Iterator[Block]:
         with self._opened() as pipe, contextlib.suppress(_Stopped):
             yield from read_blocks(_polling(pipe, request.stop), self.name, None, request)
