@@ -12,8 +12,8 @@ import trenches
 from trenches.cells.arrays import as_text
 from trenches.errors import DataError
 from trenches.notices import Notices
-from trenches.readers.formats import json_lines, json_plain
-from trenches.readers.formats.json_bulk import BulkParser
+from trenches.readers.formats import json_lines
+from trenches.readers.formats.json_blocks import Scanner
 from trenches.readers.request import Request
 from trenches.readers.sources.inputs import sources_of
 from trenches.schema.sample import Lookahead, take_sample
@@ -22,6 +22,10 @@ from trenches.settings import Settings
 
 def jsonl(*rows):
     return write("log.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def give_up(scanner, lines, takes_text):
+    return None, lines
 
 
 def columns(path):
@@ -65,16 +69,16 @@ ROWS = st.fixed_dictionaries(
 
 
 @given(st.lists(ROWS, min_size=1, max_size=6))
-def test_arrows_parser_and_the_standard_one_agree(rows):
+def test_the_scanner_and_the_parser_agree(rows):
     path = jsonl(*rows)
-    in_bulk = columns(path)
+    scanned = columns(path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(BulkParser, "parse", lambda *_: None)
-        assert columns(path) == in_bulk
+        patch.setattr(Scanner, "block", give_up)
+        assert columns(path) == scanned
 
 
-def test_ordinary_rows_are_parsed_in_bulk(monkeypatch):
-    monkeypatch.delattr("trenches.readers.formats.json_lines.parse_exactly")
+def test_ordinary_rows_are_scanned(monkeypatch):
+    monkeypatch.delattr(json_lines._Reader, "_parsed")
     rows = [{"t": "2024-01-01", "x": 1, "l": [], "n": None}, {"x": 0.5, "l": [1], "o": {"k": "a"}}]
     assert columns(jsonl(*rows)) == {
         "t": ["2024-01-01", None], "x": [1, 0.5], "l": [[], [1]], "n": [None, None], "o.k": [None, "a"],
@@ -173,12 +177,10 @@ def test_plain_lines_are_split_as_the_parsers_read_them(monkeypatch):
         pairs = [f'"k{key}"{chance.choice([":", " : "])}{chance.choice(own)}' for key in keys]
         return "{" + ", ".join([f'"click":{number % 2}', *pairs]) + chance.choice(["}\n", " }\r\n"])
 
-    path, grids, grid_of = write("a.jsonl", "".join(map(line, range(3000)))), [], json_plain.grid_of
+    path, scans, scan = write("a.jsonl", "".join(map(line, range(3000)))), [], Scanner.block
     monkeypatch.setattr(json_lines, "_ROWS_IN_BLOCK", 40)
-    monkeypatch.setattr(
-        json_plain, "grid_of", lambda *own: grids.append(grid_of(*own)) or grids[-1]
-    )
+    monkeypatch.setattr(Scanner, "block", lambda *own: scans.append(scan(*own)) or scans[-1])
     found = learned(path, skip_bad_rows=True, text="k*")
-    assert sum(each is not None for each in grids) > 30 and None in grids
-    monkeypatch.setattr(json_plain, "grid_of", lambda *_: None)
+    assert 30 < sum(block is not None for block, _ in scans) < len(scans)
+    monkeypatch.setattr(Scanner, "block", give_up)
     assert found == learned(path, skip_bad_rows=True, text="k*")

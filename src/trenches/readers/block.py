@@ -1,8 +1,8 @@
 """What every reader gives: blocks of rows that know where they came from."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
-from typing import Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,14 @@ from trenches.keys.column_names import normal_name
 
 SAMPLING = np.dtype([("query", "u8"), ("factor", "f8"), ("is_bad", "?")])
 """A row's query, and what its weight is multiplied by: 0 if it is dropped."""
+
+
+class LargeFloat(NamedTuple):
+    """A cell with a float that is too large to have kept its digits."""
+
+    place: int
+    column: str
+    is_in_list: bool
 
 
 class Header:
@@ -95,6 +103,8 @@ class Block:
     """What subsampling has decided for each row."""
     relocated: Callable[[Place], Place] = lambda place: place
     """Returns a place as a message gives it, where `places` do not count from the input's start."""
+    large_floats: Sequence[LargeFloat] = ()
+    """Those that came as Python's values, which may be text in `arrays`."""
 
     def __len__(self) -> int:
         return len(self.places)

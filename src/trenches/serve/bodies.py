@@ -6,9 +6,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from trenches import limits
+from trenches.readers.formats.json_parser import TOO_DEEP, BadJsonError, parse
+from trenches.readers.objects import valid_text
 from trenches.serve.served import BadRowError
 
 _MOST_ERRORS = 10
+_LEVELS_AROUND_ROW = 3
 
 Row = Annotated[
     dict[str, Any],
@@ -86,11 +89,33 @@ def refusal_of(bad: BadRowError, field: str, *within: str) -> RefusalError:
 
 def parsed(body: bytes, kind: type[Parsed]) -> Parsed:
     try:
-        return kind.model_validate_json(body)
+        return kind.model_validate(_with_dicts(parse(body), ()))
+    except BadJsonError as error:
+        detail = [{"loc": ["body"], "msg": f"Invalid JSON: {error}", "type": "json_invalid"}]
+        raise RefusalError(422, detail) from None
     except ValidationError as error:
         found = error.errors(include_url=False, include_input=False)[:_MOST_ERRORS]
         detail = [{"loc": ["body", *e["loc"]], "msg": e["msg"], "type": e["type"]} for e in found]
         raise RefusalError(422, detail) from None
+
+
+def _with_dicts(value: Any, place: tuple[str | int, ...]) -> Any:
+    """Return parsed JSON with dicts for its pairs, and valid text. Refuse a repeated key."""
+    if type(value) is str:
+        return value if value.isascii() else valid_text(value)
+    if type(value) not in (list, tuple):
+        return value
+    if len(place) > limits.JSON_LEVELS + _LEVELS_AROUND_ROW:
+        raise BadJsonError(TOO_DEEP)
+    if type(value) is list:
+        return [_with_dicts(each, (*place, number)) for number, each in enumerate(value)]
+    found = {}
+    for given, each in value:
+        key = given if given.isascii() else valid_text(given)
+        if key in found:
+            raise refusal([*place, key], "This key is given twice.")
+        found[key] = _with_dicts(each, (*place, key))
+    return found
 
 
 def described(kind: type[Body]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from trenches.readers.objects import array_of
 from trenches.readers.sources.contexts import check_apart
 from trenches.readers.sources.dicts import Row
 from trenches.schema.schema import BUCKET, CATEGORICAL, NUMERIC, VECTORS, Column
-from trenches.serve.plain_json import JsonRequests
+from trenches.serve.auction_json import JsonRequests
 from trenches.serve.traffic import Traffic
 from trenches.state.state import State
 
@@ -76,6 +76,10 @@ class Served:
             for c in columns
             if c.kind in (CATEGORICAL, BUCKET, NUMERIC) and c.holds != VECTORS
         }
+        schema = state.trained_schema
+        names = schema.known_names if schema.reading and not schema.sparse else ()
+        self._objects = {n[:at] for n in names for at, letter in enumerate(n) if letter == "."}
+        """The names of the objects whose parts are columns."""
         self._json: JsonRequests | None = None
         self._prepare_scanner()
         self._warm_up()
@@ -119,7 +123,7 @@ class Served:
     ) -> Answer:
         predictor = Predictor(self.state, [self.variant], self._calibrated, uncertain)
         self.check_context(rows, context)
-        self._check_nesting(rows)
+        self._check_rows(rows)
         if auction := self._rows.plain_auction(rows, predictor.column, context):
             parts = [self._of_auction(auction, uncertain, traffic)]
         else:
@@ -176,13 +180,11 @@ class Served:
         except DataError as error:
             raise BadRowError(error.line and error.line - 1, error.column, error.reason) from None
         with blaming_context(context):
-            self._check_nesting([context])
+            self._check_rows([context])
 
     def check(self, rows: Sequence[Row], by: Column | None = None) -> None:
         """Raise the error that learning the rows would raise, if any."""
-        self._check_nesting(rows)
-        if not self.state.trained_schema.sparse:
-            _check_repeated_keys(rows)
+        self._check_rows(rows)
         column = self.state.trained_schema.weight
         for number, row in enumerate(rows if column else ()):
             try:
@@ -206,7 +208,9 @@ class Served:
         for place in np.flatnonzero(np.isinf(times.seconds_of(Grid.of(texts), 0, time_format))):
             raise BadRowError(*found[place], f"The model's time_format is {time_format}.")
 
-    def _check_nesting(self, rows: Sequence[Row]) -> None:
+    def _check_rows(self, rows: Sequence[Row]) -> None:
+        if not self.state.trained_schema.sparse:
+            _check_repeated_keys(rows)
         for number, row in enumerate(rows):
             if not _SCALARS.issuperset(map(type, row.values())):
                 for column, value in row.items():
@@ -219,6 +223,11 @@ class Served:
                 number, column, "This column takes one value, not a list or an object."
             )
         is_named = isinstance(value, dict)
+        if is_named and normal_name(column) in self._objects:
+            for key, inner in value.items():
+                if type(inner) not in _SCALARS:
+                    self._check_items(number, f"{column.strip()}.{key.strip()}", inner)
+            return
         is_flat = _SCALARS.issuperset(map(type, value.values() if is_named else value))
         if not is_flat or (is_named and not self.state.trained_schema.sparse):
             raise BadRowError(
@@ -230,7 +239,7 @@ class Served:
     def _batches(self, rows: Sequence[Row], by: Column | None) -> Iterator[Batch]:
         features = 0
         try:
-            for batch in self._rows.batches(as_texts(rows, self.state), by) if rows else ():
+            for batch in self._rows.batches(rows, by) if rows else ():
                 features += len(batch.features.codes)
                 if features > limits.FEATURES_IN_REQUEST:
                     raise DataError(
@@ -251,19 +260,6 @@ def _check_repeated_keys(rows: Sequence[Row]) -> None:
             for key in row:
                 if (first := firsts.setdefault(normal_name(key), key)) != key:
                     raise BadRowError(number, key, f"It is {quoted(first)}, given twice in a row.")
-
-
-def as_texts(rows: Sequence[Row], state: State) -> Sequence[Row]:
-    """Return the rows with text values, so that no row's meaning depends on the others' types."""
-    if state.trained_schema.sparse:
-        return rows
-
-    def text(value: Any) -> Any:
-        if type(value) is list:
-            return list(map(text, value))
-        return None if value is None else str(value)
-
-    return [{column: text(value) for column, value in row.items()} for row in rows]
 
 
 def sample_rows(state: State) -> list[Row]:

@@ -15,10 +15,9 @@ from trenches.jit.text import NEWLINE, RETURN, SPACE, TAB, find_any, read_only
 from trenches.readers import scattered
 from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunk, Chunks
-from trenches.readers.formats import json_plain
-from trenches.readers.formats.json_bulk import BulkParser, Lines, Parsed
-from trenches.readers.formats.json_exact import parse_exactly
-from trenches.readers.objects import array_of, text_of
+from trenches.readers.formats.json_blocks import Lines, Scanner
+from trenches.readers.formats.json_parser import Columns
+from trenches.readers.objects import array_of, large_floats, text_of
 from trenches.readers.request import Request
 from trenches.readers.unicode import composed
 
@@ -27,6 +26,7 @@ _CHUNK_BYTES = 2**22
 _CELLS_IN_BLOCK = 2**21
 _ROWS_IN_BLOCK = 2**16
 _MOST_BLANKS_TRIMMED = 16
+_LINES_FOR_KEYS = 64
 _KEY = re.compile(rb'"[^"]*+"(?=:)')
 _NOT_LINES = {
     rb"\[\s*(\{|$)": "one JSON array, not JSON Lines. Convert it with: jq -c '.[]'",
@@ -40,17 +40,17 @@ def read_json_lines(
     chunks: Chunks, source: str, request: Request, known: Sequence[str] = ()
 ) -> Iterator[Block]:
     """`known` are columns that count as there, though no line has had them yet."""
-    reader, is_first = _Reader(source, known, request.takes_text), True
+    reader, is_first = _Reader(source, known, request), True
     keyless: list[Block] = []
 
-    def parse_ahead(chunk: Chunk) -> tuple[Lines, Parsed | Block | None]:
+    def scan_ahead(chunk: Chunk) -> tuple[Lines, Block | None]:
         lines = _cut(chunks.checked(chunk))
-        return lines, reader.parse_ahead(lines)
+        return lines, reader.scanned(lines)[0]
 
     if not chunks.is_stream:
         _refuse_too_many_keys(chunks, source)
     texts = chunks.read(_ROWS_IN_BLOCK, size=_CHUNK_BYTES)
-    for lines, ahead in request.pool.map(parse_ahead, texts):
+    for lines, ahead in request.pool.map(scan_ahead, texts):
         if is_first and len(lines):
             _refuse_plain_json(lines, source)
             is_first = False
@@ -81,7 +81,7 @@ def _refuse_too_many_keys(chunks: Chunks, source: str) -> None:
     for chunk in chunks.peek():
         keys = len(set(_KEY.findall(chunk.data.data)))  # A quick estimate.
         if keys > limits.COLUMNS:
-            Header(parse_exactly(_cut(chunk))[0], source)
+            Header(Columns(_cut(chunk)).values, source)
         if keys > limits.COLUMNS or keys - before <= limits.MANY_KEYS:
             return
         before = keys
@@ -131,33 +131,25 @@ def _cut(chunk: Chunk) -> Lines:
 class _Reader:
     """Turns lines into blocks, under one header that grows as new keys come."""
 
-    def __init__(self, source: str, known: Sequence[str], takes_text: bool) -> None:
+    def __init__(self, source: str, known: Sequence[str], request: Request) -> None:
         self._header = Header(dict.fromkeys(known), source, is_open=True)
-        self._bulk, self._takes_text = BulkParser(), takes_text
+        self._scanner, self._request = Scanner(self._header, {}), request
 
-    def parse_ahead(self, lines: Lines) -> Parsed | Block | None:
-        if self._is_sparse(lines):
-            return None
+    def scanned(self, lines: Lines) -> tuple[Block | None, Lines]:
+        """Return the first block of the lines, or None and those that the scanner gave up on."""
         lines = lines[: self._most_rows()]
-        return self._plain_block(lines) or self._bulk.parse_ahead(lines, 2 * _CELLS_IN_BLOCK)
-
-    def _plain_block(self, lines: Lines) -> Block | None:
-        if not self._takes_text or not len(lines):
-            return None
-        header, first = self._header, lines.starts[0]
-        grid = json_plain.grid_of(
-            lines.text, lines.starts - first, lines.stops - first, header.names
-        )
-        return grid and Block(header, lines.numbers, "line", grid)
+        if not len(lines) or self._is_sparse(lines):
+            return None, lines[:0]
+        return self._scanner.block(lines, self._request.takes_text)
 
     def _is_sparse(self, lines: Lines) -> bool:
-        """Return whether rows hold few of many keys. Arrow's parser pays for every absent one."""
+        """Return whether rows hold few of many keys. A grid pays for every absent one."""
         keys = len(self._header.names)
         return keys > scattered.FEWEST_COLUMNS and (lines.stops - lines.starts).sum() < keys * len(
             lines
         )
 
-    def blocks(self, lines: Lines, ahead: Parsed | Block | None) -> Iterator[Block]:
+    def blocks(self, lines: Lines, ahead: Block | None) -> Iterator[Block]:
         start = 0
         while start < len(lines):
             piece = lines[start : start + self._most_rows()]
@@ -173,31 +165,45 @@ class _Reader:
     def _most_rows(self) -> int:
         return min(_ROWS_IN_BLOCK, _CELLS_IN_BLOCK // max(1, len(self._header.names)))
 
-    def _block(self, lines: Lines, ahead: Parsed | Block | None) -> Block | None:
+    def _block(self, lines: Lines, ahead: Block | None) -> Block | None:
         """Return None if the lines bring so many new keys that fewer must be taken at a time."""
-        faults: dict[int, str] = {}
-        is_sparse = self._is_sparse(lines)
-        if isinstance(ahead, Block) and ahead.header is self._header and len(ahead) == len(lines):
+        if ahead and ahead.header is self._header and len(ahead) == len(lines):
             return ahead
-        if not isinstance(ahead, Parsed):
-            if not is_sparse and (plain := self._plain_block(lines)):
-                return plain
-            ahead = None
-        columns = None if is_sparse else self._bulk.parse(lines, 2 * _CELLS_IN_BLOCK, ahead)
-        if columns is None:
-            values, faults = parse_exactly(lines)
-            self._add(list(values))
-            if len(lines) > 2 * self._most_rows():
-                return None
-            if self._is_sparse(lines) and self._takes_text:
-                return self._scattered_block(lines, values, faults)
-            rows = range(len(lines))
-            columns = {
-                name: array_of(list(map(by_row.get, rows))) for name, by_row in values.items()
-            }
-        self._add(list(columns))
-        arrays = self._by_position(columns, len(lines))
-        return Block(self._header, lines.numbers, "line", arrays=arrays, faults=faults)
+        tried = _LINES_FOR_KEYS
+        while len(lines) <= self._most_rows():
+            block, odd = self.scanned(lines)
+            if block:
+                return block
+            if not self._learn_keys(Columns(odd[:tried])):
+                return self._parsed(lines)
+            tried *= 8
+        return None
+
+    def _learn_keys(self, columns: Columns) -> bool:
+        """Return whether any was new."""
+        header, paths = self._header, self._scanner.paths
+        if new := [name for name in columns.values if name not in header]:
+            self._header = Header([*header.names, *new], header.source, is_open=True)
+        elif columns.paths.keys() <= paths.keys():
+            return False
+        self._scanner = Scanner(self._header, paths | columns.paths)
+        return True
+
+    def _parsed(self, lines: Lines) -> Block | None:
+        columns = Columns(lines)
+        self._learn_keys(columns)
+        if len(lines) > 2 * self._most_rows():
+            return None
+        faults = {int(lines.numbers[row]): fault for row, fault in columns.faults.items()}
+        if self._is_sparse(lines) and self._request.takes_text:
+            return self._scattered_block(lines, columns.values, faults)
+        values = {
+            name: list(map(own.get, range(len(lines)))) for name, own in columns.values.items()
+        }
+        typed = {name: array_of(own, self._request.items_in) for name, own in values.items()}
+        arrays = self._by_position(typed, len(lines))
+        large = large_floats(values, lines.numbers)
+        return Block(self._header, lines.numbers, "line", None, arrays, faults, large_floats=large)
 
     def _scattered_block(
         self, lines: Lines, values: dict[str, dict[int, Any]], faults: dict[int, str]
@@ -206,7 +212,9 @@ class _Reader:
         for name, by_row in values.items():
             column, kinds = self._header.index(name), set(map(type, by_row.values()))
             if list in kinds:
-                lists[column] = array_of(list(map(by_row.get, range(len(lines)))))
+                lists[column] = array_of(
+                    list(map(by_row.get, range(len(lines)))), self._request.items_in
+                )
                 continue
             rows += by_row
             columns += [column] * len(by_row)
@@ -219,10 +227,6 @@ class _Reader:
         shape = len(lines), len(self._header.names)
         grid = scattered.grid_of(np.array(rows, int), np.array(columns, int), cells, shape)
         return Block(self._header, lines.numbers, "line", grid, lists, faults)
-
-    def _add(self, names: list[str]) -> None:
-        if new := [name for name in names if name not in self._header]:
-            self._header = Header([*self._header.names, *new], self._header.source, is_open=True)
 
     def _by_position(self, columns: Mapping[str, pa.Array], rows: int) -> dict[int, pa.Array]:
         absent = dict.fromkeys(range(len(self._header.names)), pa.nulls(rows, pa.string()))

@@ -12,7 +12,7 @@ from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunks
 from trenches.readers.formats.sparse import read_lines
-from trenches.readers.objects import LISTS, array_of, items_of, nested_array
+from trenches.readers.objects import LISTS, array_of, items_of, large_floats, nested_array
 from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
 from trenches.readers.tables import rows_in_block
@@ -45,17 +45,17 @@ class Dicts(Source):
         step = rows_in_block(len(keys_by_name))
         for start in range(0, self.size, step):
             rows = self.rows[start : start + step]
-            arrays = {
-                i: _column(rows, keys, request) for i, keys in enumerate(keys_by_name.values())
-            }
-            yield Block(header, np.arange(len(rows)) + start + 1, arrays=arrays)
+            places = np.arange(len(rows)) + start + 1
+            values = {str(keys[0]): _values(rows, keys) for keys in keys_by_name.values()}
+            arrays = {i: _array(*each, request) for i, each in enumerate(values.items())}
+            yield Block(header, places, arrays=arrays, large_floats=large_floats(values, places))
 
 
 def _place(number: int) -> Place:
     return Place(DICTS, number, unit="row")
 
 
-def _column(rows: Sequence[Row], keys: list[Any], request: Request) -> pa.Array:
+def _values(rows: Sequence[Row], keys: list[Any]) -> list[Any]:
     first, *others = keys
     values = [row.get(first) for row in rows]
     for key in others:
@@ -64,13 +64,15 @@ def _column(rows: Sequence[Row], keys: list[Any], request: Request) -> pa.Array:
                 f"{key!r} and {first!r} are one column, given twice in a row.", place=Place(DICTS)
             )
         values = [row.get(key, value) for row, value in zip(rows, values, strict=True)]
-    if request.reads_nested and (nested := nested_array(values)) is not None:
+    return values
+
+
+def _array(name: str, values: list[Any], request: Request) -> pa.Array:
+    if request.reads_nested and (nested := nested_array(values, request.items_in)) is not None:
         return nested
     if any(issubclass(kind, Mapping) for kind in set(map(type, values))):
-        raise DataError(
-            "a dict inside a dict is not a feature.", place=Place(DICTS, column=str(first))
-        )
-    return array_of(values)
+        raise DataError("a dict inside a dict is not a feature.", place=Place(DICTS, column=name))
+    return array_of(values, request.items_in)
 
 
 def as_line(row: Row, number: int) -> str:

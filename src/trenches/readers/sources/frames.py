@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow tables as sources. Only `object` columns go through Python."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from trenches.errors import DataError
 from trenches.readers.block import Block, Header
-from trenches.readers.objects import array_of, nested_array
+from trenches.readers.objects import LISTS, array_of, large_floats, nested_array
 from trenches.readers.request import Request
 from trenches.readers.sources.source import Source
 from trenches.readers.tables import blocks_of, coalesced, column_names
@@ -26,22 +27,29 @@ class Frame(Source):
         self.size = self.table.num_rows
 
     @functools.cached_property
-    def _nested(self) -> dict[int, pa.Array]:
+    def _objects(self) -> dict[int, list[Any]]:
         is_pandas = "pandas.DataFrame" in _classes_of(self._frame)
-        return _nested_columns(self._frame) if is_pandas else {}
+        return _mixed_columns(self._frame) if is_pandas else {}
 
     def as_read(self, request: Request) -> pa.Table:
-        """Return the table with pandas' dicts and lists as structs and maps, if the job reads those."""
+        """Return the table with pandas' dicts and lists as the job reads those."""
         table = self.table
-        for index, array in self._nested.items() if request.reads_nested else ():
-            table = table.set_column(index, table.column_names[index], array)
+        for index, values in self._objects.items():
+            array = nested_array(values, request.items_in) if request.reads_nested else None
+            if array is None and _has_lists_and_others(values):
+                array = array_of(values, request.items_in)
+            if array is not None:
+                table = table.set_column(index, table.column_names[index], array)
         return table
 
     @without_totals
     def blocks(self, request: Request) -> Iterator[Block]:
         header = Header(column_names(self.table.schema), self.name)
         table = self.as_read(request)
-        return blocks_of(coalesced(table.to_batches()), header, table.num_rows)
+        objects = {header.names[index]: values for index, values in self._objects.items()}
+        large = large_floats(objects, np.arange(1, self.size + 1)) if objects else ()
+        for block in blocks_of(coalesced(table.to_batches()), header, table.num_rows):
+            yield dataclasses.replace(block, large_floats=large)
 
 
 class BatchReader(Source):
@@ -63,15 +71,19 @@ def _classes_of(frame: Any) -> set[str]:
     return {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(frame).__mro__}
 
 
-def _nested_columns(frame: Any) -> dict[int, pa.Array]:
-    """Return the columns in which pandas holds structs and maps as Python objects."""
-    found = {}
-    for index, (_, column) in enumerate(frame.items()):
-        if column.dtype == object:
-            first = next((v for v in column.array if v is not None and type(v) is not float), None)
-            if isinstance(first, Mapping | list | np.ndarray):
-                found[index] = nested_array(column.where(column.notna(), None).tolist())
-    return {index: array for index, array in found.items() if array is not None}
+def _has_lists_and_others(values: list[Any]) -> bool:
+    return len({isinstance(each, LISTS) for each in values if each is not None}) > 1
+
+
+def _mixed_columns(frame: Any) -> dict[int, list[Any]]:
+    """Return the columns in which pandas holds dicts, lists, or values of several types."""
+    import pandas as pd  # type: ignore[import-untyped, unused-ignore]
+
+    return {
+        index: column.where(column.notna(), None).tolist()
+        for index, (_, column) in enumerate(frame.items())
+        if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
+    }
 
 
 def as_table(frame: Any) -> pa.Table:
@@ -123,7 +135,7 @@ def _pandas_columns(frame: Any) -> Iterator[pa.Array | pa.ChunkedArray]:
 
 
 def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
-    import pandas as pd  # type: ignore[import-untyped, unused-ignore]
+    import pandas as pd
 
     kind = column.dtype
     if isinstance(kind, pd.SparseDtype):

@@ -6,15 +6,13 @@ from typing import Any, Protocol
 
 from fastapi import FastAPI, Request, Response
 from pydantic_core import to_json
-from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trenches import __version__, limits
 from trenches.errors import SettingsError
 from trenches.serve import bodies
 from trenches.serve.bodies import Clicks, Impressions, Predictions, Receipt, RefusalError, Rows
-from trenches.serve.http.fast_path import FastPath
 from trenches.serve.http.guard import Guard
 from trenches.serve.http.monitoring import Monitor
 from trenches.serve.online.intake import CLICKS, IMPRESSIONS, Intake, events_in
@@ -51,7 +49,6 @@ def build_app(
     """A replica has an `intake`. A learner takes events itself."""
     # The documentation pages are off, since they would load their scripts from another site.
     app = FastAPI(title="Trenches", version=__version__, docs_url=None, redoc_url=None)
-    app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
     app.add_exception_handler(RefusalError, _refused)
 
     def status_now() -> Status:
@@ -64,14 +61,6 @@ def build_app(
     monitor = Monitor(status_now, traffic, lambda: source.served.state.history.column_counts)
     _add_events(app, source, intake)
 
-    def encoded(answer: Answer) -> bytes:
-        monitor.rows.inc(len(answer["probabilities"]))
-        return to_json(answer)
-
-    def answer_plain(body: bytes) -> bytes | None:
-        answer = source.served.answer_plain(body, traffic)
-        return encoded(answer) if answer else None
-
     @app.post(
         "/v1/predict",
         response_model=Predictions,
@@ -80,14 +69,23 @@ def build_app(
     )
     async def predict(request: Request) -> Response:
         """The click probability of each row. Nothing is stored."""
-        body = bodies.parsed(await _body_of(request), Rows)
+        body, served = await _body_of(request), source.served
+        answer = served.answer_plain(body, traffic) or _answer(
+            bodies.parsed(body, Rows), served, traffic
+        )
+        monitor.rows.inc(len(answer["probabilities"]))
+        return Response(to_json(answer), media_type="application/json")
+
+    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
+        """Call `predict` directly, since FastAPI's routing takes longer than predicting."""
+        if scope["path"] != "/v1/predict" or scope["method"] != "POST":
+            return await app(scope, receive, send)
+        request = Request(scope, receive)
         try:
-            answer = source.served.predict(body.rows, body.context, body.uncertainty, traffic)
-        except BadRowError as bad:
-            raise bodies.refusal_of(bad, "rows") from None
-        except SettingsError as error:
-            raise bodies.refusal(["uncertainty"], str(error)) from None
-        return Response(encoded(answer), media_type="application/json")
+            response = await predict(request)
+        except RefusalError as error:
+            response = await _refused(request, error)
+        await response(scope, receive, send)
 
     @app.get("/v1/status", responses=_described({401: _REFUSALS[401]}))
     def status() -> Status:
@@ -104,7 +102,16 @@ def build_app(
         return monitor.exposition()
 
     paths = {getattr(route, "path", "") for route in app.routes}
-    return monitor.around(Guard(FastPath(app, answer_plain), token), paths)
+    return monitor.around(Guard(routed, token), paths)
+
+
+def _answer(body: Rows, served: Served, traffic: Traffic) -> Answer:
+    try:
+        return served.predict(body.rows, body.context, body.uncertainty, traffic)
+    except BadRowError as bad:
+        raise bodies.refusal_of(bad, "rows") from None
+    except SettingsError as error:
+        raise bodies.refusal(["uncertainty"], str(error)) from None
 
 
 def _add_events(app: FastAPI, source: ModelProvider, intake: Intake | None) -> None:
@@ -144,12 +151,14 @@ async def _refused(_: Request, error: Any) -> Response:
 
 async def _body_of(request: Request) -> bytes:
     """FastAPI's own reading has no size limit, and its parsing fails on NaN."""
-    declared, body = int(request.headers.get("content-length", 0)), bytearray()
-    if declared <= limits.REQUEST_BYTES:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > limits.REQUEST_BYTES:
-                break
+    declared, body = int(dict(request.scope["headers"]).get(b"content-length", 0)), bytearray()
+    has_more = True
+    while has_more and max(declared, len(body)) <= limits.REQUEST_BYTES:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise RefusalError(400, "The body was cut short.")
+        body += message.get("body", b"")
+        has_more = message.get("more_body", False)
     if max(declared, len(body)) > limits.REQUEST_BYTES:
         raise RefusalError(413, f"The limit of a body is {limits.REQUEST_BYTES:,} bytes.")
     return bytes(body)

@@ -29,7 +29,7 @@ from trenches.serve.online.joined import JoinedFile
 from trenches.serve.online.log import Log, StorageError
 from trenches.serve.online.stream import ClaimError, EventStream, Impressions
 from trenches.serve.options import Options
-from trenches.serve.served import BadRowError, Served, as_texts, sample_rows
+from trenches.serve.served import BadRowError, Served, sample_rows
 from trenches.serve.status import Status
 from trenches.state.file import model_file, replacing
 from trenches.state.state import State
@@ -222,7 +222,7 @@ class OnlineLearner:
         """Return the rows as batches. Rows that fail together, say by too many keys, are split."""
         try:
             weights = np.array([weight_of(row, state.trained_schema.weight) for row in rows])
-            batches = list(DictRows(state, Notices()).batches(as_texts(rows, state), self._by))
+            batches = list(DictRows(state, Notices()).batches(rows, self._by))
         except DataError as error:
             if not (half := len(rows) // 2):
                 # The row stays in the log, so raising would fail every restart.

@@ -16,8 +16,7 @@ from trenches.jit import inline, kernel, outline
 from trenches.jit.fixed_types import FixedTypes
 from trenches.jit.text import word
 from trenches.keys.column_names import normal_name
-from trenches.readers.formats.json_plain import (
-    MOST_COLUMNS,
+from trenches.readers.formats.json_scanner import (
     PADDING,
     STAMP,
     KeyTable,
@@ -25,17 +24,18 @@ from trenches.readers.formats.json_plain import (
     read_row,
 )
 from trenches.readers.formats.json_values import (
-    ANY_NUMBER,
-    ANY_TEXT,
+    ANY_KIND,
     CLOSE,
     CLOSE_LIST,
     COLON,
     COMMA,
     FALSE,
-    LISTS,
+    LIST,
+    NULL_ITEM,
     ODD,
     OPEN,
     OPEN_LIST,
+    OTHER_NUMBER,
     TRUE,
     past_blanks,
     starts_with,
@@ -44,7 +44,9 @@ from trenches.schema.schema import BUCKET, NUMERIC, WORDS
 
 _ROWS, _CONTEXT, _UNCERTAINTY = word('"rows"'), word('"context'), word('"uncerta')
 _CONTEXT_END, _UNCERTAINTY_END = word('"'), word('inty"')
-_MOST_SPELLINGS = 2 * MOST_COLUMNS
+_MOST_COLUMNS = 1000  # A key that is out of order is searched for among them all.
+_SINGLE = ANY_KIND & ~(LIST | NULL_ITEM | OTHER_NUMBER)
+_MOST_SPELLINGS = 2 * _MOST_COLUMNS
 _EMPTY_CELLS = 2**18
 """Room in the text for the ends of cells that rows leave out."""
 
@@ -63,9 +65,9 @@ class JsonRequests:
 
     def __init__(self, coder: DictCoder) -> None:
         self.coder = coder
-        numbers = ANY_TEXT if coder.has_missing_spellings else ANY_TEXT | ANY_NUMBER
-        takes: dict[str | None, int] = {BUCKET: numbers, NUMERIC: numbers, WORDS: ANY_TEXT | LISTS}
-        self._keys = {c.name: (n, takes.get(c.kind, ANY_TEXT)) for n, c in enumerate(coder.columns)}
+        numbers = _SINGLE if coder.has_missing_spellings else _SINGLE | OTHER_NUMBER
+        takes: dict[str | None, int] = {BUCKET: numbers, NUMERIC: numbers, WORDS: _SINGLE | LIST}
+        self._keys = {c.name: (n, takes.get(c.kind, _SINGLE)) for n, c in enumerate(coder.columns)}
         self._columns = {normal_name(name): own for name, own in self._keys.items()}
         self._scan = FixedTypes(_scan)
         self._rows_have = np.empty(0, np.int64)
@@ -74,9 +76,9 @@ class JsonRequests:
         self._prepare(2**16)
 
     def _prepare(self, size: int) -> None:
-        self._table = KeyTable.of(self._keys)
+        self._table = KeyTable.of({(key,): own for key, own in self._keys.items()})
         data, text, context = np.empty((3, size + _EMPTY_CELLS), np.uint8)
-        cells = np.zeros((2, len(self._columns), 3), np.int64)
+        cells = np.zeros((2, len(self._columns), 4), np.int64)
         self._room = size
         self._buffers = _Buffers(data, text, context, cells, np.arange(len(self.coder.names)))
 
@@ -85,14 +87,14 @@ class JsonRequests:
         new = [key for key in keys if key not in self._keys and len(key) <= limits.NAME_BYTES]
         new = list(filter(self.coder.can_pass_over, new))[: _MOST_SPELLINGS - len(self._keys)]
         for key in new:
-            unused = len(self._columns), ANY_TEXT | ANY_NUMBER | LISTS
+            unused = len(self._columns), ANY_KIND
             self._keys[key] = self._columns.setdefault(normal_name(key), unused)
         if new:
             self._prepare(self._room)
 
     def read(self, body: bytes) -> tuple[AuctionText, bool] | None:
         """Return the auction, and whether uncertainties are asked for."""
-        if not 0 < len(self.coder.names) <= MOST_COLUMNS:
+        if not 0 < len(self.coder.names) <= _MOST_COLUMNS:
             return None
         if len(body) > self._room:
             self._prepare(2 * len(body))
