@@ -184,3 +184,14 @@ def test_plain_lines_are_split_as_the_parsers_read_them(monkeypatch):
     assert 30 < sum(block is not None for block, _ in scans) < len(scans)
     monkeypatch.setattr(Scanner, "block", give_up)
     assert found == learned(path, skip_bad_rows=True, text="k*")
+
+
+def test_bad_cells_among_very_many_keys_are_named_or_skipped(monkeypatch):
+    rows = [{"click": n % 2, f"k{n % 300}": n / 7, f"t{n % 250}": f"v{n % 3}"} for n in range(900)]
+    rows[700]["k100"] = "dear"
+    path, settings = jsonl(*rows), {"bucket": "k*", "cross": "k1:t1"}
+    with pytest.raises(DataError, match=r"line 701, column 'k100'.*'dear' is not a number"):
+        learned(path, **settings)
+    packed = learned(path, skip_bad_rows=True, **settings)
+    monkeypatch.setattr("trenches.readers.scattered.FEWEST_COLUMNS", 10**6)
+    assert packed == learned(path, skip_bad_rows=True, **settings)

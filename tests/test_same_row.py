@@ -118,7 +118,7 @@ def scores(model, served, rows):
 def test_a_row_has_one_score(model):
     served = Served(model._state, "", None, True, Notices())
 
-    @settings(max_examples=120, deadline=None, derandomize=True)
+    @settings(max_examples=120, report_multiple_bugs=False, deadline=None, derandomize=True)
     @given(ROWS, st.lists(ROWS, max_size=4))
     @example({"words": "\\N"}, [{"words": ["a"]}])
     @example({"words": "a^b"}, [{"words": ["a"]}])
@@ -130,10 +130,13 @@ def test_a_row_has_one_score(model):
     @example({"user": {"city": 1e20}}, [{"user": {"city": "a"}}])
     def check(row, others):
         alone = scores(model, served, [row])
-        assert alone == dict.fromkeys(alone, getattr(alone["dict"], "expected", REFUSED))
+        assert alone == dict.fromkeys(alone, getattr(alone["dict"], "expected", REFUSED)), row
         others = [each for each in others if last_score(model.predict, [each]) != REFUSED]
         beside = scores(model, served, [*others, row])
-        assert beside == dict.fromkeys(beside, getattr(alone["dict"], "expected", REFUSED))
+        assert beside == dict.fromkeys(beside, getattr(alone["dict"], "expected", REFUSED)), (
+            row,
+            others,
+        )
 
     check()
 

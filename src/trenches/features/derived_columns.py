@@ -2,7 +2,6 @@
 
 import dataclasses
 import fnmatch
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,21 +14,22 @@ from trenches.cells import arrays, calendar
 from trenches.cells.respelling import in_usual_type
 from trenches.cells.vectors import is_spark_vector
 from trenches.errors import DataError, Place, quoted
-from trenches.jit.text import Grid
 from trenches.keys.column_names import normal_name
 from trenches.readers import scattered
-from trenches.readers.block import Block, Header, take
+from trenches.readers.block import Block, Header
+from trenches.readers.scattered import Scattered
 from trenches.readers.tables import rows_in_block
 from trenches.settings import Settings
 
 
 class _Cells(NamedTuple):
-    """A column that few rows fill."""
+    """The values of a map of very many keys."""
 
+    names: list[str]
+    owners: np.ndarray
+    """Which of the names each has."""
     rows: np.ndarray
     texts: pa.Array
-    """Of all its map's values."""
-    places: np.ndarray
 
 
 class DerivedColumns:
@@ -43,13 +43,13 @@ class DerivedColumns:
         self._last: tuple[Header, list[str], Header] | None = None
 
     def pieces(self, block: Block) -> Iterator[Block]:
-        """Yield the block with its derived columns, cut up if its maps have very many keys."""
-        used = (
-            a
-            for i, a in block.arrays.items()
-            if types.is_nested(a.type) and self._is_used(block.header.names[i])
-        )
-        keys = max(sum(map(_count_keys, used)), sum(map(len, self._keys.values())))
+        """Yield the block with its derived columns, cut up if very many of them need an array."""
+        whole = block.whole_arrays.items()
+        used = [
+            a for i, a in whole if types.is_nested(a.type) and self._is_used(block.header.names[i])
+        ]
+        keys = sum(map(_count_keys, used))
+        keys = keys and max(keys, sum(map(len, self._keys.values())))
         step = 2 * rows_in_block(keys) if keys else len(block)
         if step >= len(block):
             yield self.added(block)
@@ -61,7 +61,7 @@ class DerivedColumns:
     def added(self, block: Block) -> Block:
         own, found, faults = block.header, dict[str, pa.Array | _Cells](), dict(block.faults)
         parents = dict(own.parents)
-        for index, array in block.arrays.items():
+        for index, array in block.whole_arrays.items():
             if types.is_nested(array.type) and (name := own.names[index]) not in parents:
                 found |= dict(self._parts(name, array, block, parents, faults, 1))
         # The encoder fills these in. Until then, they only need to look like categories.
@@ -76,12 +76,23 @@ class DerivedColumns:
                 names, own.source, is_open, None, len(names) - own.stored, parents, own.is_table
             )
             self._last = own, [*found, *parents], header
-        columns = dict(enumerate(found.values(), len(own.names)))
-        cells = {column: each for column, each in columns.items() if isinstance(each, _Cells)}
-        if cells:
-            block = block.with_grid(_grid_of(cells, (len(block), len(self._last[2].names))))
-        widened = block.with_arrays({n: each for n, each in columns.items() if n not in cells})
-        return dataclasses.replace(widened, header=self._last[2], faults=faults)
+        header, columns = self._last[2], dict(enumerate(found.values(), len(own.names)))
+        widened = block.with_arrays({n: a for n, a in columns.items() if not isinstance(a, _Cells)})
+        maps = {id(each): each for each in found.values() if isinstance(each, _Cells)}.values()
+        if maps:
+            places = dict(zip(found, columns, strict=True))
+            owners = [np.array([places[name] for name in m.names])[m.owners] for m in maps]
+            rows, texts = (
+                np.concatenate([m.rows for m in maps]),
+                pa.concat_arrays([m.texts for m in maps]),
+            )
+            shape = len(block), len(header.names)
+            cells = Scattered.of(shape, widened.arrays, rows, np.concatenate(owners), texts)
+            widened = dataclasses.replace(widened, arrays=cells)
+        elif isinstance(widened.arrays, Scattered):
+            cells = dataclasses.replace(widened.arrays, width=len(header.names))
+            widened = dataclasses.replace(widened, arrays=cells)
+        return dataclasses.replace(widened, header=header, faults=faults)
 
     def _is_used(self, name: str) -> bool:
         return bool(name) and not any(
@@ -138,19 +149,21 @@ class DerivedColumns:
         numbers = {key: number for number, key in enumerate(known)}
         of_texts = np.array([numbers[normal_name(text)] for text in spellings], np.int64)
         owners = of_texts[distinct.indices.to_numpy()]
-        order = np.argsort(owners, kind="stable")
+        order, names = np.argsort(owners, kind="stable"), list(known.values())
+        for cell in order[1:][(np.diff(owners[order]) == 0) & (np.diff(rows[order]) == 0)]:
+            faults[int(block.places[rows[cell]])] = (
+                f"the key {quoted(names[owners[cell]])} is in {quoted(name)} twice, ignoring case."
+            )
+        is_plain = block.grid is None and not isinstance(block.arrays, Scattered)
+        if len(known) > scattered.FEWEST_COLUMNS and is_plain and not types.is_nested(values.type):
+            texts = arrays.as_text(values)
+            cells = _Cells([f"{name}.{key.strip()}" for key in names], owners, rows, texts)
+            yield from ((key, cells) for key in names)
+            return
         groups = np.split(order, np.bincount(owners, minlength=len(known)).cumsum())
         absent = pa.nulls(len(array), values.type)
-        is_scattered = len(known) > scattered.FEWEST_COLUMNS and not types.is_nested(values.type)
-        texts = arrays.as_text(values) if is_scattered and block.grid is None else None
-        for key, places in zip(known.values(), groups, strict=False):
-            for row in rows[places[1:][np.diff(rows[places]) == 0]]:
-                faults[int(block.places[row])] = (
-                    f"the key {quoted(key)} is in {quoted(name)} twice, ignoring case."
-                )
-            if texts is not None:
-                yield key, _Cells(rows[places], texts, places)
-            elif len(places):
+        for key, places in zip(names, groups, strict=False):
+            if len(places):
                 chosen = np.full(len(array), -1)
                 chosen[rows[places]] = places
                 yield key, values.take(pa.array(chosen, mask=chosen < 0))
@@ -158,25 +171,16 @@ class DerivedColumns:
                 yield key, absent
 
 
-def _grid_of(columns: dict[int, _Cells], shape: tuple[int, int]) -> Grid:
-    maps = {id(each.texts): each.texts for each in columns.values()}
-    starts = dict(zip(maps, itertools.accumulate(map(len, maps.values()), initial=0), strict=False))
-    places = np.concatenate([starts[id(each.texts)] + each.places for each in columns.values()])
-    rows = np.concatenate([each.rows for each in columns.values()])
-    owners = np.repeat(list(columns), [len(each.rows) for each in columns.values()])
-    once = np.unique(rows * shape[1] + owners, return_index=True)[1]  # A repeat is a bad row.
-    texts = take(pa.concat_arrays(list(maps.values())), places[once])
-    return scattered.grid_of(rows[once], owners[once], texts, shape)
-
-
 def _count_keys(array: pa.Array) -> int:
+    """Return how many keys hold lists or objects."""
     if not types.is_nested(array.type):
         return 0
     if types.is_struct(array.type):
         return sum(map(_count_keys, array.flatten()))
     if not _is_map(array.type):
         return 0
-    return len(arrays.as_text(_as_list(array).flatten().field(0)).unique())
+    keys, values = _as_list(array).flatten().flatten()
+    return len(arrays.as_text(keys).unique()) if types.is_nested(values.type) else 0
 
 
 def _as_list(pairs: pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from trenches import limits
-from trenches.cells import decimals, times
+from trenches.cells import calendar, decimals, times
 from trenches.cells.respelling import READINGS, Reading, Respelling
 from trenches.errors import DataError, listed, quoted, suggestion
 from trenches.features.derived_columns import DerivedColumns
@@ -15,10 +15,13 @@ from trenches.features.matrices import refuse_unlabelled
 from trenches.features.slicings import Slicings
 from trenches.features.sparse_names import namespaces_in
 from trenches.features.tabular import respelled_columns, with_plain_amounts
+from trenches.features.wide_encoder import WideEncoder
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
+from trenches.readers import scattered
 from trenches.readers.block import Block, Header
 from trenches.readers.request import Request
+from trenches.readers.scattered import Scattered
 from trenches.readers.sources.dicts import DICTS
 from trenches.readers.sources.matrices import MATRIX
 from trenches.schema import (
@@ -26,6 +29,7 @@ from trenches.schema import (
     kinds,
     namespaces,
     quantities,
+    rare_columns,
     roles,
     rounded_ids,
     schema,
@@ -82,6 +86,7 @@ class SchemaResolver:
             expected,
             sparse,
             reads_nested=self._reads.converts_types,
+            missing=self._respelling.missing,
             takes_text=not also,
             roles=tuple(filter(None, given)) if labelled else (),
             features=None if labelled else features,
@@ -260,11 +265,21 @@ class SchemaResolver:
         names = [self.schema.columns[place].name for place in self.schema.unsettled]
         columns = [block.header.index(name) for name in names if name in block.header]
         rest = block.select(slice(start, None)) if start else block
-        row = kinds.first_value_row(self._respelling.applied(rest, columns), columns)
+        row = self._first_value_row(rest, columns)
         if row is None:
             return None
         # A stream is not waited for, so its sample starts early enough to be full.
         return max(start, min(start + row, len(block) - SAMPLE_ROWS)) if is_stream else start + row
+
+    def _first_value_row(self, block: Block, columns: list[int]) -> int | None:
+        cells = block.arrays
+        if not isinstance(cells, Scattered):
+            return kinds.first_value_row(self._respelling.applied(block, columns), columns)
+        rows, texts = cells.cells_in(columns)
+        cell = self._first_value_row(Block(block.header, rows, arrays={0: texts}), [0])
+        whole = [column for column in columns if column in cells.whole]
+        row = self._first_value_row(dataclasses.replace(block, arrays=cells.whole), whole)
+        return row if cell is None else min(int(rows[cell]), len(block) if row is None else row)
 
     @property
     def _reads(self) -> Reading:
@@ -303,8 +318,10 @@ class SchemaResolver:
         label = self.schema.label if self.schema and has_labels else None
         sample = take_sample(first, rest, label, wait=not is_stream)
         settings, header, known = self._settings, sample.header, self.check(sample.header)
+        needed = self._needed_columns(known, header)
+        sample, twins = rare_columns.narrowed(sample, known, needed)
         sample = self._respelling.applied(
-            sample, respelled_columns(known, header, self.slicings.columns)
+            sample, respelled_columns(known, sample.header, self.slicings.columns)
         )
         marks = self._decimal_marks(known, sample)
         sample, settled = decimals.normalised(sample, marks), known
@@ -324,16 +341,26 @@ class SchemaResolver:
                     settled, fresh, sample, settings, self._notices
                 )
                 self.slicings.columns.pop(settled.time or "", None)
+            settled = rare_columns.with_twins(settled, twins)
             known = self.schema = known if settled == known else settled
         for column in known.columns if fresh or header.source != DICTS else ():
-            is_of_ids = column.kind == schema.CATEGORICAL and column.name in header
+            is_of_ids = column.kind == schema.CATEGORICAL and column.name in sample.header
             if is_of_ids and not any(roles.matches(p, column.name) for p in settings.categorical):
                 rounded_ids.check(column.name, sample, self._notices, column in fresh)
         if header.is_open and header.source != DICTS:
             self._warn_of_absent_keys(known, header)
         time_format, slicer = self._time_format(known, sample), self.slicings.slicer(known, sample)
         grouper = self.slicings.grouper(header, known)
-        return Encoder(known, header, settings, self._labelled, marks, time_format, slicer, grouper)
+        given = known, header, settings, self._labelled, marks, time_format, slicer, grouper
+        if header.is_open and len(header.names) > scattered.FEWEST_COLUMNS:
+            return WideEncoder(*given, self._needed_columns(known, header))
+        return Encoder(*given)
+
+    def _needed_columns(self, known: Schema, header: Header) -> set[int]:
+        """Return the columns that are read for more than their features."""
+        names = [*known.roles.values(), *self.slicings.columns, self.slicings.group or ""]
+        names += map(calendar.column_name, self._settings.calendar)
+        return {header.index(name) for name in names if name and name in header}
 
     def _time_format(self, known: Schema, sample: Block) -> str | None:
         header, is_needed = sample.header, self._labelled or self._settings.calendar

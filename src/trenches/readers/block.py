@@ -1,7 +1,8 @@
 """What every reader gives: blocks of rows that know where they came from."""
 
+import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from trenches.errors import DataError, Place, quoted
 from trenches.jit import kernel
 from trenches.jit.text import Grid, as_arrow, copy_bytes, trimmed
 from trenches.keys.column_names import normal_name
+from trenches.readers.scattered import Scattered
 
 SAMPLING = np.dtype([("query", "u8"), ("factor", "f8"), ("is_bad", "?")])
 """A row's query, and what its weight is multiplied by: 0 if it is dropped."""
@@ -73,6 +75,15 @@ class Header:
         maps = [normal_name(parent) + "." for parent, is_map in self.parents.items() if is_map]
         return normal_name(name).startswith(tuple(maps)) if self.is_table and maps else self.is_open
 
+    def only(self, columns: Collection[int]) -> "Header":
+        """Return the header with no name for the other columns, so that nothing finds them."""
+        header = copy.copy(self)
+        header.names, header._indices = [""] * len(self.names), {}
+        for column in columns:
+            name = header.names[column] = self.names[column]
+            header._indices[normal_name(name)] = self._indices[normal_name(name)]
+        return header
+
     def index(self, name: str) -> int:
         first, *others = self._indices[normal_name(name)]
         if others:
@@ -118,6 +129,11 @@ class Block:
             return self.arrays[column]
         return cells_by_column(self.grid, column, column + 1)
 
+    @property
+    def whole_arrays(self) -> Mapping[int, pa.Array]:
+        """The `arrays` that exist without being made."""
+        return self.arrays.whole if isinstance(self.arrays, Scattered) else self.arrays
+
     def in_grid(self, columns: np.ndarray) -> np.ndarray:
         """Return, for each of the columns, whether its cells are in the grid."""
         if self.grid is None or not self.arrays:
@@ -125,13 +141,15 @@ class Block:
         return np.isin(columns, list(self.arrays), invert=True)
 
     def select(self, rows: slice | np.ndarray) -> Self:
-        grid = self.grid and self.grid.rows(rows)
+        grid, whole = self.grid and self.grid.rows(rows), self.whole_arrays
         # Absent JSON keys share one array of nulls, which is selected from only once.
         selected = {
             identity: array[rows] if isinstance(rows, slice) else take(array, rows)
-            for identity, array in {id(array): array for array in self.arrays.values()}.items()
+            for identity, array in {id(array): array for array in whole.values()}.items()
         }
-        arrays = {column: selected[id(array)] for column, array in self.arrays.items()}
+        arrays: Mapping[int, pa.Array] = {n: selected[id(array)] for n, array in whole.items()}
+        if isinstance(self.arrays, Scattered):
+            arrays = self.arrays.select(np.arange(len(self))[rows], arrays)
         sampling = None if self.sampling is None else self.sampling[rows]
         return dataclasses.replace(
             self, places=self.places[rows], grid=grid, arrays=arrays, sampling=sampling
@@ -141,6 +159,8 @@ class Block:
         return dataclasses.replace(self, grid=grid)
 
     def with_arrays(self, arrays: Mapping[int, pa.Array]) -> Self:
+        if arrays and isinstance(self.arrays, Scattered):
+            return dataclasses.replace(self, arrays=self.arrays.with_whole(arrays))
         return dataclasses.replace(self, arrays={**self.arrays, **arrays}) if arrays else self
 
 

@@ -125,12 +125,12 @@ def large_floats(columns: Mapping[str, Sequence[Any]], places: np.ndarray) -> li
             if isinstance(value, np.ndarray):  # Slow to look through, and its type is kept.
                 continue
             is_list = isinstance(value, LISTS)
-            if any(map(_is_large, items_of(value))) if is_list else _is_large(value):
+            if any(map(is_large_float, items_of(value))) if is_list else is_large_float(value):
                 found.append(LargeFloat(int(places[row]), name, is_list))
     return found
 
 
-def _is_large(value: Any) -> bool:
+def is_large_float(value: Any) -> bool:
     return isinstance(value, float) and abs(value) > EXACT_IN_FLOAT
 
 
@@ -144,7 +144,7 @@ def _lists(values: Sequence[Any], items_in: ItemsIn) -> pa.Array:
 def _single(value: Any, items_in: ItemsIn) -> Sequence[Any]:
     """Return the items of a value that is no list. A number stays one, as in a vector."""
     items = items_in(text_of(value) or "")
-    is_kept = type(value) in (int, float) and len(items) == 1 and not _is_large(value)
+    is_kept = type(value) in (int, float) and len(items) == 1 and not is_large_float(value)
     return [value] if is_kept else items
 
 

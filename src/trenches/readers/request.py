@@ -32,12 +32,12 @@ class Request:
     """Set when the job wants no more rows."""
     pool: ReadAhead = dataclasses.field(default_factory=ReadAhead)
     """The threads that a reader may give work to."""
+    missing: tuple[str, ...] = ()
+    """The spellings of a missing cell, besides those that every model knows."""
 
     def items_in(self, text: str) -> list[str]:
         """Return the items that a cell of text would have in a block without lists."""
-        cell, missing = text.strip(string.whitespace), self.settings.missing
-        is_whole = cell.removeprefix("-").removesuffix(".0").isdecimal()
-        is_missing = cell in missing or (is_whole and cell.removesuffix(".0") in missing)
-        if not cell or is_missing or (cell == "\\N" and self.reads_nested):
+        cell = text.strip(string.whitespace)
+        if not cell or cell in self.missing:
             return []
         return text.split(self.settings.separator) if self.settings.separator else words_in(text)

@@ -1,7 +1,7 @@
 """Samples the rows from which column kinds, decimal marks and the time format are inferred."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from trenches.cells.faults import Faults
 from trenches.jit.text import Grid
 from trenches.readers import scattered
 from trenches.readers.block import Block, Header, cells_by_column
+from trenches.readers.scattered import Scattered
 
 SAMPLE_ROWS = 10_000
 
@@ -57,13 +58,24 @@ def _widened(block: Block, latest: Header) -> Block:
     header = block.header
     if header is latest or not latest.is_open:
         return block
-    places = [latest.index(name) for name in header.names]
-    columns = {places[i]: array for i, array in block.arrays.items()}
-    if block.grid is None:
-        absent = dict.fromkeys(range(len(latest.names)), pa.nulls(len(block), pa.string()))
-        return dataclasses.replace(block, header=latest, arrays=absent | columns)
-    grid = scattered.widened(block.grid, np.array(places[: _grid_width(block)]), len(latest.names))
-    return dataclasses.replace(block, header=latest, grid=grid, arrays=columns)
+    places = np.array([latest.index(name) for name in header.names], int)
+    if len(latest.names) > scattered.FEWEST_COLUMNS:
+        own = _as_scattered(block)
+        whole = {int(places[column]): array for column, array in own.whole.items()}
+        shape = len(block), len(latest.names)
+        wide = Scattered.of(shape, whole, own.rows, places[own.columns], own.texts)
+        return dataclasses.replace(block, header=latest, grid=None, arrays=wide)
+    columns = {int(places[column]): array for column, array in block.arrays.items()}
+    new = np.setdiff1d(np.arange(len(latest.names)), places).tolist()
+    absent = dict.fromkeys(new, pa.nulls(len(block), pa.string()))
+    return dataclasses.replace(block, header=latest, arrays=absent | columns)
+
+
+def _as_scattered(block: Block) -> Scattered:
+    if isinstance(block.arrays, Scattered):
+        return block.arrays
+    whole, none = dict(enumerate(_columns(block))), np.empty(0, int)
+    return Scattered(len(block), len(whole), whole, none, none, pa.array([], pa.string()))
 
 
 def _grid_width(block: Block) -> int:
@@ -82,9 +94,16 @@ def _columns(block: Block) -> list[pa.Array]:
 
 
 def _joined(parts: list[Block]) -> Block:
-    columns = dict(enumerate(map(_concatenated, zip(*map(_columns, parts), strict=True))))
-    places = np.concatenate([part.places for part in parts])
-    return dataclasses.replace(parts[0], places=places, grid=None, arrays=columns)
+    pieces, places = list(map(_as_scattered, parts)), np.concatenate([p.places for p in parts])
+    filled = sorted({column for piece in pieces for column in piece.whole})
+    arrays: Mapping[int, pa.Array] = {n: _concatenated([p[n] for p in pieces]) for n in filled}
+    if len(filled) < pieces[0].width:
+        firsts = np.cumsum([0, *map(len, parts)])
+        rows = np.concatenate([p.rows + first for p, first in zip(pieces, firsts, strict=False)])
+        columns = np.concatenate([piece.columns for piece in pieces])
+        texts = pa.concat_arrays([piece.texts for piece in pieces])
+        arrays = Scattered.of((len(places), pieces[0].width), arrays, rows, columns, texts)
+    return dataclasses.replace(parts[0], places=places, grid=None, arrays=arrays)
 
 
 def _concatenated(pieces: Sequence[pa.Array]) -> pa.Array:

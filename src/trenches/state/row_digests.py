@@ -15,11 +15,13 @@ from trenches.cells import arrays
 from trenches.cells.cell_keys import NUMBER_CATEGORY
 from trenches.cells.coded_rows import CodedRows
 from trenches.cells.coder import CellCoder, InputColumn
+from trenches.features import packing
 from trenches.keys.column_names import normal_name
 from trenches.keys.feature_keys import signal_seed
 from trenches.keys.hashing import GOLDEN
 from trenches.readers.block import Block, Header
 from trenches.readers.formats.sparse import HEAD
+from trenches.readers.scattered import Scattered
 from trenches.state.history import LearnedFile
 
 FIRST_ROWS = 64
@@ -105,6 +107,14 @@ def _as_text(total: int) -> str:
 
 
 def _features(block: Block) -> CodedRows:
+    if isinstance(block.arrays, Scattered):
+        parts = list(packing.parts_of(block))
+        coded = [_features(part.block) for part in parts]
+        for number, part in enumerate(parts):
+            signals = np.append(0, part.columns + 1)[coded[number].signals]
+            coded[number] = coded[number]._replace(signals=signals)
+        columns = np.arange(-1, len(block.header.names))
+        return packing.unpacked(parts, coded, columns, columns)
     typed = {
         place: arrays.formatted(array) if pa.types.is_nested(array.type) else array
         for place, array in block.arrays.items()

@@ -6,7 +6,7 @@ They are of rows 1, 2, 4, 8, ... and of the last one learned. Hashing all would 
 import contextlib
 import hashlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pyarrow import types
 
@@ -15,6 +15,7 @@ from trenches.keys.column_names import normal_name
 from trenches.output.terminal import counted
 from trenches.readers.block import Block
 from trenches.readers.request import Request
+from trenches.readers.scattered import Scattered
 from trenches.readers.sources.source import Source
 from trenches.state.history import LearnedFile
 from trenches.state.row_digests import FIRST_ROWS, RowDigests
@@ -102,7 +103,12 @@ def _digest(block: Block, number: int) -> str:
     if (grid := block.grid) is not None and not block.header.is_open:
         text = grid.data[grid.span(row, 0)[0] : grid.span(row, len(names) - 1)[1]].tobytes()
     else:
-        cells = [(name, _cell(block, row, column)) for column, name in enumerate(names)]
+        columns: Iterable[int] = range(len(names))
+        if isinstance(block.arrays, Scattered):
+            wide = block.arrays
+            filled = [*wide.whole, *wide.columns[wide.rows == row].tolist()]
+            columns = [column for column in filled if column < len(names)]
+        cells = [(names[column], _cell(block, row, column)) for column in columns]
         text = ascii(sorted((normal_name(name), cell) for name, cell in cells if cell)).encode()
     return hashlib.sha256(b"".join(text.split())).hexdigest()[:8]
 

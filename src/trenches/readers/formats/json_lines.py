@@ -17,7 +17,7 @@ from trenches.readers.block import Block, Header
 from trenches.readers.chunks import Chunk, Chunks
 from trenches.readers.formats.json_blocks import Lines, Scanner
 from trenches.readers.formats.json_parser import Columns
-from trenches.readers.objects import array_of, large_floats, text_of
+from trenches.readers.objects import array_of, is_large_float, large_floats, text_of
 from trenches.readers.request import Request
 from trenches.readers.unicode import composed
 
@@ -81,7 +81,7 @@ def _refuse_too_many_keys(chunks: Chunks, source: str) -> None:
     for chunk in chunks.peek():
         keys = len(set(_KEY.findall(chunk.data.data)))  # A quick estimate.
         if keys > limits.COLUMNS:
-            Header(Columns(_cut(chunk)).values, source)
+            Header(Columns(_cut(chunk), set()).values, source)
         if keys > limits.COLUMNS or keys - before <= limits.MANY_KEYS:
             return
         before = keys
@@ -128,12 +128,20 @@ def _cut(chunk: Chunk) -> Lines:
     return Lines(data, starts[rows], stops[rows], rows + chunk.line)
 
 
+def _needs_array(values: dict[int, Any], rows: int) -> bool:
+    """Return whether a column is well filled, or has values that text cannot stand for."""
+    return 8 * len(values) > rows or any(
+        type(v) is list or is_large_float(v) for v in values.values()
+    )
+
+
 class _Reader:
     """Turns lines into blocks, under one header that grows as new keys come."""
 
     def __init__(self, source: str, known: Sequence[str], request: Request) -> None:
         self._header = Header(dict.fromkeys(known), source, is_open=True)
         self._scanner, self._request = Scanner(self._header, {}), request
+        self._objects: set[str] = set()
 
     def scanned(self, lines: Lines) -> tuple[Block | None, Lines]:
         """Return the first block of the lines, or None and those that the scanner gave up on."""
@@ -144,17 +152,17 @@ class _Reader:
 
     def _is_sparse(self, lines: Lines) -> bool:
         """Return whether rows hold few of many keys. A grid pays for every absent one."""
-        keys = len(self._header.names)
-        return keys > scattered.FEWEST_COLUMNS and (lines.stops - lines.starts).sum() < keys * len(
-            lines
-        )
+        keys, size = len(self._header.names), (lines.stops - lines.starts).sum()
+        return bool(keys > scattered.FEWEST_COLUMNS and size < keys * len(lines))
 
     def blocks(self, lines: Lines, ahead: Block | None) -> Iterator[Block]:
         start = 0
         while start < len(lines):
-            piece = lines[start : start + self._most_rows()]
+            piece = lines[start : start + _ROWS_IN_BLOCK]
+            if not self._is_sparse(piece):
+                piece = piece[: self._most_rows()]
             if (block := self._block(piece, None if start else ahead)) is not None:
-                start += len(piece)
+                start += len(block)
                 yield block
 
     def widened(self, block: Block) -> Block:
@@ -170,14 +178,16 @@ class _Reader:
         if ahead and ahead.header is self._header and len(ahead) == len(lines):
             return ahead
         tried = _LINES_FOR_KEYS
-        while len(lines) <= self._most_rows():
+        while not self._is_sparse(lines):
+            if len(lines) > self._most_rows():
+                return None
             block, odd = self.scanned(lines)
             if block:
                 return block
-            if not self._learn_keys(Columns(odd[:tried])):
-                return self._parsed(lines)
+            if not self._learn_keys(Columns(odd[:tried], self._objects)):
+                break
             tried *= 8
-        return None
+        return self._parsed(lines)
 
     def _learn_keys(self, columns: Columns) -> bool:
         """Return whether any was new."""
@@ -189,44 +199,35 @@ class _Reader:
         self._scanner = Scanner(self._header, paths | columns.paths)
         return True
 
-    def _parsed(self, lines: Lines) -> Block | None:
-        columns = Columns(lines)
+    def _parsed(self, lines: Lines) -> Block:
+        """Return the block of the lines, or of the first ones if all would make it too large."""
+        columns = Columns(lines, self._objects)
         self._learn_keys(columns)
-        if len(lines) > 2 * self._most_rows():
-            return None
+        values, is_sparse = columns.values, self._is_sparse(lines)
+        whole = [n for n, own in values.items() if not is_sparse or _needs_array(own, len(lines))]
+        rows = range(min(len(lines), 2 * _CELLS_IN_BLOCK // max(1, len(whole))))
+        if len(rows) < len(lines):
+            return self._parsed(lines[: len(rows)])
+        cells = {name: list(map(values.pop(name).get, rows)) for name in whole}
+        typed = {name: array_of(own, self._request.items_in) for name, own in cells.items()}
+        arrays = (
+            self._scattered(typed, values, len(rows))
+            if is_sparse
+            else self._by_position(typed, len(rows))
+        )
         faults = {int(lines.numbers[row]): fault for row, fault in columns.faults.items()}
-        if self._is_sparse(lines) and self._request.takes_text:
-            return self._scattered_block(lines, columns.values, faults)
-        values = {
-            name: list(map(own.get, range(len(lines)))) for name, own in columns.values.items()
-        }
-        typed = {name: array_of(own, self._request.items_in) for name, own in values.items()}
-        arrays = self._by_position(typed, len(lines))
-        large = large_floats(values, lines.numbers)
+        large = large_floats(cells, lines.numbers)
         return Block(self._header, lines.numbers, "line", None, arrays, faults, large_floats=large)
 
-    def _scattered_block(
-        self, lines: Lines, values: dict[str, dict[int, Any]], faults: dict[int, str]
-    ) -> Block:
-        lists, rows, columns, texts = {}, list[int](), list[int](), list[str]()
-        for name, by_row in values.items():
-            column, kinds = self._header.index(name), set(map(type, by_row.values()))
-            if list in kinds:
-                lists[column] = array_of(
-                    list(map(by_row.get, range(len(lines)))), self._request.items_in
-                )
-                continue
-            rows += by_row
-            columns += [column] * len(by_row)
-            texts += [
-                v if type(v) is str and v.isascii() else text_of(v) or "" for v in by_row.values()
-            ]
-        cells = pa.array(
-            [text if text.isascii() else composed(text) for text in texts], pa.string()
-        )
-        shape = len(lines), len(self._header.names)
-        grid = scattered.grid_of(np.array(rows, int), np.array(columns, int), cells, shape)
-        return Block(self._header, lines.numbers, "line", grid, lists, faults)
+    def _scattered(
+        self, whole: dict[str, pa.Array], others: dict[str, dict[int, Any]], length: int
+    ) -> Mapping[int, pa.Array]:
+        index = self._header.index
+        rows = np.array([row for own in others.values() for row in own], int)
+        columns = np.array(list(map(index, others)), int).repeat(list(map(len, others.values())))
+        texts = [composed(text_of(v) or "") for own in others.values() for v in own.values()]
+        shape, arrays = (length, len(self._header.names)), {index(n): a for n, a in whole.items()}
+        return scattered.Scattered.of(shape, arrays, rows, columns, pa.array(texts, pa.string()))
 
     def _by_position(self, columns: Mapping[str, pa.Array], rows: int) -> dict[int, pa.Array]:
         absent = dict.fromkeys(range(len(self._header.names)), pa.nulls(rows, pa.string()))

@@ -47,13 +47,14 @@ def name_of(path: Path) -> str:
 class Columns:
     """The values of some lines, each an object, by column."""
 
-    def __init__(self, lines: Iterable[bytes]) -> None:
+    def __init__(self, lines: Iterable[bytes], objects: set[str]) -> None:
+        """`objects` are the normalised names that have held an object. It adds to them."""
         self.faults: dict[int, str] = {}
         """What is wrong with each bad row."""
         self.paths: dict[Path, str] = {}
         """The normalised name for each path that was met."""
         self._found: dict[str, tuple[str, dict[int, Any]]] = {}
-        self._objects: set[str] = set()
+        self._objects = objects
         for row, line in enumerate(lines):
             try:
                 self._add(row, parse(line))
