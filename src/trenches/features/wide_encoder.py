@@ -72,8 +72,12 @@ class _PartCoder(TableCoder):
             block=dataclasses.replace(parts[0].block, large_floats=block.large_floats)
         )
         batches = [self._encoded(part.block) for part in parts]
+        named = Faults(block)  # The caller's has no names for these columns.
         for part, batch in zip(parts, batches, strict=True):
-            self._add_faults(block, part, batch, faults)
+            self._add_faults(block, part, batch, named)
+        faults.bad |= named.bad
+        if named.first_row < faults.first_row:
+            faults.first_row, faults.error = named.first_row, named.error
         if any(
             batch.fault for batch in batches
         ):  # The caller leaves those rows out, and asks again.

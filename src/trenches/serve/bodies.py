@@ -91,8 +91,8 @@ def parsed(body: bytes, kind: type[Parsed]) -> Parsed:
     try:
         return kind.model_validate(_with_dicts(parse(body), ()))
     except BadJsonError as error:
-        detail = [{"loc": ["body"], "msg": f"Invalid JSON: {error}", "type": "json_invalid"}]
-        raise RefusalError(422, detail) from None
+        invalid = {"loc": ["body"], "msg": f"Invalid JSON: {error}", "type": "json_invalid"}
+        raise RefusalError(422, [invalid]) from None
     except ValidationError as error:
         found = error.errors(include_url=False, include_input=False)[:_MOST_ERRORS]
         detail = [{"loc": ["body", *e["loc"]], "msg": e["msg"], "type": e["type"]} for e in found]

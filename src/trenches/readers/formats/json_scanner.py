@@ -51,7 +51,7 @@ class KeyTable(NamedTuple):
     @classmethod
     def of(cls, keys: Mapping[Path, tuple[int, int]]) -> Self:
         """Each path has its column, and what that takes. An object comes before its keys."""
-        texts, entries, firsts = [], [], dict[Path, int]({(): _OUTERMOST})
+        texts, entries, firsts = list[bytes](), [], dict[Path, int]({(): _OUTERMOST})
         for path, own in keys.items():
             firsts[path] = len(texts)
             for text in {json.dumps(path[-1], ensure_ascii=each) for each in (False, True)}:
