@@ -68,7 +68,10 @@ def send_to(endpoint, monkeypatch):
 
 
 class Proxy(http.server.ThreadingHTTPServer):
-    """Passes requests on, unless `fault(method, path)` gives a status, "drop", "cut" or "lose"."""
+    """Passes requests on, unless `fault(method, path)` gives a fault.
+
+    That is a status, a status with S3's error code, "drop", "cut" or "lose".
+    """
 
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _Passing)
@@ -92,7 +95,10 @@ class _Passing(http.server.BaseHTTPRequestHandler):
         ):  # Google's kind, which MinIO refuses.
             self.server.tokens.add(asked.pop("authorization"))
         status, headers, content = fault, [("Content-Length", "0")], b""
-        if not isinstance(fault, int):
+        if isinstance(fault, tuple):
+            status, content = fault[0], f"<Error><Code>{fault[1]}</Code></Error>".encode()
+            headers = [("Content-Length", str(len(content)))]
+        elif not isinstance(fault, int):
             with contextlib.closing(http.client.HTTPConnection(self.server.target)) as store:
                 store.request(self.command, self.path, body, asked)
                 found = store.getresponse()

@@ -192,3 +192,116 @@ def test_no_secret_is_stored(kafka):
     model = trenches.Model(kafka_config=write("c", "sasl.password=hunter2"), until_end=True)
     model.learn(topic).report("report.html")
     assert b"hunter2" not in pickle.dumps(model) + Path("report.html").read_bytes()
+
+
+FETCH, FIND_COORDINATOR = 1, 10
+TIMED_OUT, NETWORK_EXCEPTION, NOT_ON_TOPIC, NOT_ON_GROUP = 7, 13, 29, 30
+
+
+def after_rows(monkeypatch, steps):
+    """Call each step, with the run, once the model has learned so many rows."""
+    take = trenches.jobs.training.Training._take
+
+    def take_and_step(training, *arguments):
+        take(training, *arguments)
+        steps.pop(training._job.state.history.rows, lambda _: None)(training)
+
+    monkeypatch.setattr(trenches.jobs.training.Training, "_take", take_and_step)
+
+
+def make_again(kafka, count):
+    kafka.delete("clicks"), kafka.create("clicks")
+    kafka.send("clicks", messages(1000, 1000 + count))
+
+
+def test_a_topic_that_was_made_again_is_noticed_and_the_advice_works(cli, kafka):
+    topic = kafka.create("clicks")
+    kafka.send("clicks", messages(0, 100))
+    cli("train", topic, "-o", "m", "--until-end")
+    make_again(kafka, 150)
+    resume = "train", topic, "--resume=m", "--until-end", "--json"
+    assert "made again" in cli(*resume, status=1).err and history().rows == 100
+    settings = write("c", "auto.offset.reset=earliest")
+    assert cli(*resume, "--kafka-config", settings).json["rows"] == 150
+    assert cli(*resume).json["rows"] == 0
+
+
+def test_a_position_without_a_topic_id_goes_on_and_gains_one(cli, kafka):
+    topic, model = kafka.create("clicks"), trenches.Model()
+    kafka.send("clicks", messages(0, 10))
+    model.learn(topic, until_end=True)
+    (position,) = model._state.history.positions.values()
+    topic_id = position.pop("topic_id")
+    model.save("m")
+    kafka.send("clicks", messages(10, 15))
+    assert cli("train", topic, "--resume=m", "--until-end", "--json").json["rows"] == 5
+    assert topic_id
+    assert [*history().positions.values()] == [{"offsets": {"0": 15}, "topic_id": topic_id}]
+
+
+def test_a_broker_without_topic_ids_is_read(kafka):
+    topic, model = kafka.create("clicks"), trenches.Model()
+    kafka._ask("set_apiversion", 3, 0, 9)  # Metadata has ids from version 10.
+    kafka._ask("set_apiversion", FETCH, 0, 11)
+    kafka.send("clicks", messages(0, 10))
+    assert [model.learn(topic, until_end=True).rows for _ in range(2)] == [10, 0]
+
+
+def test_a_followed_topic_that_is_made_again_ends_the_run_saved(cli, kafka, monkeypatch):
+    monkeypatch.setattr("trenches.readers.sources.kafka.messages._SECONDS_BETWEEN_LOOKS", 0.2)
+    topic = kafka.create("clicks")
+    kafka.send("clicks", messages(0, 10))
+    after_rows(monkeypatch, {10: lambda _: make_again(kafka, 10)})
+    cli("train", topic, "-o", "m", status=1)
+    assert history().rows == 10
+    assert "made again" in cli("train", topic, "--resume=m", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("request_kind", "errors"),
+    [(FETCH, [TIMED_OUT, NETWORK_EXCEPTION]), (FIND_COORDINATOR, [NOT_ON_GROUP] * 1000)],
+)
+def test_reading_goes_on_after_passing_errors_and_without_a_group(kafka, request_kind, errors):
+    topic = kafka.create("clicks")
+    kafka.send("clicks", messages(0, 10))
+    kafka.fail(request_kind, errors)
+    assert trenches.Model().learn(topic, until_end=True).rows == 10
+
+
+def test_a_bounded_run_does_not_try_for_ever(cli, kafka, monkeypatch):
+    monkeypatch.setattr(limits, "KAFKA_SECONDS", 1)
+    topic = kafka.create("clicks")
+    kafka.send("clicks", messages(0, 10))
+    kafka.fail(FETCH, [TIMED_OUT] * 1000)
+    assert "timed out" in cli("train", topic, "--until-end", status=1).err.splitlines()[-1]
+
+
+def test_an_endless_run_outlasts_what_it_can_and_saves_before_it_ends(cli, kafka, monkeypatch):
+    topic = kafka.create("clicks")
+    kafka.send("clicks", [b"\xff", *messages(0, 10)])
+
+    def stumble(_):
+        kafka.fail(FETCH, [TIMED_OUT])
+        kafka.send("clicks", [*BAD, *messages(10, 20)])
+
+    after_rows(monkeypatch, {10: stumble, 20: lambda _: kafka.fail(FETCH, [NOT_ON_TOPIC])})
+    said = cli("train", topic, "-o", "m", status=1).err
+    assert "Skipping bad rows" in said and "authorization failed" in said and history().rows == 20
+    kafka.send("clicks", messages(20, 25))
+    assert cli("train", topic, "--resume=m", "--until-end", "--json").json["rows"] == 5
+
+
+def test_a_run_that_is_told_to_stop_at_a_bad_message_saves_first(cli, kafka, monkeypatch):
+    topic = kafka.create("clicks")
+    kafka.send("clicks", messages(0, 10))
+    after_rows(monkeypatch, {10: lambda _: kafka.send("clicks", [b"{oops}"])})
+    assert "offset 10" in cli("train", topic, "-o", "m", "--no-skip-bad-rows", status=1).err
+    assert [each["offsets"] for each in history().positions.values()] == [{"0": 10}]
+
+
+def test_a_followed_topic_of_another_format_is_not_skipped_for_ever(cli, kafka):
+    topic = kafka.create("clicks")
+    kafka.send("clicks", ["1,a"] * 1000)
+    assert "one JSON object" in cli("train", topic, status=1).err
+    kafka.send("clicks", messages(0, 10))
+    assert cli("train", topic, "--until-end", "--skip-bad-rows", "--json").json["rows"] == 10

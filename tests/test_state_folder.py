@@ -1,12 +1,13 @@
 """Which models a learner's state folder goes on from."""
 
 import contextlib
+import errno
 import os
 import signal
 from pathlib import Path
 
 import pytest
-from helpers import ADS
+from helpers import ADS, write
 from servers import until
 
 import trenches
@@ -58,3 +59,14 @@ def test_the_learner_starts_again_after_its_first_model_was_replaced(serve, ads)
     until(lambda: server.status()["learner_restarts"])
     until(lambda: server.status()["learner_pid"] or server.status()["learner_restarts"] > 1)
     assert server.show("a")["accepted"] == 1
+
+
+def test_without_locks_a_state_is_refused_and_a_model_is_still_updated(cli, ads, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    cli("train", write("a.csv", ads[:100]), "-o", "m")
+    cli("train", write("b.csv", ads[100:200]), "--resume=m")
+    said = cli("serve", "m", "--learn", "--state=ours", "--port=0", status=1).err
+    assert "ours: its file system has no locks" in said and "local disk" in said

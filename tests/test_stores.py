@@ -1,11 +1,17 @@
 """Data, models and outputs in a real S3 server."""
 
+import errno
 import gzip
 import io
 import itertools
 import json
+import multiprocessing
+import shutil
 import socket
+import ssl
 import subprocess
+import tempfile
+import threading
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,12 +19,13 @@ import pyarrow.orc
 import pyarrow.parquet
 import pytest
 from helpers import COMMAND, learned, weights_of, write
-from requirements import peer
+from requirements import peer, unavailable
 from servers import until
-from stores import send_to
+from stores import Proxy, send_to
 
 import trenches
 from trenches import limits
+from trenches.stores.locations import location
 
 COLUMNS = ["click", "country", "device", "topic", "ad", "bid"]
 
@@ -320,3 +327,93 @@ def test_a_missing_extra_gives_its_command(module, extra, place):
     code = f"import sys; sys.modules[{module!r}] = None; from trenches.cli import main; main()"
     done = subprocess.run([COMMAND[0], "-c", code, "train", place], capture_output=True, text=True)
     assert done.returncode == 1 and f"pip install '.[{extra}]'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        (503, None),
+        ((409, "OperationAborted"), None),
+        ((400, "RequestTimeout"), None),
+        ((403, "InvalidObjectState"), "Restore it"),
+        ((403, "RequestTimeTooSkewed"), "clock"),
+        ((400, "ExpiredToken"), "refuses the credentials"),
+        ((400, "InvalidArgument"), "answers 400 InvalidArgument"),
+        (301, "another region"),
+    ],
+)
+def test_a_failure_is_judged_by_its_status_and_code(bucket, proxy, fault, said):
+    key = "redirect InvalidPath token request status code: 404 <Code>NoSuchBucket</Code>"
+    path, faults = location(bucket.put(key, b"whole")), iter([fault] * 4)
+    proxy.fault = lambda method, _: next(faults, None) if method == "GET" else None
+    if said is None:
+        assert path.read_text("utf-8") == "whole"
+    else:
+        with pytest.raises(trenches.TrenchesError, match=said):
+            path.read_text("utf-8")
+
+
+def test_a_save_that_meets_conflicts_is_tried_again(cli, bucket, proxy, log):
+    cli("train", write("a.csv", log[:100]), "-o", bucket / "m")
+    faults, save = iter([(409, "ConditionalRequestConflict")] * 4), ("PUT", f"/{bucket.name}/m")
+    proxy.fault = lambda *asked: next(faults, None) if asked == save else None
+    cli("train", write("b.csv", log[100:200]), "--resume", bucket / "m")
+    assert cli("inspect", bucket / "m", "--json").json["rows"] == 200
+
+
+def test_a_forked_child_gets_a_clear_error(bucket):
+    path = location(bucket.put("a", b"whole"))
+    assert path.read_text("utf-8") == "whole"
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        reading = pool.apply_async(path.read_text, ["utf-8"])
+        with pytest.raises(trenches.TrenchesError, match="spawn"):
+            reading.get(30)
+
+
+@pytest.mark.parametrize("variable", [None, "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"])
+@pytest.mark.parametrize("service", ["s3", "sts"])
+def test_the_endpoint_is_the_one_that_botocore_chooses(bucket, monkeypatch, variable, service):
+    monkeypatch.delenv("AWS_ENDPOINT_URL"), monkeypatch.delenv("AWS_ENDPOINT_URL_S3")
+    own = bucket.client.meta.endpoint_url
+    if variable:
+        monkeypatch.setenv(variable, f"{own}/variable")
+    config = f"[default]\nendpoint_url={own}/profile\nservices=ours\n"
+    config += f"[services ours]\n{service} =\n  endpoint_url = {own}/service\n"
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(write("config", config)))
+    expected = peer("botocore.session").Session().create_client("s3").meta.endpoint_url
+    assert location(bucket / "a").bucket.access.endpoint == expected
+
+
+def test_a_private_authority_is_trusted_through_the_ca_bundle(bucket, monkeypatch):
+    if not shutil.which("openssl"):
+        unavailable("openssl is not installed")
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.pem -subj /CN=test"
+    command += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    subprocess.run(command.split(), check=True, capture_output=True)
+    tls, path = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), location(bucket.put("a", b"whole"))
+    tls.load_cert_chain("ca.pem", "key.pem")
+    with Proxy(bucket.client.meta.endpoint_url.removeprefix("http://")) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"https://127.0.0.1:{server.server_port}")
+        with pytest.raises(trenches.TrenchesError, match="AWS_CA_BUNDLE"):
+            path.read_text("utf-8")
+        monkeypatch.setenv("AWS_CA_BUNDLE", "absent.pem")
+        with pytest.raises(trenches.TrenchesError, match=r"absent\.pem"):
+            path.read_text("utf-8")
+        monkeypatch.setenv("AWS_CA_BUNDLE", "ca.pem")
+        assert path.read_text("utf-8") == "whole"
+        server.shutdown()
+
+
+class FullFile(io.BytesIO):
+    def write(self, _):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_a_full_temporary_folder_is_named(cli, bucket, log, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", FullFile)
+    data, held_out = write("a.csv", log[:100]), write("b.csv", log[100:200])
+    for flags in ["-o", bucket / "m"], ["--validate", held_out, "--passes=2"]:
+        said = cli("train", data, *flags, status=1).err
+        assert f"{tempfile.gettempdir()}: No room" in said and "TMPDIR" in said

@@ -26,6 +26,7 @@ class MockCluster:
         self.address = _call(
             "mock_cluster_bootstraps", self._cluster, returns=ctypes.c_char_p
         ).decode()
+        self._ask("set_controller_id", 1)
 
     def _ask(self, name: str, *arguments: Any) -> None:
         if failure := _call(f"mock_{name}", self._cluster, *arguments):
@@ -47,6 +48,15 @@ class MockCluster:
             producer.produce(topic, message, partition=number % partitions)
         if producer.flush(120):
             raise RuntimeError("Some messages were not delivered.")
+
+    def delete(self, topic: str) -> None:
+        self._ask("topic_delete", topic.encode())
+
+    def fail(self, request: int, errors: list[int]) -> None:
+        """Answer the next requests of a kind, given by its API key, with these error codes."""
+        codes = (ctypes.c_int * len(errors))(*errors)
+        count = ctypes.c_size_t(len(errors))
+        _call("mock_push_request_errors_array", self._cluster, request, count, codes)
 
     def delete_before(self, topic: str, partition: int, offset: int) -> None:
         self._ask("partition_delete_records", topic.encode(), partition, ctypes.c_int64(offset))

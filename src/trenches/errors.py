@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import errno
 import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -76,6 +77,20 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(wrong, list(known), n=1)
     return f" Did you mean {quoted(nearest[0])}?" if nearest else ""
+
+
+@contextlib.contextmanager
+def temporary_space(purpose: str) -> Iterator[None]:
+    """Put the folder and the remedy in the error of a temporary file that has run out of room."""
+    import tempfile
+
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and error.filename is None:
+            error.filename = tempfile.gettempdir()
+            error.strerror = f"No room for {purpose}. Free some, or name another folder in TMPDIR"
+        raise
 
 
 @contextlib.contextmanager

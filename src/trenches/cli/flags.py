@@ -144,7 +144,7 @@ def settings(command: Parser, names: list[str]) -> None:
         field = DECLARED[name]
         title, meaning = field.metadata["group"].lower(), field.metadata["meaning"]
         options: dict[str, Any] = {"default": argparse.SUPPRESS}
-        if isinstance(field.default, bool):
+        if isinstance(field.default, bool) or name == "skip_bad_rows":
             options["action"] = argparse.BooleanOptionalAction
         elif isinstance(field.default, tuple):
             options["action"] = Listed

@@ -44,6 +44,9 @@ class JobContext:
 
     def __post_init__(self) -> None:
         self._first_row = self.state.history.rows
+        follows_topic = any(each.is_stream and each.keeps_position for each in self.sources)
+        if follows_topic and self.settings.skip_bad_rows is None:
+            self.settings = self.settings.changed({"skip_bad_rows": True})
 
     @property
     def guard(self) -> Guard:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from trenches.checks import shift
 from trenches.checks.huge_values import check_loss
 from trenches.checks.learning_checks import LearningChecks
 from trenches.checks.sorted_labels import LabelRuns
-from trenches.errors import SettingsError, listed
+from trenches.errors import SettingsError, TrenchesError, listed
 from trenches.features.batch import Batch
 from trenches.features.resolver import SchemaResolver
 from trenches.features.subsampling import Subsampler
@@ -198,17 +198,12 @@ class Training:
         cuts = [Cut(every, self._unsaved_rows)] if every else []
         cuts += [Cut(ROWS_IN_BUFFER, state.history.rows_read)] if state.settings.impressions else []
         with self._stream.batches(self._resumption.skips, cuts, self._thinning(number)) as items:
-            for item in items:
+            for item in self._saving_on_failure(items, number):
                 if self._interrupted:
                     break
                 self._take(item, number)
-                if every and self._checkpoint and self._unsaved_rows >= every:
-                    self._learn_buffer(number)
-                    if not self._guard.can_stop:
-                        self._checks.finish()
-                    self._update_history()
-                    replacing.save(state, self._checkpoint, self._job.notices, self._job.sources)
-                    self._unsaved_rows = 0
+                if every and self._unsaved_rows >= every:
+                    self._save_checkpoint(number)
         if not self._interrupted:
             self._resolver.finish()
         if number == 0:
@@ -220,6 +215,25 @@ class Training:
         if number == 0 and self._has_values and not self._board.has_counts:
             check_loss(self._guard, self._board.losses)
         self.passes_done += not self._interrupted
+
+    def _saving_on_failure(self, items: Iterator[StreamItem], number: int) -> Iterator[StreamItem]:
+        """Yield the items. If the input of an endless run fails, save what has been learned."""
+        try:
+            yield from items
+        except TrenchesError:
+            if self._checkpoint and self._unsaved_rows and not self._guard.can_stop:
+                self._save_checkpoint(number)
+                self._job.notices.note(f"Saved {self._checkpoint}, with the rows learned so far.")
+            raise
+
+    def _save_checkpoint(self, number: int) -> None:
+        assert self._checkpoint
+        self._learn_buffer(number)
+        if not self._guard.can_stop:
+            self._checks.finish()
+        self._update_history()
+        replacing.save(self._job.state, self._checkpoint, self._job.notices, self._job.sources)
+        self._unsaved_rows = 0
 
     def _thinning(self, number: int) -> Thin:
         history, settings = self._job.state.history, self._job.settings
@@ -243,6 +257,8 @@ class Training:
             job.check_schema(batch.schema)
             self._schema = batch.schema
         self._unsaved_rows += len(batch.block)
+        if batch.fault and not self._guard.can_stop:  # The count at the end may be months away.
+            job.notices.warn(f"Skipping bad rows, such as {batch.fault}", about="bad rows")
         if number == 0:
             self._skip(batch, self._checks.see(batch))
             self._has_values |= batch.base.has_numbers

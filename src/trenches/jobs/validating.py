@@ -1,5 +1,6 @@
 """Measures a model on held-out rows after each pass, and keeps the pass that did best."""
 
+import contextlib
 import dataclasses
 import math
 import tempfile
@@ -7,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from typing import BinaryIO
 
-from trenches.errors import SettingsError
+from trenches.errors import SettingsError, temporary_space
 from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predictor
 from trenches.jobs.scoring import scored, stream_for
@@ -80,9 +81,16 @@ class Validator:
             self._least_loss = loss
             self.close()
             if not is_last:
-                self._copy = tempfile.TemporaryFile()  # noqa: SIM115
-                model_file.write(state, self._copy)
+                self._keep_copy()
         return is_best
+
+    def _keep_copy(self) -> None:
+        with temporary_space("a copy of the best pass"), contextlib.ExitStack() as on_failure:
+            copy = on_failure.enter_context(tempfile.TemporaryFile())
+            model_file.write(self._job.state, copy)
+            copy.flush()
+            on_failure.pop_all()
+        self._copy = copy
 
     def restore_best(self) -> None:
         """Put the model back as it was after its best pass, if it has learned more since."""

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import glob
+import math
 import os
 import secrets
 import shutil
@@ -62,7 +63,7 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
     _remove_dead_drafts(target)
     draft = draft_of(target)
     try:
-        with _errors_naming(path, draft), open_locked(draft, waits=True) as file:
+        with _errors_naming(path, draft), open_locked(draft, math.inf, needs_lock=False) as file:
             yield file
             file.flush()
             sync(file.fileno())
@@ -86,7 +87,7 @@ def sync(descriptor: int) -> None:
 def _remove_dead_drafts(target: Path) -> None:
     """Remove what killed runs left of this file. A live run keeps its draft locked."""
     for draft in target.parent.glob(f".{glob.escape(target.name[:50])}.{'[0-9a-f]' * 8}.part"):
-        with contextlib.suppress(OSError), open_locked(draft, waits=False):
+        with contextlib.suppress(OSError), open_locked(draft):
             draft.unlink()
 
 

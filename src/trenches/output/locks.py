@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -12,25 +13,50 @@ from trenches.errors import TrenchesError
 from trenches.stores.locations import Location, StorePath
 
 _NO_LOCKS_HERE = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
+_SECONDS_FOR_FOLDER = 2  # The learner of a killed server takes a moment to end.
 
 
-@contextlib.contextmanager
-def open_locked(path: Path, waits: bool) -> Iterator[BinaryIO]:
-    """Open a file to write, creating it if need be. Unless it `waits`, raise if it is locked."""
+def open_locked(path: Path, seconds: float = 0, needs_lock: bool = True) -> BinaryIO:
+    """Open a file to write, creating it if need be. Raise if it stays locked for `seconds`.
+
+    Unless it `needs_lock`, a file system without locks gives the file unlocked.
+    """
+    deadline = time.monotonic() + seconds
     while True:
-        with open(path, "wb", opener=_without_emptying) as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
-            except OSError as error:
-                if not waits or error.errno not in _NO_LOCKS_HERE:
-                    raise
+        file = open(path, "wb", opener=_without_emptying)  # noqa: SIM115
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in _NO_LOCKS_HERE and not needs_lock:
+                return file
+            file.close()
+            if not isinstance(error, BlockingIOError) or time.monotonic() >= deadline:
+                raise
+            time.sleep(0.02)
+        else:
             if os.fstat(file.fileno()).st_nlink:  # Else its last holder has just removed it.
-                yield file
-                return
+                return file
+            file.close()
 
 
 def _without_emptying(path: str, flags: int) -> int:
     return os.open(path, flags & ~os.O_TRUNC, 0o666)
+
+
+def lock_folder(path: Path) -> BinaryIO:
+    """Return a state folder's lock. It holds until every process that inherits it has ended."""
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        return open_locked(path / "lock", _SECONDS_FOR_FOLDER)
+    except BlockingIOError:
+        raise TrenchesError(f"{path}: another learner is using this state.") from None
+    except OSError as error:
+        if error.errno not in _NO_LOCKS_HERE:
+            raise
+        raise TrenchesError(
+            f"{path}: its file system has no locks, so a second learner could damage the state. "
+            "Give --state a folder on a local disk."
+        ) from None
 
 
 @contextlib.contextmanager
@@ -45,16 +71,15 @@ def updating(model: Location) -> Iterator[None]:
         return
     target = model.resolve()
     lock = target.with_name(f".{target.name[:200]}.lock")
-    with contextlib.ExitStack() as stack:
+    try:
+        file = open_locked(lock, needs_lock=False)
+    except BlockingIOError:
+        raise TrenchesError(
+            f"{model}: another run is updating it, and one's work would be lost. Run again when "
+            "that has finished."
+        ) from None
+    with file:
         try:
-            stack.enter_context(open_locked(lock, waits=False))
-        except BlockingIOError:
-            raise TrenchesError(
-                f"{model}: another run is updating it, and one's work would be lost. Run again when "
-                "that has finished."
-            ) from None
-        except OSError as error:
-            if error.errno not in _NO_LOCKS_HERE:
-                raise
-        stack.callback(lock.unlink, missing_ok=True)
-        yield
+            yield
+        finally:
+            lock.unlink(missing_ok=True)

@@ -272,8 +272,11 @@ class Declared:
         values.switch,
         "files have a header; without one, the columns are c0 (the label), c1, c2, ...",
     )
-    skip_bad_rows: bool = _setting(
-        READING, False, values.switch, "count bad rows and go on, instead of stopping"
+    skip_bad_rows: bool | None = _setting(
+        READING,
+        None,
+        values.switch,
+        "count bad rows and go on, instead of stopping (default: only on a followed Kafka topic)",
     )
     until_end: bool = _setting(
         READING, False, values.switch, "stop a Kafka input where its topic ended at the start"

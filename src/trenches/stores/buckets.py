@@ -25,7 +25,20 @@ Result = TypeVar("Result")
 _OBJECTS_LISTED_AT_ONCE = 10_000
 _MOST_BYTES_IN_ONE_PUT, _BYTES_IN_PART, _MOST_PARTS = 2**30, 2**24, 9000
 _RETRIES: Any = {"max_retries": 2, "retry_timeout": timedelta(seconds=5)}
-_PASSING_STATUSES = 408, 429
+# S3 answers 409 while another request on the same name is under way, and asks for a retry.
+_PASSING_STATUSES = 408, 409, 429
+_PASSING_CODES = "RequestTimeout", "InternalError", "SlowDown"
+_TOKEN_CODES = "ExpiredToken", "InvalidToken", "TokenRefreshRequired"
+_REMEDIES = {
+    "InvalidObjectState": "it is archived, as in Glacier. Restore it first",
+    "RequestTimeTooSkewed": "this machine's clock is too far from the store's. Set it right",
+    "AuthorizationHeaderMalformed": "the bucket is in another region. Set AWS_REGION",
+    "PermanentRedirect": "the bucket is in another region. Set AWS_REGION",
+}
+# obstore's errors have no attributes, but end with a dump of their fields, one to a line. Names and
+# bodies are quoted there, so none can pass for a field.
+_ANSWER = re.compile(r"^ +status: (\d+),\n(?: +body: .*\n?.*?<Code>(\w{1,60})</Code>)?", re.M)
+_CAUSE = re.compile(r"^ +(?:\w+: )?([A-Z]\w+)(?:,|\(| \{)$", re.M)
 _FAILURES = exceptions.BaseError, OSError
 
 
@@ -49,6 +62,12 @@ def _bucket(scheme: str, name: str, variables: object) -> "Bucket":
     return Bucket(scheme, name)
 
 
+@functools.cache
+def _first_process() -> int:
+    """Return the process that made the first request. obstore's threads exist only there."""
+    return os.getpid()
+
+
 class Bucket:
     def __init__(self, scheme: str, name: str) -> None:
         self._scheme, self._name, self.access = scheme, name, access_to(scheme)
@@ -62,13 +81,15 @@ class Bucket:
             "read_timeout": f"{seconds_of_silence}s",
             "timeout": "24h",
         }
+        options |= {"root_certificate": access.certificates} if access.certificates else {}
         settings: Any = {"config": access.config, "client_options": options}
         settings |= {"credential_provider": access.current_keys} if access.current_keys else {}
         try:
             return kind(self._name, retry_config=_RETRIES, **settings)
-        except _FAILURES:
+        except (*_FAILURES, ValueError):
             raise StoreError(
-                f"{self._scheme}://{self._name}: the credentials or the endpoint are not valid."
+                f"{self._scheme}://{self._name}: the credentials, the endpoint or the CA bundle are "
+                "not valid."
             ) from None
 
     def version(self, key: str) -> Version | None:
@@ -163,6 +184,11 @@ class Bucket:
         least_tries: int = 1,
     ) -> Result | None:
         """Return the answer, or None if there is no such object."""
+        if _first_process() != os.getpid():
+            raise StoreError(
+                f"{self._url(key)}: a store cannot be used in a process that was forked from one "
+                'that had used a store. Start it with multiprocessing.get_context("spawn").'
+            )
         deadline = time.monotonic() + (limits.STORE_SECONDS if seconds is None else seconds)
         pause = 0.1
         while True:
@@ -182,31 +208,37 @@ class Bucket:
 
     def _explained(self, error: Exception, key: str) -> tuple[StoreError | None, bool]:
         """Return our error, and whether a retry may help. The store's own text may hold secrets."""
-        url, text = self._url(key), str(error)
-        code = next(iter(re.findall(r"<Code>(\w{1,60})</Code>", text)), "")
-        status = int(next(iter(re.findall(r"status code: (\d{3})", text)), 0))
-        said = " ".join(filter(None, [str(status or ""), code]))
+        url, fields = self._url(key), str(error).partition("\nDebug source:\n")[2]
+        answer, causes = _ANSWER.search(fields), _CAUSE.findall(fields)
+        status, code = (int(answer[1]), answer[2] or "") if answer else (0, "")
+        if "BareRedirect" in causes:
+            code = "PermanentRedirect"
+        said = f"{status} {code}".strip()
         if code == "NoSuchBucket":
             return StoreError(f"{url}: there is no bucket {self._name!r}."), False
+        if code in _REMEDIES:
+            return StoreError(f"{url}: {_REMEDIES[code]}."), False
+        if status >= 500 or status in _PASSING_STATUSES or code in _PASSING_CODES:
+            return StoreError(f"{url}: the store answers {said}."), True
+        if status in (401, 403) or code in _TOKEN_CODES:
+            return DeniedError(f"{url}: {self._refusal()} ({said})."), False
+        if "TokenRequest" in causes or isinstance(error, exceptions.UnauthenticatedError):
+            return DeniedError(f"{url}: {self._refusal()}."), False
         if isinstance(error, FileNotFoundError) or status == 404:
             return None, False
-        if isinstance(error, exceptions.PreconditionError | exceptions.AlreadyExistsError):
+        if isinstance(error, exceptions.PreconditionError):
             return ReplacedError(
                 f"{url}: it was replaced while it was being read. Run again."
             ), False
-        if status in (401, 403) or "Token" in code:
-            return DeniedError(f"{url}: {self._refusal()} ({said})."), False
-        if "redirect" in text or code in ("AuthorizationHeaderMalformed", "PermanentRedirect"):
-            return StoreError(f"{url}: the bucket is in another region. Set AWS_REGION."), False
-        if isinstance(error, exceptions.InvalidPathError | ValueError) or "InvalidPath" in text:
+        if isinstance(error, exceptions.InvalidPathError | ValueError):
             return StoreError(
                 f"{url}: a name here has an empty part or a control character."
             ), False
-        if "token request" in text.lower():
-            return DeniedError(f"{url}: {self._refusal()}."), False
         if status:
-            may_pass = status >= 500 or status in _PASSING_STATUSES or code == "RequestTimeout"
-            return StoreError(f"{url}: the store answers {said}."), may_pass
+            return StoreError(f"{url}: the store answers {said}."), False
+        if "InvalidCertificate" in causes:
+            remedy = " Name its authority's in AWS_CA_BUNDLE." if self._scheme == "s3" else ""
+            return StoreError(f"{url}: the store's certificate is not trusted.{remedy}"), False
         host = urlsplit(self.access.endpoint or "").netloc.rpartition("@")[2]
         return StoreError(f"{url}: the store{host and f' at {host}'} cannot be reached."), True
 

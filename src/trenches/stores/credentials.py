@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from trenches.errors import StoreError, missing_extra
@@ -20,6 +21,8 @@ class Access(NamedTuple):
     endpoint: str | None
     current_keys: Callable[[], dict[str, Any]] | None = None
     """If it is given, obstore looks for no credentials itself."""
+    certificates: bytes | None = None
+    """More authorities to trust, as PEM."""
 
 
 def access_to(scheme: str) -> Access:
@@ -43,16 +46,11 @@ def _access_to_s3() -> Access:
     session, variable = botocore.session.Session(), os.environ.get
     region = variable("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
     config: dict[str, Any] = {"region": region}
-    endpoint = (
-        variable("AWS_ENDPOINT_URL_S3")
-        or variable("AWS_ENDPOINT_URL")
-        or variable("AWS_ENDPOINT")
-        or session.get_scoped_config().get("endpoint_url")
-    )
+    endpoint, certificates = _endpoint(session, region), _certificates(session)
     if endpoint:
         config["endpoint"] = endpoint = endpoint.rstrip("/")
     if (credentials := session.get_credentials()) is None:
-        return Access(config | {"skip_signature": True}, endpoint)
+        return Access(config | {"skip_signature": True}, endpoint, None, certificates)
 
     def current_keys() -> dict[str, Any]:
         keys = credentials.get_frozen_credentials()
@@ -64,4 +62,30 @@ def _access_to_s3() -> Access:
         }
 
     current_keys()  # A role or a sign-on that has lapsed fails here.
-    return Access(config, endpoint, current_keys)
+    return Access(config, endpoint, current_keys, certificates)
+
+
+def _endpoint(session: Any, region: str) -> str | None:
+    """Return the endpoint that is configured, in boto3's order."""
+    if session.get_config_variable("ignore_configured_endpoint_urls"):
+        return f"https://s3.{region}.amazonaws.com"
+    for name in "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT":
+        if os.environ.get(name):
+            return os.environ[name]
+    profile = session.get_scoped_config()
+    services = session.full_config.get("services", {}).get(profile.get("services"), {})
+    if "services" in profile and not services:
+        raise StoreError(f"The AWS config file has no section [services {profile['services']}].")
+    return (services.get("s3") or {}).get("endpoint_url") or profile.get("endpoint_url")
+
+
+def _certificates(session: Any) -> bytes | None:
+    name = session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+    if not name:
+        return None
+    path = Path(name).expanduser()
+    try:
+        files = path.glob("*.[0-9]") if path.is_dir() else [path]  # As OpenSSL names them.
+        return b"\n".join(file.read_bytes() for file in files)
+    except OSError as error:
+        raise StoreError(f"{name}: the CA bundle cannot be read: {error.strerror}.") from None

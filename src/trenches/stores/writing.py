@@ -6,13 +6,13 @@ import tempfile
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from trenches.errors import StoreError
+from trenches.errors import StoreError, temporary_space
 from trenches.stores.locations import StorePath
 
 
 @contextlib.contextmanager
 def uploading(path: StorePath) -> Iterator[BinaryIO]:
-    with tempfile.TemporaryFile() as file:
+    with temporary_space(f"a copy of {path}"), tempfile.TemporaryFile() as file:
         yield file
         file.flush()
         stored = path.bucket.write(path.key, file, path.replaces)

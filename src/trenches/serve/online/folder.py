@@ -1,11 +1,8 @@
-"""The state folder: a lock, the log, and the checkpoint of the model that learns from it."""
+"""The state folder: the log, and the checkpoint of the model that learns from it."""
 
-import contextlib
 import dataclasses
-import fcntl
-import time
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from trenches.errors import SettingsError, TrenchesError, listed
 from trenches.jobs.calibrating import settled_column
@@ -15,21 +12,6 @@ from trenches.settings import Settings
 from trenches.state.file import model_file
 from trenches.state.state import State
 from trenches.stores.locations import Location
-
-_SECONDS_FOR_LOCK = 2
-
-
-def lock_folder(path: Path) -> IO[str]:
-    """Return the folder's lock. It holds until every process that has inherited it has ended."""
-    path.mkdir(parents=True, exist_ok=True)
-    lock, deadline = (path / "lock").open("a"), time.monotonic() + _SECONDS_FOR_LOCK
-    while time.monotonic() < deadline:  # The learner of a killed server takes a moment to end.
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return lock
-        time.sleep(0.02)
-    lock.close()
-    raise TrenchesError(f"{path}: another learner is using this state.")
 
 
 class StateFolder:

@@ -18,10 +18,11 @@ from typing import Self
 
 from trenches.errors import TrenchesError
 from trenches.notices import Notices, ShowMessage
+from trenches.output.locks import lock_folder
 from trenches.process import SIGNALLED
 from trenches.serve import image
 from trenches.serve.bodies import Receipt, RefusalError
-from trenches.serve.online.folder import StateFolder, lock_folder
+from trenches.serve.online.folder import StateFolder
 from trenches.serve.online.learner import Report
 from trenches.serve.online.stream import ClaimError
 from trenches.serve.options import Options

@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from trenches import limits
 from trenches.errors import SettingsError, StoreError, quoted, suggestion
@@ -19,7 +20,6 @@ _URL = re.compile(r"kafka://([\w.,:\[\]-]+)/([\w.-]+)/?", re.IGNORECASE | re.ASC
 _SECRET = re.compile(r"password|secret|pem|jaas|token|passphrase|oauthbearer\.config")
 _DEFAULTS = {
     "group.id": "trenches",  # The client needs one. It joins no group and commits nothing.
-    "client.id": "trenches",
     "fetch.queue.backoff.ms": 10,  # The usual second would starve a reader that is behind.
     "queued.max.messages.kbytes": 2**15,
 }
@@ -36,6 +36,13 @@ _RESETS = {
     **dict.fromkeys(["error", "none", ""]),
 }
 _SILENT = logging.Logger("kafka", logging.CRITICAL + 1)
+
+
+class Description(NamedTuple):
+    cluster: str
+    topic_id: str | None
+    """It changes when a topic is made again (KIP-516). Brokers before Kafka 2.8 have none."""
+    partitions: list[int]
 
 
 def address_of(url: str) -> tuple[str, str]:
@@ -81,9 +88,13 @@ class Connection:
             value for name, value in settings.items() if _SECRET.search(name) and value
         ]
         self._lock, self._is_closed = threading.Lock(), False
-        own = {"bootstrap.servers": brokers, "error_cb": self._note, "logger": _SILENT}
+        self._settings: dict[str, Any] = {"client.id": "trenches", **settings, "logger": _SILENT}
+        self._settings["bootstrap.servers"] = brokers
+        self._admin: AdminClient | None = None
         try:
-            self._consumer = Consumer({**_DEFAULTS, **settings, **_FIXED, **own})
+            self._consumer = Consumer(
+                {**_DEFAULTS, **self._settings, **_FIXED, "error_cb": self._note}
+            )
         except (KafkaException, ValueError, TypeError) as error:
             raise SettingsError(
                 f"The Kafka client refuses its settings: {self.text_of(error)}"
@@ -120,8 +131,8 @@ class Connection:
                 raise self.unreachable()
             seconds = min(2 * seconds, left + 0.1)
 
-    def cluster_and_partitions(self) -> tuple[str, list[int]]:
-        def ask(seconds: float) -> tuple[str, list[int]]:
+    def describe(self) -> Description:
+        def ask(seconds: float) -> Description:
             found = self._consumer.list_topics(self.topic, seconds)
             error = found.topics[self.topic].error
             if error and error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
@@ -130,9 +141,23 @@ class Connection:
                 raise StoreError(f"{self._url}: there is no topic {quoted(self.topic)}.{hint}")
             if error:
                 raise KafkaException(error)
-            return found.cluster_id or "", sorted(found.topics[self.topic].partitions)
+            return self._description(found, seconds)
 
         return self._retried(ask)
+
+    def _description(self, metadata: Any, seconds: float) -> Description:
+        topic_id = None
+        # Only an admin client gives the id, and it asks the controller.
+        if metadata.controller_id in metadata.brokers:
+            if self._admin is None:
+                self._admin = AdminClient(self._settings | {"allow.auto.create.topics": False})
+            topics = TopicCollection([self.topic])
+            answers = self._admin.describe_topics(topics, request_timeout=seconds)
+            uuid = answers[self.topic].result().topic_id
+            if uuid.get_most_significant_bits() or uuid.get_least_significant_bits():
+                topic_id = str(uuid)
+        partitions = sorted(metadata.topics[self.topic].partitions)
+        return Description(metadata.cluster_id or "", topic_id, partitions)
 
     def ranges(self, partitions: Iterable[int]) -> dict[int, tuple[int, int]]:
         """Return each partition's first offset, and the one after its last."""
@@ -142,15 +167,15 @@ class Connection:
 
         return {n: self._retried(lambda seconds, n=n: ask(n, seconds)) for n in partitions}  # type: ignore[misc]
 
-    def new_partitions(self, known: Iterable[int]) -> list[int]:
-        """Return the partitions that were added, or none if no broker answers at once."""
+    def describe_quickly(self) -> Description | None:
+        """Return None if no broker answers at once."""
         with self._lock:
             try:
-                found = self._consumer.list_topics(self.topic, 1).topics[self.topic]
+                found = self._description(self._consumer.list_topics(self.topic, 1), 1)
             except (KafkaException, RuntimeError):
-                return []
+                return None
         self.problem = ""
-        return sorted(found.partitions.keys() - set(known))
+        return found
 
     def assign(self, offsets: dict[int, int]) -> None:
         self._consumer.incremental_assign(
@@ -169,3 +194,4 @@ class Connection:
         self._is_closed = True
         with self._lock:
             self._consumer.close()
+            self._admin = None

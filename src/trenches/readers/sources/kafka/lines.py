@@ -3,7 +3,7 @@
 import re
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,9 +26,19 @@ class _Origins(NamedTuple):
 
 
 class MessageLines:
-    def __init__(self, messages: Iterator[Messages], form: str | None, is_live: bool) -> None:
-        """A `form` of None is found from the first messages. A live topic's rows are not held back."""
+    def __init__(
+        self,
+        messages: Iterator[Messages],
+        form: str | None,
+        is_live: bool,
+        on_no_rows: Callable[[int, str], None],
+    ) -> None:
+        """A `form` of None is found from the first messages. A live topic's rows are not held back.
+
+        While every message so far is bad, `on_no_rows` is given their count and the last fault.
+        """
         self._messages, self._is_live = messages, is_live
+        self._on_no_rows, self._has_rows = on_no_rows, False
         self._origins: deque[_Origins] = deque()
         self._next_line, self._text = 1, memoryview(b"")
         first = next((each for each in messages if any(each.values)), None)
@@ -77,6 +87,9 @@ class MessageLines:
             text = b"\n".join([*lines, b""])
         self._origins.append(_Origins(self._next_line, *messages[1:], faults))
         self._next_line += len(values)
+        self._has_rows = self._has_rows or len(faults) < sum(map(bool, values))
+        if faults and not self._has_rows:
+            self._on_no_rows(self._next_line - 1, faults[max(faults)])
         return memoryview(text)
 
     def _joined(self, values: list[bytes]) -> bytes | None:

@@ -1,4 +1,4 @@
-"""A Kafka topic as a source. Its position is the next offset of each partition."""
+"""A Kafka topic as a source. Its position is its id and the next offset of each partition."""
 
 import contextlib
 import dataclasses
@@ -18,9 +18,16 @@ from trenches.readers.formats.sparse import read_lines
 from trenches.readers.request import Request
 from trenches.readers.sources.kafka.connection import Connection, client_settings, reset_of
 from trenches.readers.sources.kafka.lines import MessageLines
-from trenches.readers.sources.kafka.messages import GO_ON_ADVICE, StoppedError, messages_of
+from trenches.readers.sources.kafka.messages import (
+    GO_ON_ADVICE,
+    MADE_AGAIN,
+    StoppedError,
+    messages_of,
+)
 from trenches.readers.sources.source import GrowingSource, Position
 from trenches.settings import Settings
+
+_MOST_BAD_AT_START = 1000
 
 
 class Topic(GrowingSource):
@@ -29,7 +36,7 @@ class Topic(GrowingSource):
             raise SettingsError("A topic's messages are JSON (--format jsonl) or vw text.")
         self._client_settings = client_settings(settings.kafka_config)
         with contextlib.closing(Connection(url, self._client_settings)) as connection:
-            cluster, partitions = connection.cluster_and_partitions()
+            cluster, self._id, partitions = connection.describe()
             self._ranges = connection.ranges(partitions)
         self.name, self.is_stream = url, not settings.until_end
         self._topic, self._cluster = f"kafka {connection.topic} ", cluster
@@ -43,7 +50,14 @@ class Topic(GrowingSource):
 
     def resume_from(self, positions: Mapping[str, Position], notices: Notices) -> str:
         name, self._unlearned = self._topic + self._cluster, deque()
-        if name in positions:
+        saved_id = positions.get(name, {}).get("topic_id")
+        self._id = self._id or saved_id
+        if saved_id and saved_id != self._id:
+            if not self._reset:
+                raise DataError(f"{MADE_AGAIN} {GO_ON_ADVICE}", place=Place(self.name))
+            notices.warn(f"{self.name}: {MADE_AGAIN} Going on from its {self._reset} offsets.")
+            self._is_resumed = True
+        elif name in positions:
             saved = {int(n): offset for n, offset in positions[name]["offsets"].items()}
             numbers = sorted(saved.keys() | self._ranges.keys())
             starts = {n: self._checked_start(n, saved.get(n), notices) for n in numbers}
@@ -83,7 +97,8 @@ class Topic(GrowingSource):
                 numbers.tolist(), (offsets[:rows][::-1][lasts] + 1).tolist(), strict=True
             )
             rows -= min(rows, len(offsets))
-        return {"offsets": {str(number): offset for number, offset in sorted(self._next.items())}}
+        next_offsets = {str(number): offset for number, offset in sorted(self._next.items())}
+        return {"offsets": next_offsets, "topic_id": self._id}
 
     def position_at_end(self) -> Position:
         self._unlearned = None
@@ -100,8 +115,9 @@ class Topic(GrowingSource):
             Connection(self.name, self._client_settings),
         )
         with contextlib.closing(connection), contextlib.suppress(StoppedError):
-            messages = messages_of(connection, self.name, self._starts, ends, request)
-            lines = MessageLines(messages, form, self.is_stream)
+            messages = messages_of(connection, self.name, self._id, self._starts, ends, request)
+            on_no_rows = functools.partial(self._on_no_rows, request)
+            lines = MessageLines(messages, form, self.is_stream, on_no_rows)
             if not lines.is_empty:
                 yield from self._blocks_of(lines, request)
             elif self._is_resumed:
@@ -110,6 +126,17 @@ class Topic(GrowingSource):
                 after = " after its end, where auto.offset.reset starts" * (self._reset == "latest")
                 raise DataError(f"there are no messages in it{after}.", place=Place(self.name))
             self._has_ended = True
+
+    def _on_no_rows(self, request: Request, count: int, fault: str) -> None:
+        """Keep a followed topic of another format from being skipped for ever."""
+        if self.is_stream and request.settings.skip_bad_rows and not self._is_resumed:
+            if count >= _MOST_BAD_AT_START:
+                raise DataError(
+                    f"none of its first {count:,} messages is a row: {fault} If rows follow, get "
+                    "past these with --until-end --skip-bad-rows.",
+                    place=Place(self.name),
+                )
+            request.notices.warn(f"{self.name}: no row yet: {fault}", about="no row yet")
 
     def _blocks_of(self, lines: MessageLines, request: Request) -> Iterator[Block]:
         chunks = Chunks(lines.fill, self.name, "utf-8", is_stream=True)
