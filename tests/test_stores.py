@@ -274,8 +274,9 @@ def test_gs_is_read_and_written_through_the_xml_api(cli, bucket, proxy, log):
     policy = json.dumps({"Version": "2012-10-17", "Statement": [anyone]})
     bucket.client.put_bucket_policy(Bucket=bucket.name, Policy=policy)
     bucket.put("logs/a.parquet", write("a.parquet", log))
-    cli("train", f"gs://{bucket.name}/logs", "-o", f"gs://{bucket.name}/m", "--l1=0", "--no-prior")
-    assert weights_of(f"gs://{bucket.name}/m") == learned(log)
+    cli("train", f"gs://{bucket.name}/logs", "-o", f"gs://{bucket.name}/m")
+    cli("train", "a.parquet", "-o", "m")
+    assert weights_of(f"gs://{bucket.name}/m") == weights_of("m") != {}
     assert proxy.tokens == {"Bearer emulator"}
     assert not [path for _, path, _ in proxy.seen if "computeMetadata" in path]
 
