@@ -77,10 +77,13 @@ def test_a_total_above_many_blocks_is_noted_once_learned_never_and_scored(cli):
     assert len(read_rows("p.csv")) == len(rows) + 1
 
 
-def test_blank_clicks_are_none():
+def test_blank_clicks_are_none(cli):
     blank = report([(group, clicks or "", shown) for group, clicks, shown in ROWS], "blank.csv")
     expected = learned(report(ROWS), **COUNTS)
-    assert learned(blank, **COUNTS) == learned(pa.csv.read_csv(blank), **COUNTS) == expected
+    table = pa.csv.read_csv(blank)
+    for data in blank, table, table.to_pandas():
+        assert learned(data, **COUNTS) == expected
+    assert "is not a count" in cli("train", report([("a", "n/a", 5)]), *FLAGS, status=1).err
 
 
 @pytest.mark.parametrize("title", ["Report for March\n", 'Ads\n"March 1, 2024"\nAccount,Acme\n\n'])

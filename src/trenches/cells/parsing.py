@@ -56,7 +56,8 @@ def counts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's clicks and impressions. Reports leave a count of no clicks blank."""
     clicks = raw_numbers(block, clicks_column)
-    clicks = np.where(np.isnan(clicks), 0.0, clicks)
+    if np.isnan(clicks).any():
+        clicks = np.where(np.isnan(clicks) & _are_blank(block, clicks_column), 0.0, clicks)
     problem = "is not a count. Counts"
     clicks = _amounts(clicks, clicks_column, problem, faults)
     impressions = raw_numbers(block, impressions_column)
@@ -69,6 +70,14 @@ def counts(
         clicks_column,
     )
     return clicks, impressions
+
+
+def _are_blank(block: Block, column: int) -> np.ndarray:
+    """Return which missing numbers are empty or null. A text such as n/a says "unknown" instead."""
+    array = arrays.plain(block.array(column))
+    if arrays.is_number(array.type):
+        return np.ones(len(block), bool)
+    return np.diff(Grid.of(arrays.as_text(array)).bounds) == 0
 
 
 @functools.lru_cache(maxsize=64)
