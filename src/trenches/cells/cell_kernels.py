@@ -35,7 +35,10 @@ def number_in(data: np.ndarray, start: int, stop: int) -> float:
     number, is_number = parse_number(data, start, stop)
     if is_number:
         return number
-    return math.nan if start == stop or canonical.is_null_word(data, start, stop) else NOT_A_NUMBER
+    if start == stop or canonical.is_null_word(data, start, stop):
+        return math.nan
+    lower = lower_word(data, start, stop)  # As text, a boolean is what it is in a typed column.
+    return 1.0 if lower == _TRUES[0] else 0.0 if lower == _FALSES[0] else NOT_A_NUMBER
 
 
 @kernel

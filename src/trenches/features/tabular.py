@@ -17,6 +17,7 @@ from trenches.readers.block import Block, Header
 from trenches.schema import kinds
 from trenches.schema.schema import (
     BUCKET,
+    CATEGORICAL,
     LISTS,
     NUMERIC,
     VECTORS,
@@ -100,7 +101,20 @@ class TableCoder:
             self._give_numbers(base, numbers)
         for problem in problems:
             self._record(problem, block, faults, base)
+        if block.large_floats:
+            self._refuse_large_floats(block, faults)
         return base
+
+    def _refuse_large_floats(self, block: Block, faults: Faults) -> None:
+        """Do for floats that stand among text what the coder does for an array of floats."""
+        places: dict[tuple[str, bool], list[int]] = {}
+        for place, name, is_in_list in block.large_floats:
+            places.setdefault((name, is_in_list), []).append(place)
+        for (name, is_in_list), own in places.items():
+            column = self._schema.column(name)
+            refusing = WORDS if is_in_list else CATEGORICAL
+            if column and column.holds and column.kind == refusing and name in block.header:
+                faults.add_cells(np.isin(block.places, own), block.header.index(name), _INEXACT)
 
     def _items(self, block: Block, place: int, column: Column, faults: Faults) -> pa.Array:
         array = block.array(place)
