@@ -187,6 +187,9 @@ class Engine:
     def follow(self, batch: TrainingBatch, initial: np.ndarray | None) -> None:
         """Take rows that are learned into the sample of recent ones."""
         if self.sample:
+            if len(batch.ages) and (forgetting := self.groups[0].forgetting):
+                # Rows of counts are shuffled, so their order does not tell which are recent.
+                batch = batch._replace(weights=batch.weights * forgetting.shares_left(batch))
             self.sample.add(batch, initial)
             self.rows_since_fit += len(batch.labels)
 

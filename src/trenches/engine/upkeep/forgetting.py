@@ -55,6 +55,10 @@ class Forgetting:
             clock[SECONDS] = np.fmax(now[SECONDS], latest)
         return batch._replace(clock=clock)
 
+    def shares_left(self, batch: TrainingBatch) -> np.ndarray:
+        """Return how much each row of counts still weighs, under the first half-life."""
+        return self._fading[0][1].shares_left(self.timed(batch).ages)
+
     def steady_rows(self, batch: TrainingBatch, start: int, stop: int, rows: int) -> int:
         """Return where the rows from `start` on must pause, for a new era or for a search.
 

@@ -94,7 +94,7 @@ class Coefficients:
         if not half_life and not len(of_one):
             return weights, None
         if half_life and len(batch.ages):
-            left = np.exp2(-np.nan_to_num(half_life.passed(batch.ages)))
+            left = half_life.shares_left(batch.ages)
             weights, of_one = weights * left, of_one * left
         scales = half_life.scales(batch.clock) if half_life else ABSENT
         return weights, Adjustments(self._given_rule, scales, of_one)

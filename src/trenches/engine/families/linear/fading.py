@@ -30,6 +30,9 @@ class HalfLife(NamedTuple):
         """Return how many half-lives have passed at some readings of the clock."""
         return clock[self.unit] / self.length
 
+    def shares_left(self, ages: np.ndarray) -> np.ndarray:
+        return np.exp2(-np.nan_to_num(self.passed(ages)))
+
     def eras(self, clock: np.ndarray) -> np.ndarray:
         return np.floor(self.passed(clock) / HALF_LIVES_IN_ERA)
 
