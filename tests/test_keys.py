@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import trenches
 from trenches.cells import cell_kernels, parsing
 from trenches.cells.cell_keys import CATEGORY
-from trenches.cells.coder import InputColumn, code_column
+from trenches.cells.coder import InputColumn, key_column
 from trenches.jit.text import Grid
 from trenches.keys import feature_keys
 from trenches.readers.block import Block, Header
@@ -33,12 +33,7 @@ CELLS = st.one_of(
 def hashed(array):
     column = InputColumn(0, 1, feature_keys.signal_seed("x"), CATEGORY)
     block = Block(Header(["x"], "test"), np.arange(len(array)), arrays={0: array})
-    codes, keys, _ = code_column(block, column)
-    used = keys[keys != 0].tolist()
-    assert sorted(used) == sorted(set(keys[codes].tolist()) - {0}), (
-        "Each key is used, and there once."
-    )
-    return [int(key) or None for key in keys[codes]]
+    return [int(key) or None for key in key_column(block, column)[0]]
 
 
 @given(st.lists(CELLS, max_size=40))

@@ -22,7 +22,7 @@ def state_of(log, column, **settings):
     model = trenches.Model(intercept=False, **settings)
     model.learn(log)
     table = model._state.engine.parts[0].table
-    return table.column(column)[table.column("key") != 0]
+    return table.column(column)[1:]
 
 
 def test_rounding_has_no_bias():

@@ -19,17 +19,16 @@ def salt_of(seed: int, purpose: str) -> uint64:
 
 
 def for_features(
-    salt: uint64, numbers: np.ndarray, offsets: np.ndarray, codes: np.ndarray, keys: np.ndarray
+    salt: uint64, numbers: np.ndarray, offsets: np.ndarray, keys: np.ndarray
 ) -> np.ndarray:
-    """Return a draw on [0, 1) for each feature of the coded rows that have those `numbers`."""
-    out = pooled(len(codes), np.float64)
-    _draw(salt, numbers, offsets, codes, keys, out)
+    """Return a draw on [0, 1) for each feature of the rows that have those `numbers`."""
+    out = pooled(len(keys), np.float64)
+    _draw(salt, numbers, offsets, keys, out)
     return out
 
 
 def for_rows(salt: uint64, numbers: np.ndarray) -> np.ndarray:
-    offsets, codes = np.arange(len(numbers) + 1), np.zeros(len(numbers), np.uint32)
-    return for_features(salt, numbers, offsets, codes, np.zeros(1, uint64))
+    return for_features(salt, numbers, np.arange(len(numbers) + 1), np.zeros(len(numbers), uint64))
 
 
 def one_in_each(step: int, count: int) -> np.ndarray:
@@ -40,8 +39,7 @@ def one_in_each(step: int, count: int) -> np.ndarray:
 
 
 def for_keys(salt: uint64, keys: np.ndarray) -> np.ndarray:
-    offsets, codes = np.array([0, len(keys)]), np.arange(len(keys), dtype=np.uint32)
-    return for_features(salt, np.zeros(1, np.int64), offsets, codes, keys)
+    return for_features(salt, np.zeros(1, np.int64), np.array([0, len(keys)]), keys)
 
 
 @inline
@@ -54,11 +52,10 @@ def _draw(
     salt: uint64,
     numbers: np.ndarray,
     offsets: np.ndarray,
-    codes: np.ndarray,
     keys: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for row in range(len(numbers)):
         state = mix(salt + uint64(numbers[row]) * GOLDEN)
         for i in range(uint64(offsets[row]), uint64(offsets[row + 1])):
-            out[i] = _uniform(mix(state ^ keys[codes[i]]))
+            out[i] = _uniform(mix(state ^ keys[i]))

@@ -1,55 +1,38 @@
-"""Names the features of coded cells, as in `country=FR`. Few are ever asked for."""
+"""Names the features of cells, as in `country=FR`. Few are ever asked for."""
 
-import dataclasses
 import math
 
 import numpy as np
 import pyarrow as pa
 
 from trenches.cells import cell_kernels
-from trenches.cells.cell_keys import BUCKET, INTEGER_CATEGORY, Quantities
+from trenches.cells.cell_keys import BUCKET, INTEGER_CATEGORY, KeyRules
 from trenches.cells.parsing import canonical_texts
-from trenches.jit.text import Grid, read_only
+from trenches.cells.rows import in_groups
+from trenches.jit.text import Grid
 
 
-@dataclasses.dataclass(slots=True)
-class CellNames:
-    prefixes: Grid
-    """By signal, like `kinds`."""
-    signals: np.ndarray
-    """By code, like `entries`."""
-    entries: np.ndarray
-    text: np.ndarray
-    """With `ends` and `numbers`, a copy of the distinct cells."""
-    ends: np.ndarray
-    kinds: np.ndarray
-    numbers: np.ndarray
-    quantities: Quantities
+def names_of(rules: KeyRules, prefixes: Grid, signals: np.ndarray, cells: Grid) -> pa.Array:
+    """Return the name of the feature that each cell gives under its signal."""
+    kinds, numbers = rules.kinds[signals], np.empty(len(signals))
+    is_quantity, integers = kinds >= BUCKET, np.flatnonzero(kinds == INTEGER_CATEGORY)
+    if len(integers):
+        cell_kernels.parse_fractions(cells.rows(integers), 0, numbers[: len(integers)])
+        is_quantity[integers] = ~np.isnan(numbers[: len(integers)])
 
-    def __call__(self, codes: np.ndarray) -> pa.Array:
-        signals, entries = self.signals[codes], self.entries[codes]
-        kinds = self.kinds[signals]
-        numbers = self.numbers[entries] if len(self.numbers) else np.zeros(len(codes))
-        is_bucket = kinds == BUCKET
-        integers = np.flatnonzero(kinds == INTEGER_CATEGORY)
-        if len(integers):
-            fractions = np.empty(len(integers))
-            cell_kernels.parse_fractions(self._cells(entries[integers]), 0, fractions)
-            numbers[integers], is_bucket[integers] = fractions, ~np.isnan(fractions)
-        # A quantity's text is no part of its name.
-        cells = self._cells(entries * ((kinds < BUCKET) & ~is_bucket))
-        names = canonical_texts(cells, 0, self.prefixes.rows(signals))
-        if not is_bucket.any():
-            return names
-        import pyarrow.compute as pc
+    def names_in(of_quantities: int, own: np.ndarray) -> pa.Array:
+        if not of_quantities:
+            return canonical_texts(cells.rows(own), 0, prefixes.rows(signals[own]))
+        cell_kernels.parse_numbers(cells.rows(own), 0, numbers[: len(own)])
+        names = []
+        for signal, number in zip(signals[own].tolist(), numbers.tolist(), strict=False):
+            name = str(prefixes.data[slice(*prefixes.span(signal, 0))].data, "utf-8")
+            if rules.kinds[signal] <= BUCKET:
+                name += bucket_range(number, rules.per_octave, rules.edges[signal])
+            names.append(name)
+        return pa.array(names, pa.string())
 
-        ranges, (per_octave, edges, *_) = np.full(len(codes), "", object), self.quantities
-        for place in np.flatnonzero(is_bucket):
-            ranges[place] = bucket_range(numbers[place], per_octave, edges[signals[place]])
-        return pc.binary_join_element_wise(names, pa.array(ranges.tolist(), pa.string()), "")
-
-    def _cells(self, entries: np.ndarray) -> Grid:
-        return Grid(read_only(self.text), read_only(self.ends), entries, 0)
+    return in_groups(is_quantity.view(np.int8), names_in)
 
 
 def bucket_ends(number: float, per_octave: int) -> tuple[float, float]:

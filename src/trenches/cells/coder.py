@@ -1,47 +1,29 @@
-"""Turns some columns of a block into coded rows: collect the distinct cells, key them, list codes."""
+"""Turns some columns of a block into rows of features."""
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.cells import distinct
-from trenches.cells.arrow_cells import ArrowCells, arrow_cells, arrow_words
-from trenches.cells.cell_keys import (
-    BUCKET,
-    CATEGORY,
-    INEXACT,
-    NUMERIC,
-    WORDS,
-    Quantities,
-    key_cells,
-)
-from trenches.cells.cell_names import CellNames
-from trenches.cells.coded_rows import ABSENT, CodedRows
-from trenches.cells.distinct import CellKeys, DistinctCells
-from trenches.cells.row_codes import Plan, code_few_rows, code_rows, column_stride
+from trenches.cells import cell_keys, column_cells
+from trenches.cells.cell_keys import BUCKET, CATEGORY, INEXACT, NUMERIC, WORDS, Keyed, KeyRules
+from trenches.cells.cell_names import names_of
+from trenches.cells.column_cells import TOO_LARGE, Cells
+from trenches.cells.listing import Plan, column_stride, list_features
+from trenches.cells.rows import ABSENT, FeatureNames, FeatureRows, in_groups, names_at
 from trenches.jit.fixed_types import FixedTypes
-from trenches.jit.lanes import WIDTH
-from trenches.jit.memory import pooled, pooled_copy
+from trenches.jit.memory import pooled
 from trenches.jit.text import Grid
 from trenches.keys.feature_keys import USUAL_PER_OCTAVE
 from trenches.readers.block import Block
 
-_MOST_BYTES = 2**30
 _NO_GRID = Grid.of(pa.nulls(0, pa.string()))
-_NO_WORDS = np.empty((0, 1), np.int64)
-_NONE_TYPED: frozenset[int] = frozenset()
-
-
-class TooLargeError(Exception):
-    """The rows must be taken in about `pieces` parts."""
-
-    def __init__(self, pieces: int) -> None:
-        self.pieces = pieces
+_NO_WORDS, _NO_ORIGINS = np.empty((0, 1), np.int64), np.empty(0, np.int32)
+_NONE_KEYED = Keyed(np.empty(0, np.uint64), ABSENT, np.empty(0, np.uint8))
 
 
 class InputColumn(NamedTuple):
@@ -67,9 +49,20 @@ class Problem(NamedTuple):
 
 
 class Coded(NamedTuple):
-    features: CodedRows
-    names: CellNames
+    features: FeatureRows
+    names: FeatureNames
     problems: list[Problem]
+
+
+class _Apart(NamedTuple):
+    """A column that is keyed before the rows are listed, and where its keys are among all such."""
+
+    column: InputColumn
+    cells: Cells
+    start: int
+    stop: int
+    ends: np.ndarray | None = None
+    """Of each row's cells, for words."""
 
 
 @dataclasses.dataclass
@@ -87,161 +80,160 @@ class CellCoder:
     def __post_init__(self) -> None:
         self._singles = [each for each in self.columns if each.kind != WORDS]
         self._words = [each for each in self.columns if each.kind == WORDS]
-        self._kinds = np.zeros(len(self.prefixes), np.uint8)
-        self._seeds = np.zeros(len(self.prefixes), np.uint64)
-        most_edges = max((len(each.edges) for each in self.columns), default=0)
-        edges, scales = (
-            np.full((len(self.prefixes), most_edges), np.inf),
-            np.zeros(len(self.prefixes)),
-        )
-        booleans = np.zeros((len(self.prefixes), 2), np.uint64)
-        for each in self.columns:
-            booleans[each.signal] = each.booleans or 0
-            self._kinds[each.signal], self._seeds[each.signal] = each.kind, each.seed
-            edges[each.signal, : len(each.edges)], scales[each.signal] = each.edges, each.scale or 0
-        self._quantities = Quantities(self.per_octave or USUAL_PER_OCTAVE, edges, scales, booleans)
-        alone = distinct.text_columns([(0, each.signal, each.seed) for each in self.columns])
-        self._alone = {each.signal: alone[i : i + 1] for i, each in enumerate(self.columns)}
+        self._rules = _rules_of(self.columns, len(self.prefixes), self.per_octave)
+        self._places = np.zeros(len(self.prefixes), np.int32)
+        self._places[[c.signal for c in self.columns]] = [c.place for c in self.columns]
         self._prefixes = Grid.of(pa.array(self.prefixes, pa.string()))
-        self._has_values, self._has_buckets = NUMERIC in self._kinds, BUCKET in self._kinds
+        self._has_values = NUMERIC in self._rules.kinds
         self._plans: dict[frozenset[int], Plan] = {}
-        self._code_rows = FixedTypes(code_few_rows)
+        self._list_features = FixedTypes(list_features)
 
     def code(self, rows: int, grid: Grid | None, typed: Mapping[int, pa.Array]) -> Coded:
         """Code the rows of a block, whose columns are in `typed` or else in the `grid`."""
-        plan, grid = self._plan(frozenset(typed)), grid or _NO_GRID
-        bounds = np.empty((len(self._words), rows + 1), np.int64) if self._words else _NO_WORDS
-        cells, size = rows * len(self._singles), len(grid.data)
-        sources: list[tuple[InputColumn, int, ArrowCells]] = []
-        if typed or self._words:
-            cells, sources = self._lay_out(rows, grid, typed, plan, bounds)
-            size += sum(source.size for _, _, source in sources)
-        if size > _MOST_BYTES and rows > 1:
-            raise TooLargeError(2 * size // _MOST_BYTES)
-
-        (found, keyed), entries = distinct.buffers_for(cells, size), pooled(cells, np.uint32)
-        if sources:
-            distinct.reset(found, keyed, 0)
-        # Each has the dictionary to itself, so that stays in the cache.
-        for _, at, source in sources:
-            source.add(found, entries[at : at + source.cells])
-            key_cells(found, self._kinds, self._seeds, self._quantities, keyed)
-        offsets, codes = np.empty(rows + 1, np.int64), pooled(cells + rows + WIDTH, np.uint32)
-        values = pooled(len(codes), np.float64) if self._has_values else ABSENT
-        features, count, size, used, has_problems = code_rows(
-            found, keyed, plan, grid, not sources, entries, bounds, offsets, codes, values
-        )
-
-        keys, signals = pooled_copy(keyed.keys[:features]), pooled_copy(keyed.signals[:features])
-        coded = CodedRows(offsets, codes[:used], values[:used], keys, signals)
-        names = CellNames(
-            self._prefixes, signals, pooled_copy(keyed.entries[:features]),
-            pooled_copy(found.text[:size]), pooled_copy(found.ends[: count + 1]), self._kinds,
-            pooled_copy(found.numbers[:count]) if self._has_buckets else ABSENT, self._quantities,
-        )  # fmt: skip
-        problems = self._inexact_floats(sources, bounds) if sources else []
-        if has_problems:
-            problems += self._problems(found, keyed, count, plan, entries, rows)
-        return Coded(coded.merged() if self._words else coded, names, problems)
-
-    def code_unnamed(self, rows: int, grid: Grid) -> CodedRows | None:
-        """Return just the features of a small grid, sooner than `code`. None if it has a problem."""
-        plan, cells, bounds = self._plan(_NONE_TYPED), rows * len(self._singles), _NO_WORDS
+        grid, memo = grid or _NO_GRID, cell_keys.new_memo(rows * len(self.columns))
+        size = rows * (len(self._singles) + 1) + 1
+        keyed, bounds, origins = _NONE_KEYED, _NO_WORDS, _NO_ORIGINS
+        apart = list(self._apart(rows, grid, typed)) if typed or self._words else []
+        if apart:
+            keyed = self._room_for(apart[-1].stop)
+        for column, cells, start, stop, _ in apart:
+            column_cells.key_cells(self._rules, memo, column.signal, cells, keyed.part(start, stop))
         if self._words:
-            bounds = np.empty((len(self._words), rows + 1), np.int64)
-            cells, _ = self._lay_out(rows, grid, {}, plan, bounds)
-        found, keyed = distinct.buffers_for(cells, len(grid.data))
-        offsets, codes = np.empty(rows + 1, np.int64), np.empty(cells + rows + WIDTH, np.uint32)
-        values = np.empty(len(codes)) if self._has_values else ABSENT
-        features, _, _, used, has_problems = self._code_rows.call(
-            found, keyed, plan, grid, True, np.empty(cells, np.uint32), bounds, offsets, codes, values
-        )  # fmt: skip
-        keys, signals = keyed.keys[:features].copy(), keyed.signals[:features].copy()
-        coded = CodedRows(offsets, codes[:used], values[:used], keys, signals)
-        return None if has_problems else coded.merged() if self._words else coded
-
-    def _lay_out(
-        self, rows: int, grid: Grid, typed: Mapping[int, pa.Array], plan: Plan, bounds: np.ndarray
-    ) -> tuple[int, list[tuple[InputColumn, int, ArrowCells]]]:
-        """Return the room that all cells' entries need, and each Arrow column with where its start."""
-        at, sources = rows * len(plan.grid_singles), []
-        for column in self._singles:
-            if column.place in typed:
-                cells = arrow_cells(typed[column.place], column.kind, self._alone[column.signal])
-                sources.append((column, at, cells))
-                at += column_stride(rows)
-        for column, own in zip(self._words, bounds, strict=True):
-            own[0] = at
-            if column.place in typed:
-                cells = arrow_words(typed[column.place], self._alone[column.signal], own)
-                sources.append((column, at, cells))
-                at += cells.cells
-            else:
-                at += rows + (len(grid.data) if rows == 1 else grid.size(column.place)) // 2
-        return at, sources
-
-    def _inexact_floats(
-        self, sources: list[tuple[InputColumn, int, ArrowCells]], bounds: np.ndarray
-    ) -> list[Problem]:
+            bounds = np.array([each.start + each.ends for each in apart if each.ends is not None])
+            size += int(bounds[-1, -1] - bounds[0, 0])
+            origins = pooled(size, np.int32)
+        offsets, flags = np.empty(rows + 1, np.int64), np.zeros(len(self.prefixes), np.uint8)
+        out = FeatureRows(
+            offsets, pooled(size, np.uint64), pooled(size, np.uint16), self._ones(size)
+        )
+        size = (self._list_features.call if self.from_dicts else list_features)(
+            self._rules, self._plan(typed), memo, grid, keyed, bounds, out, origins, flags
+        )
+        listed = out.at(slice(size), offsets)
+        names = functools.partial(self._names, listed, grid, apart, origins)
         problems = []
-        for column, at, source in sources:
-            if source.inexact is not None:
-                rows = np.flatnonzero(source.inexact)
-                if column.kind == WORDS:
-                    rows = (
-                        np.searchsorted(bounds[self._words.index(column)], at + rows, "right") - 1
-                    )
-                problems.append(Problem(column, INEXACT, rows, 0))
-        return problems
+        if np.count_nonzero(flags) or (apart and keyed.problems.any()):
+            problems = list(self._problems(grid, flags, apart, keyed))
+        features, kept = listed.merged() if self._words else (listed, None)
+        return Coded(features, names_at(names, kept), problems)
 
-    def _problems(
-        self,
-        found: DistinctCells,
-        keyed: CellKeys,
-        count: int,
-        plan: Plan,
-        entries: np.ndarray,
-        rows: int,
-    ) -> list[Problem]:
-        signals, problems = set(found.signals[:count][keyed.problems[:count] != 0].tolist()), []
-        width = len(plan.grid_singles)
-        for column, number in zip(self._singles, plan.numbers.tolist(), strict=True):
-            if column.signal in signals:
-                first = rows * width + (number - width) * column_stride(rows)
-                own = (entries[number::width] if number < width else entries[first:])[:rows]
-                of_rows = keyed.problems[own]
-                for problem in np.unique(of_rows[of_rows != 0]).tolist():
-                    chosen = np.flatnonzero(of_rows == problem)
-                    largest = np.abs(found.numbers[own[chosen]]).max()
-                    if problem != INEXACT or column.kind < CATEGORY or self.from_dicts:
-                        problems.append(Problem(column, problem, chosen, largest))
-        return problems
+    def _ones(self, size: int) -> np.ndarray:
+        if not self._has_values:
+            return ABSENT
+        ones = pooled(size, np.float64)
+        ones.fill(1)
+        return ones
 
-    def _plan(self, typed: frozenset[int]) -> Plan:
-        if (plan := self._plans.get(typed)) is None:
-            is_typed = [each.place in typed for each in self._singles]
-            plan = self._plans[typed] = Plan(
-                self._kinds, self._seeds, self._quantities, self.intercept, self.from_dicts,
-                distinct.text_columns([c[:3] for c in self._singles if c.place not in typed]),
-                distinct.text_columns(
-                    [(c.place, 0 if c.place in typed else c.signal, c.seed) for c in self._words]
-                ),
-                np.argsort(np.argsort(is_typed, kind="stable")),
-            )  # fmt: skip
+    def _room_for(self, cells: int) -> Keyed:
+        return Keyed(pooled(cells, np.uint64), self._ones(cells), np.zeros(cells, np.uint8))
+
+    def _apart(self, rows: int, grid: Grid, typed: Mapping[int, pa.Array]) -> Iterator[_Apart]:
+        at = 0
+        for column in self._singles if typed else ():
+            if column.place in typed:
+                yield _Apart(column, typed[column.place], at, at + rows)
+                at += column_stride(rows)
+        for column in self._words:
+            whole = typed[column.place] if column.place in typed else grid.column(column.place)
+            cells, ends = column_cells.words_of(whole, self.from_dicts)
+            yield _Apart(column, cells, at, at := at + int(ends[-1]), ends)
+
+    def _plan(self, typed: Mapping[int, pa.Array]) -> Plan:
+        if (plan := self._plans.get(frozenset(typed))) is None:
+            places = np.array([each.place for each in self._singles], np.int64)
+            is_typed = np.isin(places, list(typed))
+            plan = self._plans[frozenset(typed)] = Plan(
+                bool(self.intercept),
+                np.array([each.signal for each in self._singles], np.uint16),
+                np.where(is_typed, -is_typed.cumsum(), places),
+                np.array([each.signal for each in self._words], np.uint16),
+            )
         return plan
 
+    def _problems(
+        self, grid: Grid, flags: np.ndarray, apart: list[_Apart], keyed: Keyed
+    ) -> Iterator[Problem]:
+        found = [(each.column, keyed.part(each.start, each.stop), each.ends) for each in apart]
+        for column in self._singles:
+            if flags[column.signal] and self._counts(column, flags[column.signal]):
+                own, cells = self._room_for(len(grid.firsts)), grid.column(column.place)
+                cell_keys.key_texts(self._rules, cell_keys.new_memo(0), column.signal, cells, own)
+                found.append((column, own, None))
+        for column, own, ends in sorted(found, key=lambda each: each[0].signal):
+            for problem in np.unique(own.problems[own.problems != 0]).tolist():
+                rows = np.flatnonzero(own.problems == problem)
+                largest = np.abs(own.values[rows]).max() if self._has_values else 0
+                rows = rows if ends is None else np.searchsorted(ends, rows, "right") - 1
+                if self._counts(column, problem):
+                    yield Problem(column, problem & ~TOO_LARGE, rows, largest)
 
-def code_column(
+    def _counts(self, column: InputColumn, problem: int) -> bool:
+        """In a column of text, a cell that looks like a huge float is just text."""
+        return problem != INEXACT or column.kind < CATEGORY or self.from_dicts
+
+    def _names(
+        self,
+        listed: FeatureRows,
+        grid: Grid,
+        apart: list[_Apart],
+        origins: np.ndarray,
+        places: np.ndarray,
+    ) -> pa.Array:
+        signals, rows = listed.signals[places], listed.rows_of(places)
+        groups = np.full(len(self.prefixes), -1)
+        groups[[0, *(each.column.signal for each in apart)]] = [-2, *range(len(apart))]
+
+        def names_in(group: int, own: np.ndarray) -> pa.Array:
+            if group == -2:
+                return pa.repeat(self.prefixes[0], len(own))
+            if group == -1:
+                texts = grid._replace(firsts=grid.firsts[rows[own]] + self._places[signals[own]])
+            else:
+                _, cells, start, _, ends = apart[group]
+                chosen = rows[own] if ends is None else origins[places[own]] - start
+                texts = column_cells.texts_at(cells, chosen)
+            return names_of(self._rules, self._prefixes, signals[own], texts)
+
+        return in_groups(groups[signals], names_in)
+
+
+def _rules_of(columns: Sequence[InputColumn], signals: int, per_octave: int | None) -> KeyRules:
+    kinds, seeds = np.zeros(signals, np.uint8), np.zeros(signals, np.uint64)
+    edges = np.full((signals, max((len(each.edges) for each in columns), default=0)), np.inf)
+    scales, booleans = np.zeros(signals), np.zeros((signals, 2), np.uint64)
+    for _, signal, seed, kind, own_edges, scale, own_booleans in columns:
+        kinds[signal], seeds[signal], booleans[signal] = kind, seed, own_booleans or 0
+        edges[signal, : len(own_edges)], scales[signal] = own_edges, scale or 0
+    is_special = ((kinds >= BUCKET) | (booleans[:, 0] != 0)).astype(np.uint8)
+    return KeyRules(
+        kinds, seeds, is_special, per_octave or USUAL_PER_OCTAVE, edges, scales, booleans
+    )
+
+
+def row_keys(features: FeatureRows) -> np.ndarray:
+    """Return the key of each row's one feature, or MISSING."""
+    if len(features.keys) == features.rows:
+        return features.keys
+    keys = np.zeros(features.rows, np.uint64)
+    keys[features.offsets[1:] > features.offsets[:-1]] = features.keys
+    return keys
+
+
+def key_column(
     block: Block, column: InputColumn, per_octave: int | None = None
-) -> tuple[np.ndarray, np.ndarray, CellNames]:
-    """Return the code of each row's one value, 0 if it has none; each code's key; and their texts."""
+) -> tuple[np.ndarray, FeatureNames]:
+    """Return the key of each row's one value, or MISSING, and a function from rows to their texts."""
     typed = {column.place: block.arrays[column.place]} if column.place in block.arrays else {}
-    coded, names, _ = _coder_of(column, per_octave).code(len(block), block.grid, typed)
-    if len(coded.codes) == len(block):
-        return coded.codes, coded.keys, names
-    codes = np.zeros(len(block), np.uint32)
-    codes[np.diff(coded.offsets) > 0] = coded.codes
-    return codes, coded.keys, names
+    features, names, _ = _coder_of(column, per_octave).code(len(block), block.grid, typed)
+    keys = row_keys(features)
+
+    def texts(rows: np.ndarray) -> pa.Array:
+        def of_group(has_value: int, own: np.ndarray) -> pa.Array:
+            return names(features.offsets[rows[own]]) if has_value else pa.repeat("", len(own))
+
+        return in_groups(np.minimum(keys[rows], 1), of_group)
+
+    return keys, texts
 
 
 @functools.lru_cache(maxsize=2 * limits.SLICINGS)

@@ -37,7 +37,7 @@ class HugeValues:
         places = np.flatnonzero(np.abs(features.values) >= limit)
         if not schema.sparse:
             is_scaled = np.array([False, *(bool(column.scale) for column in schema.columns)])
-            places = places[is_scaled[features.signals[features.codes[places]]]]
+            places = places[is_scaled[features.signals[places]]]
         self._huge_rows += int(features.has_any(places).sum())
         if len(places):
             self._seen = _describe(batch, places[0], self._huge_rows)
@@ -67,12 +67,11 @@ def check_loss(guard: Guard, of_variants: Sequence[Losses]) -> None:
 def _describe(batch: Batch, place: int, rows: int) -> tuple[str, str]:
     """Return what was seen, and the remedy."""
     features, source = batch.base.features, batch.block.header.source
-    codes = features.codes[place : place + 1]
-    signal = features.signals[codes[0]]
+    signal = features.signals[place]
     if batch.schema.sparse or batch.schema.columns[signal - 1].holds == VECTORS:
         return (
             f"{source}: {rows:,} rows have values too large to learn from, as "
-            f"for {quoted(batch.base.names(codes)[0].as_py())}.",
+            f"for {quoted(batch.base.names(np.array([place]))[0].as_py())}.",
             "Scale them to about 1, or take their logarithms.",
         )
     name = quoted(batch.schema.signal_names[signal])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches.cells import parsing
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.checks import leak_signs
 from trenches.checks.stopping import Guard
 from trenches.errors import Place, quoted
@@ -32,7 +32,7 @@ _NAMES_OF_A_CLICK = ("click", "clicked", "is_click", "is_clicked")
 class _Sample(NamedTuple):
     """Some rows of one batch."""
 
-    features: CodedRows
+    features: FeatureRows
     """Its `signals` are the numbers of the suspects."""
     clicks: np.ndarray
     impressions: np.ndarray
@@ -74,7 +74,7 @@ class Leak:
         if not is_due:
             return
         self._sample(batch)
-        size = sum(len(each.features.codes) for each in self._samples)
+        size = sum(len(each.features.keys) for each in self._samples)
         is_full = self._clicks >= _CLICKS_IN_WINDOW or size >= _MOST_FEATURES
         if (is_full or self._clicks >= 2 * self._clicks_judged) and self._judge() and is_full:
             self._empty_window()
@@ -114,14 +114,14 @@ class Leak:
         self._impressions += batch.rows if impressions is None else impressions.sum()
         self._changes += np.count_nonzero(is_clicked[1:] != is_clicked[:-1])
         self._changes_by_chance += 2 * batch.rows * is_clicked.var()
-        most = max(100, _MOST_FEATURES * batch.rows // (5 * len(batch.base.features.codes) + 1))
+        most = max(100, _MOST_FEATURES * batch.rows // (5 * len(batch.base.features.keys) + 1))
         clicked = _spread(np.flatnonzero(is_clicked), min(most, _CLICKS_IN_WINDOW))
         if not len(clicked):
             return
         wanted = min(_NON_CLICKS_FOR_A_CLICK * len(clicked), _MOST_NON_CLICKS, 4 * most)
         rows = np.union1d(clicked, _spread(np.flatnonzero(~is_clicked), wanted))
-        features, codes = batch.base.features.take(rows)
-        features = features._replace(signals=self._suspects_of(batch, codes))
+        features, places = batch.base.features.take(rows)
+        features = features._replace(signals=self._suspects_of(batch, places))
         block = (batch.respelled or batch.block).select(rows)
         numbers = {
             number: _numbers_in(block, column)
@@ -137,12 +137,12 @@ class Leak:
         self._samples.append(_Sample(features, clicks[rows], shown, numbers))
         self._clicks += len(clicked)
 
-    def _suspects_of(self, batch: Batch, codes: np.ndarray) -> np.ndarray:
-        signals, others = batch.base.features.signals[codes], batch.base.others
+    def _suspects_of(self, batch: Batch, places: np.ndarray) -> np.ndarray:
+        signals, others = batch.base.features.signals[places], batch.base.others
         found = self._of_signals[signals]
         if others:
             found += np.array([0, *map(self._number, others.names)], np.uint32)[
-                others.numbers[codes]
+                others.numbers[places]
             ]
         elif batch.schema.sparse:  # A matrix.
             found[signals > 0] = self._number("")
@@ -177,7 +177,7 @@ class Leak:
             if not has_counts and leak_signs.has_threshold(numbers, clicks > 0):
                 yield suspect, 0, leak_signs.BY_THRESHOLD
         if not has_counts:
-            features = CodedRows.joined([each.features for each in samples])[0]
+            features = FeatureRows.joined([each.features for each in samples])
             are_clicks = [normal_name(name) in _NAMES_OF_A_CLICK for name in self._suspects]
             yield from leak_signs.in_features(features, clicks > 0, np.array(are_clicks))
 
@@ -187,9 +187,9 @@ class Leak:
         remedy = f"leave it out with --ignore {quoted(name)}."
         if batch.schema.sparse:
             what = f"namespace {quoted(name)}"
-            codes = np.flatnonzero(batch.base.features.keys == np.uint64(key))
-            if key and len(codes):
-                what = f"feature {quoted(batch.base.names(codes)[0].as_py())} of {what}"
+            places = np.flatnonzero(batch.base.features.keys == np.uint64(key))
+            if key and len(places):
+                what = f"feature {quoted(batch.base.names(places)[0].as_py())} of {what}"
             is_whole = name == schema.DEFAULT_NAMESPACE
             remedy = "take it out of the rows." if is_whole else remedy
         seen = self.found[name] = f"{what} gives the label away: {how}."

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.numbering import numbered
+from trenches.cells.rows import FeatureRows
 
 BY_THRESHOLD = "one threshold on it tells the clicks from the other rows"
 
@@ -17,14 +18,18 @@ _MOST_NOISE = 0.1
 
 
 def in_features(
-    features: CodedRows, is_clicked: np.ndarray, are_clicks: np.ndarray
+    features: FeatureRows, is_clicked: np.ndarray, are_clicks: np.ndarray
 ) -> Iterator[tuple[int, int, str]]:
     """Yield the signal, the key of its feature or 0, and the words for each sign of a leak.
 
     `are_clicks` says of each signal whether its name is that of a click.
     """
     rows = np.repeat(np.arange(features.rows), np.diff(features.offsets))
-    codes, signals = features.codes.astype(np.intp), features.signals.astype(np.intp)
+    numbers, keys, firsts = numbered(features.keys)
+    codes, signals = (
+        numbers.astype(np.intp),
+        np.append(0, features.signals[firsts[1:]]).astype(np.intp),
+    )
     of_entries, labels = signals[codes], is_clicked[rows]
     totals = np.bincount(is_clicked, minlength=2)[:, None]
     by_code = _counts(codes, labels, len(signals))
@@ -40,7 +45,7 @@ def in_features(
     is_telling |= _has_only_clicks(having, totals) & (2 * having[1] > totals[1])
     for code in common[is_telling]:
         how = "one value is found almost only with clicks, or almost never with them"
-        yield signals[code], features.keys[code], how
+        yield signals[code], keys[code], how
 
     is_telling = _has_all_clicks(present, totals, ratios) | _has_only_clicks(present, totals)
     for signal in np.flatnonzero(is_telling | _has_all_clicks(totals - present, totals, ratios)):
@@ -64,7 +69,7 @@ def in_features(
         for code in np.flatnonzero(by_code.min(axis=0) >= _FEWEST_OF_A_CLASS):
             entries = order[ends[code] - sizes[code] : ends[code]]
             if has_threshold(features.values[entries], labels[entries]):
-                yield signals[code], features.keys[code], BY_THRESHOLD
+                yield signals[code], keys[code], BY_THRESHOLD
 
 
 def has_threshold(numbers: np.ndarray, is_clicked: np.ndarray) -> bool:

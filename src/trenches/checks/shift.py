@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches import draws
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.checks.stopping import Guard
 from trenches.engine.variants import Engine
 from trenches.errors import Place
@@ -22,7 +22,7 @@ _CLICKS_IN_STRETCH = 200
 _ROWS_SCORED_IN_FULL = 50_000
 """After so many rows, those that are scored get ever further apart."""
 
-EngineFor = Callable[[CodedRows], Engine]
+EngineFor = Callable[[FeatureRows], Engine]
 """Returns the model as it was loaded, or as much of it as some rows need."""
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from trenches.cells.numbering import numbered
 from trenches.cluster.ranges import Ranges
 from trenches.cluster.shard import Holdings, Shard, Usage, write_ranges
 from trenches.cluster.worker import Worker
 from trenches.engine.variants import Engine
-from trenches.keys.feature_keys import MISSING
 from trenches.schema.schema import Column
 from trenches.state.file import container, model_file, records
 from trenches.state.state import State
@@ -67,7 +67,7 @@ class Actors:
 
     def excerpt(self, state: State, keys: np.ndarray) -> Engine:
         """Return an engine that scores as the whole model would, for rows of these keys alone."""
-        keys = keys[keys != MISSING]
+        keys = numbered(keys)[1][1:]
         shares = Ranges(len(self.shards)).split(keys)
         asked = [s.look_up.remote(keys[own]) for s, own in zip(self.shards, shares, strict=True)]
         engine = Engine.learning(state.settings, [len(keys)])

@@ -13,8 +13,7 @@ import ray
 from trenches import draws
 from trenches.cluster.merging import merged
 from trenches.cluster.ranges import Ranges
-from trenches.engine.table.admission import admitted_codes
-from trenches.engine.table.table import KeyRange, WorkingSet
+from trenches.engine.table.table import Found, KeyRange
 from trenches.engine.table.tags import TAG
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
@@ -53,8 +52,8 @@ class Shard:
     def __init__(self, settings: Settings, number: int, count: int) -> None:
         self._settings, self._number, self._ranges = settings, number, Ranges(count)
         self._engine = Engine.learning(settings)
-        self._pulled: dict[int, WorkingSet] = {}
-        self._unsaved: Iterator[tuple[KeyRange, WorkingSet]] = iter(())
+        self._pulled: dict[int, tuple[Found, np.ndarray]] = {}
+        self._unsaved: Iterator[tuple[KeyRange, Found]] = iter(())
 
     @property
     def _group(self) -> VariantGroup:
@@ -77,69 +76,59 @@ class Shard:
         """Take the records that are its own."""
         own = self._ranges.owners(chunk["key"]) == self._number
         keys = self._ranges.stretched(chunk["key"][own], self._number)
-        self._group.table.insert({name: v[own] for name, v in chunk.items()} | {"key": keys})
-        self._tally(self._have_weights(self._group.table.gather(keys)))
+        columns = {name: values[own] for name, values in chunk.items()} | {"key": keys}
+        self._tally(self._have_weights(self._group.table.insert(columns)))
 
     def look_up(self, keys: np.ndarray) -> dict[str, np.ndarray]:
         """Return the keys' records, and change nothing."""
-        return self._group.table.gather(self._ranges.stretched(keys, self._number)).columns()
+        return self._group.table.find(self._ranges.stretched(keys, self._number)).columns()
 
     def pull(
         self, worker: int, keys: np.ndarray, sightings: np.ndarray | None, row: int
     ) -> np.ndarray:
-        """Return the keys' records, as bytes. Inclusion needs the `sightings`.
+        """Return the keys' records. Inclusion needs the `sightings`.
 
         The record of a key that is not admitted is all zero.
         """
         own = self._ranges.stretched(keys, self._number)
         if sightings is not None:
             own = np.where(self._included(own, keys == INTERCEPT, sightings, row), own, MISSING)
-        self._pulled[worker] = working = self._group.table.gather(own, admits=True)
-        return working.data
+        found = self._group.table.admit(own)
+        self._pulled[worker] = found, (pulled := found.records())
+        return pulled
 
     def _included(
         self, keys: np.ndarray, always: np.ndarray, sightings: np.ndarray, row: int
     ) -> np.ndarray:
         """Return which keys are in the table, or enter it by these sightings."""
-        is_in = always | (self._group.table.find(keys) != 0)
+        table, bloom = self._group.table, self._group.bloom
         amount = float(str(self._settings.inclusion).partition(":")[2])
-        if self._group.bloom is None:
+        if bloom is None:
             drawn = draws.for_keys(draws.salt_of(self._settings.seed, f"inclusion {row}"), keys)
-            return is_in | (drawn < 1 - (1 - amount) ** sightings)
-        codes = np.arange(len(keys), dtype=np.uint32).repeat(np.minimum(sightings, int(amount) + 1))
-        admitted_codes(codes, keys, is_in, np.ones(len(codes), bool), self._group.bloom)
-        return is_in
+            always = always | (drawn < 1 - (1 - amount) ** sightings)
+        else:
+            seen = keys.repeat(np.minimum(sightings, int(amount) + 1) * ~always)
+            table.add(seen, table.vocabulary.look_up(seen), bloom=bloom)
+        return always | (table.find(keys).ids != 0)
 
-    def push(self, worker: int, data: np.ndarray, features_in_row: float) -> np.ndarray:
+    def push(self, worker: int, pushed: np.ndarray, features_in_row: float) -> np.ndarray:
         """Take back the records of the last pull. Return the places of those that gained a weight."""
-        pulled, table = self._pulled.pop(worker), self._group.table
-        now = table.gather(pulled.keys)
-        pushed = now._replace(data=data.copy())
-        ours = pushed.records
+        found, pulled = self._pulled.pop(worker)
+        now, ours, had = found.records(), pushed.copy(), self._have_weights(found)
         for each in self._group.coefficients:
             z, n = (name for name, _ in each.layout)
-            was_changed = (now.records[z] != pulled.records[z]) | (
-                now.records[n] != pulled.records[n]
-            )
-            raced = np.flatnonzero(was_changed)
-            pairs = (
-                np.array([r[z][raced], r[n][raced]]) for r in (now.records, pulled.records, ours)
-            )
+            raced = np.flatnonzero((now[z] != pulled[z]) | (now[n] != pulled[n]))
+            a, b, c = (np.array([own[z][raced], own[n][raced]]) for own in (now, pulled, ours))
             ours[z][raced], ours[n][raced] = merged(
-                next(pairs),
-                next(pairs),
-                next(pairs),
-                each.settings,
-                self._ranges.count,
-                features_in_row,
+                a, b, c, each.settings, self._ranges.count, features_in_row
             )
-        table.write_back(pushed)
-        had, has = self._have_weights(now), self._have_weights(pushed)
+        found.write_records(ours)
+        has = self._have_weights(found)
         self._tally(has.astype(np.int8) - had)
         return np.flatnonzero((has & ~had).any(axis=0))
 
-    def _have_weights(self, working: WorkingSet) -> np.ndarray:
-        return np.array([each.read(working)[0] != 0 for each in self._group.coefficients])
+    def _have_weights(self, found: Found) -> np.ndarray:
+        return np.array([each.read(found)[0] != 0 for each in self._group.coefficients])
 
     def _tally(self, changes: np.ndarray) -> None:
         self._group.restore_tallies((self._group.tallies + changes.sum(axis=1)).tolist())
@@ -156,8 +145,8 @@ class Shard:
 
     def next_range(self) -> container.Columns | None:
         """Return the next records to be saved, or None after the last."""
-        for _, working in self._unsaved:
-            if len((columns := working.columns())["key"]):
+        for _, found in self._unsaved:
+            if len((columns := found.columns())["key"]):
                 return {**columns, "key": self._ranges.restored(columns["key"], self._number)}
         return None
 

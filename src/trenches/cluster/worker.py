@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import ray
 
-from trenches.cells.coded_rows import CodedRows
 from trenches.cluster.parts import Part
 from trenches.cluster.ranges import Ranges
 from trenches.cluster.shard import Usage
@@ -16,8 +15,7 @@ from trenches.engine.families.family import TrainingBatch
 from trenches.engine.level.prior import Prior
 from trenches.engine.level.sample import RecentSample, SampledRows
 from trenches.engine.level.schedule import Schedule
-from trenches.engine.table.probing import copy_records
-from trenches.engine.table.table import WorkingSet
+from trenches.engine.table.table import Found
 from trenches.engine.table.tags import Tags
 from trenches.engine.variants import Engine
 from trenches.errors import TrenchesError
@@ -27,6 +25,7 @@ from trenches.features.slices import Slices
 from trenches.features.slicings import Slicings
 from trenches.features.subsampling import Subsampler
 from trenches.jobs.data_checks import DataChecks
+from trenches.keys.feature_keys import MISSING
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
 from trenches.schema.schema import Column, Schema
@@ -71,7 +70,7 @@ class Worker:
         self._settings, self._schema, self._tags, self._sliced = settings, schema, tags, sliced
         self._number, self._shards, self._ranges = number, shards, Ranges(len(shards))
         engine = Engine.learning(settings)
-        (self._group,) = engine.groups  # Its own table stays empty.
+        (self._group,) = engine.groups  # Its table holds one step's features at a time.
         self._with_prior, self._sample = engine.members.with_prior, RecentSample()
         self._batches: Iterator[Batch] = iter(())
         self._rows, self._prior = 0, Prior()
@@ -124,16 +123,18 @@ class Worker:
     def _learn(self, batch: Batch) -> Step:
         assert batch.targets is not None
         features, rows_before = batch.features, self._rows + (self._number << 48)
-        used = np.flatnonzero(features.keys).astype(np.uint32)
-        shares = [used[own] for own in self._ranges.split(features.keys[used])]
-        working = self._pull(features, shares, rows_before)
-        targets, tags = batch.targets, self._tags.of_codes(features, batch.schema)
+        found, firsts = self._number_features(features.keys)
+        distinct = Found(found.table, features.keys[firsts], found.ids[firsts])
+        shares = self._ranges.split(distinct.keys)
+        sightings = np.bincount(found.ids)[1:] if self._settings.inclusion else None
+        is_admitted = self._pull(distinct, shares, sightings, rows_before)
+        if self._settings.inclusion:
+            found = found._replace(ids=found.ids * np.append(False, is_admitted)[found.ids])
+        targets, tags = batch.targets, self._tags.of_features(features, batch.schema)
         rows = TrainingBatch(
             features, batch.schema, targets.labels, targets.weights, tags, rows_before=rows_before
         )
-        if self._settings.inclusion:
-            is_admitted = working.records["key"] != 0
-            rows = rows._replace(admitted=features.codes * is_admitted[features.codes])
+        self._group.mark(found, firsts[is_admitted], tags)
         log_odds = np.zeros((len(self._group.families), batch.rows))
         if batch.base.initial_log_odds is not None:
             log_odds += batch.base.initial_log_odds
@@ -145,8 +146,8 @@ class Worker:
             counted.learn(targets.labels, targets.weights, initial)
             self._sample.add(rows, initial)
         after = self._sample.schedule
-        self._group.learn_on(working, rows, log_odds, map)
-        gained = self._push(working, shares, len(features.codes) / max(1, batch.rows))
+        self._group.learn_on(found, rows, log_odds, map)
+        gained = firsts[self._push(distinct, shares, len(features.keys) / max(1, batch.rows))]
 
         outcomes = Outcomes.of(batch, len(log_odds) > 1, self._settings.negative_rate)
         slices = {name: _with_names(each) for name, each in outcomes.slices.items()}
@@ -158,7 +159,7 @@ class Worker:
             batch.dropped,
             str(batch.fault or ""),
             (features.keys[gained], batch.names(gained)) if needs_names else None,
-            features.keys.nbytes + 2 * working.data.nbytes,
+            distinct.keys.nbytes + 2 * len(firsts) * found.table.record_type.itemsize,
             counted,
             (
                 after.rows - before.rows,
@@ -167,25 +168,36 @@ class Worker:
             ),
         )
 
-    def _pull(self, features: CodedRows, shares: list[np.ndarray], row: int) -> WorkingSet:
-        """Gather the working set from the shards. `shares` are the codes that each one holds."""
-        seen = np.bincount(features.codes) if self._settings.inclusion else None
+    def _number_features(self, keys: np.ndarray) -> tuple[Found, np.ndarray]:
+        """Give the keys ids in an emptied table. Return those, and the place where each id first is."""
+        table = self._group.table
+        table.remove(np.arange(table.size + 1) > 0)
+        firsts = table.add(keys, lookup := table.vocabulary.look_up(keys))
+        return Found(table, keys, lookup.ids), firsts
+
+    def _pull(
+        self, distinct: Found, shares: list[np.ndarray], sightings: np.ndarray | None, row: int
+    ) -> np.ndarray:
+        """Fetch the keys' state from the shards, and return which keys they have admitted.
+
+        `shares` are the places of the keys that each shard holds.
+        """
         asked = [
             shard.pull.remote(
-                self._number, features.keys[own], None if seen is None else seen[own], row
+                self._number, distinct.keys[own], None if sightings is None else sightings[own], row
             )
             for shard, own in zip(self._shards, shares, strict=True)
         ]
-        record_type = self._group.table.record_type
-        data = np.zeros((len(features.keys), record_type.itemsize), np.uint8)
+        is_admitted = np.zeros(len(distinct.keys), bool)
         for own, pulled in zip(shares, ray.get(asked), strict=True):
-            copy_records(data, own, np.require(pulled, requirements="W"), True)
-        return WorkingSet(features.keys, data, np.empty(0, np.uint32), record_type)
+            distinct.at(own).write_records(pulled)
+            is_admitted[own] = pulled["key"] != MISSING
+        return is_admitted
 
-    def _push(self, working: WorkingSet, shares: list[np.ndarray], row_length: float) -> np.ndarray:
-        """Send the working set back, and return the codes that have gained a weight."""
+    def _push(self, distinct: Found, shares: list[np.ndarray], row_length: float) -> np.ndarray:
+        """Send the state back, and return the places of the keys that have gained a weight."""
         asked = [
-            shard.push.remote(self._number, working.data.take(own, axis=0), row_length)
+            shard.push.remote(self._number, distinct.at(own).records(), row_length)
             for shard, own in zip(self._shards, shares, strict=True)
         ]
         return np.concatenate([own[new] for own, new in zip(shares, ray.get(asked), strict=True)])

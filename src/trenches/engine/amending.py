@@ -10,7 +10,7 @@ from trenches.engine.blend.auto import Portfolio
 from trenches.engine.families.factors.machine import FactorMachine
 from trenches.engine.families.family import Family
 from trenches.engine.families.linear.converting import convert
-from trenches.engine.table.table import WorkingSet
+from trenches.engine.table.table import Found
 from trenches.engine.table.tags import TAG, UNKNOWN
 from trenches.engine.variant_group import VariantGroup, bags_of
 from trenches.engine.variants import Engine
@@ -63,29 +63,29 @@ def _copy_records(
     engine: Engine,
 ) -> None:
     own = {name for each in new.families for layout in each.layouts for name, _ in layout}
-    shared = set(new.table.record_type.names or ()) & set(old.table.record_type.names or ()) - own
+    shared = set(new.table.record_type.names or ()) & set(
+        old.table.record_type.names or ()
+    ) - own - {"key"}
     tags = engine.members.tags.of_signals(schema)
     unused = [tags[~used_signals(schema, after.settings)] for _, after in families]
     for _, before in old.table.ranges():
-        after = new.table.gather(before.keys, admits=True)
+        after = new.table.admit(before.keys)
         for name in shared:
-            after.records[name] = before.records[name]
+            after.write(name, before.read(name))
         for (ours, theirs), left_out in zip(families, unused, strict=True):
             for name in _copy_family(ours, theirs, before, after):
                 if TAG in shared and len(left_out):
-                    after.records[name][
-                        np.isin(after.records[TAG], left_out[left_out != UNKNOWN])
-                    ] = 0
-        new.table.write_back(after)
+                    is_left_out = np.isin(after.read(TAG), left_out[left_out != UNKNOWN])
+                    new.table.column(name)[after.ids[is_left_out]] = 0
 
 
-def _copy_family(old: Family, new: Family, before: WorkingSet, after: WorkingSet) -> Iterator[str]:
+def _copy_family(old: Family, new: Family, before: Found, after: Found) -> Iterator[str]:
     """Fill in a family's numbers, and yield their names."""
     for ours, theirs in zip(bags_of(old), bags_of(new), strict=True):
         convert(ours, theirs, before, after)
         yield from (name for name, _ in theirs.layout)
     if isinstance(old, FactorMachine) and isinstance(new, FactorMachine) and old.vectors:
-        after.records[new.column] = before.records[old.column]
+        after.write(new.column, before.read(old.column))
 
 
 def _copy_vectors(old: Family, new: Family) -> None:

@@ -3,16 +3,15 @@
 import numpy as np
 from numpy import uint64
 
-from trenches.cells.coded_rows import CodedRows
-from trenches.engine.table.table import Layout
+from trenches.engine.table.table import Found, Layout
 from trenches.jit import inline, kernel
 from trenches.jit.memory import pooled
 
 _BASE = 1.09
 LEVELS = (_BASE ** np.arange(256) - 1) / (_BASE - 1)
 """What each value of an 8-bit Morris counter stands for: up to 39 billion."""
-
 SIGHTINGS: Layout = [("sightings", "<u4")]
+
 _MOST_SIGHTINGS = 2**32 - 1
 _LABELS = "non_clicks", "clicks"
 
@@ -21,38 +20,35 @@ def layout(precision: str) -> Layout:
     return [(name, "<u1" if precision == "q2.13" else "<f8") for name in _LABELS]
 
 
-def n_of(records: np.ndarray) -> np.ndarray:
-    """Return the n that each record's counts give."""
-    non_clicks, clicks = (records[name] for name in _LABELS)
-    if clicks.dtype == np.uint8:
-        non_clicks, clicks = LEVELS[non_clicks], LEVELS[clicks]
-    return clicks * non_clicks / np.maximum(clicks + non_clicks, 1e-300)
+def n_of(found: Found) -> np.ndarray:
+    """Return the n that each key's counts give."""
+    _read_n(_counts_of(found), found.ids, out := pooled(len(found.ids), np.float64))
+    return out
 
 
 def count_labels(
-    records: np.ndarray,
-    features: CodedRows,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    noise: np.ndarray,
+    found: Found, offsets: np.ndarray, labels: np.ndarray, weights: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
-    """Count the rows, and return the n of each of their features after its row.
+    """Count the rows, and return the n of each of their features before its row, and after it.
 
-    With `noise` to round by, the counters are Morris counters.
+    Morris counters need `noise` to round by.
     """
-    counts, out = np.empty((len(records), 2)), pooled(len(features.codes), np.float64)
-    counts[:, 0], counts[:, 1] = (records[name] for name in _LABELS)
-    _count_labels(counts, features, labels, weights, noise, out)
-    records[_LABELS[0]], records[_LABELS[1]] = counts.T
+    out = pooled(2 * len(found.ids), np.float64).reshape(2, -1)
+    _count_labels(_counts_of(found), offsets, found.ids, labels, weights, noise, out)
     return out
 
 
-def count_sightings(records: np.ndarray, features: CodedRows, weights: np.ndarray) -> np.ndarray:
+def count_sightings(found: Found, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Count the rows, and return how often each of their features has been seen, with its row."""
-    counts, out = records["sightings"].astype(np.float64), pooled(len(features.codes), np.float64)
-    _count_sightings(counts, features, weights, out)
-    records["sightings"] = counts
+    out = pooled(len(found.ids), np.float64)
+    _count_sightings(found.table.column("sightings"), offsets, found.ids, weights, out)
     return out
+
+
+def _counts_of(found: Found) -> np.ndarray:
+    """Return the counts by id and label."""
+    records = found.table.records(_LABELS[0])
+    return records if records.shape[1] == len(_LABELS) else records.view(np.float64)
 
 
 @inline
@@ -67,10 +63,25 @@ def _raised_level(level: int, weight: float, noise: float) -> int:
     return level
 
 
+@inline
+def _n_from(counts: np.ndarray, number: int) -> float:
+    others, clicks = float(counts[number, 0]), float(counts[number, 1])
+    if counts.itemsize == 1:
+        others, clicks = LEVELS[uint64(int(others))], LEVELS[uint64(int(clicks))]
+    return clicks * others / max(clicks + others, 1e-300)
+
+
+@kernel
+def _read_n(counts: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(ids)):
+        out[i] = _n_from(counts, ids[i])
+
+
 @kernel
 def _count_labels(
     counts: np.ndarray,
-    features: CodedRows,
+    offsets: np.ndarray,
+    ids: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
     noise: np.ndarray,
@@ -78,27 +89,22 @@ def _count_labels(
 ) -> None:
     for row in range(len(labels)):
         label = uint64(labels[row])
-        for i in range(uint64(features.offsets[row]), uint64(features.offsets[row + 1])):
-            code = features.codes[i]
-            own, other = counts[code, label], counts[code, label ^ uint64(1)]
-            if code:
-                own = (
-                    _raised_level(int(own), weights[row], noise[i])
-                    if len(noise)
-                    else own + weights[row]
-                )
-                counts[code, label] = own
-            if len(noise):
-                own, other = LEVELS[uint64(int(own))], LEVELS[uint64(int(other))]
-            out[i] = own * other / max(own + other, 1e-300)
+        for i in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+            number = ids[i]
+            out[0, i], own = _n_from(counts, number), counts[number, label]
+            if number and counts.itemsize == 1:
+                counts[number, label] = _raised_level(int(own), weights[row], noise[i])
+            elif number:
+                counts[number, label] = own + weights[row]
+            out[1, i] = _n_from(counts, number)
 
 
 @kernel
 def _count_sightings(
-    counts: np.ndarray, features: CodedRows, weights: np.ndarray, out: np.ndarray
+    counts: np.ndarray, offsets: np.ndarray, ids: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
     for row in range(len(weights)):
-        for i in range(uint64(features.offsets[row]), uint64(features.offsets[row + 1])):
-            code = features.codes[i]
-            counts[code] += code != 0 and weights[row] > 0 and counts[code] < _MOST_SIGHTINGS
-            out[i] = counts[code]
+        for i in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+            number = ids[i]
+            counts[number] += number != 0 and weights[row] > 0 and counts[number] < _MOST_SIGHTINGS
+            out[i] = counts[number]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.coded_rows import CodedRows, FeatureNames
+from trenches.cells.rows import FeatureNames, FeatureRows
 from trenches.engine.families.factors.machine import FactorMachine
 from trenches.engine.families.family import Seen
 from trenches.engine.members import Members
@@ -38,41 +38,37 @@ class Terms(NamedTuple):
 
 
 def explain(
-    members: Members, mix: Mix, features: CodedRows, names: FeatureNames, schema: Schema
+    members: Members, mix: Mix, features: FeatureRows, names: FeatureNames, schema: Schema
 ) -> list[Terms]:
-    shares, pairs = np.zeros(len(features.codes)), np.zeros(features.rows)
+    shares, pairs = np.zeros(len(features.keys)), np.zeros(features.rows)
     for member, weight in mix:
         (part, index), family = members.places[member], members.families[member]
         own = part.transforms[index].rescaled(features, schema)
-        working = part.table.gather(part.transforms[index].folded(features.keys))
-        values, weights = own.all_values, family.weights(working)[features.codes]
+        found = part.table.find(part.transforms[index].folded(features.keys))
+        values, weights = own.all_values, family.weights(found)
         shares += weight * weights * values
         if isinstance(family, FactorMachine):
-            found = np.zeros(features.rows)
-            family.score_pairs(Seen(family, own, working), None, schema, found)
-            pairs += weight * found
+            of_pairs = np.zeros(features.rows)
+            family.score_pairs(Seen(family, own, found), None, schema, of_pairs)
+            pairs += weight * of_pairs
     places = np.flatnonzero(shares)
     if len(mix) > 1:
         values = features.all_values
         weights = shares / values
-    terms = [
-        Terms(
-            features.rows_of(places), names(features.codes[places]), values[places], weights[places]
-        )
-    ]
-    for rows, both, found in pair_terms(members, mix, features, schema):
-        order = np.lexsort((-np.abs(found), rows))
+    terms = [Terms(features.rows_of(places), names(places), values[places], weights[places])]
+    for rows, both, sizes in pair_terms(members, mix, features, schema):
+        order = np.lexsort((-np.abs(sizes), rows))
         kept = order[np.arange(len(order)) - np.searchsorted(rows, rows) < _PAIRS_IN_ROW]
-        named = _joined(*(names(features.codes[each]) for each in both[:, kept]))
-        terms.append(Terms(rows[kept], named, np.ones(len(kept)), found[kept]))
-        pairs -= np.bincount(rows[kept], found[kept], features.rows)
+        named = _joined(*map(names, both[:, kept]))
+        terms.append(Terms(rows[kept], named, np.ones(len(kept)), sizes[kept]))
+        pairs -= np.bincount(rows[kept], sizes[kept], features.rows)
     return [*terms, Terms.of("(other pairs)", pairs)]
 
 
 def pair_terms(
-    members: Members, mix: Mix, features: CodedRows, schema: Schema
+    members: Members, mix: Mix, features: FeatureRows, schema: Schema
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield, for some rows at a time, each pair's row, its two places among the codes, and its term."""
+    """Yield, for some rows at a time, each pair's row, its two places among the features, and its term."""
     mix = [(member, weight) for member, weight in mix if member in members.machines]
     lengths = np.diff(features.offsets)
     counts = np.where(lengths <= _LONGEST_ROW, lengths * (lengths - 1) // 2, 0)
@@ -83,25 +79,25 @@ def pair_terms(
         numbers = np.arange(len(rows)) - np.searchsorted(rows, rows)
         later = ((1 + np.sqrt(1 + 8 * numbers)) // 2).astype(np.int64)  # Pair n is of places a < b.
         both = features.offsets[rows] + np.array([numbers - later * (later - 1) // 2, later])
-        found = np.zeros(len(rows))
-        for (member, weight), (_, own, working) in zip(mix, seen, strict=True):
-            members.machines[member].add_pair_terms(working, own, schema, both, weight, found)
-        kept = np.flatnonzero(found)
-        yield rows[kept], both[:, kept], found[kept]
+        terms = np.zeros(len(rows))
+        for (member, weight), (_, own, found) in zip(mix, seen, strict=True):
+            members.machines[member].add_pair_terms(found, own, schema, both, weight, terms)
+        kept = np.flatnonzero(terms)
+        yield rows[kept], both[:, kept], terms[kept]
 
 
 def pair_strengths(
-    members: Members, mix: Mix, features: CodedRows, schema: Schema
+    members: Members, mix: Mix, features: FeatureRows, schema: Schema
 ) -> list[tuple[str, str, float]]:
     """Return the pairs of columns that move the last rows' log-odds most, with that deviation."""
     count = int(np.searchsorted((np.diff(features.offsets)[::-1] ** 2).cumsum(), _PAIRS_AT_ONCE))
     features, names = (
-        features.take(np.arange(features.rows - count, features.rows))[0],
+        features.part(features.rows - count, features.rows),
         schema.signal_names,
     )
     found: list[tuple[float, int]] = []
     for rows, both, terms in pair_terms(members, mix, features, schema):  # They fit in one piece.
-        first, second = np.sort(features.signals[features.codes[both]], axis=0).astype(np.int64)
+        first, second = np.sort(features.signals[both], axis=0).astype(np.int64)
         in_rows, places = np.unique(
             (first * len(names) + second) * count + rows, return_inverse=True
         )

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.numbering import numbered
+from trenches.cells.rows import FeatureRows
 from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.factors.machine import FactorMachine
 from trenches.engine.families.family import Seen, TrainingBatch
-from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS
+from trenches.engine.families.linear.holding import LARGEST_LOG_ODDS
 from trenches.engine.level.prior import Prior
 from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.tags import Tags
@@ -55,9 +56,9 @@ class Members:
     def learn(
         self, batch: TrainingBatch, initial: np.ndarray | None, spread: Spread
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each member's log-odds from before each row, and the codes that gained a weight."""
+        """Return each member's log-odds from before each row, and the places of features to name."""
         if self.machines:
-            self._check_memory(batch)
+            self._check_memory(batch, len(batch.features.keys))
         log_odds = np.zeros((len(self.places), len(batch.labels)))
         if initial is not None:
             log_odds += initial
@@ -72,33 +73,40 @@ class Members:
             log_odds[members] = own
         return log_odds, np.concatenate(gained)
 
-    def _check_memory(self, batch: TrainingBatch) -> None:
-        """Refuse a batch whose vectors might not fit, before any of it is learned."""
+    def _check_memory(self, batch: TrainingBatch, distinct: int) -> None:
+        """Refuse a batch whose vectors might not fit, before any of it is learned.
+
+        It has at most so many `distinct` features. They are counted only if that could matter.
+        """
         needed = fields = 0
         for machine in self.machines.values():
             if vectors := machine.vectors:
                 fields = max(
                     len(vectors.fields), int(np.count_nonzero(machine.seeds(batch.schema)))
                 )
-                new = min(len(batch.features.keys), len(batch.features.codes) // vectors.min_count)
+                new = min(distinct, len(batch.features.keys) // vectors.min_count)
                 needed += vectors.bytes_for(vectors.count + new, fields)
         memory = physical_memory()
-        if needed > _SHARE_OF_MEMORY * memory:
+        if needed <= _SHARE_OF_MEMORY * memory:
+            return
+        if (counted := len(numbered(batch.features.keys)[1])) < distinct:
+            self._check_memory(batch, counted)
+        else:
             raise SettingsError(
                 f"The factor vectors of {fields:,} columns would take {needed / 1e9:,.1f} GB, and this "
                 f"machine has {memory / 1e9:,.1f} GB. Train anew with fewer --fields, a higher "
                 "--factor-min-count, fewer --factors, or --interactions fm."
             )
 
-    def see(self, features: CodedRows, schema: Schema, members: Sequence[int]) -> list[Seen]:
-        """Gather each table's working set once."""
-        seen, gathered = [], {}
+    def see(self, features: FeatureRows, schema: Schema, members: Sequence[int]) -> list[Seen]:
+        """Look the features up once in each table."""
+        seen, found = [], {}
         for member in members:
             part, index = self.places[member]
             own = part.transforms[index].apply(features, schema)
-            if part not in gathered:
-                gathered[part] = part.table.gather(own.keys)
-            seen.append(Seen(part.families[index], own, gathered[part]))
+            if part not in found:
+                found[part] = part.table.find(own.keys)
+            seen.append(Seen(part.families[index], own, found[part]))
         return seen
 
     def score(

@@ -27,17 +27,17 @@ class Scorer:
     def serving_records(self, variants: Sequence[int]) -> list[list[np.ndarray]]:
         """Return the keys and serving columns of the features that some variants use, in chunks."""
         chunks = []
-        for _, working in self.table.ranges():
-            columns = [c for each in variants for c in self.families[each].serving_columns(working)]
+        for _, found in self.table.ranges():
+            columns = [c for each in variants for c in self.families[each].serving_columns(found)]
             kept = np.flatnonzero(np.any([column != 0 for column in columns], axis=0))
-            chunks.append([column[kept] for column in (working.keys, *columns)])
+            chunks.append([column[kept] for column in (found.keys, *columns)])
         return chunks
 
     def roots_for_serving(self, variant: int) -> CompactRoots | None:
         family = self.families[variant]
         roots = CompactRoots(family.settings.beta, self.table.size)
-        for _, working in self.table.ranges():
-            roots.insert(working.keys, family.roots(working))
+        for _, found in self.table.ranges():
+            roots.insert(found.keys, family.roots(found))
         return roots
 
 
@@ -47,9 +47,8 @@ class ServingTable(Scorer):
     def __init__(self, transforms: Sequence[FeatureTransform], expected: int) -> None:
         self.transforms = transforms
         self.families = [family_of(each.settings, n, True) for n, each in enumerate(transforms)]
-        layout = [column for each in self.families for own in each.layouts for column in own]
         # Most look-ups miss, and misses are faster in a table with much room.
-        self.table = Table(layout, 2 * expected)
+        self.table = Table([own for each in self.families for own in each.layouts], 2 * expected)
 
     @property
     def compact_roots(self) -> CompactRoots | None:

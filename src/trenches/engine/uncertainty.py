@@ -3,7 +3,7 @@
 import numpy as np
 
 from trenches.engine.families.family import Seen
-from trenches.engine.families.linear.loop import add_products
+from trenches.engine.families.linear.holding import add_terms
 from trenches.errors import SettingsError
 from trenches.settings import Settings
 
@@ -22,8 +22,7 @@ def check_has_uncertainty(settings: Settings) -> None:
 def uncertainties(rows: Seen) -> np.ndarray:
     """Return u for each row."""
     features, settings = rows.features, rows.family.settings
-    roots = rows.family.roots(rows.working)
+    roots = rows.family.roots(rows.found)
     out, rates = np.zeros(features.rows), settings.alpha / (settings.beta + roots)
-    rates[0] = 0
-    add_products(features._replace(values=np.abs(features.values)), rates, out)
+    add_terms(features.offsets, rates, np.abs(features.values), out)
     return out

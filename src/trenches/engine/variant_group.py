@@ -1,4 +1,4 @@
-"""Variants that learn in one table, sharing each feature's look-up, key and counts."""
+"""Variants that learn in one table, sharing each feature's id and counts."""
 
 import dataclasses
 import itertools
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from trenches import draws
-from trenches.cells.coded_rows import ABSENT
+from trenches.cells.numbering import numbered
+from trenches.cells.rows import ABSENT
 from trenches.engine import counts
 from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.families.factors.machine import FactorMachine
@@ -16,19 +17,17 @@ from trenches.engine.families.family import Family, TrainingBatch
 from trenches.engine.families.kinds import family_of, linear_part
 from trenches.engine.families.linear.coefficients import Coefficients
 from trenches.engine.families.linear.linear import Linear
-from trenches.engine.families.linear.side_by_side import eights_of, learn_eight
 from trenches.engine.scorer import Scorer
 from trenches.engine.table import tags
-from trenches.engine.table.admission import admitted_codes
 from trenches.engine.table.bloom import Bloom
-from trenches.engine.table.table import Table, WorkingSet
+from trenches.engine.table.table import Found, Table
+from trenches.engine.table.vocabulary import ALL_WANTED
 from trenches.engine.upkeep import bound
 from trenches.engine.upkeep.forgetting import Forgetting
-from trenches.jit.lanes import WIDTH
-from trenches.keys.feature_keys import INTERCEPT, MISSING
+from trenches.keys.feature_keys import INTERCEPT
 from trenches.settings.rules import RULES
 
-_REMOVED_AT_ONCE = 2**16
+_NAMED = "named"
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """`map`, perhaps over threads."""
@@ -43,23 +42,22 @@ class VariantGroup(Scorer):
         self._has_counts = any(each.rate == "counts" for each in variants)
         self._has_sightings = any("min_count" in RULES[each.rule].settings for each in variants)
         self._is_compact = settings.precision == "q2.13"
-        first, *others = (
-            layout for each in dict.fromkeys(self.families) for layout in each.layouts
-        )
-        shared = [
-            *(counts.layout(settings.precision) if self._has_counts else ()),
-            *(counts.SIGHTINGS if self._has_sightings else ()),
-        ]
-        self._has_tags = settings.names and not settings.hash_bits
-        layout = [*first, *shared, *(each for own in others for each in own)]
-        layout += bound.LAYOUT if settings.max_features else []
-        self.table = Table([*layout, *(tags.LAYOUT if self._has_tags else [])], expected)
+        first, *others = (own for each in dict.fromkeys(self.families) for own in each.layouts)
+        layouts = [first, *[counts.layout(settings.precision)] * self._has_counts]
+        layouts += [*[counts.SIGHTINGS] * self._has_sightings, *others]
+        layouts += [bound.LAYOUT] if settings.max_features else []
+        self._has_names = settings.names and not settings.hash_bits
+        if self._has_names:
+            self.table = Table([*layouts, tags.LAYOUT], expected, unsaved=[[(_NAMED, "?")]])
+        else:
+            self.table = Table(layouts, expected)
+        self.has_untagged = False
+        """Whether it was loaded with features that have no tag."""
         most, forgets = settings.max_features, any(each.half_life for each in variants)
         self.bound = bound.Bound(self.table, self.coefficients, most) if most else None
         self.forgetting = Forgetting(self.table, self.coefficients) if forgets else None
         self.removed = 0
         """How many features have left the table since their names were last dropped."""
-        self._eights = {} if shared else eights_of(self.families, transforms)
 
         method, _, amount = (settings.inclusion or "").partition(":")
         self.bloom = Bloom(int(amount)) if method == "bloom" else None
@@ -68,7 +66,6 @@ class VariantGroup(Scorer):
         self._skips_signals = all(each.drops_signals for each in transforms) and not (
             method or settings.hash_bits
         )
-        self._admits_all = not (method or self._skips_signals)
 
     def _new_families(self) -> list[Family]:
         firsts = itertools.accumulate((each.settings.bags for each in self.transforms), initial=0)
@@ -81,134 +78,148 @@ class VariantGroup(Scorer):
         return self.table.nbytes + (self.bloom.filters.words.nbytes if self.bloom else 0)
 
     def learn(self, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread) -> np.ndarray:
-        """Add to each variant's `log_odds`, learn, and return the codes that have gained a weight.
+        """Add to each variant's `log_odds`, learn, and return the places of features to be named.
 
         Features leave the table between rows that do not depend on where the batch ends.
         """
         if not (self.forgetting or self.bound):
             return self._learn_whole(batch, log_odds, spread)
         batch = self.forgetting.timed(batch) if self.forgetting else batch
-        gained, start, rows = [np.empty(0, np.uint32)], 0, len(batch.labels)
+        gained, start, rows = [np.empty(0, np.int64)], 0, len(batch.labels)
         while start < rows:
-            piece, codes = self._next_piece(batch, start)
-            own = log_odds[:, start : start + len(piece.labels)].copy()
-            gained.append(codes[self._learn_whole(piece, own, spread)])
-            log_odds[:, start : (start := start + len(piece.labels))] = own
+            piece, kept = self._next_piece(batch, start)
+            stop = start + len(piece.labels)
+            own = log_odds[:, start:stop].copy()
+            places = self._learn_whole(piece, own, spread)
+            gained.append(
+                batch.features.offsets[start] + (places if kept is None else kept[places])
+            )
+            log_odds[:, start:stop], start = own, stop
             if self.forgetting:
                 self.forgetting.move_to(piece.clock[:, -1])
-                self.remove(self.forgetting.faded_slots(self.rows))
+                self.remove(self.forgetting.faded_ids(self.rows))
         return np.concatenate(gained)
 
-    def _next_piece(self, batch: TrainingBatch, start: int) -> tuple[TrainingBatch, np.ndarray]:
-        """Make the table ready for row `start`, and return the rows that it can then learn at once."""
+    def _next_piece(
+        self, batch: TrainingBatch, start: int
+    ) -> tuple[TrainingBatch, np.ndarray | None]:
+        """Make the table ready for row `start`, and return the rows that it can then learn at once.
+
+        If that is one row with features left out, the second result has the places of the others.
+        """
         stop = len(batch.labels)
         if self.forgetting:
             self.forgetting.move_to(batch.clock[:, start])
             stop = self.forgetting.steady_rows(batch, start, stop, self.rows)
-        if not self.bound:
-            return batch.part(start, stop)
-        if (end := self.bound.rows_that_fit(batch, start, stop)) > start:
-            return batch.part(start, end)
-        self.remove(self.bound.evicted_slots())
-        row, codes = batch.take(np.array([start]))
-        return self.bound.trimmed(row), codes
+        if not self.bound or (stop := self.bound.rows_that_fit(batch, start, stop)) > start:
+            return batch.part(start, stop), None
+        self.remove(self.bound.evicted_ids())
+        row = batch.part(start, start + 1)
+        kept = self.bound.kept_places(row.features)
+        features = row.features.only(kept)
+        return row._replace(
+            features=features, tags=lambda at: row.tags(kept[at]), lookup=None
+        ), kept
 
     def remove(self, is_removed: np.ndarray | None) -> None:
-        """Take the features in the marked slots out of the table, with their vectors."""
+        """Take the marked ids out of the table, with their vectors."""
         if is_removed is None:
             return
-        slots = np.flatnonzero(is_removed).astype(np.uint32)
-        for some in np.split(slots, range(_REMOVED_AT_ONCE, len(slots), _REMOVED_AT_ONCE)):
-            working = self.table.at(some)
-            for each in self.coefficients:
-                each.nonzero -= int(np.count_nonzero(each.read(working)[0]))
+        ids = np.flatnonzero(is_removed).astype(np.uint32)
+        for each in self.coefficients:
+            each.nonzero -= int(np.count_nonzero(each.read(Found(self.table, ABSENT, ids))[0]))
         self.table.remove(is_removed)
-        self.removed += len(slots)
+        self.removed += len(ids)
         for family in self.families:
             if isinstance(family, FactorMachine) and family.vectors:
                 family.vectors.keep(self.table.column(family.column))
         if self.bloom:
-            self.bloom.count_removed(len(slots))
+            self.bloom.count_removed(len(ids))
 
     def _learn_whole(
         self, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread
     ) -> np.ndarray:
-        """Gather the batch's working set, learn on it, and write it back."""
+        """Give the batch's new features their ids, and learn."""
         batch = batch._replace(rows_before=self.rows)
-        is_folded = bool(self._settings.hash_bits)
-        if is_folded:
+        if self._settings.hash_bits:
             batch = batch._replace(features=self.transforms[0].apply(batch.features, batch.schema))
-        keys, learned = batch.features.keys, np.count_nonzero(batch.weights)
-        if not self._admits_all or learned < len(batch.weights):
-            batch, keys = self._admitted(batch)
-        working = self.table.gather(keys, admits=True)
-        gained = self.learn_on(working, batch, log_odds, spread)
-        self.table.write_back(working)
-        self.rows += int(learned)
-        return gained[:0] if is_folded else gained
+        keys, lookup, vocabulary = batch.features.keys, batch.lookup, self.table.vocabulary
+        if lookup is None or lookup.epoch is not vocabulary.epoch:
+            lookup = vocabulary.look_up(keys)
+        new = self.table.add(keys, lookup, self._wanted(batch, lookup.missed), self.bloom)
+        found = Found(self.table, keys, lookup.ids)
+        self.mark(found, new, batch.tags)
+        gained = self.learn_on(found, batch, log_odds, spread)
+        self.rows += int(np.count_nonzero(batch.weights))
+        return self._unnamed(found, gained) if self._has_names else gained[:0]
 
-    def learn_on(
-        self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread
-    ) -> np.ndarray:
-        """Do the learning of `learn`, on a working set from anywhere."""
-        self.mark(working, batch.tags)
-        eights = {} if len(batch.impression_weights) else self._eights
-        if self._has_counts or self._has_sightings or self._is_compact:
-            batch = self._counted(working.records, batch)
-
-        def learn_variant(variant: int) -> np.ndarray:
-            if eight := eights.get(variant):
-                return learn_eight(eight, working, batch, log_odds[variant : variant + WIDTH])
-            own, transform = batch, self.transforms[variant]
-            if transform.rescales and not self._settings.hash_bits:
-                own = batch._replace(features=transform.rescaled(batch.features, batch.schema))
-            return self.families[variant].learn(working, own, log_odds[variant])
-
-        firsts = [
-            n for n in range(len(self.families)) if not n % WIDTH or n - n % WIDTH not in eights
-        ]
-        if len(firsts) == 1:
-            return learn_variant(0)
-        return np.unique(np.concatenate(list(spread(learn_variant, firsts))))
-
-    def mark(self, working: WorkingSet, own_tags: np.ndarray) -> None:
-        """Note in the records which signal each feature is of, and that it has now been seen."""
-        if self._has_tags:
-            working.records[tags.TAG] = own_tags
-        if self.bound:
-            working.records[bound.SEEN] = self.bound.evictions.stamp
-
-    def _admitted(self, batch: TrainingBatch) -> tuple[TrainingBatch, np.ndarray]:
-        """Return the batch without the features that have not entered by their row, and their keys."""
-        features = batch.features
+    def _wanted(self, batch: TrainingBatch, places: np.ndarray) -> np.ndarray:
+        """Return whether each of some sightings of new features may bring its feature in."""
+        if not self._skips_signals and self._admitted_share is None and batch.weights.all():
+            return ALL_WANTED
+        features = batch.features.only(places)
         wanted = np.repeat(batch.weights > 0, np.diff(features.offsets))
         if self._skips_signals:
             used = np.any([each.used(batch.schema) for each in self.transforms], axis=0)
-            wanted &= used[features.signals][features.codes]
+            wanted &= used[features.signals]
         if self._admitted_share is not None:
-            is_drawn = self._noise("inclusion", batch) < self._admitted_share
-            wanted &= is_drawn | (features.keys == INTERCEPT)[features.codes]
-        is_in = self.table.find(features.keys) != 0
-        codes = admitted_codes(features.codes, features.keys, is_in, wanted, self.bloom)
-        return batch._replace(admitted=codes), np.where(is_in, features.keys, MISSING)
+            drawn = self._noise("inclusion", batch._replace(features=features))
+            wanted &= (drawn < self._admitted_share) | (features.keys == INTERCEPT)
+        return wanted
+
+    def mark(
+        self, found: Found, new: np.ndarray, tags_at: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        """Note which signal the features at the `new` places are of, and that all have been seen."""
+        if self._has_names:
+            if self.has_untagged:
+                new = np.flatnonzero((found.read(tags.TAG) == tags.UNKNOWN) & (found.ids != 0))
+            self.table.column(tags.TAG)[found.ids[new]] = tags_at(new)
+        if self.bound:
+            self.bound.mark_seen(found.ids)
+
+    def learn_on(
+        self, found: Found, batch: TrainingBatch, log_odds: np.ndarray, spread: Spread
+    ) -> np.ndarray:
+        """Learn rows whose features have their ids. Return the places where one gained a weight."""
+        batch = self._counted(found, batch)
+
+        def learn_variant(variant: int) -> np.ndarray:
+            own, transform = batch, self.transforms[variant]
+            if transform.rescales and not self._settings.hash_bits:
+                own = batch._replace(features=transform.rescaled(batch.features, batch.schema))
+            return self.families[variant].learn(found, own, log_odds[variant])
+
+        if len(self.families) == 1:
+            return learn_variant(0)
+        return np.concatenate(list(spread(learn_variant, range(len(self.families)))))
+
+    def _unnamed(self, found: Found, gained: np.ndarray) -> np.ndarray:
+        """Return one of the places for each feature that still has a weight and has no name yet."""
+        is_named = self.table.column(_NAMED)
+        gained = gained[~is_named[found.ids[gained]]]
+        if not len(gained):
+            return gained
+        gained = gained[numbered(found.keys[gained])[2][1:]]
+        own = found.at(gained)
+        columns = [c for each in dict.fromkeys(self.families) for c in each.serving_columns(own)]
+        gained = gained[np.any(columns, axis=0)]
+        is_named[found.ids[gained]] = True
+        return gained
 
     def _noise(self, purpose: str, batch: TrainingBatch) -> np.ndarray:
-        offsets, codes, _, keys, _ = batch.features
         salt = draws.salt_of(self._settings.seed, purpose)
-        return draws.for_features(salt, batch.numbers, offsets, codes, keys)
+        return draws.for_features(salt, batch.numbers, batch.features.offsets, batch.features.keys)
 
-    def _counted(self, records: np.ndarray, batch: TrainingBatch) -> TrainingBatch:
+    def _counted(self, found: Found, batch: TrainingBatch) -> TrainingBatch:
         """Return the batch with the counts and the noise that all variants share."""
-        features = batch.admitted_features
+        offsets = batch.features.offsets
         if self._has_counts:
-            before = counts.n_of(records)
             noise = self._noise("counts", batch) if self._is_compact else ABSENT
-            after = counts.count_labels(records, features, batch.labels, batch.weights, noise)
+            before, after = counts.count_labels(found, offsets, batch.labels, batch.weights, noise)
             batch = batch._replace(n_before=before, n_after=after)
         if self._has_sightings:
-            batch = batch._replace(
-                sightings=counts.count_sightings(records, features, batch.weights)
-            )
+            batch = batch._replace(sightings=counts.count_sightings(found, offsets, batch.weights))
         return batch._replace(noise=self._noise("rounding", batch)) if self._is_compact else batch
 
     def nonzero(self, variant: int) -> int:
@@ -216,7 +227,7 @@ class VariantGroup(Scorer):
         if not others and not first.half_life:
             return first.nonzero
         weights = self.families[variant].weights  # A weight can fade to 0 without being learned.
-        return int(np.count_nonzero(self.table.by_slots(lambda working: weights(working) != 0)))
+        return int(np.count_nonzero(self.table.by_id(lambda found: weights(found) != 0)))
 
     @property
     def tallies(self) -> list[int]:
@@ -228,9 +239,9 @@ class VariantGroup(Scorer):
             each.nonzero = count
 
     def recount(self) -> None:
-        """Count the non-zero weights again, after the records have been written from outside."""
+        """Count the non-zero weights again, after the state has been written from outside."""
         for each in self.coefficients:
-            weights = self.table.by_slots(lambda working, own=each: own.read(working)[0] != 0)  # type: ignore[misc]
+            weights = self.table.by_id(lambda found, own=each: own.read(found)[0] != 0)  # type: ignore[misc]
             each.nonzero = int(np.count_nonzero(weights))
 
     def copy_variant(self, variant: int, alone: "VariantGroup") -> None:
@@ -240,13 +251,14 @@ class VariantGroup(Scorer):
         for old, new in zip(ours.layouts, theirs.layouts, strict=True):
             names |= {a: b for (a, _), (b, _) in zip(new, old, strict=True)}
         alone.restore_tallies([bag.nonzero for bag in bags_of(ours)])
-        for _, working in self.table.ranges():
-            alone.table.insert({new: working.records[old] for new, old in names.items()})
+        for _, found in self.table.ranges():
+            columns = found.columns()
+            alone.table.insert({new: columns[old] for new, old in names.items()})
         alone.continue_from(self)
 
     def continue_from(self, other: "VariantGroup") -> None:
         """Take over all that another group holds besides its table."""
-        self.rows = other.rows
+        self.rows, self.has_untagged = other.rows, other.has_untagged
         if self._settings.inclusion == other._settings.inclusion:
             self.bloom = other.bloom
         if self.bound and other.bound:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.engine.blend.auto import Portfolio
 from trenches.engine.blend.blend import FIRST_STRETCH, Blend
 from trenches.engine.explanation import Mix
@@ -18,6 +18,7 @@ from trenches.engine.level.fitting import fit_shift
 from trenches.engine.level.sample import RecentSample
 from trenches.engine.members import Members
 from trenches.engine.scorer import ServingTable
+from trenches.engine.table.vocabulary import Lookup
 from trenches.engine.uncertainty import check_has_uncertainty, uncertainties
 from trenches.engine.variant_group import Spread
 from trenches.errors import SettingsError
@@ -31,7 +32,7 @@ class Learned(NamedTuple):
     log_odds: np.ndarray
     """For each variant and row, from before the row was learned."""
     gained: np.ndarray
-    """The codes of the features that have gained a weight."""
+    """The places of the features that have gained a weight, and need a name."""
     blends: Sequence[tuple[int, dict[str, float]]] = ()
     """After how many of the rows the blend was fitted anew, and its weights then."""
 
@@ -39,7 +40,7 @@ class Learned(NamedTuple):
 class Scored(NamedTuple):
     log_odds: np.ndarray
     """For each variant and row. The other fields are for the first variant."""
-    features: CodedRows
+    features: FeatureRows
     """As the variant sees them."""
     uncertainties: np.ndarray | None
 
@@ -154,6 +155,12 @@ class Engine:
         places = (self.members.places[member] for member, _ in self.mix(variant))
         return sum(part.nonzero(index) for part, index in places)
 
+    def look_up(self, features: FeatureRows) -> Lookup | None:
+        """Find the ids of rows that are soon to be learned. Any thread may, without the state's lock."""
+        first = self.groups[0]
+        is_exact = not first.transforms[0].settings.hash_bits
+        return first.table.vocabulary.look_up(features.keys) if is_exact else None
+
     def learn(
         self,
         batch: TrainingBatch,
@@ -162,7 +169,7 @@ class Engine:
         is_first_pass: bool = True,
     ) -> Learned:
         """Predict each row, then learn from it. Its log-odds start from the `initial` ones."""
-        spread, rows = spread_over(threads, len(batch.features.codes)), len(batch.labels)
+        spread, rows = spread_over(threads, len(batch.features.keys)), len(batch.labels)
         self.follow(batch, initial)
         if self.blend is None:
             return Learned(*self.members.learn(batch, initial, spread))
@@ -172,17 +179,17 @@ class Engine:
         blends = []
         while start < rows or not pieces:
             stop = int(np.searchsorted(numbers, blend.end)) + 1 if is_first_pass else rows
-            piece, codes = batch.part(start, stop)
+            piece, first = batch.part(start, stop), batch.features.offsets[start]
             own = None if initial is None else initial[start:stop]
             log_odds, gained = self.members.learn(piece, own, spread)
-            pieces.append((np.vstack([_mean(self.mix(0), log_odds), log_odds]), codes[gained]))
+            pieces.append((np.vstack([_mean(self.mix(0), log_odds), log_odds]), first + gained))
             if is_first_pass:
                 end = blend.end
                 self._update_blend(blend, piece, own)
                 blends += [(stop, self.blend_weights())] if blend.end != end else []
             start = stop
-        of_rows, of_codes = zip(*pieces, strict=True)
-        return Learned(np.hstack(of_rows), np.concatenate(of_codes), blends)
+        of_rows, of_places = zip(*pieces, strict=True)
+        return Learned(np.hstack(of_rows), np.concatenate(of_places), blends)
 
     def follow(self, batch: TrainingBatch, initial: np.ndarray | None) -> None:
         """Take rows that are learned into the sample of recent ones."""
@@ -206,12 +213,12 @@ class Engine:
 
     def score(
         self,
-        features: CodedRows,
+        features: FeatureRows,
         schema: Schema,
         variants: Sequence[int],
         initial: np.ndarray | None,
         uncertain: bool = False,
-        context: CodedRows | None = None,
+        context: FeatureRows | None = None,
     ) -> Scored:
         """Score each row as if it also held the one row of `context`."""
         scored = self.unshifted(features, schema, variants, initial, uncertain, context)
@@ -221,12 +228,12 @@ class Engine:
 
     def unshifted(
         self,
-        features: CodedRows,
+        features: FeatureRows,
         schema: Schema,
         variants: Sequence[int],
         initial: np.ndarray | None = None,
         uncertain: bool = False,
-        context: CodedRows | None = None,
+        context: FeatureRows | None = None,
     ) -> Scored:
         """Score the rows as learning would."""
         mixes = [self.mix(variant) for variant in variants] if self.blend else []
@@ -248,12 +255,12 @@ class Engine:
 
     def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
         """Return the keys' weights in the linear part."""
-        mix, found = self.mix(variant), {}
+        mix, weights = self.mix(variant), {}
         for member, _ in mix:
             part, index = self.members.places[member]
-            working = part.table.gather(part.transforms[index].folded(keys))
-            found[member] = part.families[index].weights(working)
-        return _mean(mix, found)
+            found = part.table.find(part.transforms[index].folded(keys))
+            weights[member] = part.families[index].weights(found)
+        return _mean(mix, weights)
 
     def nonzero_weights(self, variant: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the keys that have a weight in the linear part, in rising order, and the weights."""

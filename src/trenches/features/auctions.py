@@ -13,7 +13,7 @@ from pyarrow import types
 
 from trenches import limits
 from trenches.cells import arrays
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.features.dicts import DictCoder
 from trenches.jit import kernel
 from trenches.jit.machine import load_byte, load_word, store_word, unsigned
@@ -36,8 +36,8 @@ class AuctionText(NamedTuple):
 
 
 class Auction(NamedTuple):
-    features: CodedRows
-    context: CodedRows | None = None
+    features: FeatureRows
+    context: FeatureRows | None = None
     slice_keys: np.ndarray | None = None
 
 
@@ -66,7 +66,7 @@ class AuctionCoder:
                 keys = None if keys is None else keys.repeat(text.rows)
         if (self.by and keys is None) or not (features := own.crossed(base, shared)):
             return None
-        size = len(features.codes) + (len(context.codes) * text.rows if context else 0)
+        size = len(features.keys) + (len(context.keys) * text.rows if context else 0)
         return Auction(features, context, keys) if size <= limits.FEATURES_IN_ROW else None
 
     def text_of_dicts(self, rows: Sequence[Row], context: Row | None) -> AuctionText | None:

@@ -1,11 +1,11 @@
-"""The coded batch: the one thing that passes from reading to learning, predicting and measuring."""
+"""The batch: the one thing that passes from reading to learning, predicting and measuring."""
 
 import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows, FeatureNames, OtherNamespaces
+from trenches.cells.rows import FeatureNames, FeatureRows, OtherNamespaces
 from trenches.errors import DataError
 from trenches.features.slices import Slices
 from trenches.readers.block import Block
@@ -33,7 +33,7 @@ class Targets:
 class BaseFeatures:
     """A block's features before crossing, and what else coding them found."""
 
-    features: CodedRows
+    features: FeatureRows
     names: FeatureNames
     largest: dict[str, float] = dataclasses.field(default_factory=dict)
     """The largest size in each numeric column that has huge values."""
@@ -45,7 +45,7 @@ class BaseFeatures:
     """What to add to each row's log-odds."""
     others: OtherNamespaces | None = None
     sources: np.ndarray | None = None
-    """By the codes after crossing: the code that each feature has here, or 0 for a cross."""
+    """For each feature after crossing: the places of its parts here, and -1 past the last."""
 
 
 @dataclasses.dataclass
@@ -53,7 +53,7 @@ class Batch:
     schema: Schema
     block: Block
     """The rows as they were read, the bad ones too."""
-    features: CodedRows
+    features: FeatureRows
     names: FeatureNames
     base: BaseFeatures
     targets: Targets | None
@@ -74,13 +74,11 @@ class Batch:
 
     @property
     def others(self) -> OtherNamespaces | None:
-        """The namespaces that share a signal, by the codes of `features`."""
+        """The namespaces that share a signal, for each of the `features`."""
         others, sources = self.base.others, self.base.sources
-        return (
-            others._replace(numbers=others.numbers[sources])
-            if others and sources is not None
-            else others
-        )
+        if not others or sources is None:
+            return others
+        return others._replace(numbers=others.numbers[sources[:, 0]] * (sources[:, 1] < 0))
 
     @property
     def rows(self) -> int:

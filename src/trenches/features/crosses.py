@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames
-from trenches.cells.dictionary import numbered
+from trenches.cells.rows import ABSENT, FeatureNames, FeatureRows
 from trenches.jit import inline, kernel
 from trenches.jit.memory import pooled
 from trenches.keys.hashing import combine
@@ -51,41 +50,35 @@ class Crosser(NamedTuple):
             parts[(parts != signal).all(axis=1)] = _LEFT_OUT
         return Crosser(parts, np.zeros_like(self.shown))
 
-    def applied(self, base: CodedRows) -> CodedRows:
+    def applied(self, base: FeatureRows) -> FeatureRows:
         """Return the rows with their crosses, where no names are needed."""
         return self.apply(base, no_names, int(self.lengths(base).sum()))[0]
 
-    def lengths(self, base: CodedRows) -> np.ndarray:
+    def lengths(self, base: FeatureRows) -> np.ndarray:
         """Return how many features each row has after crossing, as floats, which cannot overflow."""
         out = np.empty(base.rows)
         _count(self, base, np.empty(len(self.shown)), out)
         return out
 
     def apply(
-        self, base: CodedRows, base_names: FeatureNames, size: int
-    ) -> tuple[CodedRows, FeatureNames, np.ndarray]:
+        self, base: FeatureRows, base_names: FeatureNames, size: int
+    ) -> tuple[FeatureRows, FeatureNames, np.ndarray]:
         """Return the rows with their crosses, which have `size` features in all, and their names.
 
-        The third result has the code that each feature had before, or 0 for a cross.
+        The third result has the places of each feature's parts in `base`, and then NO_PART.
         """
         out = _Crossed(
             pooled(size, np.uint64),
             pooled(size, np.uint16),
             pooled(3 * size, np.int32).reshape(size, 3),
         )
-        offsets, links = np.zeros(base.rows + 1, np.int64), pooled(len(base.codes), np.int64)
+        offsets, links = np.zeros(base.rows + 1, np.int64), pooled(len(base.keys), np.int64)
         _cross(self, base, np.empty(len(self.shown), np.int64), links, offsets, out)
         values = pooled(size, np.float64) if len(base.values) else ABSENT
         if len(values):
             _multiply(base.values, out.parents, values)
-        codes, keys, firsts = numbered(out.keys)
-        signals, parents = np.zeros(len(keys), np.uint16), np.full((len(keys), 3), NO_PART)
-        signals[1:], parents[1:] = out.signals[firsts[1:]], out.parents[firsts[1:]]
-        names = functools.partial(_names, base.codes, base_names, parents)
-        sources, is_base = np.zeros(len(keys), np.uint32), parents[:, 1] == NO_PART
-        is_base[0] = False
-        sources[is_base] = base.codes[parents[is_base, 0]]
-        return CodedRows(offsets, codes, values, keys, signals), names, sources
+        names = functools.partial(_names, base_names, out.parents)
+        return FeatureRows(offsets, out.keys, out.signals, values), names, out.parents
 
 
 class _Crossed(NamedTuple):
@@ -94,33 +87,31 @@ class _Crossed(NamedTuple):
     keys: np.ndarray
     signals: np.ndarray
     parents: np.ndarray
-    """The positions of its parts among the codes before crossing."""
+    """The positions of its parts among the features before crossing."""
 
 
-def no_names(codes: np.ndarray) -> pa.Array:
-    return pa.nulls(len(codes), pa.string())
+def no_names(places: np.ndarray) -> pa.Array:
+    return pa.nulls(len(places), pa.string())
 
 
-def _names(
-    base_codes: np.ndarray, base_names: FeatureNames, parents: np.ndarray, codes: np.ndarray
-) -> pa.Array:
+def _names(base_names: FeatureNames, parents: np.ndarray, places: np.ndarray) -> pa.Array:
     import pyarrow.compute as pc
 
-    present = parents[codes] != NO_PART
+    present = parents[places] != NO_PART
     offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
-    parts = base_names(base_codes[parents[codes][present]])
+    parts = base_names(parents[places][present])
     return pc.binary_join(pa.ListArray.from_arrays(offsets, parts), " & ")
 
 
 @kernel
-def _count(crosser: Crosser, base: CodedRows, counts: np.ndarray, out: np.ndarray) -> None:
+def _count(crosser: Crosser, base: FeatureRows, counts: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
         for signal in range(len(counts)):
             counts[signal] = 0
         out[row] = 0
         for i in range(base.offsets[row], base.offsets[row + 1]):
-            counts[base.signals[base.codes[i]]] += 1
-            out[row] += crosser.shown[base.signals[base.codes[i]]]
+            counts[base.signals[i]] += 1
+            out[row] += crosser.shown[base.signals[i]]
         for cross in range(len(crosser.parts)):
             a, b, c = crosser.parts[cross, 0], crosser.parts[cross, 1], crosser.parts[cross, 2]
             if a == NO_PART:
@@ -133,14 +124,14 @@ def _count(crosser: Crosser, base: CodedRows, counts: np.ndarray, out: np.ndarra
 
 
 @inline
-def _crossed_key(base: CodedRows, parts: Any, i: int, j: int, k: int) -> np.uint64:
+def _crossed_key(base: FeatureRows, parts: Any, i: int, j: int, k: int) -> np.uint64:
     """Return the key of a cross. Parts from one signal are sorted, so their order is ignored."""
-    first, second = base.keys[base.codes[i]], base.keys[base.codes[j]]
+    first, second = base.keys[i], base.keys[j]
     if parts[0] == parts[1]:
         first, second = min(first, second), max(first, second)
     if k == NO_PART:
         return combine(first, second)
-    third = base.keys[base.codes[k]]
+    third = base.keys[k]
     if parts[1] == parts[2]:
         second, third = min(second, third), max(second, third)
         if parts[0] == parts[1]:
@@ -157,7 +148,7 @@ def _add(out: _Crossed, at: int, key: np.uint64, signal: int, parents: Any) -> i
 
 @inline
 def _add_cross(
-    base: CodedRows,
+    base: FeatureRows,
     parts: np.ndarray,
     signal: int,
     heads: np.ndarray,
@@ -192,7 +183,7 @@ def _add_cross(
 @kernel
 def _cross(
     crosser: Crosser,
-    base: CodedRows,
+    base: FeatureRows,
     heads: np.ndarray,
     links: np.ndarray,
     offsets: np.ndarray,
@@ -205,12 +196,11 @@ def _cross(
         for signal in range(len(heads)):
             heads[signal] = NO_PART
         for i in range(stop - 1, start - 1, -1):
-            signal = base.signals[base.codes[i]]
+            signal = base.signals[i]
             links[i], heads[signal] = heads[signal], i
         for i in range(start, stop):
-            code = base.codes[i]
-            if crosser.shown[base.signals[code]]:
-                at = _add(out, at, base.keys[code], base.signals[code], (i, NO_PART, NO_PART))
+            if crosser.shown[base.signals[i]]:
+                at = _add(out, at, base.keys[i], base.signals[i], (i, NO_PART, NO_PART))
         for cross in range(len(crosser.parts)):
             at = _add_cross(base, crosser.parts[cross], len(heads) + cross, heads, links, out, at)
         offsets[row + 1] = at

@@ -14,15 +14,14 @@ import pyarrow as pa
 
 from trenches import limits
 from trenches.cells import cell_keys
-from trenches.cells.coded_rows import CodedRows, FeatureNames
-from trenches.cells.coder import CellCoder
+from trenches.cells.coder import CellCoder, row_keys
 from trenches.cells.respelling import Respelling
+from trenches.cells.rows import FeatureNames, FeatureRows
 from trenches.cells.spaces import has_odd_spaces
 from trenches.features.crosses import Crosser, no_names
 from trenches.jit import kernel
 from trenches.jit.text import Grid, read_only
 from trenches.keys.column_names import normal_name
-from trenches.keys.feature_keys import MISSING
 from trenches.readers.sources.dicts import Row
 from trenches.schema.schema import LISTS, WEIGHTED_ITEMS, WORDS, Column, Schema
 from trenches.settings import Settings
@@ -31,7 +30,7 @@ _PLAIN = frozenset([str, int, float, bool])
 _PLAIN_OR_NONE = _PLAIN | {type(None)}
 _MOST_UNUSED_KEYS = 100_000
 
-NamedRows = tuple[CodedRows, FeatureNames]
+NamedRows = tuple[FeatureRows, FeatureNames]
 
 
 class _NotPlainError(Exception):
@@ -97,7 +96,7 @@ class DictCoder:
         self._has_spellings = schema.reads.reads_spellings
         self._has_lists = self._has_spellings and any(c.holds == LISTS for c in self.columns)
         # A row is often predicted and then learned, so the last one is kept.
-        self._last: tuple[list[Any], list[Any], tuple[bytes, CodedRows]] | None = None
+        self._last: tuple[list[Any], list[Any], tuple[bytes, FeatureRows]] | None = None
 
     @staticmethod
     def can_code(schema: Schema, settings: Settings) -> bool:
@@ -137,7 +136,7 @@ class DictCoder:
         except (_NotPlainError, ValueError, TypeError):
             return None
 
-    def code_dict(self, row: Row) -> tuple[bytes, CodedRows] | None:
+    def code_dict(self, row: Row) -> tuple[bytes, FeatureRows] | None:
         """Return the text and features of one row that is plain enough to learn."""
         keys, values, last = list(row), list(row.values()), self._last
         # Values are compared by identity, since 1 equals True.
@@ -149,7 +148,7 @@ class DictCoder:
             return text, coded
         return None
 
-    def code(self, text: bytes, rows: int, learning: bool) -> CodedRows | None:
+    def code(self, text: bytes, rows: int, learning: bool) -> FeatureRows | None:
         grid = self.grid_of(text, rows)
         base = grid and self.uncrossed(grid, learning)
         return base and self.crossed(base)
@@ -164,21 +163,19 @@ class DictCoder:
             return None
         return self._filled(self._room, text)
 
-    def uncrossed(self, grid: Grid, learning: bool = False) -> CodedRows | None:
-        features = self._coder.code_unnamed(len(grid.firsts), grid)
-        if features is None and not learning:  # To be learned, a huge value must be checked.
-            features, _, problems = self._coder.code(len(grid.firsts), grid, {})
-            if any(each.problem != cell_keys.HUGE for each in problems):
-                return None
-        return features
+    def uncrossed(self, grid: Grid, learning: bool = False) -> FeatureRows | None:
+        features, _, problems = self._coder.code(len(grid.firsts), grid, {})
+        # To be learned, a huge value must be checked.
+        is_wrong = problems and (learning or any(p.problem != cell_keys.HUGE for p in problems))
+        return None if is_wrong else features
 
-    def crossed(self, base: CodedRows, context: CodedRows | None = None) -> CodedRows | None:
+    def crossed(self, base: FeatureRows, context: FeatureRows | None = None) -> FeatureRows | None:
         """Return the rows with their crosses, those with an uncrossed `context` among them."""
         if self._crosser is None:
             return base
-        crossed = self._crossed(
-            base.with_context(context, self._borrowed) if context else base, no_names
-        )
+        if context and self._borrowed is not None:
+            context = context.only(np.flatnonzero(self._borrowed[context.signals]))
+        crossed = self._crossed(base.with_context(context) if context else base, no_names)
         return crossed[0] if crossed else None
 
     @property
@@ -188,13 +185,8 @@ class DictCoder:
     def slice_keys(self, grid: Grid) -> np.ndarray | None:
         """Return the key of each row's slice, MISSING if it has none. None if a cell is odd."""
         assert self._slicer
-        if (coded := self._slicer.code_unnamed(len(grid.firsts), grid)) is None:
-            return None
-        if len(coded.codes) == coded.rows:
-            return coded.keys[coded.codes]
-        keys = np.full(coded.rows, MISSING)
-        keys[coded.offsets[1:] > coded.offsets[:-1]] = coded.keys[coded.codes]
-        return keys
+        features, _, problems = self._slicer.code(len(grid.firsts), grid, {})
+        return None if problems else row_keys(features)
 
     def names_of(self, keys: np.ndarray, text: bytes) -> tuple[np.ndarray, pa.Array]:
         """Return some keys of rows that `code` took, each once, and their names. For any thread."""
@@ -202,8 +194,8 @@ class DictCoder:
         grid = self._filled(self._room_for(rows), text)
         coded = self._crossed(*self._coder.code(rows, grid, {})[:2])
         assert coded
-        keys, codes, _ = np.intersect1d(coded[0].keys, keys, return_indices=True)
-        return keys, coded[1](codes)
+        keys, places, _ = np.intersect1d(coded[0].keys, keys, return_indices=True)
+        return keys, coded[1](places)
 
     def _filled(self, room: _EmptyGrid, text: bytes) -> Grid | None:
         grid = room.filled(text)
@@ -217,7 +209,7 @@ class DictCoder:
         firsts = np.arange(rows, dtype=np.int32) * len(self.names)
         return _EmptyGrid(bounds, read_only(bounds), firsts)
 
-    def _crossed(self, base: CodedRows, names: FeatureNames) -> NamedRows | None:
+    def _crossed(self, base: FeatureRows, names: FeatureNames) -> NamedRows | None:
         if (crosser := self._crosser) is None:
             return base, names
         size = crosser.lengths(base).sum()

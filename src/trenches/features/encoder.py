@@ -9,10 +9,10 @@ from pyarrow import types
 
 from trenches import limits
 from trenches.cells import arrays, calendar, cell_keys, decimals, parsing, times
-from trenches.cells.coded_rows import CodedRows, FeatureNames
-from trenches.cells.coder import InputColumn, TooLargeError, code_column
+from trenches.cells.coder import InputColumn, key_column
 from trenches.cells.faults import Faults
 from trenches.cells.respelling import Respelling
+from trenches.cells.rows import FeatureNames, FeatureRows
 from trenches.errors import SettingsError, quoted
 from trenches.features.batch import BaseFeatures, Batch, Targets
 from trenches.features.crosses import Crosser
@@ -31,6 +31,13 @@ from trenches.schema.schema import NUMERIC, WORDS, Column, Schema
 from trenches.settings import Settings
 
 _FEATURES_IN_BATCH = 2**21
+
+
+class _TooLargeError(Exception):
+    """The rows must be taken in about `pieces` parts."""
+
+    def __init__(self, pieces: int) -> None:
+        self.pieces = pieces
 
 
 class Encoder:
@@ -68,10 +75,10 @@ class Encoder:
         self._crosser = Crosser.of(schema) if schema.crosses else None
 
     def encode(self, block: Block) -> Iterator[Batch]:
-        """Yield one batch, or several where crosses or long texts would make it too large."""
+        """Yield one batch, or several where crosses would make it too large."""
         try:
             batch = self._batch(block)
-        except TooLargeError as error:
+        except _TooLargeError as error:
             step = max(1, len(block) // error.pieces)
         else:
             yield batch
@@ -164,8 +171,7 @@ class Encoder:
         name = self.schema.query
         if not name or name not in block.header:
             return np.zeros(len(block), np.uint64)
-        codes, keys, _ = code_column(block, Column(name).as_input(block.header.index(name)))
-        return keys[codes]
+        return key_column(block, Column(name).as_input(block.header.index(name)))[0]
 
     def check(self, block: Block) -> None:
         """Raise what `encode` would, without coding the Arrow columns that cannot be wrong."""
@@ -200,7 +206,7 @@ class Encoder:
             targets.times = times.seconds(block, index(schema.time), self._time_format, noted)
         return targets
 
-    def _crossed(self, base: BaseFeatures, faults: Faults) -> tuple[CodedRows, FeatureNames]:
+    def _crossed(self, base: BaseFeatures, faults: Faults) -> tuple[FeatureRows, FeatureNames]:
         """Return the features with their crosses, and note the rows that are past a limit."""
         features, names = base.features, base.names
         lengths = self._crosser.lengths(features) if self._crosser else np.diff(features.offsets)
@@ -215,13 +221,12 @@ class Encoder:
         if self._crosser and not too_long.any():
             size = int(lengths.sum())
             if size > _FEATURES_IN_BATCH and features.rows > 1:
-                raise TooLargeError(2 * size // _FEATURES_IN_BATCH)
-            features, names, sources = self._crosser.apply(features, names, size)
-            base.sources = sources
+                raise _TooLargeError(2 * size // _FEATURES_IN_BATCH)
+            features, names, base.sources = self._crosser.apply(features, names, size)
         values = features.values
         if len(values) and max(values.max(), -values.min()) > limits.VALUE:
             places = np.flatnonzero(np.abs(values) > limits.VALUE)
-            name = self.schema.signal_names[features.signals[features.codes[places[0]]]]
+            name = self.schema.signal_names[features.signals[places[0]]]
             faults.add(
                 features.has_any(places),
                 lambda _: (

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames
+from trenches.cells.rows import FeatureRows
 from trenches.jit.text import Grid
-from trenches.keys.feature_keys import MISSING
 from trenches.readers.block import Block, Header
 from trenches.readers.scattered import Scattered
 
@@ -55,37 +54,21 @@ def _header(block: Block, columns: np.ndarray) -> Header:
 
 
 def unpacked(
-    parts: Sequence[Part], coded: Sequence[CodedRows], columns: np.ndarray, ranks: np.ndarray
-) -> CodedRows:
-    """Return the features of all parts. By signal: its column in the block, and its rank in a row."""
-    rows, codes, values, keys, first = [], [], [], [], 0
+    parts: Sequence[Part], coded: Sequence[FeatureRows], columns: np.ndarray, ranks: np.ndarray
+) -> tuple[FeatureRows, np.ndarray]:
+    """Return the features of all parts, and the place of each when the parts are joined.
+
+    By signal, `columns` has its column in the block, and `ranks` its rank in a row.
+    """
+    rows = []
     for part, own in zip(parts, coded, strict=True):
-        signals, own_rows = own.signals[own.codes], own.rows_of(np.arange(len(own.codes)))
-        kept = np.flatnonzero((signals > 0) | (part.rows is None))  # One intercept is enough.
-        own_rows = own_rows[kept]
+        own_rows = own.rows_of(np.arange(len(own.keys)))
         if part.rows is not None:
-            own_rows = part.rows[own_rows, np.searchsorted(part.columns, columns[signals[kept]])]
+            places = np.searchsorted(part.columns, columns[own.signals]) * (own.signals > 0)
+            own_rows = np.where(
+                own.signals, part.rows[own_rows, places], -1
+            )  # One intercept will do.
         rows.append(own_rows)
-        codes.append(own.codes[kept] + np.uint32(first))
-        values.append(own.all_values[kept])
-        keys.append(own.keys if part.rows is None else np.where(own.signals, own.keys, MISSING))
-        first += len(own.keys)
-    signals = np.concatenate([each.signals for each in coded])
-    all_rows, all_codes = np.concatenate(rows), np.concatenate(codes)
-    order = np.lexsort((ranks[signals[all_codes]], all_rows))
-    offsets = np.searchsorted(all_rows[order], np.arange(coded[0].rows + 1))
-    numbers = np.concatenate(values)[order] if any(len(each.values) for each in coded) else ABSENT
-    return CodedRows(offsets, all_codes[order], numbers, np.concatenate(keys), signals)
-
-
-def joined_names(names: Sequence[FeatureNames], coded: Sequence[CodedRows]) -> FeatureNames:
-    """Return the names for the codes of `unpacked`."""
-    firsts = np.cumsum([0, *(len(each.keys) for each in coded)])
-
-    def named(codes: np.ndarray) -> pa.Array:
-        owners = np.searchsorted(firsts, codes, "right") - 1
-        own = (codes - firsts[owners]).astype(codes.dtype)
-        texts = pa.concat_arrays([each(own[owners == n]) for n, each in enumerate(names)])
-        return texts.take(np.argsort(np.argsort(owners, kind="stable")))
-
-    return named
+    whole, all_rows = FeatureRows.joined(coded), np.concatenate(rows)
+    order = np.lexsort((ranks[whole.signals], all_rows))[np.count_nonzero(all_rows < 0) :]
+    return whole.at(order, np.searchsorted(all_rows[order], np.arange(coded[0].rows + 1))), order

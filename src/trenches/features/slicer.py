@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.cells import arrays
-from trenches.cells.coder import code_column
+from trenches.cells.coder import key_column
 from trenches.cells.faults import Faults
 from trenches.errors import DataError, quoted
 from trenches.features.slices import Slices
@@ -53,27 +53,20 @@ class Slicer:
                 f"{block.header.source}, column {quoted(column.name)}: a row can be in only one "
                 "slice or group, so a column of lists cannot be sliced by."
             )
-        codes, keys, names = code_column(block, column.as_input(index), self._per_octave)
-        # Code 1 is the intercept's, which no row has here, so the rows without a value take it.
-        codes = np.maximum(codes.view(np.int32), 1)
-        first = int(codes.min(initial=2))
-        return Slices(
-            keys[first:],
-            codes - first,
-            lambda places: arrays.as_valid_text(names(places + first)).to_pylist(),
-        )
+        keys, texts = key_column(block, column.as_input(index), self._per_octave)
+        return Slices.of(keys, lambda rows: arrays.as_valid_text(texts(rows)).to_pylist())
 
     def _by_namespaces(self, block: Block) -> dict[str, Slices]:
         """A row's slice is all its features in the namespace, together."""
         base = self._sparse.code(block, Faults(block))
         features = base.features
-        keys, signals = features.keys[features.codes], features.signals[features.codes]
+        keys, signals = features.keys, features.signals
 
         def texts(signal: int, rows: np.ndarray) -> list[str]:
             places = np.flatnonzero(signals == signal)
             places = places[np.isin(features.rows_of(places), rows)]
             words: dict[int, list[str]] = {row: [] for row in rows}
-            names = arrays.as_valid_text(base.names(features.codes[places]))
+            names = arrays.as_valid_text(base.names(places))
             for row, name in zip(features.rows_of(places), names.to_pylist(), strict=True):
                 words[row].append(name.removeprefix(f"{self._spaces[signal - 1]}^"))
             return [" ".join(sorted(words[row])) for row in rows]

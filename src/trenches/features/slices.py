@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.cells.dictionary import numbered
+from trenches.cells.numbering import numbered
 from trenches.keys import feature_keys
 from trenches.schema.schema import Column
 

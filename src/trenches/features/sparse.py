@@ -6,16 +6,14 @@ import re
 import numpy as np
 
 from trenches import limits
-from trenches.cells import distinct
-from trenches.cells.coded_rows import ABSENT, CodedRows, OtherNamespaces
-from trenches.cells.dictionary import COUNT, TILE
 from trenches.cells.faults import Faults
 from trenches.cells.parsing import NOT_A_LABEL
+from trenches.cells.rows import ABSENT, FeatureRows, OtherNamespaces
 from trenches.errors import quoted
 from trenches.features import sparse_kernels, sparse_names
 from trenches.features.batch import BaseFeatures, Targets
 from trenches.features.sparse_kernels import LEFT_OUT, LIBFFM, LIBSVM, VW, Namespaces
-from trenches.jit.memory import pooled, pooled_copy
+from trenches.jit.memory import pooled
 from trenches.readers.block import Block
 from trenches.readers.formats.sparse import BODY, HEAD
 from trenches.schema.schema import Schema
@@ -49,6 +47,7 @@ def signals_of(planned: Schema) -> Namespaces:
 class SparseCoder:
     def __init__(self, schema: Schema, form: str, settings: Settings, labelled: bool) -> None:
         self._form, self._spaces = _FORMS[form], signals_of(schema)
+        self._last_signal = np.uint16(len(schema.columns))
         self._intercept, self._labelled = settings.has_intercept, labelled
 
     def code(self, block: Block, faults: Faults) -> BaseFeatures:
@@ -57,44 +56,46 @@ class SparseCoder:
         heads, problems = self._heads(block)
         sizes = grid.bounds[grid.firsts + BODY + 1] - grid.bounds[grid.firsts + BODY]
         most = int(sizes.sum()) // 2 + 2 * rows
-        room = int(sizes.max(initial=0)) + sparse_kernels.SPARE_STOPS + TILE
-        kinds = np.uint64, np.uint16, np.int32, np.int32, np.uint64
-        words = sparse_kernels.Words(*(pooled(room, each) for each in kinds))
-        found, keyed = distinct.buffers_for(most, 0)
-        distinct.reset(found, keyed, most)
+        longest = int(sizes.max(initial=0)) + sparse_kernels.SPARE_STOPS
         # Far less is written than they have room for, and only that takes memory.
-        out = np.zeros(rows + 1, np.int64), pooled(most, np.uint32), pooled(most, np.float64)
-        unnamed = sparse_kernels.Unnamed.empty()
+        arrays = (pooled(most, each) for each in (np.uint64, np.uint16, np.float64))
+        out, origins = FeatureRows(np.zeros(rows + 1, np.int64), *arrays), pooled(most, np.int32)
+        unnamed, scratch = (
+            sparse_kernels.Unnamed.empty(),
+            (pooled(longest, np.int32), pooled(longest, np.uint64)),
+        )
         has_values = sparse_kernels.parse_features(
-            grid, self._form, self._spaces, unnamed, self._intercept, words, found, out, problems
+            grid,
+            self._form,
+            self._spaces,
+            unnamed,
+            self._intercept,
+            scratch,
+            out,
+            origins,
+            problems,
         )
         faults.add(problems[:, 0] != 0, lambda row: self._describe(block, row, *problems[row]))
-        (offsets, codes, values), count = out, found.dictionary.sizes[COUNT]
-        keys, signals = (
-            pooled_copy(found.dictionary.hashes[:count]),
-            pooled_copy(found.signals[:count]),
-        )
-        spans, last = (
-            unnamed.spans[1 : unnamed.spans[0, 0] + 1],
-            np.uint16(self._spaces.signals[-1]),
-        )
+        features = out.at(slice(out.offsets[-1]), out.offsets)
+        features, kept = (features if has_values else features._replace(values=ABSENT)).merged()
+        spans = unnamed.spans[1 : unnamed.spans[0, 0] + 1]
+        signals = np.minimum(features.signals, self._last_signal)
         others = OtherNamespaces(
             [str(grid.data[start:stop].data, "utf-8") for start, stop in spans],
-            np.maximum(signals, last) - last,
+            features.signals - signals,
         )
-        signals -= others.numbers
-        values = values[: offsets[-1]] if has_values else ABSENT
-        features = CodedRows(offsets, codes[: offsets[-1]], values, keys, signals).merged()
-        names = functools.partial(
-            sparse_names.names, grid, self._form, signals, pooled_copy(found.ends[1 : count + 1])
+        features, origins = (
+            features._replace(signals=signals),
+            origins if kept is None else origins[kept],
         )
+        names = functools.partial(sparse_names.names, grid, self._form, signals, origins)
         base = BaseFeatures(features, names, has_numbers=has_values, targets=Targets(*heads[:2]))
         base.others = others
         base.initial_log_odds = heads[2] if heads[2].any() else None
         if len(features.values):
             place = np.abs(features.values).argmax(keepdims=True)
             if (largest := abs(features.values[place[0]])) >= limits.HUGE_NUMBER:
-                base.largest[names(features.codes[place])[0].as_py()] = largest
+                base.largest[names(place)[0].as_py()] = largest
         return base
 
     def labels(self, block: Block, faults: Faults) -> np.ndarray:

@@ -8,8 +8,7 @@ from numpy import uint64
 
 from trenches import limits
 from trenches.cells.cell_kernels import parse_label
-from trenches.cells.dictionary import BITS, TILE, code_of, look_up, prefetch_home
-from trenches.cells.distinct import DistinctCells
+from trenches.cells.rows import FeatureRows
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import (
     count_ones,
@@ -18,7 +17,6 @@ from trenches.jit.machine import (
     match_64_bytes,
     signed,
     trailing_zeros,
-    unsigned,
 )
 from trenches.jit.text import MINUS, PLUS, POINT, SPACE, TAB, ZERO, Grid, is_digit, trimmed
 from trenches.keys import feature_keys as key_of
@@ -143,29 +141,6 @@ def _add_plain_words(
     return signed(count)
 
 
-class Words(NamedTuple):
-    """The features of the last few rows, which wait to be coded together."""
-
-    keys: np.ndarray
-    signals: np.ndarray
-    origins: np.ndarray
-    """Where each one's word starts in the text."""
-    stops: np.ndarray
-    tails: np.ndarray
-
-
-@outline
-def _code_words(words: Words, count: int, distinct: DistinctCells, codes: np.ndarray) -> None:
-    for start in range(0, count, TILE):
-        keys, own = words.keys[start : min(count, start + TILE)], codes[start:]
-        for i in distinct.dictionary.misses[: look_up(distinct.dictionary, keys, own)]:
-            code, is_new = code_of(distinct.dictionary, keys[i])
-            own[i] = code
-            if is_new:
-                distinct.signals[unsigned(code)] = words.signals[start + i]
-                distinct.ends[unsigned(code) + uint64(1)] = words.origins[start + i]
-
-
 @kernel
 def parse_features(
     grid: Grid,
@@ -173,26 +148,24 @@ def parse_features(
     spaces: Namespaces,
     unnamed: Unnamed,
     intercept: bool,
-    out: Words,
-    distinct: DistinctCells,
-    rows: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, np.ndarray],
+    out: FeatureRows,
+    origins: np.ndarray,
     problems: np.ndarray,
 ) -> bool:
-    """Fill in the offsets, codes and values of the `rows`. Return whether values were needed.
+    """Fill `out`, and return whether values were needed. `origins` gets where each word starts.
 
-    `distinct` gets each code's key, signal and, as its end, its origin. A bad row gets its problem
-    and where that starts.
+    A bad row gets its problem and where that starts.
     """
-    data, stops, (offsets, codes, values) = grid.data, out.stops, rows
-    coded = at = 0
+    data, (stops, tails), (offsets, keys, signals, values), at = grid.data, scratch, out, 0
     default_seed, has_values = key_of.seed_of_text(data, 0, 0), False
     default_signal = _signal_of(spaces, unnamed, default_seed, 0, 0)
     for row in range(len(grid.firsts)):
         start, stop = grid.span(row, BODY)
         _find_stops(data, start, stop, stops)
-        out.keys[at], out.signals[at], out.origins[at] = key_of.INTERCEPT, INTERCEPT_SIGNAL, 0
+        keys[at], signals[at], origins[at] = key_of.INTERCEPT, INTERCEPT_SIGNAL, 0
         if has_values:
-            values[coded + at] = 1.0
+            values[at] = 1.0
         at += intercept
         seed, signal, scale = default_seed, default_signal, 1.0
         following, turn, nameless, after_bar = start, 0, 0, False
@@ -239,31 +212,25 @@ def parse_features(
                 continue
             if value != 1 and not has_values:
                 has_values = True
-                for before in range(coded + at):
+                for before in range(at):
                     values[before] = 1.0
             place = uint64(at)
-            out.keys[place], out.signals[place], out.origins[place] = key, signal, start
+            keys[place], signals[place], origins[place] = key, signal, start
             if has_values:
-                values[coded + at] = value
+                values[place] = value
             at += 1
             if is_plain and not after_bar and following < stop:
                 # More such words are likely, and are hashed together.
-                keys, origins = out.keys[at:], out.origins[at:]
                 count = _add_plain_words(
-                    data, following, stops[turn:], stop, seed, keys, origins, out.tails
+                    data, following, stops[turn:], stop, seed, keys[at:], origins[at:], tails
                 )
                 for i in range(uint64(at), uint64(at + count)):
-                    out.signals[i] = signal
+                    signals[i] = signal
                     if has_values:
-                        values[uint64(coded) + i] = value
+                        values[i] = value
                 at, turn = at + count, turn + count
                 following = stops[turn - 1] + 1
-        for i in range(unsigned(offsets[row] - coded), unsigned(at)):
-            prefetch_home(distinct.dictionary.slots, distinct.dictionary.sizes[BITS], out.keys[i])
-        offsets[row + 1] = coded + at
-        if at >= TILE // 2 or row + 1 == len(grid.firsts):
-            _code_words(out, at, distinct, codes[coded:])
-            coded, at = coded + at, 0
+        offsets[row + 1] = at
     return has_values
 
 

@@ -20,19 +20,19 @@ _LONGEST_NUMBER = 20
 
 
 def names(
-    grid: Grid, form: int, signals: np.ndarray, origins: np.ndarray, codes: np.ndarray
+    grid: Grid, form: int, signals: np.ndarray, origins: np.ndarray, places: np.ndarray
 ) -> pa.Array:
-    """Return the feature names of some codes. `origins` has where each code occurs in the text."""
-    written = np.flatnonzero(signals[codes] != INTERCEPT_SIGNAL)
-    written = written[np.argsort(origins[codes[written]])]
-    chosen = origins[codes[written]]
+    """Return the names of some features. `origins` has where each feature starts in the text."""
+    written = np.flatnonzero(signals[places] != INTERCEPT_SIGNAL)
+    written = written[np.argsort(origins[places[written]])]
+    chosen = origins[places[written]]
     spans = np.empty((len(chosen), 5), np.int64)
     rows = np.searchsorted(grid.bounds[grid.firsts], chosen, "right") - 1
     _find_parts(grid.rows(rows), form, chosen, spans)
     size = (spans[:, 1] - spans[:, 0] + spans[:, 3] - spans[:, 2] + 1 + _LONGEST_NUMBER).sum()
     data, offsets = np.empty(size, np.uint8), np.zeros(len(chosen) + 1, np.int32)
     _write_names(grid.data, spans, data, offsets)
-    order = np.full(len(codes), len(chosen))
+    order = np.full(len(places), len(chosen))
     order[written] = np.arange(len(chosen))
     return take(pa.concat_arrays([as_arrow(data, offsets), pa.array([INTERCEPT_NAME])]), order)
 

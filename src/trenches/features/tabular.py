@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from trenches import limits
 from trenches.cells import arrays, cell_keys, decimals, items, vectors
-from trenches.cells.coder import CellCoder, InputColumn, Problem, code_column
+from trenches.cells.coder import CellCoder, InputColumn, Problem, key_column
 from trenches.cells.faults import Faults
+from trenches.cells.numbering import numbered
 from trenches.cells.spaces import with_plain_spaces
 from trenches.errors import quoted
 from trenches.features.batch import BaseFeatures
@@ -135,7 +136,7 @@ class TableCoder:
         is_bad = np.bincount(rows, np.abs(weights) > limits.VALUE, len(block)) > 0
         faults.add_cells(is_bad, column.place, f"has a weight beyond ±{limits.VALUE:g}.")
         flat = Block(block.header, rows, arrays={column.place: names})
-        codes, keys, _ = code_column(flat, column._replace(kind=cell_keys.CATEGORY))
+        codes, keys, _ = numbered(key_column(flat, column._replace(kind=cell_keys.CATEGORY))[0])
         _, firsts, groups = np.unique(rows * len(keys) + codes, True, True)
         sums = np.bincount(groups, weights)
         kept = np.sort(firsts[(codes[firsts] > 0) & (sums != 0) & ~is_bad[rows[firsts]]])
@@ -145,7 +146,7 @@ class TableCoder:
     def _give_numbers(self, base: BaseFeatures, numbers: dict[int, np.ndarray]) -> None:
         """Give each signal of vectors or weighted items its values, in the order of its features."""
         features = base.features
-        values, signals = features.all_values.copy(), features.signals[features.codes]
+        values, signals = features.all_values.copy(), features.signals
         for signal, own in numbers.items():
             column, most = self._schema.columns[signal - 1], cell_keys.LARGEST_SCALED
             scaled = np.clip(own / column.scale, -most, most) if column.scale else own

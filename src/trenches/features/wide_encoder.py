@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trenches.cells.coded_rows import ABSENT, CodedRows
 from trenches.cells.faults import Faults
+from trenches.cells.rows import joined_names, names_at
 from trenches.features import packing
 from trenches.features.batch import BaseFeatures, Batch
 from trenches.features.encoder import Encoder
@@ -78,17 +78,14 @@ class _PartCoder(TableCoder):
         faults.bad |= named.bad
         if named.first_row < faults.first_row:
             faults.first_row, faults.error = named.first_row, named.error
-        if any(
-            batch.fault for batch in batches
-        ):  # The caller leaves those rows out, and asks again.
-            none = batches[0].features._replace(codes=np.empty(0, np.uint32), values=ABSENT)
-            return BaseFeatures(
-                none._replace(offsets=np.zeros(len(block) + 1, int)), batches[0].names
-            )
-        coded: list[CodedRows] = [batch.features for batch in batches]
+        if any(batch.fault for batch in batches):  # The caller leaves those out, and asks again.
+            none = batches[0].features.at(slice(0), np.zeros(len(block) + 1, int))
+            return BaseFeatures(none, batches[0].names)
+        coded = [batch.features for batch in batches]
+        features, places = packing.unpacked(parts, coded, self._places, self._ranks)
         return BaseFeatures(
-            packing.unpacked(parts, coded, self._places, self._ranks),
-            packing.joined_names([batch.names for batch in batches], coded),
+            features,
+            names_at(joined_names([batch.names for batch in batches], coded), places),
             {name: size for batch in batches for name, size in batch.base.largest.items()},
             any(batch.base.has_numbers for batch in batches),
         )

@@ -8,12 +8,11 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from trenches.jit import INLINE, inline
+from trenches.jit import INLINE
 from trenches.jit.machine import BYTE, INT32, INT64, call_llvm, pointer_into, splat
 
 WIDTH = 8
@@ -36,10 +35,6 @@ class _LanesModel(models.PrimitiveModel):
 FLOATS, _MASK = _LanesType(types.float64), _LanesType(types.boolean)
 _SINGLES = _LanesType(types.float32)
 VECTOR, _INTEGERS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(INT32, WIDTH)
-# For each mask of eight bits, the lanes whose bit is set, and then the others.
-_SET_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(WIDTH) & 1, kind="stable").astype(
-    "u4"
-)
 
 
 def _on_floats(result: _LanesType, emit: Callable[..., Any], *operands: Any) -> Any:
@@ -100,6 +95,16 @@ def is_nonzero(_: Any, integers: Any) -> Any:
     return _on_floats(
         _MASK, lambda builder, v: builder.icmp_unsigned("!=", v, v.type(None)), integers
     )
+
+
+@intrinsic
+def bits_of(_: Any, mask: Any) -> Any:
+    """A bit for each lane, set where the comparison holds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], BYTE), INT64)
+
+    return types.uint64(mask), emit
 
 
 @intrinsic
@@ -181,33 +186,3 @@ def poke(_: Any, array: Any, start: Any, value: Any) -> Any:
         )
 
     return types.void(array, types.int64, _LanesType(array.dtype)), emit
-
-
-@intrinsic
-def _store_nonzero(_: Any, codes: Any, orders: Any, out: Any, start: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        is_set = builder.icmp_unsigned("!=", args[0], _INTEGERS(None))
-        mask = builder.zext(builder.bitcast(is_set, BYTE), INT64)
-        at = pointer_into(
-            context, builder, orders, args[1], builder.mul(mask, INT64(32)), _INTEGERS
-        )
-        order, packed = builder.load(at, align=4), _INTEGERS(ir.Undefined)
-        if "+avx2" in context.codegen().magic_tuple()[2]:  # LLVM does not find this instruction.
-            packed = call_llvm(builder, "llvm.x86.avx2.permd", _INTEGERS, args[0], order)
-        else:
-            for lane in map(INT32, range(WIDTH)):
-                code = builder.extract_element(args[0], builder.extract_element(order, lane))
-                packed = builder.insert_element(packed, code, lane)
-        offset = builder.mul(args[3], INT64(4))
-        builder.store(packed, pointer_into(context, builder, out, args[2], offset, _INTEGERS), 4)
-        return call_llvm(builder, "llvm.ctpop.i64", INT64, mask)
-
-    return types.int64(codes, orders, out, types.int64), emit
-
-
-@inline
-def append_nonzero(codes: np.ndarray, start: int, stop: int, out: np.ndarray, at: int) -> int:
-    """Copy the uint32s other than 0 to `out[at:]`, and return their end. It may write 8 past that."""
-    for i in range(start, stop, WIDTH):
-        at += _store_nonzero(load(codes, i, stop), _SET_FIRST, out, at)
-    return at

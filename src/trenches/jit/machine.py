@@ -89,30 +89,6 @@ def match_64_bytes(_: Any, array: Any, offset: Any, byte: Any) -> Any:
 
 
 @intrinsic
-def mark_at_least(_: Any, array: Any, start: Any, stop: Any, least: Any) -> Any:
-    """A bit for each of the 64 uint32s from `start` on, set where it is `least` or more."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, offset = ir.VectorType(INT32, 64), builder.mul(args[1], INT64(4))
-        pointer = pointer_into(context, builder, signature.args[0], args[0], offset, vector)
-        count, least = (builder.trunc(n, INT32) for n in (builder.sub(args[2], args[1]), args[3]))
-        inside = builder.icmp_signed("<", vector(list(range(64))), splat(builder, count, 64))
-        name = "llvm.masked.load.v64i32.p0"
-        loaded = call_llvm(builder, name, vector, pointer, INT32(1), inside, vector(None))
-        return builder.bitcast(
-            builder.icmp_unsigned(">=", loaded, splat(builder, least, 64)), INT64
-        )
-
-    return types.uint64(array, types.int64, types.int64, types.int64), emit
-
-
-@intrinsic
-def as_read_only(_: Any, array: Any) -> Any:
-    """The same array, so that a helper is not compiled once more for a writable one."""
-    return array.copy(readonly=True)(array), lambda _, __, ___, args: args[0]
-
-
-@intrinsic
 def unlikely(_: Any, condition: Any) -> Any:
     """The condition, with a hint to keep the code for it out of the way of a hot loop."""
 

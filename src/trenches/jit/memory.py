@@ -40,14 +40,6 @@ def pooled(count: int, dtype: Any) -> np.ndarray:
     return array
 
 
-def pooled_copy(array: np.ndarray) -> np.ndarray:
-    if len(array) < _LARGE:
-        return array.copy()
-    copy = pooled(len(array), array.dtype)
-    copy[:] = array
-    return copy
-
-
 def release_pool() -> None:
     """Give the unused memory back, as at the end of a job."""
     _FREE.clear()

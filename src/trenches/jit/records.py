@@ -1,7 +1,7 @@
-"""Moves numbers between lanes and eight records of an array.
+"""Moves numbers between lanes and eight places in an array.
 
-`aim` notes the records' byte offsets in a scratch array of `places`. The others then read or write
-the eight records at `places[start:]`. That takes fewer instructions than picking them from a vector.
+`aim` notes the places, counted in float64s, in a scratch array. The others then read or write at
+the eight `places[start:]`. That takes fewer instructions than picking them from a vector.
 """
 
 from typing import Any
@@ -11,31 +11,29 @@ from numba import types
 from numba.extending import intrinsic
 
 from trenches.jit.lanes import FLOATS, VECTOR, WIDTH
-from trenches.jit.machine import BYTE, INT32, INT64, pointer_into, splat
+from trenches.jit.machine import INT32, INT64, pointer_into, splat
 
 _PAIR = ir.VectorType(ir.DoubleType(), 2)
 _PLACES = ir.VectorType(INT64, WIDTH)
 # From the pairs of the even and of the odd records to their first and second numbers, and back.
 _FIRSTS, _SECONDS = [0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15]
-PAIR_ORDER = [0, 4, 1, 5, 2, 6, 3, 7]
-"""The pair that each lane of `load_pairs` holds. This order takes the fewest instructions."""
 
 
 @intrinsic
-def aim(_: Any, places: Any, start: Any, codes: Any, width: Any) -> Any:
-    """places[start:start + 8] = codes * width"""
+def aim(_: Any, places: Any, start: Any, ids: Any, width: Any) -> Any:
+    """places[start:start + 8] = ids * width"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         offsets = builder.mul(args[2], splat(builder, builder.trunc(args[3], INT32), WIDTH))
         at = builder.mul(args[1], INT64(4))
         builder.store(offsets, pointer_into(context, builder, places, args[0], at, offsets.type), 4)
 
-    return types.void(places, types.int64, codes, types.int64), emit
+    return types.void(places, types.int64, ids, types.int64), emit
 
 
 def _pointers(context: Any, builder: Any, signature: Any, args: Any, to: Any) -> list[Any]:
     """From the arguments that all of these start with: records, places, start."""
-    base = pointer_into(context, builder, signature.args[0], args[0], INT64(0), BYTE)
+    base = pointer_into(context, builder, signature.args[0], args[0], INT64(0), VECTOR.element)
     at = builder.mul(args[2], INT64(4))
     first = pointer_into(context, builder, signature.args[1], args[1], at, INT32)
     # An atomic load is a plain one that LLVM does not turn back into a pick from the vector.
@@ -53,22 +51,19 @@ def _shuffle(builder: Any, left: Any, right: Any, order: Any) -> Any:
 
 
 @intrinsic
-def gather_floats(_: Any, records: Any, places: Any, start: Any, field: Any) -> Any:
-    """Return the float64 of each record that has the number `field`."""
-
+def gather_floats(_: Any, records: Any, places: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = VECTOR(ir.Undefined)
         for lane, at in enumerate(_pointers(context, builder, signature, args, VECTOR.element)):
-            value = builder.load(builder.gep(at, [args[3]]), align=8)
-            lanes = builder.insert_element(lanes, value, INT32(lane))
+            lanes = builder.insert_element(lanes, builder.load(at, align=8), INT32(lane))
         return lanes
 
-    return FLOATS(records, places, types.int64, types.int64), emit
+    return FLOATS(records, places, types.int64), emit
 
 
 @intrinsic
-def gather_fours(_: Any, records: Any, places: Any, start: Any) -> Any:
-    """Return the four float64s of each record."""
+def gather_pairs(_: Any, records: Any, places: Any, start: Any) -> Any:
+    """Return the first and the second float64 at each place."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def joined(a: Any, b: Any, c: Any, d: Any) -> Any:
@@ -76,69 +71,23 @@ def gather_fours(_: Any, records: Any, places: Any, start: Any) -> Any:
             return _shuffle(builder, *halves, range(8))
 
         pointers = _pointers(context, builder, signature, args, _PAIR)
-        parts = []
-        for half in range(2):
-            pairs = [builder.load(builder.gep(at, [INT64(half)]), align=8) for at in pointers]
-            even, odd = joined(*pairs[0::2]), joined(*pairs[1::2])
-            parts += [_shuffle(builder, even, odd, order) for order in (_FIRSTS, _SECONDS)]
+        pairs = [builder.load(at, align=8) for at in pointers]
+        even, odd = joined(*pairs[0::2]), joined(*pairs[1::2])
+        parts = [_shuffle(builder, even, odd, order) for order in (_FIRSTS, _SECONDS)]
         return context.make_tuple(builder, signature.return_type, parts)
 
-    return types.UniTuple(FLOATS, 4)(records, places, types.int64), emit
+    return types.UniTuple(FLOATS, 2)(records, places, types.int64), emit
 
 
 @intrinsic
-def scatter_fours(
-    _: Any, records: Any, places: Any, start: Any, a: Any, b: Any, c: Any, d: Any
-) -> Any:
+def scatter_pairs(_: Any, records: Any, places: Any, start: Any, firsts: Any, seconds: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointers = _pointers(context, builder, signature, args, _PAIR)
-        for half, parts in enumerate([args[3:5], args[5:7]]):
-            even, odd = (
-                _shuffle(builder, parts[0], parts[1], order) for order in (_FIRSTS, _SECONDS)
-            )
-            for lane, at in enumerate(pointers):
-                pairs, first = (odd if lane % 2 else even), lane // 2 * 2
-                pair = _shuffle(builder, pairs, pairs, [first, first + 1])
-                builder.store(pair, builder.gep(at, [INT64(half)]), align=8)
+        even, odd = (_shuffle(builder, args[3], args[4], order) for order in (_FIRSTS, _SECONDS))
+        for lane, at in enumerate(_pointers(context, builder, signature, args, _PAIR)):
+            pairs, first = (odd if lane % 2 else even), lane // 2 * 2
+            builder.store(_shuffle(builder, pairs, pairs, [first, first + 1]), at, align=8)
 
-    return types.void(records, places, types.int64, a, b, c, d), emit
-
-
-@intrinsic
-def load_pairs(_: Any, records: Any, offset: Any) -> Any:
-    """Return the first and the second float64s of the eight pairs that start at a byte offset."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        at = pointer_into(context, builder, records, args[0], args[1], VECTOR)
-        halves = [builder.load(builder.gep(at, [INT64(half)]), align=8) for half in range(2)]
-        parts = [_shuffle(builder, halves[0], halves[1], order) for order in (_FIRSTS, _SECONDS)]
-        return context.make_tuple(builder, signature.return_type, parts)
-
-    return types.UniTuple(FLOATS, 2)(records, types.int64), emit
-
-
-@intrinsic
-def store_pairs(_: Any, records: Any, offset: Any, firsts: Any, seconds: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        at = pointer_into(context, builder, records, args[0], args[1], VECTOR)
-        for half, order in enumerate([_FIRSTS, _SECONDS]):
-            pairs = _shuffle(builder, args[2], args[3], order)
-            builder.store(pairs, builder.gep(at, [INT64(half)]), align=8)
-
-    return types.void(records, types.int64, firsts, seconds), emit
-
-
-@intrinsic
-def as_lanes(_: Any, like: Any, numbers: Any) -> Any:
-    """Return a NamedTuple of the class of `like`, whose fields are the rows of `numbers`."""
-    result = types.NamedUniTuple(FLOATS, len(like), like.instance_class)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        at = pointer_into(context, builder, numbers, args[1], INT64(0), VECTOR)
-        rows = [builder.load(builder.gep(at, [INT64(i)]), align=8) for i in range(len(like))]
-        return context.make_tuple(builder, result, rows)
-
-    return result(like, numbers), emit
+    return types.void(records, places, types.int64, firsts, seconds), emit
 
 
 @intrinsic

@@ -69,6 +69,10 @@ class Grid(NamedTuple):
     def rows(self, rows: slice | np.ndarray) -> Self:
         return self._replace(firsts=self.firsts[rows])
 
+    def column(self, column: int) -> Self:
+        """Return a grid whose first column is that one."""
+        return self._replace(firsts=self.firsts + np.int32(column))
+
     @classmethod
     def of(cls, texts: pa.Array) -> Self:
         """A view of an Arrow string or binary array that has no nulls."""

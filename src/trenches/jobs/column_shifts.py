@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.numbering import numbered
+from trenches.cells.rows import FeatureRows
 from trenches.errors import listed, quoted
 from trenches.features.batch import Batch
 from trenches.jit import kernel
@@ -73,7 +74,7 @@ class ColumnShifts:
             self._counts[titles] = self._counts.get(titles, 0) + counts
         self._rows, self._batches = self._rows + batch.rows, self._batches + 1
 
-    def _by_title(self, batch: Batch) -> tuple[CodedRows, Titles]:
+    def _by_title(self, batch: Batch) -> tuple[FeatureRows, Titles]:
         """Return the features with a signal for each namespace too, and the signals' titles."""
         schema, features, others = batch.schema, batch.features, batch.others
         if self._titles[0] is not schema:
@@ -104,14 +105,16 @@ class ColumnShifts:
                 own[[ROWS, EMPTY]] += rows - own[ROWS]
         return found
 
-    def _count_values(self, features: CodedRows, is_among_first: bool, counts: np.ndarray) -> None:
-        state, keys = self._state, features.keys
+    def _count_values(
+        self, features: FeatureRows, is_among_first: bool, counts: np.ndarray
+    ) -> None:
+        state, (numbers, keys, _) = self._state, numbered(features.keys)
         is_unseen = is_new = _is_not_held(state, self._variant, keys)
         # With nothing remembered, there is nothing to compare the unseen values with.
         if self._learns and is_among_first and self._remembered:
             self._unseen_keys = known = np.sort(np.concatenate([self._unseen_keys, keys[is_new]]))
             is_unseen = np.searchsorted(known, keys, "right") > np.searchsorted(known, keys)
-        _count_values(features, is_new.copy(), is_unseen, counts)
+        _count_values(features, numbers, is_new.copy(), is_unseen, counts)
         if self._learns and not is_among_first:
             counts[:, VALUES:] = 0  # By now the model has learned the input's own values.
 
@@ -212,24 +215,25 @@ def titles_of(schema: Schema, settings: Settings) -> Titles:
     return None, *own, *[None] * len(schema.crosses)
 
 
-def column_counts(state: State, variant: int, features: CodedRows) -> np.ndarray:
+def column_counts(state: State, variant: int, features: FeatureRows) -> np.ndarray:
     """Return, by signal, what is counted of some rows that are not learned."""
     counts = np.zeros((len(state.trained_schema.signal_names), 6))
-    is_unseen = _is_not_held(state, variant, features.keys)
+    numbers, keys, _ = numbered(features.keys)
+    is_unseen = _is_not_held(state, variant, keys)
     _count_empty(features, 1, np.full(len(counts), -1), counts)
-    _count_values(features, is_unseen.copy(), is_unseen, counts)
+    _count_values(features, numbers, is_unseen.copy(), is_unseen, counts)
     return counts
 
 
 def _is_not_held(state: State, variant: int, keys: np.ndarray) -> np.ndarray:
     with state.lock:
         part, index = state.engine.members.places[state.engine.mix(variant)[0][0]]
-        return part.table.find(part.transforms[index].folded(keys)) == 0
+        return part.table.find(part.transforms[index].folded(keys)).ids == 0
 
 
-def warn_of_empty_row(state: State, features: CodedRows, notices: Notices) -> None:
+def warn_of_empty_row(state: State, features: FeatureRows, notices: Notices) -> None:
     """Warn if a single row has no feature, where the rows of training had."""
-    if len(features.codes) > 1 or features.signals[features.codes].any():
+    if features.signals.any():
         return
     shares = [each[EMPTY] / each[ROWS] for each in state.history.column_counts.values()]
     if (least := min(shares, default=0)) < 0.5:
@@ -248,12 +252,13 @@ def _is_beyond_chance(part: float, whole: float, usual_part: float, usual_whole:
 
 
 @kernel
-def _count_empty(features: CodedRows, step: int, last_rows: np.ndarray, counts: np.ndarray) -> None:
+def _count_empty(
+    features: FeatureRows, step: int, last_rows: np.ndarray, counts: np.ndarray
+) -> None:
     """Count the rows, and estimate from one row in every `step` how many lack each signal."""
     rows = len(features.offsets) - 1
     for row in range(0, rows, step):
-        for code in features.codes[features.offsets[row] : features.offsets[row + 1]]:
-            signal = features.signals[code]
+        for signal in features.signals[features.offsets[row] : features.offsets[row + 1]]:
             counts[signal, EMPTY] -= min(step, rows - row) * (last_rows[signal] != row)
             last_rows[signal] = row
     for signal in range(len(counts)):
@@ -263,14 +268,19 @@ def _count_empty(features: CodedRows, step: int, last_rows: np.ndarray, counts: 
 
 @kernel
 def _count_values(
-    features: CodedRows, is_new: np.ndarray, is_unseen: np.ndarray, counts: np.ndarray
+    features: FeatureRows,
+    numbers: np.ndarray,
+    is_new: np.ndarray,
+    is_unseen: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
+    """`is_new` and `is_unseen` are by the `numbers` of the distinct keys."""
     rows = len(features.offsets) - 1
     for row in range(rows):
-        for code in features.codes[features.offsets[row] : features.offsets[row + 1]]:
-            own, is_later = counts[features.signals[code]], 2 * row >= rows - 1
+        for i in range(features.offsets[row], features.offsets[row + 1]):
+            own, number, is_later = counts[features.signals[i]], numbers[i], 2 * row >= rows - 1
             own[LATER_VALUES] += is_later
-            own[NEW] += is_later and is_new[code]
+            own[NEW] += is_later and is_new[number]
             own[VALUES] += 1
-            own[UNSEEN] += is_unseen[code]
-            is_new[code] &= is_later
+            own[UNSEEN] += is_unseen[number]
+            is_new[number] &= is_later

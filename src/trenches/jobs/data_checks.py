@@ -3,7 +3,7 @@
 import numpy as np
 
 from trenches import limits
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.checks.time_jump import place_of
 from trenches.engine.explanation import pair_strengths
 from trenches.features.batch import Batch, Targets
@@ -65,23 +65,18 @@ def _given_weights(batch: Batch, targets: Targets) -> np.ndarray:
     return targets.weights / np.maximum(1, batch.block.sampling["factor"][batch.kept])
 
 
-def _count_values(features: CodedRows, chosen: np.ndarray, schema: Schema) -> list[np.ndarray]:
-    """Return how many values each signal has in the rows, and how many have a `chosen` code."""
-    counts, size = np.bincount(features.codes, minlength=len(chosen)), len(schema.signal_names)
-    return [np.bincount(features.signals, each, size) for each in (counts, counts * chosen)]
-
-
-def _weighted_shares(state: State, schema: Schema, features: CodedRows) -> dict[str, float]:
+def _weighted_shares(state: State, schema: Schema, features: FeatureRows) -> dict[str, float]:
     """Return, for each column, the share of its values in the rows that have a weight."""
     names, weights = schema.signal_names, state.engine.weights_of(features.keys, 0)
-    values, weighted = _count_values(features, weights != 0, schema)
+    values = np.bincount(features.signals, minlength=len(names)).astype(float)
+    weighted = np.bincount(features.signals[weights != 0], minlength=len(names))
     columns = range(1, len(schema.columns) + 1)
     return {
         names[s]: round(weighted[s] / values[s], 3) for s in columns if values[s] >= _FEWEST_VALUES
     }
 
 
-def note_last_rows(state: State, schema: Schema, features: CodedRows, notices: Notices) -> None:
+def note_last_rows(state: State, schema: Schema, features: FeatureRows, notices: Notices) -> None:
     """Keep in the history what the last rows learned show of the columns, alone and in pairs."""
     members = state.engine.members
     state.history.weighted_shares |= _weighted_shares(state, schema, features)

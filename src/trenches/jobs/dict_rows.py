@@ -10,7 +10,7 @@ import numpy as np
 
 from trenches import limits
 from trenches.cells import times
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.engine.plain_linear import MOST_KEYS, PlainLinear
 from trenches.errors import DataError, quoted
 from trenches.features.auctions import Auction, AuctionCoder
@@ -67,7 +67,7 @@ class DictRows:
         text = auctions.text_of_dicts(rows, context)
         return text and auctions.code(text)
 
-    def plain_probability(self, row: CodedRows) -> float | None:
+    def plain_probability(self, row: FeatureRows) -> float | None:
         """Return one row's probability before calibration, if the model is plain. Hold its lock."""
         if not self.linear or len(row.keys) > MOST_KEYS:
             return None

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames, OtherNamespaces
+from trenches.cells.rows import ABSENT, FeatureNames, FeatureRows, OtherNamespaces
 from trenches.engine.families.family import TrainingBatch
+from trenches.engine.table.vocabulary import Lookup
 from trenches.features.batch import Batch, Targets
 from trenches.jobs import calibrating
 from trenches.metrics.losses import log_losses
@@ -16,11 +17,11 @@ from trenches.state.state import State
 def training_batch(
     state: State,
     schema: Schema,
-    features: CodedRows,
+    features: FeatureRows,
     targets: Targets,
     others: OtherNamespaces | None = None,
 ) -> TrainingBatch:
-    tags = state.engine.members.tags.of_codes(features, schema, others)
+    tags = state.engine.members.tags.of_features(features, schema, others)
     times = ABSENT if targets.times is None else targets.times
     if targets.impressions is None:
         return TrainingBatch(features, schema, targets.labels, targets.weights, tags, times)
@@ -53,7 +54,11 @@ def learn_rows(
 
 
 def learn_batch(
-    state: State, batch: Batch, threads: int = 1, is_first_pass: bool = True
+    state: State,
+    batch: Batch,
+    threads: int = 1,
+    is_first_pass: bool = True,
+    lookup: Lookup | None = None,
 ) -> tuple[np.ndarray, Outcomes]:
     """Learn and record a batch. Return its progressive probabilities, and what came of its rows."""
     assert batch.targets is not None
@@ -62,7 +67,9 @@ def learn_batch(
     with state.lock:
         rows = training_batch(state, batch.schema, batch.features, batch.targets, batch.others)
         initial = batch.base.initial_log_odds
-        predicted = learn_rows(state, rows, batch.names, initial, threads, is_first_pass)
+        predicted = learn_rows(
+            state, rows._replace(lookup=lookup), batch.names, initial, threads, is_first_pass
+        )
         state.history.last_query = None if sampling is None else sampling[-1].item()[:2]
         record_learned(state, predicted, outcomes, len(batch.block), is_first_pass)
     return predicted, outcomes

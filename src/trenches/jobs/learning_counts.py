@@ -8,10 +8,9 @@ whole among the rounds: if each round had a fraction of one click, factor vector
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from trenches import draws, limits
-from trenches.cells.coded_rows import ABSENT, CodedRows, FeatureNames
+from trenches.cells.rows import ABSENT, FeatureNames, FeatureRows, joined_names, names_at
 from trenches.engine.families.family import TrainingBatch
 from trenches.engine.level.sample import signal_numbers
 from trenches.features.batch import Batch
@@ -19,7 +18,6 @@ from trenches.jobs import calibrating
 from trenches.jobs.learning import learn_rows, rank_variants, training_batch
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
-from trenches.readers.block import take
 from trenches.schema.schema import Schema
 from trenches.state.state import State
 
@@ -93,12 +91,10 @@ def _learn_in_rounds(
         order = np.argsort(draws.for_rows(salt, numbers), kind="stable")
         order = order[shown[order] > 0]
         for start in range(0, len(order), _ROWS_IN_BATCH):
-            piece, codes = in_round.take(chosen := order[start : start + _ROWS_IN_BATCH])
-
-            def own_names(own: np.ndarray, codes: np.ndarray = codes) -> pa.Array:
-                return names(codes[own])
-
-            predicted = learn_rows(state, piece, own_names, None, threads, is_first_pass)
+            piece, places = in_round.take(chosen := order[start : start + _ROWS_IN_BATCH])
+            predicted = learn_rows(
+                state, piece, names_at(names, places), None, threads, is_first_pass
+            )
             is_new = ~is_met[chosen]
             when_met[:, chosen[is_new]], is_met[chosen] = predicted[:, is_new], True
 
@@ -117,24 +113,18 @@ def _joined(state: State, batches: Sequence[Batch]) -> tuple[TrainingBatch, Feat
     """Return all the batches' rows under the last one's schema, and their features' names."""
     schema = batches[-1].schema
     parts = [training_batch(state, b.schema, b.features, b.targets) for b in batches if b.targets]
-    features, firsts = CodedRows.joined([_under(schema, each) for each in parts])
-    labels, weights, tags, times, of_one = (
+    own = [_under(schema, each) for each in parts]
+    labels, weights, times, of_one = (
         np.concatenate([getattr(each, name) for each in parts])
-        for name in ("labels", "weights", "tags", "times", "impression_weights")
+        for name in ("labels", "weights", "times", "impression_weights")
     )
-    starts = np.cumsum([0, *(len(each.tags) for each in parts)])
-
-    def names(codes: np.ndarray) -> pa.Array:
-        places = firsts[codes]
-        owners = np.searchsorted(starts, places, "right") - 1
-        found = [batches[n].names(places[owners == n] - starts[n]) for n in np.unique(owners)]
-        return take(pa.concat_arrays(found), np.argsort(np.argsort(owners, kind="stable")))
-
+    tags = np.concatenate([each.tags(np.arange(len(each.features.keys))) for each in parts])
     times = times if len(times) == len(labels) else ABSENT
-    return TrainingBatch(features, schema, labels, weights, tags[firsts], times, of_one), names
+    rows = TrainingBatch(FeatureRows.joined(own), schema, labels, weights, tags.take, times, of_one)
+    return rows, joined_names([batch.names for batch in batches], own)
 
 
-def _under(schema: Schema, batch: TrainingBatch) -> CodedRows:
+def _under(schema: Schema, batch: TrainingBatch) -> FeatureRows:
     """Return the features with their signals numbered as in a schema that may have grown since."""
     if batch.schema is schema:
         return batch.features

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.engine.variants import Scored
 from trenches.features.auctions import Auction
 from trenches.features.batch import Batch
@@ -53,12 +53,12 @@ class Predictor:
 
     def of(
         self,
-        features: CodedRows,
+        features: FeatureRows,
         schema: Schema,
         slice_keys: np.ndarray | None = None,
         slice_codes: np.ndarray | None = None,
         initial: np.ndarray | None = None,
-        context: CodedRows | None = None,
+        context: FeatureRows | None = None,
     ) -> Predicted:
         """Predict some rows. Their slices are given as `Layer.apply` takes them."""
         with self.state.lock:

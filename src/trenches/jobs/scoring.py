@@ -38,7 +38,7 @@ def scored(
     checks = DataChecks(job.notices)
     shifts = ColumnShifts(job.state, job.notices, variant=predictor.variants[0])
     with stream.batches() as items:
-        for source, batch, share in items:
+        for source, batch, share, _ in items:
             if batch is not None:
                 predicted = predictor.of_batch(batch)
                 stream.counts.add_batch(batch)

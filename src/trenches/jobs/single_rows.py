@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from trenches import limits
-from trenches.cells.coded_rows import CodedRows
 from trenches.cells.parsing import label_of
+from trenches.cells.rows import FeatureRows
 from trenches.checks.huge_values import HugeValues
 from trenches.checks.stopping import Guard
 from trenches.checks.time_jump import TimeJump
@@ -54,7 +54,7 @@ class SingleRows:
         self._unfollowed: Queued = []
         """Rows that were learned the short way, and that the sample of recent rows still lacks."""
         self._queued_features = 0
-        self._newest: CodedRows
+        self._newest: FeatureRows
         """The features of the last row in the queue."""
 
     def plain_probability(self, row: Row) -> float | None:
@@ -62,7 +62,7 @@ class SingleRows:
         self.prepare_to_predict()
         coder = self._rows.coder if self._rows.linear and not self._state.layer else None
         coded = coder and coder.code_dict(row)
-        has_values = coded and len(coded[1].codes) > 1
+        has_values = coded and len(coded[1].keys) > 1
         return self._rows.plain_probability(coded[1]) if coded and has_values else None
 
     def predict(self, row: Row, predictor: Predictor) -> Predicted:
@@ -179,11 +179,11 @@ class SingleRows:
         checks.report()
 
 
-def _size(text: bytes, features: CodedRows) -> int:
+def _size(text: bytes, features: FeatureRows) -> int:
     """Return about how many features some rows have. Very long text counts as more."""
-    return len(features.codes) + 1 + len(text) // 2**12
+    return len(features.keys) + 1 + len(text) // 2**12
 
 
-def _row_text(coder: DictCoder, text: bytes, features: CodedRows) -> RowText:
+def _row_text(coder: DictCoder, text: bytes, features: FeatureRows) -> RowText:
     # A column crossed with itself gives names in the order of the words in the first row seen.
     return RowText(text, _size(text, features), coder.names_of, not coder.has_self_cross)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trenches.engine.table.vocabulary import Lookup
+from trenches.engine.variants import Engine
 from trenches.errors import DataError, Place
 from trenches.features.batch import Batch
 from trenches.features.encoder import Encoder
@@ -42,6 +44,7 @@ class StreamItem(NamedTuple):
     """None once, when the source has been read to its end."""
     share: float | None
     """How much of all the input has been read."""
+    lookup: Lookup | None = None
 
 
 @dataclasses.dataclass
@@ -69,8 +72,11 @@ class RowCounts:
 
 
 class BatchStream:
-    def __init__(self, sources: Sequence[Source], resolver: SchemaResolver) -> None:
-        self._sources, self._resolver = sources, resolver
+    def __init__(
+        self, sources: Sequence[Source], resolver: SchemaResolver, learner: Engine | None = None
+    ) -> None:
+        """The reading threads also look the features up in the engine that is to learn them."""
+        self._sources, self._resolver, self._learner = sources, resolver, learner
         self._request = resolver.request
         self.counts = RowCounts()
         self._empty: dict[Folder, set[Source]] = {}
@@ -160,7 +166,8 @@ class BatchStream:
         self, source: Source, encoder: Encoder, block: Block, share: float | None
     ) -> Iterator[StreamItem]:
         for batch in encoder.encode(block):
-            yield StreamItem(source, batch, share)
+            lookup = self._learner.look_up(batch.features) if self._learner else None
+            yield StreamItem(source, batch, share, lookup)
 
 
 def after(blocks: Iterator[Block], rows: int) -> Iterator[Block]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.checks import shift
 from trenches.checks.huge_values import check_loss
 from trenches.checks.learning_checks import LearningChecks
@@ -66,7 +66,7 @@ class Training:
         self._validator = validator
         self._resolver = self._new_resolver()
         self._resumption = Resumption(state.history, job.sources, relearn, self._resolver.request)
-        self._stream = BatchStream(self._resumption.sources, self._resolver)
+        self._stream = self._new_stream()
         self._keeps_state = keeps_state
         self._guard = dataclasses.replace(job.guard, can_stop=not _is_endless(job))
         self._board = Scoreboard(len(settings.of_variants))
@@ -78,7 +78,7 @@ class Training:
         self._left_before = state.engine.evicted, state.engine.faded
         self._progress = job.progress()
         self._sizes_before = [group.table.size for group in state.engine.groups]
-        self._last: tuple[Schema, CodedRows] | None = None
+        self._last: tuple[Schema, FeatureRows] | None = None
         self._unsaved_rows = self.passes_done = 0
         self._interrupted = self._has_values = False
 
@@ -94,6 +94,11 @@ class Training:
         by = calibrating.settled_column(state)
         return self._job.resolver(True, by, learns=True, takes_new_columns=state.is_amending)
 
+    def _new_stream(self) -> BatchStream:
+        state = self._job.state
+        learner = None if state.settings.impressions else state.engine
+        return BatchStream(self._resumption.sources, self._resolver, learner)
+
     def _check_tables(self) -> None:
         """Check the tables in memory, and shuffle them if that is all the input and it is sorted."""
         job, runs = self._job, LabelRuns()
@@ -108,7 +113,7 @@ class Training:
             )
             self._resolver = self._new_resolver()
             self._resumption = Resumption(job.state.history, [table], True, self._resolver.request)
-            self._stream = BatchStream(self._resumption.sources, self._resolver)
+            self._stream = self._new_stream()
 
     def _start_checks(self) -> LearningChecks:
         """Where a stop after some learning would harm a model, go through the input first."""
@@ -273,7 +278,7 @@ class Training:
         self._record_new_columns(batch.schema)
         with job.state.lock:  # So that no save comes between the rows and the record of them.
             threads = job.settings.thread_count
-            learned = learn_batch(job.state, batch, threads, number == 0)
+            learned = learn_batch(job.state, batch, threads, number == 0, item.lookup)
             self._advance(item, number)
         return self._record(item, batch, number, *learned)
 
@@ -335,7 +340,8 @@ class Training:
         """Tell the tables how large they will likely get, when a `share` of the input is read."""
         for group, before in zip(self._job.state.engine.groups, self._sizes_before, strict=True):
             # In a click log, new features come at least as fast as the square root of the rows.
-            group.table.expected = int(before + (group.table.size - before) / math.sqrt(share or 1))
+            added = (group.table.size - before) / math.sqrt(share or 1)
+            group.table.vocabulary.expected = int(before + added)
 
     def _update_history(self) -> None:
         state = self._job.state

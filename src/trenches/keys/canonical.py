@@ -22,7 +22,9 @@ _TRUE, _FALSE, _ZEROS = word("true"), word("false"), word("00000000")
 _NANS = word("NaN"), word("nan")
 _NULLS = word("nan"), word("na"), word("null"), word("n/a"), word("#n/a")
 _ONES = uint64(0x0101010101010101)
-_T, _F, _N = b"tfn"
+_WORD_LENGTHS = np.zeros(256, np.uint8)
+"""By first letter, a bit for each length at which a cell may be true, false or a null word."""
+_WORD_LENGTHS[list(b"tTnN")], _WORD_LENGTHS[list(b"fF")] = 0b111110, 0b100000
 
 
 @inline
@@ -116,17 +118,22 @@ def _below_zero(letters: uint64) -> uint64:
 
 
 @inline
-def _is_plainly_canonical(data: np.ndarray, start: int, stop: int) -> bool:
+def doubts_about(letters: uint64, mask: uint64, length: uint64) -> uint64:
+    """Return 0 only for a canonical cell. `mask` covers its `letters`, which are at most eight."""
+    may_be_word = uint64(_WORD_LENGTHS[letters & uint64(0xFF)]) >> length & uint64(1)
+    return _below_zero(letters) & mask | may_be_word
+
+
+@inline
+def is_plainly_canonical(data: np.ndarray, start: int, stop: int) -> bool:
     """Return True for most cells, quickly, but never for one that needs `classify`."""
     length = stop - start
     if length > 8:
         head, tail = load_word(data, start), load_word(data, stop - 8)
         is_no_clock = load_byte(data, start + 2) != timestamps.COLON
         return (_below_zero(head) | _below_zero(tail) == 0) & (tail != _ZEROS) & is_no_clock
-    letters = short_word(data, start, length)
-    first = np.int64(letters & uint64(0xFF)) | 32
-    may_be_word = (length <= 5) & ((first == _T) | (first == _N) | (first == _F) & (length == 5))
-    return (_below_zero(letters) << uint64(64 - 8 * length) == 0) & ~may_be_word
+    mask = ~uint64(0) >> uint64(64 - 8 * length)
+    return not doubts_about(short_word(data, start, length), mask, uint64(length))
 
 
 @inline
@@ -134,7 +141,7 @@ def category_key(
     seed: uint64, data: np.ndarray, start: int, stop: int, in_numbers: bool
 ) -> tuple[uint64, int]:
     """Return the key and the form of a cell that is not empty."""
-    if _is_plainly_canonical(data, start, stop):
+    if is_plainly_canonical(data, start, stop):
         return hash_text(seed, data, start, stop), TEXT
     return _classified_key(seed, data, start, stop, in_numbers)
 

@@ -21,14 +21,6 @@ def mix(word: uint64) -> uint64:
 
 
 @inline
-def unmix(word: uint64) -> uint64:
-    """Return the word that `mix` maps to this one."""
-    word = (word ^ (word >> uint64(31)) ^ (word >> uint64(62))) * uint64(0x319642B2D24D8EC3)
-    word = (word ^ (word >> uint64(27)) ^ (word >> uint64(54))) * uint64(0x96DE1B173F119089)
-    return word ^ (word >> uint64(30)) ^ (word >> uint64(60))
-
-
-@inline
 def as_key(hashed: uint64) -> uint64:
     """Return the hash as a key. 0 becomes 1, because 0 marks empty slots and missing cells."""
     return max(hashed, uint64(1))

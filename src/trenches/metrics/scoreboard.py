@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches.background import BackgroundWorker
-from trenches.cells.coded_rows import ABSENT
+from trenches.cells.rows import ABSENT
 from trenches.features.batch import Batch
 from trenches.features.slices import Slices
 from trenches.keys.feature_keys import MISSING

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from trenches.cells import arrays, parsing, times
-from trenches.cells.coder import code_column
+from trenches.cells.coder import key_column
 from trenches.cells.faults import Faults
+from trenches.cells.numbering import numbered
 from trenches.errors import DataError, quoted
 from trenches.keys.column_names import normal_name
 from trenches.limits import FEWEST_ROWS
@@ -147,7 +148,7 @@ def _value_codes(column: Column, sample: Block) -> np.ndarray:
         numbers = parsing.raw_numbers(sample, index)
         return np.where(np.isnan(numbers), 0, np.unique(numbers, return_inverse=True)[1] + 1)
     whole_cells = dataclasses.replace(column, kind=schema.CATEGORICAL)
-    return code_column(sample, whole_cells.as_input(index))[0]
+    return numbered(key_column(sample, whole_cells.as_input(index))[0])[0]
 
 
 def note_items(column: Column, sample: Block, settings: Settings, notices: Notices) -> None:

@@ -240,7 +240,7 @@ class Served:
         features = 0
         try:
             for batch in self._rows.batches(rows, by) if rows else ():
-                features += len(batch.features.codes)
+                features += len(batch.features.keys)
                 if features > limits.FEATURES_IN_REQUEST:
                     raise DataError(
                         f"The limit of a request is {limits.FEATURES_IN_REQUEST:,} features."

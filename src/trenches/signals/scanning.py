@@ -38,7 +38,7 @@ def scan(job: JobContext) -> dict[str, Scan]:
     resolver, tallies = job.resolver(labelled=False, learns=True), {}  # type: ignore[var-annotated]
     stream = BatchStream(job.sources, resolver)
     with stream.batches() as items:
-        for _, batch, _ in items:
+        for _, batch, *_ in items:
             if batch is not None:
                 stream.counts.add_batch(batch)
                 _add(
@@ -62,11 +62,10 @@ def scan(job: JobContext) -> dict[str, Scan]:
 def _add(batch: Batch, tallies: list[_Tally]) -> None:
     if batch.schema.sparse:
         raise DataError("Sparse text has no columns to scan: add its namespaces as signals.")
-    offsets, codes, _, keys, signals = batch.base.features
-    is_first = np.append(signals[codes] != np.roll(signals[codes], 1), True)
+    offsets, keys, signals, _ = batch.base.features
+    is_first = np.append(signals != np.roll(signals, 1), True)
     is_first[offsets] = True
-    counts = np.bincount(signals[codes][is_first[:-1]], minlength=len(tallies))
-    keys, signals = keys[keys != 0], signals[keys != 0]
+    counts = np.bincount(signals[is_first[:-1]], minlength=len(tallies))
     small = np.flatnonzero(keys < np.array([each.bound for each in tallies], np.uint64)[signals])
     small = small[np.argsort(signals[small], kind="stable")]
     groups = np.split(

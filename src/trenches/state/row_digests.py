@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from trenches.cells import arrays
 from trenches.cells.cell_keys import NUMBER_CATEGORY
-from trenches.cells.coded_rows import CodedRows
 from trenches.cells.coder import CellCoder, InputColumn
+from trenches.cells.rows import FeatureRows
 from trenches.features import packing
 from trenches.keys.column_names import normal_name
 from trenches.keys.feature_keys import signal_seed
@@ -106,7 +106,7 @@ def _as_text(total: int) -> str:
     return f"{total & _LOW_BITS:016x}"
 
 
-def _features(block: Block) -> CodedRows:
+def _features(block: Block) -> FeatureRows:
     if isinstance(block.arrays, Scattered):
         parts = list(packing.parts_of(block))
         coded = [_features(part.block) for part in parts]
@@ -114,7 +114,7 @@ def _features(block: Block) -> CodedRows:
             signals = np.append(0, part.columns + 1)[coded[number].signals]
             coded[number] = coded[number]._replace(signals=signals)
         columns = np.arange(-1, len(block.header.names))
-        return packing.unpacked(parts, coded, columns, columns)
+        return packing.unpacked(parts, coded, columns, columns)[0]
     typed = {
         place: arrays.formatted(array) if pa.types.is_nested(array.type) else array
         for place, array in block.arrays.items()
@@ -128,9 +128,9 @@ def _features(block: Block) -> CodedRows:
     return coder.code(len(block), block.grid, typed).features
 
 
-def _row_sums(features: CodedRows, keys: np.ndarray) -> np.ndarray:
+def _row_sums(features: FeatureRows, keys: np.ndarray) -> np.ndarray:
     # Each row has the intercept at least.
-    return np.add.reduceat(keys[features.codes], features.offsets[:-1])
+    return np.add.reduceat(keys, features.offsets[:-1])
 
 
 def _numbered(sums: np.ndarray, numbers: np.ndarray) -> np.ndarray:

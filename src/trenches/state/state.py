@@ -72,7 +72,7 @@ class State:
         """Drop the names of features that have left the table, if at least so many have."""
         if self.engine.groups and (group := self.engine.groups[0]).removed >= max(1, least):
             self.names.keep(
-                lambda keys: (group.table.find(keys) != 0) | np.isin(keys, self._slice_keys)
+                lambda keys: (group.table.find(keys).ids != 0) | np.isin(keys, self._slice_keys)
             )
             group.removed = 0
 
@@ -157,7 +157,7 @@ class State:
             engine = self.engine.frozen(variant, settings, uncertain)
             names = Names()
             if with_names:
-                held = [part.table.column("key") for part in engine.parts]
+                held = [part.table.vocabulary.keys() for part in engine.parts]
                 keys = np.unique(np.concatenate([self._slice_keys, *held]))
                 names = self.names.only(keys[keys != 0])
             history = dataclasses.replace(

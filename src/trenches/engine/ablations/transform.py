@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import uint64
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.jit import kernel
 from trenches.jit.memory import pooled
 from trenches.schema.schema import INTERCEPT_SIGNAL, Schema
@@ -27,17 +27,17 @@ class FeatureTransform:
             self._used = schema, used_signals(schema, self.settings)
         return self._used[1]
 
-    def apply(self, features: CodedRows, schema: Schema) -> CodedRows:
+    def apply(self, features: FeatureRows, schema: Schema) -> FeatureRows:
         features = self.rescaled(features, schema)
-        return (
-            features.with_keys(self.folded(features.keys)) if self.settings.hash_bits else features
-        )
+        if not self.settings.hash_bits:
+            return features
+        return features._replace(keys=self.folded(features.keys)).merged()[0]
 
-    def rescaled(self, features: CodedRows, schema: Schema) -> CodedRows:
+    def rescaled(self, features: FeatureRows, schema: Schema) -> FeatureRows:
         """Return the rows with the variant's values. A feature that it drops has the value 0."""
         if not self.rescales:
             return features
-        values = pooled(len(features.codes), np.float64)
+        values = pooled(len(features.keys), np.float64)
         _rescale(features, self.used(schema), _NORMS[self.settings.normalize], values)
         return features._replace(values=values)
 
@@ -50,14 +50,14 @@ class FeatureTransform:
 
 
 @kernel
-def _rescale(features: CodedRows, used: np.ndarray, norm: int, out: np.ndarray) -> None:
+def _rescale(features: FeatureRows, used: np.ndarray, norm: int, out: np.ndarray) -> None:
     """The intercept stays 1, and is no part of the norm."""
-    offsets, codes, values, _, signals = features
+    offsets, _, signals, values = features
     for i in range(len(out)):
-        out[i] = used[signals[codes[i]]] * (values[i] if len(values) else 1.0)
+        out[i] = used[signals[i]] * (values[i] if len(values) else 1.0)
     for row in range(len(offsets) - 1 if norm else 0):
         start, stop = offsets[row], offsets[row + 1]
-        start += start < stop and signals[codes[start]] == INTERCEPT_SIGNAL
+        start += start < stop and signals[start] == INTERCEPT_SIGNAL
         largest = size = 0.0
         for i in range(start, stop):
             largest = max(largest, abs(out[i]))

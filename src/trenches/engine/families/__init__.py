@@ -1,1 +1,1 @@
-"""The kinds of model that can be learned on a working set."""
+"""The kinds of model that can be learned."""

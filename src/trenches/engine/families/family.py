@@ -1,12 +1,14 @@
-"""What a kind of model must do. It sees a working set, and never the table or the input."""
+"""What a kind of model must do. It sees features by their ids, and never the input."""
 
 import abc
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from trenches.cells.coded_rows import ABSENT, CodedRows
-from trenches.engine.table.table import Layout, WorkingSet
+from trenches.cells.rows import ABSENT, FeatureRows
+from trenches.engine.table.table import Found, Layout
+from trenches.engine.table.vocabulary import Lookup
 from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
@@ -16,12 +18,12 @@ _BY_ROW = "labels", "weights", "times", "impression_weights", "ages", "clock"
 class TrainingBatch(NamedTuple):
     """Rows to learn from. A feature that is not admitted, or whose value is 0, is not learned."""
 
-    features: CodedRows
+    features: FeatureRows
     schema: Schema
     labels: np.ndarray
     weights: np.ndarray
-    tags: np.ndarray
-    """By code: the tag of the feature's column or cross."""
+    tags: Callable[[np.ndarray], np.ndarray]
+    """Returns the tags of the features at some places, which say what column or cross each is of."""
     times: np.ndarray = ABSENT
     impression_weights: np.ndarray = ABSENT
     """For rows of counts, the weight of each impression. The label is then their click rate."""
@@ -34,34 +36,38 @@ class TrainingBatch(NamedTuple):
     """By reading and row, where a variant forgets."""
     rows_before: int = 0
     """How many rows the model has learned. One of weight 0 is not learned."""
-    admitted: np.ndarray | None = None
-    """The features' codes, with 0 where one is not in the table by its row. None if all are."""
+    lookup: Lookup | None = None
+    """The features' ids in the table of exact keys, if another thread has found them ahead of time."""
     n_before: np.ndarray = ABSENT
-    """By code: the n that the shared counts gave before the batch."""
+    """For each feature, like the rest: the n that the shared counts gave before its row."""
     n_after: np.ndarray = ABSENT
-    """For each feature of each row, like the rest: that n after the row."""
     sightings: np.ndarray = ABSENT
     noise: np.ndarray = ABSENT
     """Uniform on [0, 1), to round with."""
 
     def take(self, rows: np.ndarray) -> tuple["TrainingBatch", np.ndarray]:
-        """Return some rows, and the code that each of their codes has here."""
-        features, codes = self.features.take(rows)
+        """Return some rows, and the place that each of their features has here."""
+        features, places = self.features.take(rows)
+        return self._with(rows, features, lambda own: self.tags(places[own]), None), places
+
+    def part(self, start: int, stop: int) -> "TrainingBatch":
+        """Return a view of a range of the rows."""
+        if not start and stop >= len(self.labels):
+            return self
+        features, first = self.features.part(start, stop), int(self.features.offsets[start])
+        lookup = self.lookup and self.lookup.part(first, first + len(features.keys))
+        return self._with(slice(start, stop), features, lambda own: self.tags(first + own), lookup)
+
+    def _with(
+        self,
+        rows: np.ndarray | slice,
+        features: FeatureRows,
+        tags: Callable[[np.ndarray], np.ndarray],
+        lookup: Lookup | None,
+    ) -> "TrainingBatch":
         by_row = {name: getattr(self, name) for name in _BY_ROW}
         taken = {name: each[..., rows] for name, each in by_row.items() if len(each)}
-        return self._replace(features=features, tags=self.tags[codes], **taken), codes
-
-    def part(self, start: int, stop: int) -> tuple["TrainingBatch", np.ndarray]:
-        """Return a range of the rows as `take` does, without a copy if that is all of them."""
-        if not start and stop >= len(self.labels):
-            return self, np.arange(len(self.tags), dtype=np.uint32)
-        return self.take(np.arange(start, min(stop, len(self.labels))))
-
-    @property
-    def admitted_features(self) -> CodedRows:
-        return (
-            self.features if self.admitted is None else self.features._replace(codes=self.admitted)
-        )
+        return self._replace(features=features, tags=tags, lookup=lookup, **taken)
 
     @property
     def numbers(self) -> np.ndarray:
@@ -73,8 +79,8 @@ class Seen(NamedTuple):
     """Some rows as one variant sees them."""
 
     family: "Family"
-    features: CodedRows
-    working: WorkingSet
+    features: FeatureRows
+    found: Found
 
 
 class Family(abc.ABC):
@@ -82,13 +88,13 @@ class Family(abc.ABC):
 
     settings: Settings
     layouts: list[Layout]
-    """Its numbers in each feature's record, which are saved under these names."""
+    """Its arrays by id, whose numbers are saved under these names."""
 
     @abc.abstractmethod
-    def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
+    def learn(self, found: Found, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
         """Add each row's prediction to `log_odds`, then learn from the row.
 
-        Return the codes of the features that have gained a weight or a vector, and so need a name.
+        Return the places where features gained a weight or a vector, for which they need a name.
         """
 
     @abc.abstractmethod
@@ -96,13 +102,13 @@ class Family(abc.ABC):
         """Add each row's prediction to `log_odds`, as if it also held the one row of `context`."""
 
     @abc.abstractmethod
-    def weights(self, working: WorkingSet) -> np.ndarray:
+    def weights(self, found: Found) -> np.ndarray:
         """Return each key's weight. With the pairs, if it has any, they explain its predictions."""
 
     @abc.abstractmethod
-    def roots(self, working: WorkingSet) -> np.ndarray:
+    def roots(self, found: Found) -> np.ndarray:
         """Return each key's sqrt(n), from which its learning rate follows."""
 
-    def serving_columns(self, working: WorkingSet) -> list[np.ndarray]:
+    def serving_columns(self, found: Found) -> list[np.ndarray]:
         """Return the numbers that a serving model saves of each key. The first are the weights."""
-        return [self.weights(working)]
+        return [self.weights(found)]

@@ -7,7 +7,7 @@ from trenches.settings import Settings
 
 
 def family_of(settings: Settings, number: int, is_serving: bool = False) -> Family:
-    """`number` counts the weights that come before its own in a feature's record."""
+    """`number` counts the weights that come before its own in the table."""
     linear = FixedWeights(settings, number) if is_serving else Linear(settings, number)
     return FactorMachine(linear, number) if settings.interactions else linear
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.cells.coded_rows import ABSENT, CodedRows
+from trenches.cells.rows import ABSENT, FeatureRows
 from trenches.engine.families.family import TrainingBatch
 from trenches.engine.level.schedule import Schedule
 from trenches.schema.schema import Schema
@@ -19,7 +19,7 @@ _SMALL_PIECE, _MOST_SMALL_PIECES = 256, 32
 
 
 class SampledRows(NamedTuple):
-    features: CodedRows
+    features: FeatureRows
     schema: Schema
     tags: np.ndarray
     facts: np.ndarray
@@ -29,18 +29,13 @@ class SampledRows(NamedTuple):
         return int(self.facts["number"][-1]) if len(self.facts) else 0
 
     def take(self, rows: np.ndarray) -> "SampledRows":
-        features, codes = self.features.take(rows)
-        return SampledRows(features, self.schema, self.tags[codes], self.facts[rows])
+        features, places = self.features.take(rows)
+        return SampledRows(features, self.schema, self.tags[places], self.facts[rows])
 
     def without(self, is_erased: np.ndarray) -> "SampledRows":
-        """Return the rows without the features of some codes."""
-        kept = self.features._replace(
-            offsets=self.features.offsets.copy(),
-            codes=self.features.codes.copy(),
-            values=self.features.all_values * ~is_erased[self.features.codes],
-            keys=self.features.keys.copy(),
-        )
-        return self._replace(features=kept.merged()).take(np.arange(len(self.facts)))
+        """Return the rows without the marked features."""
+        kept = np.flatnonzero(~is_erased)
+        return self._replace(features=self.features.only(kept), tags=self.tags[kept])
 
     def under(self, schema: Schema) -> "SampledRows":
         """Return the rows under another schema, without the signals that it lacks."""
@@ -56,8 +51,8 @@ class SampledRows(NamedTuple):
     def joined(cls, parts: Sequence["SampledRows"]) -> "SampledRows":
         schema = parts[-1].schema
         parts = [each.under(schema) for each in parts]
-        features, firsts = CodedRows.joined([each.features for each in parts])
-        tags = np.concatenate([each.tags for each in parts])[firsts]
+        features = FeatureRows.joined([each.features for each in parts])
+        tags = np.concatenate([each.tags for each in parts])
         return cls(features, schema, tags, np.concatenate([each.facts for each in parts]))
 
 
@@ -82,8 +77,8 @@ class _Unsampled(NamedTuple):
         facts["label"] = batch.labels[rows]
         facts["weight"] = batch.weights[rows] * stands_for[chosen]
         facts["initial"] = 0 if self.initial is None else self.initial[rows]
-        features, codes = batch.features.take(rows)
-        return SampledRows(features, batch.schema, batch.tags[codes], facts)
+        features, places = batch.features.take(rows)
+        return SampledRows(features, batch.schema, batch.tags(places), facts)
 
 
 class RecentSample:
@@ -104,7 +99,7 @@ class RecentSample:
             self.schedule = before.after(len(own), int(clicks), int(features))
             # Where much of a batch is sampled, it is soon old. Copying its rows would be wasted.
             is_dense = max(before.other_step, before.click_step) < _SPARSE_STEP
-            piece = _Unsampled(batch, initial, own, before)
+            piece = _Unsampled(batch._replace(lookup=None), initial, own, before)
             self.pieces.append(
                 piece if is_dense and offsets[-1] > _LARGE_BATCH else piece.sampled()
             )

@@ -25,6 +25,9 @@ class Ftrl(NamedTuple):
             (self.beta + root) * (1 / self.alpha) + self.l2
         )
 
+    def has_weight(self, z: Lanes) -> Lanes:
+        return clip(z, -1 * self.l1, self.l1) != z
+
     def update(
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes
     ) -> Lanes:

@@ -22,6 +22,9 @@ class Ogd(NamedTuple):
     def weight(self, z: Lanes, root: Lanes) -> Lanes:
         return z
 
+    def has_weight(self, z: Lanes) -> Lanes:
+        return z != 0.0
+
     def update(
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes
     ) -> Lanes:

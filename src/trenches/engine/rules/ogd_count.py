@@ -12,7 +12,8 @@ class OgdCount(NamedTuple):
     alpha: float
     beta: float
     min_count: float
-    weight, unit, scaled = Ogd.weight, Ogd.unit, Ogd.scaled  # type: ignore[misc]
+    weight, has_weight = Ogd.weight, Ogd.has_weight  # type: ignore[misc]
+    unit, scaled = Ogd.unit, Ogd.scaled  # type: ignore[misc]
 
     def update(
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes

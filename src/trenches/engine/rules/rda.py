@@ -13,7 +13,7 @@ class Rda(NamedTuple):
     beta: float
     l1: float
     l2: float
-    weight, unit = Ftrl.weight, Ftrl.unit  # type: ignore[misc]
+    weight, has_weight, unit = Ftrl.weight, Ftrl.has_weight, Ftrl.unit  # type: ignore[misc]
 
     def update(
         self, z: Lanes, w: Lanes, g: Lanes, root: Lanes, next_root: Lanes, seen: Lanes

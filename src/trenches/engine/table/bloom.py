@@ -67,6 +67,9 @@ class Filters(NamedTuple):
         return self.tally[ROOM] == 0
 
 
+NO_FILTERS = Filters(np.empty(0, np.uint64), np.zeros(1, np.int64), 0, 1, np.ones(2, np.int64))
+
+
 class Bloom:
     def __init__(self, most: int) -> None:
         empty = np.empty(0, np.uint64), np.zeros(1, np.int64)

@@ -12,7 +12,7 @@ class CompactRoots:
     """How far each feature's η has fallen, in 16 bits, to within 0.02%."""
 
     def __init__(self, beta: float, expected: int) -> None:
-        self.table, self._beta = Table([("fall", "<u2")], expected), beta
+        self.table, self._beta = Table([[("fall", "<u2")]], expected), beta
         self._roots = beta * (np.exp2(np.arange(_LEVELS) / _STEPS_IN_OCTAVE) - 1)
 
     def insert(self, keys: np.ndarray, roots: np.ndarray) -> None:
@@ -20,4 +20,4 @@ class CompactRoots:
         self.table.insert({"key": keys[falls > 0], "fall": falls[falls > 0]})
 
     def of(self, keys: np.ndarray) -> np.ndarray:
-        return self._roots[self.table.gather(keys).records["fall"]]
+        return self._roots[self.table.find(keys).read("fall")]

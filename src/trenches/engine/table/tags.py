@@ -1,11 +1,11 @@
-"""Tags: each feature's record has a 2-byte number for its column or cross, which its key does not tell."""
+"""Tags: each feature has a 2-byte number for its column or cross, which its key does not tell."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows, OtherNamespaces
+from trenches.cells.rows import FeatureRows, OtherNamespaces
 from trenches.engine.table.table import Layout
-from trenches.jit import kernel
-from trenches.jit.memory import pooled
 from trenches.schema.schema import OTHER_NAMESPACES, Schema
 
 TAG = "tag"
@@ -36,24 +36,19 @@ class Tags:
             self._of_schema = schema, np.array(tags, np.uint16)
         return self._of_schema[1]
 
-    def of_codes(
-        self, features: CodedRows, schema: Schema, others: OtherNamespaces | None = None
-    ) -> np.ndarray:
-        tags = pooled(len(features.signals), np.uint16)
-        _look_up(self.of_signals(schema), features.signals, False, tags)
-        if others and others.names:
-            own = [self._tag((name,), _MOST_WITH_NAMESPACES) for name in others.names]
-            _look_up(np.array([UNKNOWN, *own], np.uint16), others.numbers, True, tags)
-        return tags
+    def of_features(
+        self, features: FeatureRows, schema: Schema, others: OtherNamespaces | None = None
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """Return a function from some places among the features to their tags."""
+        tags, signals = self.of_signals(schema), features.signals
+        if not others or not others.names:
+            return lambda places: tags[signals[places]]
+        own = [self._tag((name,), _MOST_WITH_NAMESPACES) for name in others.names]
+        added = np.array([UNKNOWN, *own], np.uint16)
+        return lambda places: tags[signals[places]] + added[others.numbers[places]]
 
     def _tag(self, signal: Signal, most: int = _MOST_TAGS) -> int:
         if signal not in self._tags and len(self.signals) < most:
             self._tags[signal] = len(self.signals)
             self.signals.append(signal)
         return self._tags.get(signal, UNKNOWN)
-
-
-@kernel
-def _look_up(tags: np.ndarray, numbers: np.ndarray, adds: bool, out: np.ndarray) -> None:
-    for code in range(len(out)):
-        out[code] = tags[numbers[code]] + (out[code] if adds else 0)

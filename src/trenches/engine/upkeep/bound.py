@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.engine.families.family import TrainingBatch
 from trenches.engine.families.linear.coefficients import Coefficients
-from trenches.engine.table.table import Layout, Table, WorkingSet
+from trenches.engine.table.table import Found, Layout, Table
 from trenches.jit import kernel
 from trenches.jit.machine import bits_of_float
 from trenches.keys.feature_keys import INTERCEPT, MISSING
@@ -22,6 +22,8 @@ LAYOUT: Layout = [(SEEN, "<u2")]
 
 _SHARE_KEPT = 0.75
 _WORTH_OF_WEIGHT = 4
+_LOOKED_AHEAD = 16
+"""Features, for each that there is room for."""
 _NEVER, _LOW_HALF = np.uint64(2**64 - 1), np.uint64(2**32 - 1)
 
 
@@ -40,50 +42,55 @@ class Evictions:
 class Bound:
     def __init__(self, table: Table, coefficients: Sequence[Coefficients], most: int) -> None:
         self._table, self._coefficients, self.evictions = table, coefficients, Evictions()
-        table.most = most
+        table.vocabulary.most = self.most = most
 
     @property
     def _room(self) -> int:
-        return self._table.most - self._table.size
+        return self.most - self._table.size
 
     def rows_that_fit(self, batch: TrainingBatch, start: int, stop: int) -> int:
-        """Return where the rows from `start` on would take the table past its bound, or `stop`."""
-        keys = batch.features.keys
-        if len(keys) <= self._room:
+        """Return the end of some rows from `start` on that fit, or `start` if not even that one does."""
+        (offsets, keys, *_), vocabulary, room = batch.features, self._table.vocabulary, self._room
+        first, lookup = offsets[start], batch.lookup
+        is_fresh = lookup and lookup.epoch is vocabulary.epoch
+        if (len(lookup.missed) if lookup and is_fresh else offsets[stop] - first) <= room:
             return stop
-        is_new = (self._table.find(keys) == 0) & (keys != MISSING)
-        return _first_too_many(batch.features, batch.weights, start, stop, is_new, self._room)
+        stop = min(stop, int(np.searchsorted(offsets, first + _LOOKED_AHEAD * room, "right")))
+        # A new feature that comes twice counts twice, which only makes the piece shorter.
+        rows = batch.features.rows_of(
+            first + vocabulary.look_up(keys[first : offsets[stop]]).missed
+        )
+        rows = rows[batch.weights[rows] > 0]
+        return stop if len(rows) <= room else int(rows[room])
 
-    def trimmed(self, row: TrainingBatch) -> TrainingBatch:
-        """Return one row without the new features that there is no room for."""
-        offsets, codes, values, keys, signals = row.features
-        is_new = self._table.find(keys)[codes] == 0
-        is_kept, keys = ~is_new | (is_new.cumsum() <= self._room), keys.copy()
-        keys[codes[~is_kept]] = MISSING
-        values = values[is_kept] if len(values) else values
-        offsets = np.array([0, np.count_nonzero(is_kept)])
-        return row._replace(features=CodedRows(offsets, codes[is_kept], values, keys, signals))
+    def kept_places(self, row: FeatureRows) -> np.ndarray:
+        """Return the places of one row's features, less the new ones that there is no room for."""
+        is_new = self._table.find(row.keys).ids == 0
+        return np.flatnonzero(~is_new | (is_new.cumsum() <= self._room))
 
-    def evicted_slots(self) -> np.ndarray | None:
+    def mark_seen(self, ids: np.ndarray) -> None:
+        _mark(self._table.column(SEEN), ids, self.evictions.stamp)
+
+    def evicted_ids(self) -> np.ndarray | None:
         """Mark the features to evict, if there are any."""
-        count = self._table.size - int(self._table.most * _SHARE_KEPT)
+        count = self._table.size - int(self.most * _SHARE_KEPT)
         if count <= 0:
             return None
-        ranks = self._table.by_slots(self._ranks)
-        found = (ranks <= np.partition(ranks, count - 1)[count - 1]) & (ranks != _NEVER)
+        ranks = self._table.by_id(self._ranks)
+        is_evicted = (ranks <= np.partition(ranks, count - 1)[count - 1]) & (ranks != _NEVER)
         self.evictions.times += 1
-        self.evictions.features += int(np.count_nonzero(found))
-        return found
+        self.evictions.features += int(np.count_nonzero(is_evicted))
+        return is_evicted
 
-    def _ranks(self, working: WorkingSet) -> np.ndarray:
+    def _ranks(self, found: Found) -> np.ndarray:
         """Return numbers that rise with a feature's evidence and weight, and fall while it is unseen."""
-        ranks = np.zeros(len(working.keys), np.uint64)
+        ranks = np.zeros(len(found.keys), np.uint64)
         for each in self._coefficients:
             _raise_ranks(
-                working.keys,
-                working.records[SEEN],
+                found.keys,
+                found.read(SEEN),
                 self.evictions.stamp,
-                *each.read(working),
+                *each.read(found),
                 ranks,
             )
         return ranks
@@ -107,14 +114,7 @@ def _raise_ranks(
 
 
 @kernel
-def _first_too_many(
-    features: CodedRows, weights: np.ndarray, start: int, stop: int, is_new: np.ndarray, room: int
-) -> int:
-    for row in range(start, stop):
-        first = np.uint64(features.offsets[row])
-        for i in range(first, np.uint64(features.offsets[row + 1]) if weights[row] else first):
-            room -= is_new[features.codes[i]]
-            is_new[features.codes[i]] = False
-        if room < 0:
-            return row
-    return stop
+def _mark(seen: np.ndarray, ids: np.ndarray, stamp: np.uint16) -> None:
+    for number in ids:
+        seen[number] = stamp
+    seen[0] = 0

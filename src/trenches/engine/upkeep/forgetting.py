@@ -8,7 +8,7 @@ import numpy as np
 from trenches.engine.families.family import TrainingBatch
 from trenches.engine.families.linear.coefficients import Coefficients
 from trenches.engine.families.linear.fading import HALF_LIVES_IN_ERA, ROWS, SECONDS
-from trenches.engine.table.table import Table, WorkingSet
+from trenches.engine.table.table import Found, Table
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 
 # A search reads the whole table, so a larger table is searched less often.
@@ -85,24 +85,24 @@ class Forgetting:
                     self._table.column(name)[:] *= factor**power
         self.progress.clock = clock.copy()
 
-    def faded_slots(self, rows: int) -> np.ndarray | None:
+    def faded_ids(self, rows: int) -> np.ndarray | None:
         """Mark the features that have faded away, if a search is due after so many rows."""
         progress = self.progress
         if not self._all_fade or rows < progress.next_search:
             return None
         passed, found = progress.clock - progress.searched_at, None
         if not any(half_life.passed(passed) < 1 for _, half_life in self._fading):
-            found, progress.searched_at = self._table.by_slots(self._has_faded), progress.clock
+            found, progress.searched_at = self._table.by_id(self._has_faded), progress.clock
         count = 0 if found is None else int(np.count_nonzero(found))
         progress.faded += count
         pause = (self._table.size - count) // _FEATURES_FOR_ROW
         progress.next_search = rows + max(_FEWEST_ROWS, pause)
         return found if count else None
 
-    def _has_faded(self, working: WorkingSet) -> np.ndarray:
-        has_faded = (working.keys != MISSING) & (working.keys != INTERCEPT)
+    def _has_faded(self, found: Found) -> np.ndarray:
+        has_faded = (found.keys != MISSING) & (found.keys != INTERCEPT)
         for each, _ in self._fading:
-            weights, roots = each.read(working)
+            weights, roots = each.read(found)
             has_faded &= roots < _FADED_ROOT
             has_faded &= np.abs(weights) <= (0 if each.settings.l1 else _FADED_WEIGHT)
         return has_faded

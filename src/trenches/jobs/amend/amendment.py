@@ -193,6 +193,6 @@ def _follow_variants(
 
 def _bring_within_bound(state: State) -> int:
     group, size = state.engine.groups[0], state.engine.size
-    if group.bound and group.table.size > group.table.most:
-        group.remove(group.bound.evicted_slots())
+    if group.bound and group.table.size > group.bound.most:
+        group.remove(group.bound.evicted_ids())
     return size - state.engine.size

@@ -42,8 +42,8 @@ def purge(state: State, old: Schema, columns: Collection[str], notices: Notices)
         table = group.table
         is_removed, is_unknown = np.isin(_tags_of(table), tags), _are_untagged(table)
         if is_unknown.any():
-            slots = table.find(_named_keys(state, old, gone))
-            is_removed[slots] |= is_unknown[slots]
+            ids = table.find(_named_keys(state, old, gone)).ids
+            is_removed[ids] |= is_unknown[ids]
             may_remain = True
         group.remove(is_removed)
     state.prune_names()
@@ -70,12 +70,11 @@ def has_untagged(state: State) -> bool:
 
 
 def _tags_of(table: Table) -> np.ndarray:
-    has_tags = TAG in (table.record_type.names or ())
-    return table.column(TAG) if has_tags else np.full(len(table.column("key")), UNKNOWN)
+    return table.column(TAG) if TAG in table else np.full(table.size + 1, UNKNOWN)
 
 
 def _are_untagged(table: Table) -> np.ndarray:
-    keys = table.column("key")
+    keys = table.vocabulary.keys()
     return (_tags_of(table) == UNKNOWN) & (keys != MISSING) & (keys != INTERCEPT)
 
 

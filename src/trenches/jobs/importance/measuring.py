@@ -48,10 +48,10 @@ def measured(job: JobContext, predictor: Predictor, sample: RowSample) -> list[I
         return np.array([*sums, np.full(width, base.sum()), np.full(width, (base * base).sum())])
 
     pieces = np.array_split(
-        np.arange(rows), 1 + max(rows * width, len(held.features.codes)) // _CELLS_AT_ONCE
+        np.arange(rows), 1 + max(rows * width, len(held.features.keys)) // _CELLS_AT_ONCE
     )
     with job.state.lock:
-        spread = spread_over(job.settings.thread_count, len(held.features.codes))
+        spread = spread_over(job.settings.thread_count, len(held.features.keys))
         change, squares, products, total, base_squares = np.sum(
             list(spread(sums_of, pieces)), axis=0
         )

@@ -1,11 +1,11 @@
-"""Holds coded rows until all have been read, since a value may be shuffled to any other row."""
+"""Holds rows of features until all have been read, since a value may be shuffled to any other row."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from trenches import draws, limits
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.features.batch import Batch
 from trenches.metrics.scoreboard import Outcomes
 from trenches.schema.schema import Column
@@ -17,20 +17,20 @@ ROW = np.dtype(
 
 
 class HeldRows(NamedTuple):
-    features: CodedRows
+    features: FeatureRows
     """Before crossing."""
     columns: np.ndarray
-    """By code: the feature's signal or, for a namespace without one, a number past all signals."""
+    """For each feature: its signal or, for a namespace without one, a number past all signals."""
     facts: np.ndarray
 
     def take(self, rows: np.ndarray) -> "HeldRows":
-        features, codes = self.features.take(rows)
-        return HeldRows(features, self.columns[codes], self.facts[rows])
+        features, places = self.features.take(rows)
+        return HeldRows(features, self.columns[places], self.facts[rows])
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        features, firsts = CodedRows.joined([each.features for each in parts])
-        columns = np.concatenate([each.columns for each in parts])[firsts]
+        features = FeatureRows.joined([each.features for each in parts])
+        columns = np.concatenate([each.columns for each in parts])
         return cls(features, columns, np.concatenate([each.facts for each in parts]))
 
 

@@ -5,10 +5,10 @@ Only the terms that hold the column change, so all columns together cost a few p
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.engine.families.factors.machine import FactorMachine
 from trenches.engine.families.family import Seen
-from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS, add_products
+from trenches.engine.families.linear.holding import LARGEST_LOG_ODDS, add_terms
 from trenches.features.crosses import Crosser
 from trenches.jit import kernel
 from trenches.jobs.importance.sample import HeldRows
@@ -60,44 +60,42 @@ class Swapper:
         changes[:, INTERCEPT_SIGNAL] = 0
         return np.add(changes, start[:, None], out=changes)
 
-    def _seen(self, member: int, features: CodedRows) -> Seen:
-        """Return rows as a member sees them, with their codes unchanged even under `hash_bits`."""
+    def _seen(self, member: int, features: FeatureRows) -> Seen:
+        """Return rows as a member sees them, with no features merged even under `hash_bits`."""
         part, index = self._members.places[member]
-        working = part.table.gather(part.transforms[index].folded(features.keys))
+        found = part.table.find(part.transforms[index].folded(features.keys))
         return Seen(
-            part.families[index], part.transforms[index].rescaled(features, self._schema), working
+            part.families[index], part.transforms[index].rescaled(features, self._schema), found
         )
 
     def _terms(self, member: int, held: HeldRows) -> tuple[Seen, np.ndarray]:
         """Return the rows as seen, and the sum of their linear terms by row and column."""
         seen, sums = self._seen(member, held.features), np.zeros((held.features.rows, self._width))
-        weights = seen.family.weights(seen.working) * self._crosser.shown[held.features.signals]
+        weights = seen.family.weights(seen.found) * self._crosser.shown[held.features.signals]
         _add_by_column(seen.features, weights, held.columns, sums)
         return seen, sums
 
-    def _cross_terms(self, member: int, features: CodedRows, crosser: Crosser) -> np.ndarray:
+    def _cross_terms(self, member: int, features: FeatureRows, crosser: Crosser) -> np.ndarray:
         seen, out = self._seen(member, crosser.applied(features)), np.zeros(features.rows)
-        add_products(seen.features, seen.family.weights(seen.working), out)
+        add_terms(seen.features.offsets, seen.family.weights(seen.found), seen.features.values, out)
         return out
 
 
-def _swapped(own: HeldRows, donors: HeldRows, column: int) -> CodedRows:
+def _swapped(own: HeldRows, donors: HeldRows, column: int) -> FeatureRows:
     """Return the rows with one column's features taken from the donors."""
-    both, firsts = CodedRows.joined([own.features, donors.features])
-    rows, count = both.rows_of(np.arange(len(both.codes))), own.features.rows
-    is_swapped = np.append(own.columns, donors.columns)[firsts][both.codes] == column
+    both = FeatureRows.joined([own.features, donors.features])
+    rows, count = both.rows_of(np.arange(len(both.keys))), own.features.rows
+    is_swapped = np.append(own.columns, donors.columns) == column
     places = np.flatnonzero(is_swapped == (rows >= count))
     places = places[np.argsort(rows[places] % count, kind="stable")]
     offsets = np.append(0, np.bincount(rows[places] % count, minlength=count).cumsum())
-    values = both.values[places] if len(both.values) else both.values
-    return both._replace(offsets=offsets, codes=both.codes[places], values=values)
+    return both.at(places, offsets)
 
 
 @kernel
 def _add_by_column(
-    rows: CodedRows, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
+    rows: FeatureRows, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
 ) -> None:
     for row in range(len(out)):
         for i in range(np.uint64(rows.offsets[row]), np.uint64(rows.offsets[row + 1])):
-            code = rows.codes[i]
-            out[row, columns[code]] += weights[code] * (rows.values[i] if len(rows.values) else 1.0)
+            out[row, columns[i]] += weights[i] * (rows.values[i] if len(rows.values) else 1.0)

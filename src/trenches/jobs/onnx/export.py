@@ -33,7 +33,7 @@ def write(serving: State, path: Location) -> None:
     if OUTPUT in (column.name for column in columns):
         raise _refusal(f"a column called {quoted(OUTPUT)}, which is the name of its output")
     inputs = Inputs(graph, columns, serving.settings, schema.reads)
-    keys = np.unique(engine.parts[0].table.column("key"))
+    keys = np.unique(engine.parts[0].table.vocabulary.keys())
     keys = keys[keys != MISSING]
     signals = _signals(serving, inputs, keys)
     terms = [

@@ -7,7 +7,7 @@ import numpy as np
 from trenches.engine.families.factors.machine import FactorMachine
 from trenches.engine.families.factors.pairs import LARGEST_VALUE
 from trenches.engine.families.factors.vectors import Vectors
-from trenches.engine.families.linear.loop import LARGEST_LOG_ODDS
+from trenches.engine.families.linear.holding import LARGEST_LOG_ODDS
 from trenches.engine.members import Members
 from trenches.jobs.onnx.graph import DOUBLE, FLOAT, INTEGER, Graph
 from trenches.jobs.onnx.inputs import Signal
@@ -24,12 +24,12 @@ def log_odds_of(
     schema: Schema,
 ) -> str:
     (part, index), family, op = members.places[member], members.families[member], graph.op
-    working, used = (
-        part.table.gather(np.append(np.uint64(0), keys)),
+    found, used = (
+        part.table.find(np.append(np.uint64(0), keys)),
         part.transforms[index].used(schema),
     )
-    weights, own = family.weights(working), {n: each for n, each in signals.items() if used[n]}
-    start = weights[working.keys == INTERCEPT].sum() * used[INTERCEPT_SIGNAL]
+    weights, own = family.weights(found), {n: each for n, each in signals.items() if used[n]}
+    start = weights[found.keys == INTERCEPT].sum() * used[INTERCEPT_SIGNAL]
     start += members.prior.log_odds if family.settings.prior else 0
     if family.settings.normalize and own:
         own = _normalised(graph, own, family.settings.normalize)
@@ -42,7 +42,7 @@ def log_odds_of(
         seeds = family.seeds(schema).tolist()
         fields = {numbers[seeds[n]]: each for n, each in own.items() if seeds[n] in numbers}
         if len(fields) > 1:
-            terms.append(_pairs(graph, vectors, family.serving_columns(working)[1], fields))
+            terms.append(_pairs(graph, vectors, family.serving_columns(found)[1], fields))
     total = functools.reduce(lambda a, b: op("Add", a, b), terms)
     return graph.clipped(
         op("Add", total, float(start)), -float(LARGEST_LOG_ODDS), float(LARGEST_LOG_ODDS)

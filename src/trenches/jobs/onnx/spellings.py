@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.coder import code_column
+from trenches.cells.coder import key_column
 from trenches.keys.feature_keys import MISSING
 from trenches.readers.block import Block, Header
 from trenches.schema.schema import CATEGORICAL, WORDS, Column
@@ -40,5 +40,4 @@ def with_spellings(
 
 def _keys_of(column: Column, texts: list[str]) -> list[int]:
     block = Block(Header([column.name], ""), np.arange(len(texts)), arrays={0: pa.array(texts)})
-    codes, keys, _ = code_column(block, dataclasses.replace(column, kind=CATEGORICAL).as_input())
-    return keys[codes].tolist()
+    return key_column(block, dataclasses.replace(column, kind=CATEGORICAL).as_input())[0].tolist()

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trenches.cells.coder import code_column
+from trenches.cells.coder import key_column
 from trenches.jobs.onnx.buckets import every_bucket, numbers_of
 from trenches.keys.hashing import GOLDEN, mix
 from trenches.readers.block import Block, Header
@@ -95,8 +95,7 @@ class Vocabulary:
         for start in range(0, len(values), _ROWS_AT_ONCE):
             some = values[start : start + _ROWS_AT_ONCE]
             block = Block(Header([column.name], ""), np.arange(len(some)), arrays={0: some})
-            codes, keys, _ = code_column(block, alone, self._per_octave)
-            found.append(keys[codes])
+            found.append(key_column(block, alone, self._per_octave)[0])
         return np.concatenate(found)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.numbering import numbered
+from trenches.cells.rows import FeatureRows
 from trenches.engine.blend.auto import Portfolio
 from trenches.engine.blend.blend import Blend
 from trenches.engine.families.factors.vectors import Vectors
@@ -61,10 +62,17 @@ def write_level(engine: Engine, schema: Schema | None, writer: Writer) -> Json:
         if rows := engine.sample.rows():
             rows = rows.under(schema)
             facts = {name: rows.facts[name] for name in FACTS.names or ()}
-            stored["sample"]["rows"] = writer.chunk(
-                rows.features._asdict() | {"tags": rows.tags} | facts
-            )
+            stored["sample"]["rows"] = writer.chunk(_by_distinct_keys(rows) | facts)
     return stored
+
+
+def _by_distinct_keys(rows: SampledRows) -> dict[str, np.ndarray]:
+    """Return the features with each key, signal and tag stored once."""
+    offsets, keys, signals, values = rows.features
+    codes, keys, firsts = numbered(keys)
+    signals, tags = (np.append(np.uint16(0), each[firsts[1:]]) for each in (signals, rows.tags))
+    by_feature = {"offsets": offsets, "codes": codes, "values": values}
+    return by_feature | {"keys": keys, "signals": signals, "tags": tags}
 
 
 def read_level(engine: Engine, schema: Schema, reader: Reader) -> None:
@@ -72,11 +80,12 @@ def read_level(engine: Engine, schema: Schema, reader: Reader) -> None:
     if stored := reader.manifest.get("sample"):
         rows = None
         for chunk in reader.chunks([stored["rows"]] if stored["rows"] else []):
-            features = CodedRows(*(chunk[name].copy() for name in CodedRows._fields))
+            keys, signals, tags = (chunk[n][chunk["codes"]] for n in ("keys", "signals", "tags"))
+            features = FeatureRows(chunk["offsets"].copy(), keys, signals, chunk["values"].copy())
             facts = np.zeros(features.rows, FACTS)
             for name in FACTS.names or ():
                 facts[name] = chunk[name]
-            rows = SampledRows(features, schema, chunk["tags"].copy(), facts)
+            rows = SampledRows(features, schema, tags, facts)
         engine.sample = RecentSample(Schedule(**stored["schedule"]), rows)
 
 

@@ -10,6 +10,7 @@ from trenches import address_space
 from trenches.engine.members import Members
 from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.table.compact_roots import CompactRoots
+from trenches.engine.table.tags import TAG
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, StoreError
@@ -156,6 +157,7 @@ def _read_table(part: Scorer, stored: Json, reader: container.Reader) -> None:
             roots.table.insert(chunk)
     if isinstance(part, VariantGroup):
         part.rows = stored["rows"]
+        part.has_untagged = TAG in part.table and not part.table.column(TAG)[1:].all()
         part.restore_tallies(stored["nonzero"])
         engine_state.read_upkeep(part, stored)
         if part.bloom:

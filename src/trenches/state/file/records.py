@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from trenches.background import overlapped
-from trenches.engine.table.table import KeyRange, Table, WorkingSet
+from trenches.engine.table.table import Found, KeyRange, Table
 from trenches.engine.table.tags import TAG
 from trenches.state.file.container import ChunkEntry, Columns, Reader, Writer
 
@@ -17,9 +17,9 @@ Entries = tuple[ChunkEntry, ChunkEntry | None]
 
 def write(table: Table, writer: Writer) -> Json:
     """Write every record, and return the table's entry in the manifest."""
-    has_tags = TAG in (table.record_type.names or ()) and bool(table.column(TAG).any())
+    has_tags = TAG in table and bool(table.column(TAG).any())
 
-    def write_one(found: tuple[KeyRange, WorkingSet]) -> Entries:
+    def write_one(found: tuple[KeyRange, Found]) -> Entries:
         span = {"first_key": f"{found[0].first:016x}", "last_key": f"{found[0].last:016x}"}
         return write_range(span, found[1].columns(), has_tags, writer)
 

@@ -69,8 +69,8 @@ def write(state: State, path: Location, variant: int) -> None:
         )
     with state.lock:
         (alone,) = state.engine.only(variant).groups
-    working = alone.table.gather(_keys(names))
-    lines = [working.records["n"], working.records["z"], alone.families[0].weights(working)]
+    found = alone.table.find(_keys(names))
+    lines = [found.read("n"), found.read("z"), alone.families[0].weights(found)]
     check_content(path, THREE_LINES)
     check_name(path, THREE_LINES, "txt")
     with replacing(path) as file:

@@ -4,12 +4,12 @@ import functools
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.engine.families.factors import pairs, scoring
 from trenches.engine.families.factors.vectors import Vectors
 from trenches.engine.families.family import Family, Seen, TrainingBatch
 from trenches.engine.families.linear.linear import FixedWeights, Linear
-from trenches.engine.table.table import WorkingSet
+from trenches.engine.table.table import Found
 from trenches.schema.schema import Schema
 from trenches.schema.signals import field_seeds
 
@@ -30,38 +30,35 @@ class FactorMachine(Family):
             self._seeds = known = schema, field_seeds(schema, self.settings)
         return known[1]
 
-    def _fields(self, vectors: Vectors, features: CodedRows, schema: Schema) -> np.ndarray:
-        """Return the number of each code's field, or -1."""
-        return self._fields_of_signals(vectors, schema)[features.signals]
-
     def _fields_of_signals(self, vectors: Vectors, schema: Schema) -> np.ndarray:
         numbers = {seed: number for number, seed in enumerate(vectors.fields)}
         of_signals = [numbers.get(seed, -1) for seed in self.seeds(schema).tolist()]
         return np.array(of_signals, np.int32)
 
-    def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
+    def learn(self, found: Found, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
         assert isinstance(self.linear, Linear)
         if (vectors := self.vectors) is None:
-            return self.linear.learn(working, batch, log_odds)
-        if new := new_fields(batch, self.seeds(batch.schema), vectors.fields):
+            return self.linear.learn(found, batch, log_odds)
+        if new := new_fields(batch, self.seeds(batch.schema), vectors.fields, found.ids):
             vectors.add_fields(new)
-        features, marks = batch.admitted_features, working.records[self.column].copy()
-        fields = self._fields(vectors, features, batch.schema)
-        indices = vectors.assign(marks, features, fields >= 0, batch.weights)
-        is_gained = (marks > 0) & (working.records[self.column] <= 0)
-        working.records[self.column] = marks
-        run = functools.partial(pairs.learn_rows, vectors.pairs(indices, fields))
-        is_gained[self.linear.bags[0].learn(working, batch, log_odds, run=run)] = True
-        return np.flatnonzero(is_gained).astype(np.uint32)
+        fields = self._fields_of_signals(vectors, batch.schema)
+        marks = found.table.column(self.column)
+        given = vectors.assign(marks, found.ids, batch.features, fields, batch.weights)
+        run = functools.partial(pairs.learn_rows, given.pairs)
+        return np.append(given.gained, self.linear.bags[0].learn(found, batch, log_odds, run=run))
 
-    def _pairs(self, working: WorkingSet, features: CodedRows, schema: Schema) -> pairs.Pairs:
+    def _pairs(self, found: Found, features: FeatureRows, schema: Schema) -> pairs.Pairs:
         assert self.vectors is not None
-        fields = self._fields(self.vectors, features, schema)
-        indices = np.where(fields >= 0, self._indices(working), 0).astype(np.uint32)
-        return self.vectors.pairs(indices[features.codes], fields)
+        fields, marks = (
+            self._fields_of_signals(self.vectors, schema),
+            found.table.column(self.column),
+        )
+        return self.vectors.assign(
+            marks, found.ids, features, fields, np.zeros(features.rows)
+        ).pairs
 
-    def _indices(self, working: WorkingSet) -> np.ndarray:
-        marks = working.records[self.column]
+    def _indices(self, found: Found) -> np.ndarray:
+        marks = found.read(self.column)
         return np.maximum(marks, 0) if self.vectors else np.zeros_like(marks)
 
     def score(self, rows: Seen, context: Seen | None, schema: Schema, log_odds: np.ndarray) -> None:
@@ -73,20 +70,20 @@ class FactorMachine(Family):
     ) -> None:
         if not self.vectors:
             return
-        own = self._pairs(rows.working, rows.features, schema)
+        own = self._pairs(rows.found, rows.features, schema)
         given = np.zeros(own.s.shape)
         if context:
-            shared, share = self._pairs(context.working, context.features, schema), np.zeros(1)
-            fields = scoring.add_shares(shared, given, *context.features[:3], share)
+            shared, share = self._pairs(context.found, context.features, schema), np.zeros(1)
+            fields = scoring.add_shares(shared, given, context.features, share)
             given = scoring.given_by(shared, fields)
             log_odds += share
-        scoring.add_shares(own, given, *rows.features[:3], log_odds)
+        scoring.add_shares(own, given, rows.features, log_odds)
 
     def add_swapped_pairs(self, rows: Seen, donors: Seen, schema: Schema, out: np.ndarray) -> None:
         """Add, by row and signal, how the pairs' share changes when a signal comes from the donor."""
         if not self.vectors:
             return
-        own, other = (self._pairs(each.working, each.features, schema) for each in (rows, donors))
+        own, other = (self._pairs(each.found, each.features, schema) for each in (rows, donors))
         changes, fields = (
             np.zeros((len(out), len(own.s))),
             self._fields_of_signals(self.vectors, schema),
@@ -97,36 +94,39 @@ class FactorMachine(Family):
 
     def add_pair_terms(
         self,
-        working: WorkingSet,
-        features: CodedRows,
+        found: Found,
+        features: FeatureRows,
         schema: Schema,
         places: np.ndarray,
         scale: float,
         out: np.ndarray,
     ) -> None:
-        """Add the terms of some pairs of places among the rows' codes, times `scale`."""
+        """Add the terms of some pairs of places among the rows' features, times `scale`."""
         if self.vectors:
-            own = self._pairs(working, features, schema)
-            scoring.add_terms(own, features.codes, features.values, places, scale, out)
+            own = self._pairs(found, features, schema)
+            scoring.add_terms(own, features.values, places, scale, out)
 
-    def weights(self, working: WorkingSet) -> np.ndarray:
-        return self.linear.weights(working)
+    def weights(self, found: Found) -> np.ndarray:
+        return self.linear.weights(found)
 
-    def roots(self, working: WorkingSet) -> np.ndarray:
-        return self.linear.roots(working)
+    def roots(self, found: Found) -> np.ndarray:
+        return self.linear.roots(found)
 
-    def serving_columns(self, working: WorkingSet) -> list[np.ndarray]:
-        return [self.weights(working), self._indices(working)]
+    def serving_columns(self, found: Found) -> list[np.ndarray]:
+        return [self.weights(found), self._indices(found)]
 
 
-def new_fields(batch: TrainingBatch, seeds: np.ndarray, known: list[int]) -> list[int]:
-    """Return the seeds of the fields that are not `known`, in the order that the rows bring them."""
-    features, unknown = batch.admitted_features, set(seeds.tolist()) - {0, *known}
+def new_fields(
+    batch: TrainingBatch, seeds: np.ndarray, known: list[int], ids: np.ndarray | None = None
+) -> list[int]:
+    """Return the seeds of the fields that are not `known`, in the order that the rows bring them.
+
+    With `ids`, only the features that are in the table count.
+    """
+    features, unknown = batch.features, set(seeds.tolist()) - {0, *known}
     if not unknown:
         return []
     is_new = np.isin(seeds, np.array(list(unknown), np.uint64))[features.signals]
-    if not is_new.any():
-        return []
-    is_learned = np.repeat(batch.weights > 0, np.diff(features.offsets)) & is_new[features.codes]
-    signals, firsts = np.unique(features.signals[features.codes[is_learned]], return_index=True)
+    is_new &= np.repeat(batch.weights > 0, np.diff(features.offsets)) & (ids is None or ids != 0)
+    signals, firsts = np.unique(features.signals[is_new], return_index=True)
     return seeds[signals[np.argsort(firsts)]].tolist()

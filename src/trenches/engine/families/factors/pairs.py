@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trenches.engine.families.linear import adjusted_loop, loop
+from trenches.engine.families.linear import loop
+from trenches.engine.families.linear.holding import Held
 from trenches.engine.families.linear.storage import Stored
 from trenches.jit import inline, kernel, outline
 from trenches.jit.lanes import WIDTH, Lanes, clip, peek, poke, sqrt, total
@@ -41,7 +42,7 @@ class Pairs(NamedTuple):
     indices: np.ndarray
     """For each feature of each row, its place in `vectors`, or 0 if it has none."""
     fields: np.ndarray
-    """By code."""
+    """For each feature, the number of its field."""
     s: np.ndarray
     """By field. This and the rest are for the row in hand, and start as zeros."""
     t: np.ndarray
@@ -56,17 +57,17 @@ def value_at(values: np.ndarray, i: int) -> float:
 
 
 @inline
-def sum_fields(pairs: Pairs, codes: np.ndarray, values: np.ndarray, start: int, stop: int) -> int:
+def sum_fields(pairs: Pairs, values: np.ndarray, start: int, stop: int) -> int:
     """Fill in `s` and `present`, and return how many fields are present."""
     length, count = pairs.vectors.shape[1], 0
     for i in range(unsigned(start), unsigned(stop)):
-        ahead = 4 * length * signed(pairs.indices[min(signed(i) + _AHEAD, len(codes) - 1)])
+        ahead = 4 * length * signed(pairs.indices[min(signed(i) + _AHEAD, len(pairs.indices) - 1)])
         for offset in range(ahead, ahead + min(4 * length, _BYTES_FETCHED), 64):
             prefetch(pairs.vectors, offset)
             prefetch(pairs.squares, offset)
         if pairs.indices[i]:
             field, at, x = (
-                signed(pairs.fields[codes[i]]),
+                signed(pairs.fields[i]),
                 length * signed(pairs.indices[i]),
                 value_at(values, i),
             )
@@ -109,11 +110,9 @@ def fill_t(pairs: Pairs, present: np.ndarray) -> None:
 
 
 @outline
-def _predict(
-    pairs: Pairs, codes: np.ndarray, values: np.ndarray, start: int, stop: int
-) -> tuple[float, int]:
+def _predict(pairs: Pairs, values: np.ndarray, start: int, stop: int) -> tuple[float, int]:
     """Return the pairs' share of a row's log-odds, and how many fields are present."""
-    count, length = sum_fields(pairs, codes, values, start, stop), pairs.vectors.shape[1]
+    count, length = sum_fields(pairs, values, start, stop), pairs.vectors.shape[1]
     if count < 2:
         return 0.0, count
     fill_t(pairs, pairs.present[:count])
@@ -175,7 +174,7 @@ def _learn(
     length = pairs.vectors.shape[1]
     for i in range(unsigned(rows.offsets[row]), unsigned(rows.offsets[row + 1])):
         if pairs.indices[i]:
-            at, t = length * signed(pairs.indices[i]), length * signed(pairs.fields[rows.codes[i]])
+            at, t = length * signed(pairs.indices[i]), length * signed(pairs.fields[i])
             scale = min(
                 max(error * value_at(rows.values, i), -_LARGEST_GRADIENT), _LARGEST_GRADIENT
             )
@@ -192,30 +191,23 @@ def learn_rows(
     rule: Any,
     power: float,
     stored: Stored,
-    state: np.ndarray,
-    scratch: np.ndarray,
+    held: Held,
     rows: loop.RowArrays,
+    changes: loop.Changes,
+    adjustments: loop.Adjustments | None,
     log_odds: np.ndarray,
-    adjustments: adjusted_loop.Adjustments | None,
-) -> tuple[int, int]:
+) -> None:
     """Do what the linear `learn_rows` does, with the pairs. Both parts learn from the same p - y."""
-    loop.unpack_records(rule, power, stored, state, scratch)
-    places = scratch[len(stored.records) :]
     for row in range(len(log_odds)):
-        share, count = _predict(
-            pairs, rows.codes, rows.values, rows.offsets[row], rows.offsets[row + 1]
-        )
+        share, count = _predict(pairs, rows.values, rows.offsets[row], rows.offsets[row + 1])
         log_odds[row] += share
+        error, squared = loop.learn_row(
+            rule, False, power, stored, held, rows, changes, adjustments, row, log_odds
+        )
         if adjustments is None:
-            error = loop.learn_row(rule, False, power, state, places, rows, row, log_odds)
             if count > 1 and error:
                 _learn(pairs, rows, row, count, error, None)
-        else:
-            error, squared = adjusted_loop.learn_row(
-                adjustments, False, power, state, places, rows, row, log_odds
-            )
-            if count > 1 and error * error:
-                # The impressions of a row of counts have more g^2 than their summed g has.
-                excess = min(max(squared / (error * error), 1.0), LARGEST_VALUE)
-                _learn(pairs, rows, row, count, error, excess)
-    return loop.pack_records(rule, stored, state, scratch)
+        elif count > 1 and error * error:
+            # The impressions of a row of counts have more g^2 than their summed g has.
+            excess = min(max(squared / (error * error), 1.0), LARGEST_VALUE)
+            _learn(pairs, rows, row, count, error, excess)

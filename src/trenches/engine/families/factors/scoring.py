@@ -6,7 +6,7 @@ then be summed once for all of its rows, and give what the merged rows would.
 
 import numpy as np
 
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.engine.families.factors.pairs import (
     FFM,
     FM,
@@ -54,15 +54,13 @@ def _field_aware_share(pairs: Pairs, present: np.ndarray) -> float:
 def add_shares(
     pairs: Pairs,
     given: np.ndarray,
-    offsets: np.ndarray,
-    codes: np.ndarray,
-    values: np.ndarray,
+    rows: FeatureRows,
     out: np.ndarray,
 ) -> int:
     """Add each row's pairs, and those with a context, by `given`. Return the last row's fields."""
     length, count = pairs.vectors.shape[1], 0
     for row in range(len(out)):
-        count = sum_fields(pairs, codes, values, offsets[row], offsets[row + 1])
+        count = sum_fields(pairs, rows.values, rows.offsets[row], rows.offsets[row + 1])
         present, products = pairs.present[:count], spread(0.0)
         for lane in range(0, length, WIDTH):
             earlier = spread(0.0)
@@ -83,16 +81,15 @@ def add_shares(
 @kernel
 def add_terms(
     pairs: Pairs,
-    codes: np.ndarray,
     values: np.ndarray,
     places: np.ndarray,
     scale: float,
     out: np.ndarray,
 ) -> None:
-    """Add the term of each pair, times `scale`. `places` has both of its places among the codes."""
+    """Add the term of each pair, times `scale`. `places` has both of its places among the features."""
     for pair in range(len(out)):
         i, j = places[0, pair], places[1, pair]
-        f, g = signed(pairs.fields[codes[i]]), signed(pairs.fields[codes[j]])
+        f, g = signed(pairs.fields[i]), signed(pairs.fields[j])
         if pairs.indices[i] and pairs.indices[j] and f != g:
             part, product = pairs.factors if pairs.kind == FFM else 0, 0.0
             left, right = (
@@ -106,19 +103,19 @@ def add_terms(
 
 
 @inline
-def _sum_all_fields(pairs: Pairs, rows: CodedRows, row: int) -> None:
+def _sum_all_fields(pairs: Pairs, rows: FeatureRows, row: int) -> None:
     """Fill in `s`, with zeros for the fields that the row lacks."""
     for at in range(0, pairs.s.size, WIDTH):
         poke(pairs.s, at, peek(pairs.vectors, 0))
-    sum_fields(pairs, rows.codes, rows.values, rows.offsets[row], rows.offsets[row + 1])
+    sum_fields(pairs, rows.values, rows.offsets[row], rows.offsets[row + 1])
 
 
 @kernel
 def add_swaps(
     own: Pairs,
-    rows: CodedRows,
+    rows: FeatureRows,
     other: Pairs,
-    donors: CodedRows,
+    donors: FeatureRows,
     every_field: np.ndarray,
     out: np.ndarray,
 ) -> None:

@@ -1,28 +1,36 @@
-"""The factor vectors of one variant. A feature's record says where its vector is among them."""
+"""The factor vectors of one variant. A feature's mark in the table says where its vector is among them."""
 
 import copy
 import dataclasses
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
 
 from trenches import draws
-from trenches.cells.coded_rows import CodedRows
+from trenches.cells.rows import FeatureRows
 from trenches.engine.families.factors.pairs import KINDS, Pairs
 from trenches.jit import kernel
 from trenches.jit.lanes import WIDTH
-from trenches.jit.machine import signed
+from trenches.jit.machine import prefetch, signed
 from trenches.jit.memory import pooled, roomy
 from trenches.keys.hashing import combine
 from trenches.settings import Settings
 
 _LARGEST_AT_FIRST = 0.05
 _VECTORS_MOVED = 2**12
+_AHEAD = 64
 
 
 def _padded(count: int, step: int = WIDTH) -> int:
     return max(step, count + -count % step)
+
+
+class Assigned(NamedTuple):
+    pairs: Pairs
+    gained: np.ndarray
+    """The places where features got their vectors."""
 
 
 @dataclasses.dataclass
@@ -106,26 +114,42 @@ class Vectors:
         self.count = len(kept)
 
     def assign(
-        self, marks: np.ndarray, features: CodedRows, has_field: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """Give vectors to the features that are seen often enough. Return `Pairs.indices`.
+        self,
+        marks: np.ndarray,
+        ids: np.ndarray,
+        features: FeatureRows,
+        fields: np.ndarray,
+        weights: np.ndarray,
+    ) -> Assigned:
+        """Find the features' vectors, and give one to each that rows with a weight show often enough.
 
-        A feature's mark is the place of its vector or, until it has one, minus its sightings.
+        By id, a mark is the place of a vector or, until there is one, minus the sightings. `fields`
+        has the number of each signal's field, or -1.
         """
-        indices, new = pooled(len(features.codes), np.uint32), np.empty(len(marks), uint64)
-        first = self.count
+        indices, gained = pooled(len(ids), np.uint32), pooled(len(ids), np.uint32)
+        first, own_fields = self.count, pooled(len(ids), np.int32)
         self.count = _assign(
-            marks, features, has_field, weights, self.min_count, first, indices, new
+            marks,
+            ids,
+            features,
+            fields,
+            weights,
+            self.min_count,
+            first,
+            indices,
+            own_fields,
+            gained,
         )
+        gained = gained[: self.count - first]
         if self.count > len(self.values):
             room = roomy(self.count, self.values[0].nbytes)
             self.keys, self.values, self.squares = (
                 _extended(each[:first], room) for each in (self.keys, self.values, self.squares)
             )
         if self.count > first:
-            self.keys[first : self.count] = new[: self.count - first]
+            self.keys[first : self.count] = features.keys[gained]
             self._initialise(first, 0)
-        return indices
+        return Assigned(self._pairs(indices, own_fields), gained)
 
     def _initialise(self, first: int, first_field: int) -> None:
         seeds = np.array(self.fields[first_field:] if self._kind == "ffm" else [0], uint64)
@@ -133,7 +157,7 @@ class Vectors:
         start, out = first_field * self.padded_factors, self.values[first : self.count]
         _draw_vectors(salt, keys, seeds, self.settings.factors, start, self.padded_factors, out)
 
-    def pairs(self, indices: np.ndarray, fields: np.ndarray) -> Pairs:
+    def _pairs(self, indices: np.ndarray, fields: np.ndarray) -> Pairs:
         """Return what the kernels need for a batch."""
         settings, count, length = self.settings, len(self.fields), self.values.shape[1]
         return Pairs(
@@ -187,23 +211,26 @@ def _draw_vectors(
 @kernel
 def _assign(
     marks: np.ndarray,
-    features: CodedRows,
-    has_field: np.ndarray,
+    ids: np.ndarray,
+    features: FeatureRows,
+    fields: np.ndarray,
     weights: np.ndarray,
     min_count: int,
     count: int,
     indices: np.ndarray,
-    new: np.ndarray,
+    own_fields: np.ndarray,
+    gained: np.ndarray,
 ) -> int:
-    first, values = count, features.values
+    first, (offsets, _, signals, values) = count, features
     for row in range(len(weights)):
-        for i in range(uint64(features.offsets[row]), uint64(features.offsets[row + 1])):
-            code = features.codes[i]
-            is_there = has_field[code] and (not len(values) or values[i] != 0)
-            if marks[code] <= 0 and is_there and weights[row]:
-                marks[code] -= 1
-                if -marks[code] >= min_count:
-                    marks[code], new[count - first] = count, features.keys[code]
+        for i in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+            prefetch(marks, 4 * signed(ids[min(signed(i) + _AHEAD, len(ids) - 1)]))
+            number, own_fields[i] = ids[i], fields[signals[i]]
+            is_there = own_fields[i] >= 0 and (not len(values) or values[i] != 0)
+            if weights[row] and marks[number] <= 0 and is_there and number:
+                marks[number] -= 1
+                if -marks[number] >= min_count:
+                    marks[number], gained[count - first] = count, i
                     count += 1
-            indices[i] = max(marks[code], 0) if is_there else 0
+            indices[i] = max(marks[number], 0) if is_there else 0
     return count

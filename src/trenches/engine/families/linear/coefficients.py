@@ -1,28 +1,21 @@
 """One coefficient and its n for each feature, with the rule that learns them."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from trenches.cells.coded_rows import ABSENT
+from trenches.cells.rows import ABSENT, FeatureRows
 from trenches.engine import counts
 from trenches.engine.families.family import TrainingBatch
-from trenches.engine.families.linear import adjusted_loop, loop
-from trenches.engine.families.linear.adjusted_loop import Adjustments
+from trenches.engine.families.linear import holding, loop
 from trenches.engine.families.linear.fading import HalfLife
+from trenches.engine.families.linear.holding import Held
 from trenches.engine.families.linear.storage import Stored
 from trenches.engine.rules import rule_of
-from trenches.engine.table.table import WorkingSet
-from trenches.jit.lanes import WIDTH
+from trenches.engine.table.table import Found
 from trenches.jit.memory import pooled
 from trenches.settings import Settings
 from trenches.settings.rules import RULES
-
-
-def _learn_linear(*arguments: Any) -> tuple[int, int]:
-    *plain, adjustments = arguments
-    return adjusted_loop.learn_rows(*arguments) if adjustments else loop.learn_rows(*plain)
 
 
 class Coefficients:
@@ -44,51 +37,55 @@ class Coefficients:
         self.layout = [pair for pair in zip((self._z, n), types, strict=True) if pair[0]]
 
     def set_clock(self, clock: np.ndarray) -> None:
-        """Read the records from now on as of one reading of the clock, by unit."""
+        """Read the state from now on as of one reading of the clock, by unit."""
         if self.half_life:
             self.scale = float(self.half_life.scales(clock[:, None])[0])
             self.rule = self._given_rule.scaled(self.scale, self.settings.rate_power)
 
-    def read(self, working: WorkingSet) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, found: Found) -> tuple[np.ndarray, np.ndarray]:
         """Return each key's weight and sqrt(n)."""
-        size, is_counted = len(working.data), self.settings.rate == "counts"
-        stored = self._stored(working, counts.n_of(working.records) if is_counted else ABSENT)
-        out = pooled(2 * size + loop.TILE_NUMBERS, np.float64)
-        loop.read_weights(self.rule, self.settings.rate_power, stored, out)
+        out, power = pooled(2 * len(found.ids), np.float64).reshape(2, -1), self.settings.rate_power
+        holding.read_weights(
+            self.rule, power, self._stored(found), Held.with_room(), found.ids, out
+        )
         if self.scale != 1:
-            out[size : 2 * size] /= self.scale ** (2 * self.settings.rate_power)
-        return out[:size], out[size : 2 * size]
+            out[1] /= self.scale ** (2 * power)
+        return out[0], out[1]
+
+    def score(self, found: Found, features: FeatureRows, log_odds: np.ndarray) -> None:
+        holding.score_rows(
+            self.rule, self.settings.rate_power, self._stored(found), _room_for(features),
+            features.offsets, found.ids, features.values, log_odds,
+        )  # fmt: skip
 
     def learn(
         self,
-        working: WorkingSet,
+        found: Found,
         batch: TrainingBatch,
         log_odds: np.ndarray,
         shown: np.ndarray = ABSENT,
-        run: Callable[..., tuple[int, int]] = _learn_linear,
+        run: Callable[..., None] = loop.learn_rows,
     ) -> np.ndarray:
         """Do what `Family.learn` says. `shown` are the values to predict from, if not the rows' own."""
-        size, features, rate = len(working.data), batch.admitted_features, self.settings.rate
-        n_before, n_after = (
-            (batch.n_before, batch.n_after) if rate == "counts" else (ABSENT, ABSENT)
-        )
+        features, rate = batch.features, self.settings.rate
+        n_after = batch.n_after if rate == "counts" else ABSENT
         if rate == "global":
             n_after = np.repeat(batch.numbers.astype(float), np.diff(features.offsets))
         weights, adjustments = self._adjusted(batch)
         rows = loop.RowArrays(
-            features.offsets, features.codes, batch.labels, weights, features.values, shown,
-            n_after, batch.sightings if self._takes_sightings else ABSENT, batch.noise,
+            features.offsets, found.ids, batch.labels, weights, features.values, shown, n_after,
+            batch.sightings if self._takes_sightings else ABSENT, batch.noise,
         )  # fmt: skip
-        state = pooled(4 * (size + WIDTH), np.float64)
-        scratch = pooled(2 * size + WIDTH, np.uint32)  # No row is longer than there are keys.
-        count, lost = run(
-            self.rule, self.settings.rate_power, self._stored(working, n_before), state, scratch,
-            rows, log_odds, adjustments,
+        changes = loop.Changes(np.zeros(2, np.int64), pooled(len(found.ids) + 1, np.uint32))
+        run(
+            self._given_rule, self.settings.rate_power, self._stored(found, batch.n_before),
+            _room_for(features), rows, changes, adjustments, log_odds,
         )  # fmt: skip
-        self.nonzero += count - lost
-        return scratch[:count]
+        gained, lost = changes.counts.tolist()
+        self.nonzero += gained - lost
+        return changes.gained[:gained]
 
-    def _adjusted(self, batch: TrainingBatch) -> tuple[np.ndarray, Adjustments | None]:
+    def _adjusted(self, batch: TrainingBatch) -> tuple[np.ndarray, loop.Adjustments | None]:
         """Return the rows' weights, and what the loop needs to forget or to learn counts."""
         weights, of_one, half_life = batch.weights, batch.impression_weights, self.half_life
         if not half_life and not len(of_one):
@@ -96,9 +93,20 @@ class Coefficients:
         if half_life and len(batch.ages):
             left = half_life.shares_left(batch.ages)
             weights, of_one = weights * left, of_one * left
-        scales = half_life.scales(batch.clock) if half_life else ABSENT
-        return weights, Adjustments(self._given_rule, scales, of_one)
+        return weights, loop.Adjustments(
+            half_life.scales(batch.clock) if half_life else ABSENT, of_one
+        )
 
-    def _stored(self, working: WorkingSet, counted_n: np.ndarray) -> Stored:
-        offset = working.offset_of(self._z)
-        return Stored(working.data, offset, len(self.layout) == 2, self._is_compact, counted_n)
+    def _stored(self, found: Found, counted_n: np.ndarray | None = None) -> Stored:
+        if self.settings.rate != "counts":
+            counted_n = ABSENT
+        elif counted_n is None:
+            counted_n = counts.n_of(found)
+        return Stored(
+            found.table.records(self._z), len(self.layout) == 2, self._is_compact, counted_n
+        )
+
+
+def _room_for(features: FeatureRows) -> Held:
+    is_short = len(features.keys) < 2**14
+    return Held.with_room(len(features.keys) if is_short else np.diff(features.offsets).max())

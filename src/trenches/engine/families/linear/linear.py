@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from trenches.cells.rows import FeatureRows
 from trenches.engine.ablations.dropping import bag_values, dropout_values
 from trenches.engine.families.family import Family, Seen, TrainingBatch
-from trenches.engine.families.linear import loop
+from trenches.engine.families.linear import holding
 from trenches.engine.families.linear.coefficients import Coefficients
 from trenches.engine.table.compact_roots import CompactRoots
-from trenches.engine.table.table import WorkingSet
+from trenches.engine.table.table import Found
 from trenches.errors import ModelFileError
+from trenches.jit.lanes import WIDTH
 from trenches.keys.feature_keys import INTERCEPT
 from trenches.schema.schema import Schema
 from trenches.settings import Settings
@@ -19,7 +21,10 @@ class _LinearScores(Family):
         if context:
             self.score(context, None, schema, share := np.zeros(1))
             log_odds += share
-        loop.add_products(rows.features, self.weights(rows.working), log_odds)
+        self._add_products(rows.found, rows.features, log_odds)
+
+    def _add_products(self, found: Found, features: FeatureRows, log_odds: np.ndarray) -> None:
+        holding.add_terms(features.offsets, self.weights(found), features.values, log_odds)
 
 
 class Linear(_LinearScores):
@@ -29,28 +34,32 @@ class Linear(_LinearScores):
         self.bags = [Coefficients(settings, first + bag) for bag in range(settings.bags)]
         self.layouts = [bag.layout for bag in self.bags]
 
-    def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
+    def learn(self, found: Found, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
         if len(self.bags) == 1 and not self.settings.dropout:
-            return self.bags[0].learn(working, batch, log_odds)
+            return self.bags[0].learn(found, batch, log_odds)
         of_bags, gained = np.tile(log_odds, (len(self.bags), 1)), []
         for number, (bag, out) in enumerate(zip(self.bags, of_bags, strict=True)):
             features = bag_values(batch.features, self.settings, number)
             features, shown = dropout_values(features, self.settings, batch.numbers)
-            gained.append(bag.learn(working, batch._replace(features=features), out, shown))
+            gained.append(bag.learn(found, batch._replace(features=features), out, shown))
         log_odds[:] = of_bags.mean(axis=0)
         return np.concatenate(gained)
 
-    def weights(self, working: WorkingSet) -> np.ndarray:
-        weights = self.bags[0].read(working)[0]
+    def _add_products(self, found: Found, features: FeatureRows, log_odds: np.ndarray) -> None:
+        is_alone = len(self.bags) == 1 and not self.settings.dropout
+        (self.bags[0].score if is_alone else super()._add_products)(found, features, log_odds)
+
+    def weights(self, found: Found) -> np.ndarray:
+        weights = self.bags[0].read(found)[0]
         if others := self.bags[1:]:
-            weights = (weights + sum(bag.read(working)[0] for bag in others)) / len(self.bags)
+            weights = (weights + sum(bag.read(found)[0] for bag in others)) / len(self.bags)
         if dropout := self.settings.dropout:
-            weights *= np.where(working.keys == INTERCEPT, 1, 1 - dropout)
+            weights *= np.where(found.keys == INTERCEPT, 1, 1 - dropout)
         return weights
 
-    def roots(self, working: WorkingSet) -> np.ndarray:
+    def roots(self, found: Found) -> np.ndarray:
         # The bags that lack a feature have its n at 0.
-        return np.fmax.reduce([bag.read(working)[1] for bag in self.bags])
+        return np.fmax.reduce([bag.read(found)[1] for bag in self.bags])
 
 
 class FixedWeights(_LinearScores):
@@ -61,12 +70,21 @@ class FixedWeights(_LinearScores):
         self.settings, self.layouts = settings, [[(self._column, "<f8")]]
         self.compact_roots: CompactRoots | None = None
 
-    def learn(self, working: WorkingSet, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
+    def learn(self, found: Found, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
         raise ModelFileError("A serving model holds only weights, so it cannot learn.")
 
-    def weights(self, working: WorkingSet) -> np.ndarray:
-        return working.records[self._column].copy()
+    def _add_products(self, found: Found, features: FeatureRows, log_odds: np.ndarray) -> None:
+        weights, places = (
+            found.table.records(self._column).view(float)[:, 0],
+            np.empty(WIDTH, np.uint32),
+        )
+        holding.add_products(
+            weights, places, features.offsets, found.ids, features.values, log_odds
+        )
 
-    def roots(self, working: WorkingSet) -> np.ndarray:
+    def weights(self, found: Found) -> np.ndarray:
+        return found.read(self._column)
+
+    def roots(self, found: Found) -> np.ndarray:
         assert self.compact_roots is not None
-        return self.compact_roots.of(working.keys)
+        return self.compact_roots.of(found.keys)

@@ -1,4 +1,4 @@
-"""How a record holds a coefficient and its n: exactly, or rounded at random to a few bytes."""
+"""How an array by id holds a coefficient and its n: exactly, or rounded at random to a few bytes."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from numpy import uint64
 
 from trenches.jit import inline
 from trenches.jit.lanes import Lanes, clip, floor
-from trenches.jit.machine import bits_of_float, float_of_bits, load_word, signed, store_word
+from trenches.jit.machine import bits_of_float, float_of_bits, load_byte, load_word, store_word
 from trenches.jit.records import upper_half_step
 
 STEPS = 8192
@@ -16,41 +16,39 @@ STEPS = 8192
 
 class Stored(NamedTuple):
     records: np.ndarray
-    """A working set's, as bytes."""
-    offset: int
-    """Of the coefficient in a record. If `has_n`, n follows it."""
+    """By id, as bytes: the coefficient and, if `has_n`, n."""
     has_n: bool
     is_compact: bool
     """Whether the coefficient is an int16 of steps, and n the upper half of its float64."""
     counted_n: np.ndarray
-    """By code, the n that the shared counts give, or ABSENT."""
+    """For each feature of the rows in hand, the n that the shared counts give. Or ABSENT."""
 
 
 @inline
-def read(stored: Stored, code: int) -> tuple[float, float]:
-    """Return a record's coefficient as it is stored, and its n."""
-    records, at = stored.records, code * stored.records.shape[1] + stored.offset
-    n = stored.counted_n[code] if len(stored.counted_n) else 0.0
+def _two_bytes(records: np.ndarray, at: int) -> int:
+    return load_byte(records, at) | load_byte(records, at + 1) << 8
+
+
+@inline
+def read(stored: Stored, number: int) -> tuple[float, float]:
+    """Return an id's coefficient as it is stored, and its n. It is not for pairs of float64."""
+    records, at = stored.records, number * stored.records.shape[1]
     if not stored.is_compact:
-        n = float_of_bits(load_word(records, at + 8)) if stored.has_n else n
-        return float_of_bits(load_word(records, at)), n
-    # Each is read as the top of a word. The key comes first, so that word lies inside the record.
-    n = float_of_bits(load_word(records, at - 2) >> uint64(32) << uint64(32)) if stored.has_n else n
-    return float(signed(load_word(records, at - 6)) >> 48), n
+        return float_of_bits(load_word(records, at)), 0.0
+    half = _two_bytes(records, at + 2) | _two_bytes(records, at + 4) << 16 if stored.has_n else 0
+    return float(np.int16(_two_bytes(records, at))), float_of_bits(uint64(half) << uint64(32))
 
 
 @inline
-def write(stored: Stored, code: int, z: float, n: float) -> None:
-    """It touches no other byte, since other threads write the other variants."""
-    records, at = stored.records, code * stored.records.shape[1] + stored.offset
-    if stored.is_compact:
-        word = uint64(int(z) & 0xFFFF) | bits_of_float(n) >> uint64(32) << uint64(16)
-        for byte in range(6 if stored.has_n else 2):
-            records[code, stored.offset + byte] = word >> uint64(8 * byte)
-    else:
-        store_word(records, at, bits_of_float(z))
-        if stored.has_n:
-            store_word(records, at + 8, bits_of_float(n))
+def write(stored: Stored, number: int, z: float, n: float) -> None:
+    records, own = stored.records, uint64(number)
+    if not stored.is_compact:
+        store_word(records, number * records.shape[1], bits_of_float(z))
+        return
+    records[own, 0], records[own, 1] = int(z), int(z) >> 8
+    if stored.has_n:
+        for byte in range(4):
+            records[own, uint64(2 + byte)] = bits_of_float(n) >> uint64(32 + 8 * byte)
 
 
 @inline
