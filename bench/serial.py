@@ -15,8 +15,8 @@ from typing import Any
 from bench.calls import OURS
 from bench.data import Log
 from bench.ours import train
-from trenches.engine.table.table import Table
 from trenches.engine.variant_group import VariantGroup
+from trenches.engine.vocabulary.table import Table
 from trenches.jobs.context import JobContext
 from trenches.jobs.training import Training
 from trenches.readers.sources.inputs import sources_of

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 import trenches
 from trenches.engine.blend import auto
 from trenches.engine.blend.fitting import fit
-from trenches.engine.families.factors import vectors
+from trenches.engine.factors import vectors
 
 KINDS = "fm", "fwfm", "ffm"
 

@@ -9,7 +9,7 @@ from helpers import flags, read_probabilities, write
 from reference_factors import Interactions, Machine, Prior
 
 import trenches
-from trenches.engine.families.factors.vectors import initial_values
+from trenches.engine.factors.vectors import initial_values
 
 KINDS = {
     "ad": "categorical",

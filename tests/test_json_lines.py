@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from test_formats import blocks
 
 import trenches
-from trenches.cells.arrays import as_text
 from trenches.errors import DataError
+from trenches.features.cells.arrays import as_text
+from trenches.features.schema.sample import Lookahead, take_sample
 from trenches.notices import Notices
 from trenches.readers.formats import json_lines
 from trenches.readers.formats.json_blocks import Scanner
 from trenches.readers.request import Request
 from trenches.readers.sources.inputs import sources_of
-from trenches.schema.sample import Lookahead, take_sample
 from trenches.settings import Settings
 
 

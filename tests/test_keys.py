@@ -13,9 +13,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import trenches
-from trenches.cells import cell_kernels, parsing
-from trenches.cells.cell_keys import CATEGORY
-from trenches.cells.coder import InputColumn, key_column
+from trenches.features.cells import cell_kernels, parsing
+from trenches.features.cells.cell_keys import CATEGORY
+from trenches.features.cells.coder import InputColumn, key_column
 from trenches.jit.text import Grid
 from trenches.keys import feature_keys
 from trenches.readers.block import Block, Header

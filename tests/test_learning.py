@@ -182,7 +182,7 @@ def test_a_column_that_starts_empty_is_settled_when_it_has_values():
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "jsonl", "dicts", "stream"])
 def test_every_late_value_is_learned_at_any_block_size(form, monkeypatch):
-    monkeypatch.setattr("trenches.schema.sample.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("trenches.features.schema.sample.SAMPLE_ROWS", 100)
     monkeypatch.setattr("trenches.features.resolver.SAMPLE_ROWS", 100)
     rows = [{"click": n % 2, "a": f"a{n % 7}"} for n in range(3000)]
     for n in range(1234, 3000, 45):

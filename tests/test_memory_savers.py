@@ -9,7 +9,7 @@ from helpers import ADS, flags, learned, read_probabilities, write
 
 import trenches
 from trenches.engine import counts
-from trenches.engine.table import bloom
+from trenches.engine.vocabulary import bloom
 from trenches.state.file import replacing
 
 

@@ -7,11 +7,11 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import trenches
 from trenches import limits
+from trenches.features.schema.schema import CATEGORICAL, TEXT, Column
 from trenches.features.slices import Slices
 from trenches.metrics import slice_ranking
 from trenches.metrics.figures import AUC_LOSS, LOG_LOSS
 from trenches.metrics.scoreboard import Outcomes, Scoreboard
-from trenches.schema.schema import CATEGORICAL, TEXT, Column
 
 
 def sliced(values):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches import limits
+from trenches.features.schema.schema import Column
 from trenches.features.slices import OTHERS, Slices
 from trenches.metrics.losses import logit
-from trenches.schema.schema import Column
 
 _LOWEST, _BINS_IN_UNIT, _BINS = -12, 8, 128
 NO_SLICE = 0

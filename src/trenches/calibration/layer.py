@@ -8,8 +8,8 @@ import numpy as np
 
 from trenches.calibration import isotonic, power
 from trenches.calibration.aggregates import Aggregates, Points
+from trenches.features.schema.schema import Column
 from trenches.metrics.logarithms import MIN_PROBABILITY
-from trenches.schema.schema import Column
 
 _METHODS: dict[str, Any] = {"isotonic": isotonic, "power": power}
 _FEWEST_CLICKS = 10

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from trenches.calibration.aggregates import Aggregates
+from trenches.features.schema.schema import Column
 from trenches.features.slices import Slices
-from trenches.schema.schema import Column
 
 _SHORTEST, _LONGEST = 1000, 5_000_000
 

@@ -8,8 +8,8 @@ from trenches import limits
 from trenches.checks.stopping import Guard
 from trenches.errors import quoted
 from trenches.features.batch import Batch
+from trenches.features.schema.schema import VECTORS
 from trenches.metrics.losses import Losses
-from trenches.schema.schema import VECTORS
 from trenches.settings import Settings
 
 _FEWEST_HUGE_ROWS, _LEAST_SHARE = 50, 0.01

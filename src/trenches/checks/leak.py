@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.cells import parsing
-from trenches.cells.rows import FeatureRows
 from trenches.checks import leak_signs
 from trenches.checks.stopping import Guard
 from trenches.errors import Place, quoted
 from trenches.features.batch import Batch
+from trenches.features.cells import parsing
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema import schema
+from trenches.features.schema.schema import Column, Schema
 from trenches.keys.column_names import normal_name
 from trenches.limits import FEWEST_ROWS
 from trenches.readers.block import Block
-from trenches.schema import schema
-from trenches.schema.schema import Column, Schema
 from trenches.state.state import State
 
 _CLICKS_IN_WINDOW, _MOST_NON_CLICKS, _NON_CLICKS_FOR_A_CLICK = 500, 2000, 10

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trenches.cells.numbering import numbered
-from trenches.cells.rows import FeatureRows
+from trenches.features.cells.numbering import numbered
+from trenches.features.cells.rows import FeatureRows
 
 BY_THRESHOLD = "one threshold on it tells the clicks from the other rows"
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches import draws
-from trenches.cells.rows import FeatureRows
 from trenches.checks.stopping import Guard
 from trenches.engine.variants import Engine
 from trenches.errors import Place
 from trenches.features.batch import Batch
+from trenches.features.cells.rows import FeatureRows
 from trenches.limits import FEWEST_ROWS
 from trenches.metrics.losses import probabilities
 from trenches.state.state import State

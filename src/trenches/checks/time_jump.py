@@ -3,7 +3,7 @@
 import numpy as np
 
 from trenches.checks.stopping import Guard
-from trenches.engine.families.linear.fading import SECONDS, HalfLife
+from trenches.engine.linear.fading import SECONDS, HalfLife
 from trenches.errors import Place
 from trenches.features.batch import Batch
 from trenches.state.state import State

@@ -8,12 +8,12 @@ import numpy as np
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from trenches.cells.numbering import numbered
 from trenches.cluster.ranges import Ranges
 from trenches.cluster.shard import Holdings, Shard, Usage, write_ranges
 from trenches.cluster.worker import Worker
 from trenches.engine.variants import Engine
-from trenches.schema.schema import Column
+from trenches.features.cells.numbering import numbered
+from trenches.features.schema.schema import Column
 from trenches.state.file import container, model_file, records
 from trenches.state.state import State
 from trenches.stores.locations import Location

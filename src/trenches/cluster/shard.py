@@ -13,10 +13,10 @@ import ray
 from trenches import draws
 from trenches.cluster.merging import merged
 from trenches.cluster.ranges import Ranges
-from trenches.engine.table.table import Found, KeyRange
-from trenches.engine.table.tags import TAG
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
+from trenches.engine.vocabulary.table import Found, KeyRange
+from trenches.engine.vocabulary.tags import TAG
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 from trenches.output.files import sync
 from trenches.settings import Settings

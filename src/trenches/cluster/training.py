@@ -28,6 +28,7 @@ from trenches.cluster.worker import Life, Step
 from trenches.engine.level.schedule import Schedule
 from trenches.errors import DataError, SettingsError, TrenchesError
 from trenches.features.resolver import SchemaResolver
+from trenches.features.schema.schema import Column
 from trenches.jobs import calibrating
 from trenches.jobs.context import JobContext
 from trenches.jobs.learning import record_learned
@@ -40,7 +41,6 @@ from trenches.metrics.scoreboard import Scoreboard
 from trenches.notices import Notices
 from trenches.output.files import draft_of
 from trenches.readers.sources.files import File
-from trenches.schema.schema import Column
 from trenches.settings.combinations import cautions
 from trenches.state.file import replacing
 from trenches.state.history import LearnedFile

@@ -11,16 +11,17 @@ import ray
 from trenches.cluster.parts import Part
 from trenches.cluster.ranges import Ranges
 from trenches.cluster.shard import Usage
-from trenches.engine.families.family import TrainingBatch
+from trenches.engine.family import TrainingBatch
 from trenches.engine.level.prior import Prior
 from trenches.engine.level.sample import RecentSample, SampledRows
 from trenches.engine.level.schedule import Schedule
-from trenches.engine.table.table import Found
-from trenches.engine.table.tags import Tags
 from trenches.engine.variants import Engine
+from trenches.engine.vocabulary.table import Found
+from trenches.engine.vocabulary.tags import Tags
 from trenches.errors import TrenchesError
 from trenches.features.batch import Batch
 from trenches.features.resolver import SchemaResolver
+from trenches.features.schema.schema import Column, Schema
 from trenches.features.slices import Slices
 from trenches.features.slicings import Slicings
 from trenches.features.subsampling import Subsampler
@@ -28,7 +29,6 @@ from trenches.jobs.data_checks import DataChecks
 from trenches.keys.feature_keys import MISSING
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
-from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 
 # A long step goes stale, which matters most while the weights still move fast.

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from trenches.engine.blend.auto import Portfolio
-from trenches.engine.families.factors.machine import FactorMachine
-from trenches.engine.families.family import Family
-from trenches.engine.families.linear.converting import convert
-from trenches.engine.table.table import Found
-from trenches.engine.table.tags import TAG, UNKNOWN
+from trenches.engine.factors.machine import FactorMachine
+from trenches.engine.family import Family
+from trenches.engine.linear.converting import convert
 from trenches.engine.variant_group import VariantGroup, bags_of
 from trenches.engine.variants import Engine
-from trenches.schema.schema import Schema
-from trenches.schema.signals import used_signals
+from trenches.engine.vocabulary.table import Found
+from trenches.engine.vocabulary.tags import TAG, UNKNOWN
+from trenches.features.schema.schema import Schema
+from trenches.features.schema.signals import used_signals
 from trenches.settings import Settings
 
 Sources = Sequence[int | None]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import uint64
 
-from trenches.engine.table.table import Found, Layout
+from trenches.engine.vocabulary.table import Found, Layout
 from trenches.jit import inline, kernel
 from trenches.jit.memory import pooled
 

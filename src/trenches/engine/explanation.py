@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.rows import FeatureNames, FeatureRows
-from trenches.engine.families.factors.machine import FactorMachine
-from trenches.engine.families.family import Seen
+from trenches.engine.factors.machine import FactorMachine
+from trenches.engine.family import Seen
 from trenches.engine.members import Members
-from trenches.schema.schema import Schema
+from trenches.features.cells.rows import FeatureNames, FeatureRows
+from trenches.features.schema.schema import Schema
 
 PRIOR = "(prior)"
 Mix = Sequence[tuple[int, float]]

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trenches.cells.numbering import numbered
-from trenches.cells.rows import FeatureRows
 from trenches.engine.ablations.transform import FeatureTransform
-from trenches.engine.families.factors.machine import FactorMachine
-from trenches.engine.families.family import Seen, TrainingBatch
-from trenches.engine.families.linear.holding import LARGEST_LOG_ODDS
+from trenches.engine.factors.machine import FactorMachine
+from trenches.engine.family import Seen, TrainingBatch
 from trenches.engine.level.prior import Prior
+from trenches.engine.linear.holding import LARGEST_LOG_ODDS
 from trenches.engine.scorer import Scorer, ServingTable
-from trenches.engine.table.tags import Tags
 from trenches.engine.variant_group import Spread, VariantGroup
+from trenches.engine.vocabulary.tags import Tags
 from trenches.errors import SettingsError
+from trenches.features.cells.numbering import numbered
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema.schema import Schema
 from trenches.jit.memory import physical_memory
-from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
 _SHARE_OF_MEMORY = 0.7

@@ -7,17 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from trenches.cells.rows import ABSENT, FeatureRows
-from trenches.engine.families.linear import holding, loop
-from trenches.engine.families.linear.storage import Stored
+from trenches.engine.linear import holding, loop
+from trenches.engine.linear.storage import Stored
 from trenches.engine.rules import rule_of
-from trenches.engine.table import probing
-from trenches.engine.table.table import Found
-from trenches.engine.table.tags import TAG
-from trenches.engine.table.vocabulary import NO_CACHE, Lookup
 from trenches.engine.variants import Engine
+from trenches.engine.vocabulary import probing
+from trenches.engine.vocabulary.table import Found
+from trenches.engine.vocabulary.tags import TAG
+from trenches.engine.vocabulary.vocabulary import NO_CACHE, Lookup
+from trenches.features.cells.rows import ABSENT, FeatureRows
+from trenches.features.schema.schema import Schema
 from trenches.jit.fixed_types import FixedTypes
-from trenches.schema.schema import Schema
 from trenches.settings import Settings
 from trenches.settings.declared import DECLARED, is_stored
 

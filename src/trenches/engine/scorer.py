@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from trenches.engine.ablations.transform import FeatureTransform
-from trenches.engine.families.family import Family
-from trenches.engine.families.kinds import family_of
-from trenches.engine.families.linear.linear import FixedWeights
-from trenches.engine.table.compact_roots import CompactRoots
-from trenches.engine.table.table import Table
+from trenches.engine.family import Family
+from trenches.engine.family_kinds import family_of
+from trenches.engine.linear.linear import FixedWeights
+from trenches.engine.vocabulary.compact_roots import CompactRoots
+from trenches.engine.vocabulary.table import Table
 
 
 class Scorer:

@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from trenches.cells.rows import FeatureRows
-from trenches.engine.families.family import Family, TrainingBatch
-from trenches.engine.families.linear.linear import Linear
-from trenches.engine.families.linear.loop import clipped
-from trenches.engine.table.table import Found
+from trenches.engine.family import Family, TrainingBatch
+from trenches.engine.linear.linear import Linear
+from trenches.engine.linear.loop import clipped
 from trenches.engine.variant_group import Spread, VariantGroup
+from trenches.engine.vocabulary.table import Found
+from trenches.features.cells.rows import FeatureRows
 from trenches.jit import kernel
 from trenches.jit.lanes import WIDTH, peek, poke, spread, total
 from trenches.jit.memory import pooled

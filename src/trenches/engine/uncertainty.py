@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trenches.engine.families.family import Seen
-from trenches.engine.families.linear.holding import add_terms
+from trenches.engine.family import Seen
+from trenches.engine.linear.holding import add_terms
 from trenches.errors import SettingsError
 from trenches.settings import Settings
 

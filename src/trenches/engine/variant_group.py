@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from trenches import draws
-from trenches.cells.numbering import numbered
-from trenches.cells.rows import ABSENT
 from trenches.engine import counts
 from trenches.engine.ablations.transform import FeatureTransform
-from trenches.engine.families.factors.machine import FactorMachine
-from trenches.engine.families.family import Family, TrainingBatch
-from trenches.engine.families.kinds import family_of, linear_part
-from trenches.engine.families.linear.coefficients import Coefficients
-from trenches.engine.families.linear.linear import Linear
+from trenches.engine.factors.machine import FactorMachine
+from trenches.engine.family import Family, TrainingBatch
+from trenches.engine.family_kinds import family_of, linear_part
+from trenches.engine.linear.coefficients import Coefficients
+from trenches.engine.linear.linear import Linear
 from trenches.engine.scorer import Scorer
-from trenches.engine.table import tags
-from trenches.engine.table.bloom import Bloom
-from trenches.engine.table.table import Found, Table
-from trenches.engine.table.vocabulary import ALL_WANTED
 from trenches.engine.upkeep import bound
 from trenches.engine.upkeep.forgetting import Forgetting
+from trenches.engine.vocabulary import tags
+from trenches.engine.vocabulary.bloom import Bloom
+from trenches.engine.vocabulary.table import Found, Table
+from trenches.engine.vocabulary.vocabulary import ALL_WANTED
+from trenches.features.cells.numbering import numbered
+from trenches.features.cells.rows import ABSENT
 from trenches.keys.feature_keys import INTERCEPT
 from trenches.settings.rules import RULES
 

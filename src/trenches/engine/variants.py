@@ -9,20 +9,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from trenches.cells.rows import FeatureRows
 from trenches.engine.blend.auto import Portfolio
 from trenches.engine.blend.blend import FIRST_STRETCH, Blend
 from trenches.engine.explanation import Mix
-from trenches.engine.families.family import TrainingBatch
+from trenches.engine.family import TrainingBatch
 from trenches.engine.level.fitting import fit_shift
 from trenches.engine.level.sample import RecentSample
 from trenches.engine.members import Members
 from trenches.engine.scorer import ServingTable
-from trenches.engine.table.vocabulary import Lookup
 from trenches.engine.uncertainty import check_has_uncertainty, uncertainties
 from trenches.engine.variant_group import Spread
+from trenches.engine.vocabulary.vocabulary import Lookup
 from trenches.errors import SettingsError
-from trenches.schema.schema import Schema
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema.schema import Schema
 from trenches.settings import Settings
 
 _FEATURES_FOR_THREADS = 2**15

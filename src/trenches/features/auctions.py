@@ -12,16 +12,16 @@ import pyarrow as pa
 from pyarrow import types
 
 from trenches import limits
-from trenches.cells import arrays
-from trenches.cells.rows import FeatureRows
+from trenches.features.cells import arrays
+from trenches.features.cells.rows import FeatureRows
 from trenches.features.dicts import DictCoder
+from trenches.features.schema.schema import Column
 from trenches.jit import kernel
 from trenches.jit.machine import load_byte, load_word, store_word, unsigned
 from trenches.jit.text import bytes_of, copy_bytes
 from trenches.keys.column_names import normal_name
 from trenches.readers.sources.dicts import Row
 from trenches.readers.unicode import composed, is_composed
-from trenches.schema.schema import Column
 
 _CODERS_KEPT = 64
 

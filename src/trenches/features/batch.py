@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trenches.cells.rows import FeatureNames, FeatureRows, OtherNamespaces
 from trenches.errors import DataError
+from trenches.features.cells.rows import FeatureNames, FeatureRows, OtherNamespaces
+from trenches.features.schema.schema import Schema
 from trenches.features.slices import Slices
 from trenches.readers.block import Block
-from trenches.schema.schema import Schema
 
 
 @dataclasses.dataclass

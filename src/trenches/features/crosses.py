@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.rows import ABSENT, FeatureNames, FeatureRows
+from trenches.features.cells.rows import ABSENT, FeatureNames, FeatureRows
+from trenches.features.schema.schema import Schema
 from trenches.jit import inline, kernel
 from trenches.jit.memory import pooled
 from trenches.keys.hashing import combine
-from trenches.schema.schema import Schema
 
 NO_PART = -1
 _LEFT_OUT = NO_PART, NO_PART, NO_PART

@@ -10,10 +10,10 @@ import pyarrow as pa
 from pyarrow import types
 
 from trenches import limits
-from trenches.cells import arrays, calendar
-from trenches.cells.respelling import in_usual_type
-from trenches.cells.vectors import is_spark_vector
 from trenches.errors import DataError, Place, quoted
+from trenches.features.cells import arrays, calendar
+from trenches.features.cells.respelling import in_usual_type
+from trenches.features.cells.vectors import is_spark_vector
 from trenches.keys.column_names import normal_name
 from trenches.readers import scattered
 from trenches.readers.block import Block, Header

@@ -13,17 +13,17 @@ import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.cells import cell_keys
-from trenches.cells.coder import CellCoder, row_keys
-from trenches.cells.respelling import Respelling
-from trenches.cells.rows import FeatureNames, FeatureRows
-from trenches.cells.spaces import has_odd_spaces
+from trenches.features.cells import cell_keys
+from trenches.features.cells.coder import CellCoder, row_keys
+from trenches.features.cells.respelling import Respelling
+from trenches.features.cells.rows import FeatureNames, FeatureRows
+from trenches.features.cells.spaces import has_odd_spaces
 from trenches.features.crosses import Crosser, no_names
+from trenches.features.schema.schema import LISTS, WEIGHTED_ITEMS, WORDS, Column, Schema
 from trenches.jit import kernel
 from trenches.jit.text import Grid, read_only
 from trenches.keys.column_names import normal_name
 from trenches.readers.sources.dicts import Row
-from trenches.schema.schema import LISTS, WEIGHTED_ITEMS, WORDS, Column, Schema
 from trenches.settings import Settings
 
 _PLAIN = frozenset([str, int, float, bool])

@@ -8,15 +8,16 @@ import numpy as np
 from pyarrow import types
 
 from trenches import limits
-from trenches.cells import arrays, calendar, cell_keys, decimals, parsing, times
-from trenches.cells.coder import InputColumn, key_column
-from trenches.cells.faults import Faults
-from trenches.cells.respelling import Respelling
-from trenches.cells.rows import FeatureNames, FeatureRows
 from trenches.errors import SettingsError, quoted
 from trenches.features.batch import BaseFeatures, Batch, Targets
+from trenches.features.cells import arrays, calendar, cell_keys, decimals, parsing, times
+from trenches.features.cells.coder import InputColumn, key_column
+from trenches.features.cells.faults import Faults
+from trenches.features.cells.respelling import Respelling
+from trenches.features.cells.rows import FeatureNames, FeatureRows
 from trenches.features.crosses import Crosser
 from trenches.features.matrices import MatrixCoder
+from trenches.features.schema.schema import NUMERIC, WORDS, Column, Schema
 from trenches.features.slicer import Slicer
 from trenches.features.sparse import SparseCoder
 from trenches.features.tabular import (
@@ -27,7 +28,6 @@ from trenches.features.tabular import (
 )
 from trenches.readers.block import Block, Header
 from trenches.readers.sources.matrices import MATRIX
-from trenches.schema.schema import NUMERIC, WORDS, Column, Schema
 from trenches.settings import Settings
 
 _FEATURES_IN_BATCH = 2**21

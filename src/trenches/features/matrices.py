@@ -6,17 +6,17 @@ import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.cells import arrays, parsing
-from trenches.cells.cell_keys import CATEGORY
-from trenches.cells.coder import CellCoder, InputColumn
-from trenches.cells.faults import Faults
-from trenches.cells.rows import FeatureRows, names_at
 from trenches.errors import DataError
 from trenches.features.batch import BaseFeatures, Targets
+from trenches.features.cells import arrays, parsing
+from trenches.features.cells.cell_keys import CATEGORY
+from trenches.features.cells.coder import CellCoder, InputColumn
+from trenches.features.cells.faults import Faults
+from trenches.features.cells.rows import FeatureRows, names_at
+from trenches.features.schema.schema import INTERCEPT_NAME, INTERCEPT_SIGNAL, Schema
 from trenches.keys import feature_keys
 from trenches.readers.block import Block
 from trenches.readers.sources.matrices import INDICES, LABELS, VALUES, WEIGHTS
-from trenches.schema.schema import INTERCEPT_NAME, INTERCEPT_SIGNAL, Schema
 from trenches.settings import Settings
 
 _INDICES = CellCoder([InputColumn(0, 1, feature_keys.signal_seed(""), CATEGORY)], ["", ""])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.rows import FeatureRows
+from trenches.features.cells.rows import FeatureRows
 from trenches.jit.text import Grid
 from trenches.readers.block import Block, Header
 from trenches.readers.scattered import Scattered

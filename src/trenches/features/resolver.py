@@ -6,12 +6,27 @@ import re
 from collections.abc import Collection, Iterator
 
 from trenches import limits
-from trenches.cells import calendar, decimals, times
-from trenches.cells.respelling import READINGS, Reading, Respelling
 from trenches.errors import DataError, listed, quoted, suggestion
+from trenches.features.cells import calendar, decimals, times
+from trenches.features.cells.respelling import READINGS, Reading, Respelling
 from trenches.features.derived_columns import DerivedColumns
 from trenches.features.encoder import Encoder
 from trenches.features.matrices import refuse_unlabelled
+from trenches.features.schema import (
+    checks,
+    kinds,
+    namespaces,
+    quantities,
+    rare_columns,
+    roles,
+    rounded_ids,
+    schema,
+    spellings,
+)
+from trenches.features.schema.awaited import Awaited
+from trenches.features.schema.sample import SAMPLE_ROWS, Lookahead, take_sample
+from trenches.features.schema.schema import Schema
+from trenches.features.schema.signals import used_signals
 from trenches.features.slicings import Slicings
 from trenches.features.sparse_names import namespaces_in
 from trenches.features.tabular import respelled_columns, with_plain_amounts
@@ -24,21 +39,6 @@ from trenches.readers.request import Request
 from trenches.readers.scattered import Scattered
 from trenches.readers.sources.dicts import DICTS
 from trenches.readers.sources.matrices import MATRIX
-from trenches.schema import (
-    checks,
-    kinds,
-    namespaces,
-    quantities,
-    rare_columns,
-    roles,
-    rounded_ids,
-    schema,
-    spellings,
-)
-from trenches.schema.awaited import Awaited
-from trenches.schema.sample import SAMPLE_ROWS, Lookahead, take_sample
-from trenches.schema.schema import Schema
-from trenches.schema.signals import used_signals
 from trenches.settings import Settings
 from trenches.settings.declared import SPARSE_FORMATS
 

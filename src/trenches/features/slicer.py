@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells import arrays
-from trenches.cells.coder import key_column
-from trenches.cells.faults import Faults
 from trenches.errors import DataError, quoted
+from trenches.features.cells import arrays
+from trenches.features.cells.coder import key_column
+from trenches.features.cells.faults import Faults
+from trenches.features.schema import schema
+from trenches.features.schema.schema import INTERCEPT_SIGNAL, Column, Schema
 from trenches.features.slices import Slices
 from trenches.features.sparse import SparseCoder
 from trenches.readers.block import Block, Header
-from trenches.schema import schema
-from trenches.schema.schema import INTERCEPT_SIGNAL, Column, Schema
 from trenches.settings import Settings
 
 _HOUR_OF_1970 = 2**40

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.cells.numbering import numbered
+from trenches.features.cells.numbering import numbered
+from trenches.features.schema.schema import Column
 from trenches.keys import feature_keys
-from trenches.schema.schema import Column
 
 HOUR, NO_VALUE, OTHERS = "hour", "(missing)", "(all others)"
 _LONGEST_NAME = 1000

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from trenches import limits
 from trenches.errors import SettingsError, quoted
+from trenches.features.schema import kinds, roles, schema
+from trenches.features.schema.schema import Column, Schema
 from trenches.features.slicer import Slicer
 from trenches.features.slices import HOUR
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block, Header
-from trenches.schema import kinds, roles, schema
-from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 
 _WITH_NAMESPACES = ("vw", "libffm")

@@ -6,17 +6,17 @@ import re
 import numpy as np
 
 from trenches import limits
-from trenches.cells.faults import Faults
-from trenches.cells.parsing import NOT_A_LABEL
-from trenches.cells.rows import ABSENT, FeatureRows, OtherNamespaces
 from trenches.errors import quoted
 from trenches.features import sparse_kernels, sparse_names
 from trenches.features.batch import BaseFeatures, Targets
+from trenches.features.cells.faults import Faults
+from trenches.features.cells.parsing import NOT_A_LABEL
+from trenches.features.cells.rows import ABSENT, FeatureRows, OtherNamespaces
+from trenches.features.schema.schema import Schema
 from trenches.features.sparse_kernels import LEFT_OUT, LIBFFM, LIBSVM, VW, Namespaces
 from trenches.jit.memory import pooled
 from trenches.readers.block import Block
 from trenches.readers.formats.sparse import BODY, HEAD
-from trenches.schema.schema import Schema
 from trenches.settings import Settings
 
 _FORMS = {"vw": VW, "libsvm": LIBSVM, "libffm": LIBFFM}

@@ -7,8 +7,9 @@ import numpy as np
 from numpy import uint64
 
 from trenches import limits
-from trenches.cells.cell_kernels import parse_label
-from trenches.cells.rows import FeatureRows
+from trenches.features.cells.cell_kernels import parse_label
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema.schema import INTERCEPT_SIGNAL
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import (
     count_ones,
@@ -23,7 +24,6 @@ from trenches.keys import feature_keys as key_of
 from trenches.keys.hashing import hash_text, hash_two_words
 from trenches.keys.numbers import parse_number
 from trenches.readers.formats.sparse import BAR, BODY, COLON, HEAD, word_end
-from trenches.schema.schema import INTERCEPT_SIGNAL
 
 # A format's number is how many colons each of its features has.
 VW, LIBSVM, LIBFFM = range(3)

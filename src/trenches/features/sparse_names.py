@@ -5,6 +5,7 @@ import pyarrow as pa
 from numpy import uint64
 
 from trenches import limits
+from trenches.features.schema.schema import INTERCEPT_NAME, INTERCEPT_SIGNAL
 from trenches.features.sparse_kernels import LIBFFM, VW, is_text
 from trenches.jit import inline, kernel
 from trenches.jit.machine import load_byte, signed
@@ -13,7 +14,6 @@ from trenches.keys.canonical import write_integer
 from trenches.keys.feature_keys import seed_of_text
 from trenches.readers.block import take
 from trenches.readers.formats.sparse import BAR, BODY, COLON
-from trenches.schema.schema import INTERCEPT_NAME, INTERCEPT_SIGNAL
 
 _CARET = ord("^")
 _LONGEST_NUMBER = 20

@@ -7,16 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.cells import arrays, cell_keys, decimals, items, vectors
-from trenches.cells.coder import CellCoder, InputColumn, Problem, key_column
-from trenches.cells.faults import Faults
-from trenches.cells.numbering import numbered
-from trenches.cells.spaces import with_plain_spaces
 from trenches.errors import quoted
 from trenches.features.batch import BaseFeatures
-from trenches.readers.block import Block, Header
-from trenches.schema import kinds
-from trenches.schema.schema import (
+from trenches.features.cells import arrays, cell_keys, decimals, items, vectors
+from trenches.features.cells.coder import CellCoder, InputColumn, Problem, key_column
+from trenches.features.cells.faults import Faults
+from trenches.features.cells.numbering import numbered
+from trenches.features.cells.spaces import with_plain_spaces
+from trenches.features.schema import kinds
+from trenches.features.schema.schema import (
     BUCKET,
     CATEGORICAL,
     LISTS,
@@ -27,6 +26,7 @@ from trenches.schema.schema import (
     Column,
     Schema,
 )
+from trenches.readers.block import Block, Header
 from trenches.settings import Settings
 
 _LONGEST_PLACEHOLDER = 40

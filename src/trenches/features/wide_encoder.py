@@ -6,16 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trenches.cells.faults import Faults
-from trenches.cells.rows import joined_names, names_at
 from trenches.features import packing
 from trenches.features.batch import BaseFeatures, Batch
+from trenches.features.cells.faults import Faults
+from trenches.features.cells.rows import joined_names, names_at
 from trenches.features.encoder import Encoder
+from trenches.features.schema.schema import VECTORS, WORDS, Schema
 from trenches.features.slicer import Slicer
 from trenches.features.tabular import TableCoder
 from trenches.readers.block import Block, Header
 from trenches.readers.scattered import Scattered
-from trenches.schema.schema import VECTORS, WORDS, Schema
 from trenches.settings import Settings
 
 

@@ -13,6 +13,7 @@ from trenches.calibration.check import Checked, checked
 from trenches.calibration.layer import Layer
 from trenches.calibration.recent import Recent
 from trenches.errors import DataError, SettingsError, quoted
+from trenches.features.schema.schema import CATEGORICAL, Column
 from trenches.features.slices import Slices
 from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predictor
@@ -22,7 +23,6 @@ from trenches.metrics.losses import ratio
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
 from trenches.output.terminal import aligned, counted, figure
-from trenches.schema.schema import CATEGORICAL, Column
 from trenches.state.state import State
 
 _HELD_OUT = 0.2

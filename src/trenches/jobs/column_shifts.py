@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from trenches.cells.numbering import numbered
-from trenches.cells.rows import FeatureRows
 from trenches.errors import listed, quoted
 from trenches.features.batch import Batch
+from trenches.features.cells.numbering import numbered
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema.schema import DEFAULT_NAMESPACE, OTHERS_TITLE, Schema
+from trenches.features.schema.signals import used_signals
 from trenches.jit import kernel
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.sources.source import Source
-from trenches.schema.schema import DEFAULT_NAMESPACE, OTHERS_TITLE, Schema
-from trenches.schema.signals import used_signals
 from trenches.settings import Settings
 from trenches.state.state import State
 

@@ -10,6 +10,8 @@ from trenches.checks import learned
 from trenches.checks.stopping import Guard
 from trenches.errors import SettingsError, quoted
 from trenches.features.resolver import SchemaResolver
+from trenches.features.schema.roles import label_names
+from trenches.features.schema.schema import Column, Schema
 from trenches.features.slices import NO_VALUE
 from trenches.features.slicings import Slicings
 from trenches.jobs.stream import RowCounts
@@ -24,8 +26,6 @@ from trenches.notices import Notices
 from trenches.output.progress import Progress
 from trenches.readers.sources.source import Source
 from trenches.report.model_facts import ModelFacts
-from trenches.schema.roles import label_names
-from trenches.schema.schema import Column, Schema
 from trenches.settings import Settings
 from trenches.state.state import State
 

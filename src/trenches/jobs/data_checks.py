@@ -3,12 +3,12 @@
 import numpy as np
 
 from trenches import limits
-from trenches.cells.rows import FeatureRows
 from trenches.checks.time_jump import place_of
 from trenches.engine.explanation import pair_strengths
 from trenches.features.batch import Batch, Targets
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema.schema import Schema
 from trenches.notices import Notices
-from trenches.schema.schema import Schema
 from trenches.state.state import State
 
 _FEWEST_VALUES = 20

@@ -9,20 +9,20 @@ from typing import Any, Self
 import numpy as np
 
 from trenches import limits
-from trenches.cells import times
-from trenches.cells.rows import FeatureRows
 from trenches.engine.plain_linear import MOST_KEYS, PlainLinear
 from trenches.errors import DataError, quoted
 from trenches.features.auctions import Auction, AuctionCoder
 from trenches.features.batch import Batch
+from trenches.features.cells import times
+from trenches.features.cells.rows import FeatureRows
 from trenches.features.dicts import DictCoder
+from trenches.features.schema.schema import Column, Schema
 from trenches.jit.text import Grid
 from trenches.jobs.context import JobContext
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.objects import array_of
 from trenches.readers.sources.dicts import Dicts, Row
-from trenches.schema.schema import Column, Schema
 from trenches.state.state import State
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.arrays import as_valid_text
 from trenches.engine import explanation
 from trenches.engine.explanation import PRIOR, Terms
 from trenches.features.batch import Batch
+from trenches.features.cells.arrays import as_valid_text
 from trenches.jobs import scoring
 from trenches.jobs.context import JobContext
 from trenches.jobs.kept_columns import KeptColumns, beside

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from trenches.cells.arrays import plain
-from trenches.cells.respelling import as_uuid_text
 from trenches.errors import SettingsError
+from trenches.features.cells.arrays import plain
+from trenches.features.cells.respelling import as_uuid_text
+from trenches.features.schema.roles import matching, missing_column
 from trenches.readers.block import Block, Header
-from trenches.schema.roles import matching, missing_column
 
 
 class KeptColumns:

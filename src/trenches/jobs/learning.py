@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from trenches.cells.rows import ABSENT, FeatureNames, FeatureRows, OtherNamespaces
-from trenches.engine.families.family import TrainingBatch
-from trenches.engine.table.vocabulary import Lookup
+from trenches.engine.family import TrainingBatch
+from trenches.engine.vocabulary.vocabulary import Lookup
 from trenches.features.batch import Batch, Targets
+from trenches.features.cells.rows import ABSENT, FeatureNames, FeatureRows, OtherNamespaces
+from trenches.features.schema.schema import Schema
 from trenches.jobs import calibrating
 from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Outcomes
-from trenches.schema.schema import Schema
 from trenches.state.names import RowText
 from trenches.state.state import State
 

@@ -10,15 +10,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from trenches import draws, limits
-from trenches.cells.rows import ABSENT, FeatureNames, FeatureRows, joined_names, names_at
-from trenches.engine.families.family import TrainingBatch
+from trenches.engine.family import TrainingBatch
 from trenches.engine.level.sample import signal_numbers
 from trenches.features.batch import Batch
+from trenches.features.cells.rows import ABSENT, FeatureNames, FeatureRows, joined_names, names_at
+from trenches.features.schema.schema import Schema
 from trenches.jobs import calibrating
 from trenches.jobs.learning import learn_rows, rank_variants, training_batch
 from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
-from trenches.schema.schema import Schema
 from trenches.state.state import State
 
 ROWS_IN_BUFFER = limits.COUNTS_SHUFFLED

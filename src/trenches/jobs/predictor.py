@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.cells.rows import FeatureRows
 from trenches.engine.variants import Scored
 from trenches.features.auctions import Auction
 from trenches.features.batch import Batch
-from trenches.schema.schema import Column, Schema
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema.schema import Column, Schema
 from trenches.state.state import State
 
 

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from trenches import limits
-from trenches.cells.parsing import label_of
-from trenches.cells.rows import FeatureRows
 from trenches.checks.huge_values import HugeValues
 from trenches.checks.stopping import Guard
 from trenches.checks.time_jump import TimeJump
-from trenches.engine.families.family import TrainingBatch
+from trenches.engine.family import TrainingBatch
 from trenches.engine.plain_linear import MOST_KEYS
 from trenches.errors import SettingsError
 from trenches.features.batch import Targets
+from trenches.features.cells.parsing import label_of
+from trenches.features.cells.rows import FeatureRows
 from trenches.features.dicts import DictCoder
 from trenches.jobs import calibrating
 from trenches.jobs.auctions import Auctions

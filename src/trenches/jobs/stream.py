@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.engine.table.vocabulary import Lookup
 from trenches.engine.variants import Engine
+from trenches.engine.vocabulary.vocabulary import Lookup
 from trenches.errors import DataError, Place
 from trenches.features.batch import Batch
 from trenches.features.encoder import Encoder

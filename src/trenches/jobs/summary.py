@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from trenches.features.schema.schema import Schema
 from trenches.metrics.gate import TITLES
 from trenches.metrics.group_ranking import GROUP_METRICS
 from trenches.metrics.losses import Metrics
@@ -18,7 +19,6 @@ from trenches.output.terminal import aligned, counted, figure, printable, size
 from trenches.report import wording
 from trenches.report.importance import Importance, chart
 from trenches.report.model_facts import ModelFacts
-from trenches.schema.schema import Schema
 from trenches.stores.locations import Location, location
 
 _METRIC_TITLES = ("LogLoss", "AucLoss", "SquaredError", "Click ratio")

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from trenches.cells.rows import FeatureRows
 from trenches.checks import shift
 from trenches.checks.huge_values import check_loss
 from trenches.checks.learning_checks import LearningChecks
 from trenches.checks.sorted_labels import LabelRuns
 from trenches.errors import SettingsError, TrenchesError, listed
 from trenches.features.batch import Batch
+from trenches.features.cells.rows import FeatureRows
 from trenches.features.resolver import SchemaResolver
+from trenches.features.schema.schema import Schema
 from trenches.features.subsampling import Subsampler
 from trenches.jobs import calibrating
 from trenches.jobs.amend.amendment import as_note
@@ -33,7 +34,6 @@ from trenches.jobs.surveying import survey
 from trenches.jobs.validating import Validator
 from trenches.metrics.losses import log_losses
 from trenches.metrics.scoreboard import Outcomes, Scoreboard
-from trenches.schema.schema import Schema
 from trenches.settings.combinations import cautions
 from trenches.state.file import replacing
 from trenches.stores.locations import Location

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from trenches.errors import SettingsError, temporary_space
+from trenches.features.schema.schema import Schema
 from trenches.jobs.context import JobContext
 from trenches.jobs.predictor import Predictor
 from trenches.jobs.scoring import scored, stream_for
@@ -19,7 +20,6 @@ from trenches.metrics.scoreboard import Outcomes
 from trenches.notices import Notices
 from trenches.output.terminal import figure, tell
 from trenches.readers.sources.source import Source
-from trenches.schema.schema import Schema
 from trenches.state.file import model_file
 
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from trenches.cells import arrays
-from trenches.cells.respelling import as_uuid_text
 from trenches.errors import DataError, quoted
+from trenches.features.cells import arrays
+from trenches.features.cells.respelling import as_uuid_text
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block
 

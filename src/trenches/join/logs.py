@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells import arrays, decimals, parsing, times
-from trenches.cells.faults import Faults
-from trenches.cells.respelling import READINGS, Respelling
 from trenches.errors import DataError, SettingsError, quoted
+from trenches.features.cells import arrays, decimals, parsing, times
+from trenches.features.cells.faults import Faults
+from trenches.features.cells.respelling import READINGS, Respelling
+from trenches.features.schema.roles import missing_column
+from trenches.features.schema.sample import Lookahead, take_sample
 from trenches.join.rules import NEVER, TICKS_IN_SECOND
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.block import Block, Header, take
 from trenches.readers.request import Request
 from trenches.readers.sources.source import Source, to_check_first
-from trenches.schema.roles import missing_column
-from trenches.schema.sample import Lookahead, take_sample
 from trenches.settings import Settings
 
 _INEXACT_ID = "is a float too large to have kept its digits. Save the ids as text or integers."

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from trenches.cells.numbering import numbered
+from trenches.features.cells.numbering import numbered
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import unsigned
 from trenches.keys.feature_keys import MISSING

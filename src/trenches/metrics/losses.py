@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from trenches.cells.rows import ABSENT
+from trenches.features.cells.rows import ABSENT
 from trenches.jit import kernel
 from trenches.metrics.logarithms import as_floats, log_losses, logit
 from trenches.metrics.ranking import Ranking

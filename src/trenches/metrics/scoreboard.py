@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trenches.background import BackgroundWorker
-from trenches.cells.rows import ABSENT
 from trenches.features.batch import Batch
+from trenches.features.cells.rows import ABSENT
 from trenches.features.slices import Slices
 from trenches.keys.feature_keys import MISSING
 from trenches.metrics.auc_errors import AucErrors

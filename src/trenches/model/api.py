@@ -15,10 +15,11 @@ import pyarrow as pa
 
 from trenches.checks.stopping import CheckError
 from trenches.errors import DataError, SettingsError, TrenchesWarning
-from trenches.jobs import calibrating, evaluating, explaining, exporting, scoring
+from trenches.jobs import calibrating, evaluating, explaining, scoring
 from trenches.jobs.amend import amendment
 from trenches.jobs.compared_model import ComparedModel
 from trenches.jobs.context import JobContext
+from trenches.jobs.export import exporting
 from trenches.jobs.interrupts import on_signals
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.jobs.resume.resumed_settings import resumed_settings

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trenches.cells.arrays import as_text, as_valid_text, is_number
 from trenches.errors import DataError, quoted
+from trenches.features.cells.arrays import as_text, as_valid_text, is_number
 from trenches.jit.text import Grid
 from trenches.output.files import flush_early, replacing
 from trenches.output.floats import float_lines

@@ -12,6 +12,7 @@ import numpy as np
 from trenches import limits
 from trenches.features.auctions import AuctionText, composed_bytes
 from trenches.features.dicts import DictCoder
+from trenches.features.schema.schema import BUCKET, NUMERIC, WORDS
 from trenches.jit import inline, kernel, outline
 from trenches.jit.fixed_types import FixedTypes
 from trenches.jit.text import word
@@ -40,7 +41,6 @@ from trenches.readers.formats.json_values import (
     past_blanks,
     starts_with,
 )
-from trenches.schema.schema import BUCKET, NUMERIC, WORDS
 
 _ROWS, _CONTEXT, _UNCERTAINTY = word('"rows"'), word('"context'), word('"uncerta')
 _CONTEXT_END, _UNCERTAINTY_END = word('"'), word('inty"')

@@ -9,10 +9,11 @@ import numpy as np
 from pydantic_core import to_json
 
 from trenches import limits
-from trenches.cells import times
 from trenches.errors import DataError, SettingsError, quoted
 from trenches.features.auctions import Auction
 from trenches.features.batch import Batch
+from trenches.features.cells import times
+from trenches.features.schema.schema import BUCKET, CATEGORICAL, NUMERIC, VECTORS, Column
 from trenches.jit.text import Grid
 from trenches.jobs.dict_rows import DictRows, weight_of
 from trenches.jobs.predictor import Predictor
@@ -21,7 +22,6 @@ from trenches.notices import Notices
 from trenches.readers.objects import array_of
 from trenches.readers.sources.contexts import check_apart
 from trenches.readers.sources.dicts import Row
-from trenches.schema.schema import BUCKET, CATEGORICAL, NUMERIC, VECTORS, Column
 from trenches.serve.auction_json import JsonRequests
 from trenches.serve.traffic import Traffic
 from trenches.state.state import State

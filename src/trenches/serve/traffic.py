@@ -12,8 +12,8 @@ import numpy as np
 
 from trenches import limits
 from trenches.features.auctions import Auction
+from trenches.features.schema.schema import Schema
 from trenches.jobs.column_shifts import EMPTY, ROWS, UNSEEN, VALUES, column_counts, titles_of
-from trenches.schema.schema import Schema
 from trenches.state.state import State
 
 _HALF_LIFE_SECONDS = 60

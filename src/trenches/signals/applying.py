@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from trenches.errors import SettingsError, TrenchesError, quoted, suggestion
+from trenches.features.schema.schema import KINDS
 from trenches.keys.column_names import normal_name
-from trenches.schema.schema import KINDS
 from trenches.settings import values
 from trenches.signals.index import PROPOSED, STATUSES
 from trenches.signals.registry import Registry

@@ -5,11 +5,11 @@ import fnmatch
 from collections.abc import Mapping
 
 from trenches.errors import TrenchesError, quoted, suggestion
+from trenches.features.schema import roles
+from trenches.features.schema.schema import KINDS, NAMESPACE, OTHER_NAMESPACES, Schema
+from trenches.features.schema.signals import unused_columns
 from trenches.jobs.context import JobContext
 from trenches.keys.column_names import normal_name
-from trenches.schema import roles
-from trenches.schema.schema import KINDS, NAMESPACE, OTHER_NAMESPACES, Schema
-from trenches.schema.signals import unused_columns
 from trenches.settings import Settings
 from trenches.signals.database import Database
 from trenches.signals.index import DEPRECATED, PROPOSED, RETIRED, Consumer, Index, Version

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from trenches import limits
 from trenches.errors import SettingsError, TrenchesError, listed, quoted
+from trenches.features.schema.schema import KINDS
 from trenches.keys.column_names import normal_name
-from trenches.schema.schema import KINDS
 from trenches.signals.database import CHANGES, CONSUMERS, VERSIONS, Database
 from trenches.signals.index import RETIRED, Consumer, Index, Version, split_title
 

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 from trenches.checks.leak import Leak
 from trenches.checks.stopping import Guard
 from trenches.errors import DataError, SettingsError, TrenchesError, quoted
+from trenches.features.schema.checks import ONLY_ON_CLICKS
+from trenches.features.schema.roles import is_named, matching, missing_column
+from trenches.features.schema.schema import KINDS, Schema
 from trenches.jobs.context import JobContext
 from trenches.jobs.stream import BatchStream
 from trenches.jobs.training import Training
 from trenches.metrics.figures import AUC_LOSS, LOG_LOSS, defined
 from trenches.notices import Notices
 from trenches.readers.sources.source import Source
-from trenches.schema.checks import ONLY_ON_CLICKS
-from trenches.schema.roles import is_named, matching, missing_column
-from trenches.schema.schema import KINDS, Schema
 from trenches.settings import Settings
 from trenches.signals.index import Version
 from trenches.state.state import State

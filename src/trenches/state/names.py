@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.arrays import as_valid_text
+from trenches.features.cells.arrays import as_valid_text
 from trenches.readers.block import take
 
 # New names are merged into the sorted ones once they take about as much memory as those do.

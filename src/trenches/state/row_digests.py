@@ -11,11 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells import arrays
-from trenches.cells.cell_keys import NUMBER_CATEGORY
-from trenches.cells.coder import CellCoder, InputColumn
-from trenches.cells.rows import FeatureRows
 from trenches.features import packing
+from trenches.features.cells import arrays
+from trenches.features.cells.cell_keys import NUMBER_CATEGORY
+from trenches.features.cells.coder import CellCoder, InputColumn
+from trenches.features.cells.rows import FeatureRows
 from trenches.keys.column_names import normal_name
 from trenches.keys.feature_keys import signal_seed
 from trenches.keys.hashing import GOLDEN

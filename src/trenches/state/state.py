@@ -14,9 +14,9 @@ from trenches.calibration.recent import Recent
 from trenches.engine.explanation import PRIOR
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError, TrenchesError, listed, quoted, suggestion
+from trenches.features.schema.schema import Schema
+from trenches.features.schema.signals import unused_columns
 from trenches.metrics.losses import probabilities
-from trenches.schema.schema import Schema
-from trenches.schema.signals import unused_columns
 from trenches.settings import Settings
 from trenches.settings.declared import BEST
 from trenches.state.history import History

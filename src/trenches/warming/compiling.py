@@ -13,7 +13,7 @@ from trenches.jit.cache import writable_folder
 from trenches.warming.signatures import Signature, listed
 
 _SIGNATURES_FOR_HELPER = 6
-_SLOWEST = "trenches.cells.cell_k", "trenches.engine.families"
+_SLOWEST = "trenches.features.cells.listing", "trenches.engine.factors", "trenches.engine.linear"
 """The first helper starts with these groups of kernels, each of which shares much code."""
 
 

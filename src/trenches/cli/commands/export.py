@@ -6,7 +6,7 @@ from pathlib import Path
 from trenches.cli.common import check_outputs, load_model
 from trenches.cli.messages import show_message
 from trenches.errors import SettingsError
-from trenches.jobs.exporting import export, form_of
+from trenches.jobs.export.exporting import export, form_of
 from trenches.notices import Notices
 from trenches.output.terminal import counted, size
 

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from trenches.cli.common import load_model
-from trenches.jobs.exporting import NO_NAMES
+from trenches.jobs.export.exporting import NO_NAMES
 from trenches.jobs.summary import columns_text, how_taken
 from trenches.output.terminal import aligned, size
 from trenches.state.file import container

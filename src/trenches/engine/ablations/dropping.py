@@ -3,7 +3,7 @@
 import numpy as np
 
 from trenches import draws
-from trenches.cells.rows import ABSENT, FeatureRows
+from trenches.features.cells.rows import ABSENT, FeatureRows
 from trenches.keys.feature_keys import INTERCEPT
 from trenches.settings import Settings
 

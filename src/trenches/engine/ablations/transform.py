@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy import uint64
 
-from trenches.cells.rows import FeatureRows
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema.schema import INTERCEPT_SIGNAL, Schema
+from trenches.features.schema.signals import used_signals
 from trenches.jit import kernel
 from trenches.jit.memory import pooled
-from trenches.schema.schema import INTERCEPT_SIGNAL, Schema
-from trenches.schema.signals import used_signals
 from trenches.settings import Settings
 
 _NORMS = {None: 0, "l1": 1, "l2": 2}

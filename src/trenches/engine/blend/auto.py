@@ -9,9 +9,9 @@ import numpy as np
 
 from trenches.engine.blend.blend import FIRST_STRETCH, Blend
 from trenches.engine.blend.fitting import Fit
-from trenches.engine.families.factors.machine import new_fields
-from trenches.engine.families.factors.vectors import Vectors
-from trenches.engine.families.family import TrainingBatch
+from trenches.engine.factors.machine import new_fields
+from trenches.engine.factors.vectors import Vectors
+from trenches.engine.family import TrainingBatch
 from trenches.engine.members import Members
 
 _MOST_FIELDS = {"ffm": 32, "fwfm": 128, "fm": 20_000}

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trenches.engine.blend.fitting import Fit, fit
-from trenches.engine.families.family import TrainingBatch
+from trenches.engine.family import TrainingBatch
 from trenches.engine.members import Members
 
 FIRST_STRETCH, _LONGEST_STRETCH = 256, 2_000_000

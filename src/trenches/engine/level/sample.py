@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trenches.cells.rows import ABSENT, FeatureRows
-from trenches.engine.families.family import TrainingBatch
+from trenches.engine.family import TrainingBatch
 from trenches.engine.level.schedule import Schedule
-from trenches.schema.schema import Schema
+from trenches.features.cells.rows import ABSENT, FeatureRows
+from trenches.features.schema.schema import Schema
 
 FACTS = np.dtype([("number", "<i8"), ("label", "<f8"), ("weight", "<f8"), ("initial", "<f8")])
 """A row's weight counts the rows that it stands for, and its log-odds start from `initial`."""

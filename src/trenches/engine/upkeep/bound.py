@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trenches.cells.rows import FeatureRows
-from trenches.engine.families.family import TrainingBatch
-from trenches.engine.families.linear.coefficients import Coefficients
-from trenches.engine.table.table import Found, Layout, Table
+from trenches.engine.family import TrainingBatch
+from trenches.engine.linear.coefficients import Coefficients
+from trenches.engine.vocabulary.table import Found, Layout, Table
+from trenches.features.cells.rows import FeatureRows
 from trenches.jit import kernel
 from trenches.jit.machine import bits_of_float
 from trenches.keys.feature_keys import INTERCEPT, MISSING

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trenches.engine.families.family import TrainingBatch
-from trenches.engine.families.linear.coefficients import Coefficients
-from trenches.engine.families.linear.fading import HALF_LIVES_IN_ERA, ROWS, SECONDS
-from trenches.engine.table.table import Found, Table
+from trenches.engine.family import TrainingBatch
+from trenches.engine.linear.coefficients import Coefficients
+from trenches.engine.linear.fading import HALF_LIVES_IN_ERA, ROWS, SECONDS
+from trenches.engine.vocabulary.table import Found, Table
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 
 # A search reads the whole table, so a larger table is searched less often.

@@ -7,6 +7,8 @@ from typing import Any
 from trenches.calibration.layer import Fitted
 from trenches.engine.amending import Sources, amended_engine
 from trenches.errors import SettingsError, quoted
+from trenches.features.schema.schema import Schema
+from trenches.features.schema.signals import field_seeds
 from trenches.jobs.amend import variants
 from trenches.jobs.amend.columns import LISTED, ColumnChanges, added_signals, dropped_signals
 from trenches.jobs.amend.purging import has_untagged, purge
@@ -16,8 +18,6 @@ from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.output.terminal import counted
 from trenches.readers.block import Header
-from trenches.schema.schema import Schema
-from trenches.schema.signals import field_seeds
 from trenches.settings import Settings
 from trenches.settings.amending import FIXED
 from trenches.settings.combinations import cautions

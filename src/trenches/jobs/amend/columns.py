@@ -5,12 +5,10 @@ import fnmatch
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from trenches.cells import calendar
 from trenches.errors import SettingsError, quoted
-from trenches.keys.column_names import normal_name
-from trenches.readers.block import Header
-from trenches.schema import namespaces, roles
-from trenches.schema.schema import (
+from trenches.features.cells import calendar
+from trenches.features.schema import namespaces, roles
+from trenches.features.schema.schema import (
     CATEGORICAL,
     KINDS,
     LISTS,
@@ -20,7 +18,9 @@ from trenches.schema.schema import (
     WEIGHTED_ITEMS,
     Schema,
 )
-from trenches.schema.signals import crosses_named, places_of
+from trenches.features.schema.signals import crosses_named, places_of
+from trenches.keys.column_names import normal_name
+from trenches.readers.block import Header
 from trenches.settings import Settings
 
 LISTED = ("slice", "ignore", *KINDS, "cross")

@@ -7,14 +7,14 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
-from trenches.cells.arrays import as_valid_text
-from trenches.engine.table.table import Table
-from trenches.engine.table.tags import TAG, UNKNOWN, Signal, Tags
+from trenches.engine.vocabulary.table import Table
+from trenches.engine.vocabulary.tags import TAG, UNKNOWN, Signal, Tags
 from trenches.errors import listed
+from trenches.features.cells.arrays import as_valid_text
+from trenches.features.schema.schema import Schema
 from trenches.keys.column_names import normal_name
 from trenches.keys.feature_keys import INTERCEPT, MISSING, signal_seed
 from trenches.notices import Notices
-from trenches.schema.schema import Schema
 from trenches.state.state import State
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from trenches.errors import SettingsError, quoted, suggestion
 from trenches.features.resolver import names_in
+from trenches.features.schema.awaited import is_among
 from trenches.jobs.context import JobContext
 from trenches.readers.block import Header
 from trenches.readers.sources.source import Source
-from trenches.schema.awaited import is_among
 from trenches.settings.declared import is_stored
 from trenches.state.state import State
 

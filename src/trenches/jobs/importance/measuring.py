@@ -3,6 +3,7 @@
 import numpy as np
 
 from trenches.engine.variants import spread_over
+from trenches.features.schema.schema import DEFAULT_NAMESPACE, OTHERS_TITLE
 from trenches.jobs.context import JobContext
 from trenches.jobs.importance.sample import HeldRows, RowSample
 from trenches.jobs.importance.swapping import Swapper
@@ -10,7 +11,6 @@ from trenches.jobs.predictor import Predictor
 from trenches.metrics.figures import changes_within, defined, t_quantile
 from trenches.metrics.logarithms import MIN_PROBABILITY
 from trenches.report.importance import Importance
-from trenches.schema.schema import DEFAULT_NAMESPACE, OTHERS_TITLE
 
 _CELLS_AT_ONCE = 2**18
 

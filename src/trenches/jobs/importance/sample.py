@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from trenches import draws, limits
-from trenches.cells.rows import FeatureRows
 from trenches.features.batch import Batch
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema.schema import Column
 from trenches.metrics.scoreboard import Outcomes
-from trenches.schema.schema import Column
 
 ROW = np.dtype(
     [("draw", "f8"), ("clicks", "f8"), ("others", "f8"), ("initial", "f8"), ("slice", "u8")]

@@ -5,14 +5,14 @@ Only the terms that hold the column change, so all columns together cost a few p
 
 import numpy as np
 
-from trenches.cells.rows import FeatureRows
-from trenches.engine.families.factors.machine import FactorMachine
-from trenches.engine.families.family import Seen
-from trenches.engine.families.linear.holding import LARGEST_LOG_ODDS, add_terms
+from trenches.engine.factors.machine import FactorMachine
+from trenches.engine.family import Seen
+from trenches.engine.linear.holding import LARGEST_LOG_ODDS, add_terms
+from trenches.features.cells.rows import FeatureRows
 from trenches.features.crosses import Crosser
+from trenches.features.schema.schema import INTERCEPT_SIGNAL
 from trenches.jit import kernel
 from trenches.jobs.importance.sample import HeldRows
-from trenches.schema.schema import INTERCEPT_SIGNAL
 from trenches.state.state import State
 
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from trenches.errors import SettingsError, TrenchesError, listed
+from trenches.features.schema import namespaces
+from trenches.features.schema.roles import is_named, plan_schema
 from trenches.notices import Notices
 from trenches.readers.block import Header
-from trenches.schema import namespaces
-from trenches.schema.roles import is_named, plan_schema
 from trenches.settings import Settings
 from trenches.settings.amending import FIXED
 from trenches.settings.declared import flag, is_stored, names_columns

@@ -5,8 +5,8 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 
-from trenches.cells.times import is_date
 from trenches.errors import DataError, Place, SettingsError
+from trenches.features.cells.times import is_date
 from trenches.jobs.resume.row_checkpoints import RowCheckpoints
 from trenches.notices import Notices
 from trenches.output.terminal import counted

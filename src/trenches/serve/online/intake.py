@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from trenches.schema.schema import Column
+from trenches.features.schema.schema import Column
 from trenches.serve import bodies
 from trenches.serve.bodies import Clicks, Impressions, Receipt, RefusalError
 from trenches.serve.online.log import BacklogError, Log, StorageError

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trenches.errors import SettingsError
+from trenches.features.schema.schema import Schema
 from trenches.jobs.dict_rows import weight_of
 from trenches.keys.column_names import normal_name
 from trenches.output.files import sync
 from trenches.readers.sources.dicts import Row, as_line
-from trenches.schema.schema import Schema
 from trenches.serve.online.log import Log, StorageError
 
 

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from trenches.cells.numbering import numbered
-from trenches.cells.rows import FeatureRows
 from trenches.engine.blend.auto import Portfolio
 from trenches.engine.blend.blend import Blend
-from trenches.engine.families.factors.vectors import Vectors
+from trenches.engine.factors.vectors import Vectors
 from trenches.engine.level.prior import Prior
 from trenches.engine.level.sample import FACTS, RecentSample, SampledRows
 from trenches.engine.level.schedule import Schedule
 from trenches.engine.members import Members
-from trenches.engine.table.tags import Tags
 from trenches.engine.upkeep.bound import Evictions
 from trenches.engine.upkeep.forgetting import Progress
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
-from trenches.schema.schema import Schema
+from trenches.engine.vocabulary.tags import Tags
+from trenches.features.cells.numbering import numbered
+from trenches.features.cells.rows import FeatureRows
+from trenches.features.schema.schema import Schema
 from trenches.settings import Settings
 from trenches.state.file.container import Reader, Writer
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 from trenches import address_space
 from trenches.engine.members import Members
 from trenches.engine.scorer import Scorer, ServingTable
-from trenches.engine.table.compact_roots import CompactRoots
-from trenches.engine.table.tags import TAG
 from trenches.engine.variant_group import VariantGroup
 from trenches.engine.variants import Engine
+from trenches.engine.vocabulary.compact_roots import CompactRoots
+from trenches.engine.vocabulary.tags import TAG
 from trenches.errors import ModelFileError, StoreError
 from trenches.output.files import replacing
 from trenches.settings import Settings

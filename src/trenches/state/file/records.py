@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from trenches.background import overlapped
-from trenches.engine.table.table import Found, KeyRange, Table
-from trenches.engine.table.tags import TAG
+from trenches.engine.vocabulary.table import Found, KeyRange, Table
+from trenches.engine.vocabulary.tags import TAG
 from trenches.state.file.container import ChunkEntry, Columns, Reader, Writer
 
 Json = dict[str, Any]

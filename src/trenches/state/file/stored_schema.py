@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from trenches.features.schema.schema import Column, Schema
 from trenches.keys.column_names import normal_name
-from trenches.schema.schema import Column, Schema
 from trenches.state.file.fields import Field, Json, Record
 
 COLUMN = Record(

@@ -6,9 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.engine.table.tags import TAG
 from trenches.engine.variants import Engine
+from trenches.engine.vocabulary.tags import TAG
 from trenches.errors import ModelFileError, SettingsError, quoted
+from trenches.features.schema import schema
+from trenches.features.schema.roles import plan_schema
 from trenches.keys import feature_keys
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
@@ -16,8 +18,6 @@ from trenches.output.contents import MOST_THREE_LINE_BYTES, THREE_LINES, check_c
 from trenches.output.files import replacing
 from trenches.output.formats import check_name
 from trenches.readers.block import Header
-from trenches.schema import schema
-from trenches.schema.roles import plan_schema
 from trenches.settings import Settings
 from trenches.state.names import Names
 from trenches.state.state import State

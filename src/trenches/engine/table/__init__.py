@@ -1,1 +1,0 @@
-"""The hash table that holds each feature's state, and the filters that guard it."""

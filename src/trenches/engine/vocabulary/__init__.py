@@ -1,0 +1,1 @@
+"""The vocabulary, which gives each feature its id, and the arrays by id."""

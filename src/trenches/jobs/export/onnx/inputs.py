@@ -1,0 +1,143 @@
+"""The part of a graph that turns its inputs into features."""
+
+import contextlib
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from trenches.errors import SettingsError, quoted
+from trenches.features.cells.cell_keys import LARGEST_SCALED
+from trenches.features.cells.respelling import Reading, Respelling
+from trenches.features.schema.schema import BUCKET, NUMERIC, WORDS, Column
+from trenches.jobs.export.onnx import buckets
+from trenches.jobs.export.onnx.graph import DOUBLE, INTEGER, TEXT, Graph
+from trenches.jobs.export.onnx.spellings import with_spellings
+from trenches.jobs.export.onnx.vocabulary import Features
+from trenches.keys.column_names import normal_name
+from trenches.settings import Settings
+
+
+class Signal(NamedTuple):
+    """A column's or a cross's features in each row, as [N, W]. W is 1 unless there are words."""
+
+    rows: str
+    """In the tables of weights and vectors: 1 + the key's place, or 0 for an unknown feature."""
+    values: str | None
+    """None if all are 1."""
+    has_words: bool
+
+
+class Inputs:
+    def __init__(
+        self, graph: Graph, columns: list[Column], settings: Settings, reads: Reading
+    ) -> None:
+        self._missing = Respelling(reads, settings.missing).missing
+        self._graph, self._settings = graph, settings
+        self._given: dict[str, str] = {}
+        self._cells: dict[tuple[str, bool], str] = {}
+        self._names = {normal_name(column.name): column.name for column in reversed(columns)}
+        for column in columns:
+            if normal_name(column.name) not in self._given:
+                is_number = column.kind in (BUCKET, NUMERIC)
+                given = graph.input(column.name, DOUBLE if is_number else TEXT)
+                self._given[normal_name(column.name)] = (
+                    self._respelled(given) if is_number else given
+                )
+
+    def _respelled(self, number: str) -> str:
+        for spelling in self._settings.missing:
+            with contextlib.suppress(ValueError):
+                number = self._graph.op(
+                    "Where", self._graph.op("Equal", number, float(spelling)), math.nan, number
+                )
+        return number
+
+    def cells(self, column: Column) -> str:
+        """Return a column's texts, words or buckets."""
+        name = normal_name(column.name)
+        if column.kind not in (BUCKET, WORDS):
+            return self._given[name]
+        if (key := (name, column.kind == BUCKET)) not in self._cells:
+            self._cells[key] = (
+                buckets.bucket_of(
+                    self._graph, self._given[name], self._settings.buckets_per_octave, column.edges
+                )
+                if column.kind == BUCKET
+                else self._graph.words(self._names[name], self._settings.separator)
+            )
+        return self._cells[key]
+
+    def numbered(
+        self, column: Column, known: pa.Array, numbers: np.ndarray, missing: int = 0
+    ) -> str:
+        """Return the number of each cell that is `known`, `missing` for an empty one, and else 0."""
+        empty = buckets.NO_NUMBER if column.kind == BUCKET else ""
+        found: dict[Any, int] = {empty: missing}
+        found.update(zip(known.to_pylist(), numbers.tolist(), strict=True))
+        if column.kind != BUCKET:
+            found = with_spellings(column, found, self._missing, self._settings.separator)
+        return self._graph.looked_up(self.cells(column), list(found), list(found.values()))
+
+    def signal(self, columns: list[Column], features: Features, counts_unknown: bool) -> Signal:
+        """An unknown feature has the value 1 too, unless `counts_unknown` tells it from none."""
+        op, values = self._graph.op, None
+        for column in columns:
+            if own := self._values(column, counts_unknown):
+                values = op("Mul", values, own) if values else own
+        parts = [
+            pair for pair in zip(columns, features.parts, strict=True) if pair[0].kind != NUMERIC
+        ]
+        rows = features.places + 1
+        if len(parts) == 1:
+            found = self.numbered(*parts[0], rows)
+        elif parts:
+            found = self._crossed(parts, rows)
+        else:
+            zeros = self._graph.cast(op("IsNaN", values or ""), INTEGER)
+            found = op("Add", zeros, int(rows.sum()))
+        return Signal(found, values, any(column.kind == WORDS for column in columns))
+
+    def _values(self, column: Column, counts_unknown: bool) -> str | None:
+        op = self._graph.op
+        if column.kind == NUMERIC:
+            value = op("Where", op("IsNaN", self.cells(column)), 0.0, self.cells(column))
+            if not column.scale:
+                return value
+            return self._graph.clipped(
+                op("Div", value, column.scale), -LARGEST_SCALED, LARGEST_SCALED
+            )
+        if not counts_unknown:
+            return None
+        is_empty = self.numbered(column, pa.nulls(0), np.empty(0), missing=1)
+        return self._graph.cast(op("Sub", 1, is_empty), DOUBLE)
+
+    def _crossed(self, parts: list[tuple[Column, pa.Array]], rows: np.ndarray) -> str:
+        """Number each part's values, and look up the number that has those as its digits."""
+        op, known, size, code, has_words = (
+            self._graph.op,
+            np.zeros(len(rows), np.int64),
+            1,
+            "",
+            False,
+        )
+        for column, values in parts:
+            coded = values.dictionary_encode()
+            base = len(coded.dictionary) + 1
+            if (size := size * base) >= 2**63:
+                raise SettingsError(
+                    f"A cross of {quoted(column.name)} has too many values for ONNX."
+                )
+            known = known * base + coded.indices.to_numpy() + 1
+            digit = self.numbered(column, coded.dictionary, np.arange(1, base))
+            if has_words and column.kind == WORDS:  # Every word meets every word.
+                code, digit = (
+                    op("Unsqueeze", code, np.array([2])),
+                    op("Unsqueeze", digit, np.array([1])),
+                )
+                code = op("Flatten", op("Add", op("Mul", code, base), digit), axis=1)
+            else:
+                code = op("Add", op("Mul", code, base), digit) if code else digit
+            has_words |= column.kind == WORDS
+        return self._graph.looked_up(code, [-1, *known.tolist()], [0, *rows.tolist()])
