@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -339,8 +338,8 @@ class Training:
     def _expect_features(self, share: float | None) -> None:
         """Tell the tables how large they will likely get, when a `share` of the input is read."""
         for group, before in zip(self._job.state.engine.groups, self._sizes_before, strict=True):
-            # In a click log, new features come at least as fast as the square root of the rows.
-            added = (group.table.size - before) / math.sqrt(share or 1)
+            # In a click log, the features grow about as this power of the rows.
+            added = (group.table.size - before) / (share or 1) ** 0.7
             group.table.vocabulary.expected = int(before + added)
 
     def _update_history(self) -> None:

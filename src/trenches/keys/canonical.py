@@ -22,9 +22,7 @@ _TRUE, _FALSE, _ZEROS = word("true"), word("false"), word("00000000")
 _NANS = word("NaN"), word("nan")
 _NULLS = word("nan"), word("na"), word("null"), word("n/a"), word("#n/a")
 _ONES = uint64(0x0101010101010101)
-_WORD_LENGTHS = np.zeros(256, np.uint8)
-"""By first letter, a bit for each length at which a cell may be true, false or a null word."""
-_WORD_LENGTHS[list(b"tTnN")], _WORD_LENGTHS[list(b"fF")] = 0b111110, 0b100000
+_T, _F, _N = map(uint64, b"tfn")
 
 
 @inline
@@ -120,8 +118,11 @@ def _below_zero(letters: uint64) -> uint64:
 @inline
 def doubts_about(letters: uint64, mask: uint64, length: uint64) -> uint64:
     """Return 0 only for a canonical cell. `mask` covers its `letters`, which are at most eight."""
-    may_be_word = uint64(_WORD_LENGTHS[letters & uint64(0xFF)]) >> length & uint64(1)
-    return _below_zero(letters) & mask | may_be_word
+    first = letters & uint64(0xFF) | uint64(SPACE)
+    may_be_word = (length <= uint64(5)) & (
+        (first == _T) | (first == _N) | (first == _F) & (length == uint64(5))
+    )
+    return _below_zero(letters) & mask | uint64(may_be_word)
 
 
 @inline

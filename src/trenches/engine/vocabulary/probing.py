@@ -91,6 +91,8 @@ def find(
         for i in range(unsigned(first), unsigned(min(first + _TILE, len(keys)))):
             missed[stop], slot = i, _cache_slot(keys[i])
             if len(cache):
+                ahead = keys[min(i + unsigned(_AHEAD), unsigned(len(keys) - 1))]
+                prefetch(cache, SLOT_BYTES * _cache_slot(ahead))
                 ids[i] = _id_in(cache, slot)
                 stop -= unsigned(_key_in(cache, slot) == keys[i])
             stop += unsigned(1)

@@ -114,8 +114,10 @@ class CellCoder:
         out = FeatureRows(
             offsets, pooled(size, np.uint64), pooled(size, np.uint16), self._ones(size)
         )
+        plan = self._plan(typed)
+        scratch = pooled(3 * len(plan.seeds), np.uint64)
         size = (self._list_features.call if self.from_dicts else list_features)(
-            self._rules, self._plan(typed), memo, grid, keyed, bounds, out, origins, flags
+            self._rules, plan, memo, scratch, grid, keyed, bounds, out, origins, flags
         )
         listed = out.at(slice(size), offsets)
         names = functools.partial(self._names, listed, grid, apart, origins)
@@ -150,12 +152,10 @@ class CellCoder:
         if (plan := self._plans.get(frozenset(typed))) is None:
             places = np.array([each.place for each in self._singles], np.int64)
             is_typed = np.isin(places, list(typed))
-            plan = self._plans[frozenset(typed)] = Plan(
-                bool(self.intercept),
-                np.array([each.signal for each in self._singles], np.uint16),
-                np.where(is_typed, -is_typed.cumsum(), places),
-                np.array([each.signal for each in self._words], np.uint16),
-            )
+            places = np.where(is_typed, -is_typed.cumsum(), places)
+            singles, words = ([c.signal for c in each] for each in (self._singles, self._words))
+            plan = Plan.of(self._rules, self.intercept, singles, places, words)
+            self._plans[frozenset(typed)] = plan
         return plan
 
     def _problems(
