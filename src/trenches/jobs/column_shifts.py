@@ -108,13 +108,16 @@ class ColumnShifts:
     def _count_values(
         self, features: FeatureRows, is_among_first: bool, counts: np.ndarray
     ) -> None:
-        state, (numbers, keys, _) = self._state, numbered(features.keys)
-        is_unseen = is_new = _is_not_held(state, self._variant, keys)
+        keys = features.keys
+        is_unseen = is_new = _is_not_held(self._state, self._variant, keys)
         # With nothing remembered, there is nothing to compare the unseen values with.
         if self._learns and is_among_first and self._remembered:
-            self._unseen_keys = known = np.sort(np.concatenate([self._unseen_keys, keys[is_new]]))
-            is_unseen = np.searchsorted(known, keys, "right") > np.searchsorted(known, keys)
-        _count_values(features, numbers, is_new.copy(), is_unseen, counts)
+            self._unseen_keys = known = np.union1d(self._unseen_keys, keys[is_new])
+            numbers, distinct, _ = numbered(keys)
+            is_unseen = (
+                np.searchsorted(known, distinct, "right") > np.searchsorted(known, distinct)
+            )[numbers]
+        _count_values(features, _new_in_later_half(features, is_new), is_unseen, counts)
         if self._learns and not is_among_first:
             counts[:, VALUES:] = 0  # By now the model has learned the input's own values.
 
@@ -218,11 +221,18 @@ def titles_of(schema: Schema, settings: Settings) -> Titles:
 def column_counts(state: State, variant: int, features: FeatureRows) -> np.ndarray:
     """Return, by signal, what is counted of some rows that are not learned."""
     counts = np.zeros((len(state.trained_schema.signal_names), 6))
-    numbers, keys, _ = numbered(features.keys)
-    is_unseen = _is_not_held(state, variant, keys)
+    is_unseen = _is_not_held(state, variant, features.keys)
     _count_empty(features, 1, np.full(len(counts), -1), counts)
-    _count_values(features, numbers, is_unseen.copy(), is_unseen, counts)
+    _count_values(features, _new_in_later_half(features, is_unseen), is_unseen, counts)
     return counts
+
+
+def _new_in_later_half(features: FeatureRows, is_new: np.ndarray) -> np.ndarray:
+    """Mark those of the new features that the earlier half of the rows does not have."""
+    places, is_later = np.flatnonzero(is_new), np.zeros(len(is_new), bool)
+    numbers, _, firsts = numbered(features.keys[places])
+    is_later[places] = places[firsts[numbers]] >= features.offsets[features.rows // 2]
+    return is_later
 
 
 def _is_not_held(state: State, variant: int, keys: np.ndarray) -> np.ndarray:
@@ -268,19 +278,11 @@ def _count_empty(
 
 @kernel
 def _count_values(
-    features: FeatureRows,
-    numbers: np.ndarray,
-    is_new: np.ndarray,
-    is_unseen: np.ndarray,
-    counts: np.ndarray,
+    features: FeatureRows, is_new: np.ndarray, is_unseen: np.ndarray, counts: np.ndarray
 ) -> None:
-    """`is_new` and `is_unseen` are by the `numbers` of the distinct keys."""
-    rows = len(features.offsets) - 1
-    for row in range(rows):
-        for i in range(features.offsets[row], features.offsets[row + 1]):
-            own, number, is_later = counts[features.signals[i]], numbers[i], 2 * row >= rows - 1
-            own[LATER_VALUES] += is_later
-            own[NEW] += is_later and is_new[number]
-            own[VALUES] += 1
-            own[UNSEEN] += is_unseen[number]
-            is_new[number] &= is_later
+    later = features.offsets[(len(features.offsets) - 1) // 2]
+    for i, signal in enumerate(features.signals):
+        counts[signal, LATER_VALUES] += i >= later
+        counts[signal, NEW] += is_new[i]
+        counts[signal, VALUES] += 1
+        counts[signal, UNSEEN] += is_unseen[i]

@@ -2,14 +2,18 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from trenches.jit.text import Grid, read_only
+from trenches.jit.text import Grid, bytes_of, read_only
 from trenches.readers.block import Block, take
 from trenches.readers.unicode import composed, is_composed
+
+Result = TypeVar("Result")
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -28,6 +32,31 @@ def is_number(kind: pa.DataType) -> bool:
 
 def is_text(kind: pa.DataType) -> bool:
     return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+
+
+def text_buffers(array: pa.Array) -> list[np.ndarray]:
+    """Return the bytes that hold an array's text. A slice of a long array has only its own."""
+    _, offsets, *buffers = map(bytes_of, array.buffers())
+    if types.is_string_view(array.type) or not len(array):
+        return buffers
+    kind = np.int64 if types.is_large_string(array.type) else np.int32
+    ends = np.frombuffer(offsets, kind, array.offset + len(array) + 1)
+    return [buffers[0][ends[array.offset] : ends[-1]]]
+
+
+class PerDictionary(Generic[Result]):
+    """Remembers what was worked out from each column's last dictionary, which many blocks may share."""
+
+    def __init__(self) -> None:
+        self._last: dict[int, tuple[list[int], pa.Array, Result]] = {}
+
+    def get(self, column: int, dictionary: pa.Array, work: Callable[[pa.Array], Result]) -> Result:
+        addresses = [each.address for each in dictionary.buffers() if each is not None]
+        identity, last = [dictionary.offset, len(dictionary), *addresses], self._last.get(column)
+        if last is None or last[0] != identity or last[1].type != dictionary.type:
+            # Holding the dictionary keeps any other from getting its addresses.
+            self._last[column] = last = identity, dictionary, work(dictionary)
+        return last[2]
 
 
 def plain(array: pa.Array) -> pa.Array:

@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from trenches import limits
-from trenches.features.cells import cell_keys, column_cells
+from trenches.features.cells import arrays, cell_keys, column_cells
 from trenches.features.cells.cell_keys import (
     BUCKET,
     CATEGORY,
@@ -94,6 +94,7 @@ class CellCoder:
         self._prefixes = Grid.of(pa.array(self.prefixes, pa.string()))
         self._has_values = NUMERIC in self._rules.kinds
         self._plans: dict[frozenset[int], Plan] = {}
+        self._dictionaries = arrays.PerDictionary[Keyed]()
         self._list_features = FixedTypes(list_features)
 
     def code(self, rows: int, grid: Grid | None, typed: Mapping[int, pa.Array]) -> Coded:
@@ -105,7 +106,7 @@ class CellCoder:
         if apart:
             keyed = self._room_for(apart[-1].stop)
         for column, cells, start, stop, _ in apart:
-            column_cells.key_cells(self._rules, memo, column.signal, cells, keyed.part(start, stop))
+            self._key_cells(memo, column.signal, cells, keyed.part(start, stop))
         if self._words:
             bounds = np.array([each.start + each.ends for each in apart if each.ends is not None])
             size += int(bounds[-1, -1] - bounds[0, 0])
@@ -126,6 +127,15 @@ class CellCoder:
             problems = list(self._problems(grid, flags, apart, keyed))
         features, kept = listed.merged() if self._words else (listed, None)
         return Coded(features, names_at(names, kept), problems)
+
+    def _key_cells(self, memo: np.ndarray, signal: int, cells: Any, out: Keyed) -> None:
+        if column_cells.has_short_dictionary(cells):
+            work = functools.partial(column_cells.key_dictionary, self._rules, memo, signal)
+            column_cells.spread(
+                self._dictionaries.get(signal, cells.dictionary, work), cells.indices, out
+            )
+        else:
+            column_cells.key_cells(self._rules, memo, signal, cells, out)
 
     def _ones(self, size: int) -> np.ndarray:
         if not self._has_values:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from trenches.features.cells import arrays, cell_keys, parsing
-from trenches.features.cells.cell_keys import BUCKET, INEXACT, Keyed, KeyRules
+from trenches.features.cells.cell_keys import BUCKET, INEXACT, NUMERIC, Keyed, KeyRules
 from trenches.features.cells.listing import split_words
 from trenches.features.cells.rows import ABSENT
 from trenches.jit.memory import pooled
@@ -17,7 +17,7 @@ from trenches.readers.block import take
 TOO_LARGE = 8
 """The problem of a typed float that cannot have kept its digits."""
 
-# A dictionary is keyed whole for each block, so one that is far longer than a block is decoded.
+# A dictionary is keyed whole, so one that is far longer than its column is decoded.
 _DICTIONARY_OVER_ROWS = 2
 _NO_NULLS = bytes_of(None)
 
@@ -54,8 +54,6 @@ def texts_at(cells: Cells, places: np.ndarray) -> Grid:
 def key_cells(rules: KeyRules, memo: np.ndarray, signal: int, cells: Cells, out: Keyed) -> None:
     if isinstance(cells, Grid):
         return cell_keys.key_texts(rules, memo, signal, cells, out)
-    if _has_short_dictionary(cells):
-        return _key_by_dictionary(rules, memo, signal, cells, out)
     array, inexact = arrays.plain(cells), None
     is_number = arrays.is_number(array.type) or types.is_boolean(array.type)
     if is_number and rules.kinds[signal] >= BUCKET:
@@ -74,26 +72,30 @@ def key_cells(rules: KeyRules, memo: np.ndarray, signal: int, cells: Cells, out:
     return None
 
 
-def _has_short_dictionary(array: pa.Array) -> bool:
-    if not isinstance(array, pa.DictionaryArray):
+def has_short_dictionary(cells: Cells) -> bool:
+    if not isinstance(cells, pa.DictionaryArray) or not len(cells):
         return False
-    is_short = len(array.dictionary) <= _DICTIONARY_OVER_ROWS * len(array)
-    kind = array.type.value_type
+    kind, rows = cells.type.value_type, cells.buffers()[1].size // cells.type.index_type.byte_width
+    is_short = len(cells.dictionary) <= _DICTIONARY_OVER_ROWS * rows
     return is_short and (types.is_integer(kind) or arrays.is_text(kind))
 
 
-def _key_by_dictionary(
-    rules: KeyRules, memo: np.ndarray, signal: int, array: pa.DictionaryArray, out: Keyed
-) -> None:
-    size, indices = len(array.dictionary), array.indices
-    values = np.ones(size + 1) if len(out.values) else ABSENT
-    known = Keyed(np.zeros(size + 1, np.uint64), values, np.zeros(size + 1, np.uint8))
-    key_cells(rules, memo, signal, array.dictionary, known.part(0, size))
+def key_dictionary(rules: KeyRules, memo: np.ndarray, signal: int, values: pa.Array) -> Keyed:
+    """Return what a dictionary's values come to, and last a missing cell."""
+    size = len(values)
+    numbers = np.ones(size + 1) if rules.kinds[signal] == NUMERIC else ABSENT
+    known = Keyed(np.zeros(size + 1, np.uint64), numbers, np.zeros(size + 1, np.uint8))
+    key_cells(rules, memo, signal, values, known.part(0, size))
+    return known if known.problems.any() else known._replace(problems=known.problems[:0])
+
+
+def spread(known: Keyed, indices: pa.Array, out: Keyed) -> None:
+    """Give each row what its value in the dictionary comes to."""
     stored = read_only(arrays.stored_numbers(indices).astype(np.int32, copy=False))
     cell_keys.spread_keys(known.keys, stored, _validity(indices), indices.offset, out.keys)
-    if len(values):
-        out.values[:] = values.take(stored, mode="clip")
-    if known.problems.any():
+    if len(known.values):
+        out.values[:] = known.values.take(stored, mode="clip")
+    if len(known.problems):
         out.problems[:] = known.problems.take(stored, mode="clip") * (out.keys != 0)
 
 

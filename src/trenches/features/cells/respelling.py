@@ -14,7 +14,7 @@ from trenches.features.cells.spaces import has_odd_spaces, with_plain_spaces
 from trenches.features.cells.times import UNITS_IN_SECOND
 from trenches.jit import kernel
 from trenches.jit.machine import load_byte, unsigned
-from trenches.jit.text import SPACE, Grid, as_arrow, bytes_of, read_only, trimmed
+from trenches.jit.text import SPACE, Grid, as_arrow, read_only, trimmed
 from trenches.readers.block import Block
 from trenches.readers.objects import array_of
 
@@ -44,6 +44,7 @@ class Respelling:
         self.missing = (*missing, *as_floats, *reading.missing)
         self._reading, self._has_given = reading, bool(missing)
         self._spellings = Grid.of(pa.array(self.missing, pa.string()))
+        self._dictionaries = arrays.PerDictionary[pa.Array | None]()
         self._starts = {each.encode()[:2] for each in self.missing}
 
     def applied(self, block: Block, columns: Sequence[int]) -> Block:
@@ -55,7 +56,7 @@ class Respelling:
             block = block.with_arrays({n: plain[n] for n in texts if plain[n] is not texts[n]})
         for column in filter(block.arrays.__contains__, columns) if block.arrays else ():
             array = block.arrays[column]
-            if array.null_count < len(array) and (own := self._array(array)) is not array:
+            if array.null_count < len(array) and (own := self._column(column, array)) is not array:
                 changed[column] = own
         if block.grid is not None and self._may_be_in(block.grid.data):
             in_grid = np.array(columns, np.int64)
@@ -71,11 +72,17 @@ class Respelling:
     def _may_be_in(self, data: np.ndarray) -> bool:
         return any(_has_pair(data, each[0], each[-1], len(each) - 1) for each in self._starts)
 
+    def _column(self, column: int, array: pa.Array) -> pa.Array:
+        if not types.is_dictionary(array.type):
+            return self._array(array)
+        values = self._dictionaries.get(column, array.dictionary, self._changed)
+        return array if values is None else values.take(array.indices)
+
+    def _changed(self, values: pa.Array) -> pa.Array | None:
+        respelled = self._array(values)
+        return None if respelled is values else arrays.plain(respelled)
+
     def _array(self, array: pa.Array) -> pa.Array:
-        if types.is_dictionary(array.type):
-            values = array.dictionary
-            own = self._array(values)
-            return array if own is values else arrays.plain(own).take(array.indices)
         if self._reading.converts_types:
             array = in_usual_type(array)
             if arrays.is_list(array.type) and types.is_nested(array.type.value_type):
@@ -83,7 +90,7 @@ class Respelling:
                 return array_of(list(map(_with_sorted_keys, array.to_pylist())))
         array = with_plain_spaces(array) if self._reading.reads_spellings else array
         if arrays.is_text(array.type):
-            if any(self._may_be_in(bytes_of(each)) for each in array.buffers()[2:]):
+            if any(map(self._may_be_in, arrays.text_buffers(array))):
                 grid = self.blanked(Grid.of(arrays.as_text(array)), np.zeros(1, np.int64))
                 return as_arrow(grid.data, grid.bounds)
         elif self._has_given and arrays.is_number(array.type):

@@ -6,7 +6,6 @@ import pyarrow as pa
 from trenches.features.cells import arrays
 from trenches.jit import kernel
 from trenches.jit.machine import unsigned
-from trenches.jit.text import bytes_of
 
 _SPACES = "[\u00a0\u2000-\u200a\u202f\u3000]"
 _INVISIBLE = "[\u200b\u200e\u200f\ufeff]"
@@ -20,7 +19,6 @@ def has_odd_spaces(data: np.ndarray) -> bool:
 
 def with_plain_spaces(array: pa.Array) -> pa.Array:
     """Return the array itself unless it has text with such characters, be that in lists."""
-    buffers = array.buffers()[2:]
     if pa.types.is_dictionary(array.type):
         own = with_plain_spaces(array.dictionary)
         return array if own is array.dictionary else own.take(array.indices)
@@ -28,7 +26,7 @@ def with_plain_spaces(array: pa.Array) -> pa.Array:
         items = array.flatten()
         own = with_plain_spaces(items)
         return array if own is items else arrays.lists_of(own, arrays.list_lengths(array))
-    if not arrays.is_text(array.type) or not any(has_odd_spaces(bytes_of(b)) for b in buffers):
+    if not arrays.is_text(array.type) or not any(map(has_odd_spaces, arrays.text_buffers(array))):
         return array
     import pyarrow.compute as pc
 

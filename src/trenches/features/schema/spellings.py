@@ -40,12 +40,12 @@ def found_in(
 
 
 def _of_text(column: Column, array: pa.Array, settings: Settings) -> tuple[Column, pa.Array]:
+    if column.kind == schema.CATEGORICAL:
+        return column, array
     import pyarrow.compute as pc
 
     texts = arrays.as_text(array)
     filled = texts.filter(pc.not_equal(pc.ascii_trim_whitespace(texts), ""))
-    if not len(filled) or column.kind == schema.CATEGORICAL:
-        return column, array
     if _share(filled[:_FIRST_CELLS], items.LIST) > 0.9 and _share(filled, items.LIST) > 0.9:
         lists = items.parsed(texts, settings.separator)
         # As in a typed list, a point makes floats of them all.
