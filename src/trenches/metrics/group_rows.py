@@ -11,8 +11,6 @@ from typing import Any, Self
 import numpy as np
 
 from trenches import limits
-from trenches.jit import kernel
-from trenches.jit.machine import unsigned
 from trenches.jit.memory import pooled
 
 KEY, CLICKS, WEIGHT, PREDICTED = range(4)
@@ -58,13 +56,10 @@ class GroupRows:
 
     def _write(self) -> None:
         rows, self._filled = self._chunk[: self._filled].view(np.uint64), 0
-        starts, out = (
-            np.zeros(_PARTS + 1, np.int64),
-            pooled(rows.size, np.uint64).reshape(rows.shape),
-        )
-        _sort_into_parts(rows, starts, out)
+        parts = (rows[:, KEY] % _PARTS).astype(np.uint8)
+        starts = np.append(0, np.bincount(parts, minlength=_PARTS).cumsum())
         bounds = 8 * self._width * starts + self._file.seek(0, 2)
-        self._file.write(out.data)
+        self._file.write(rows.take(np.argsort(parts, kind="stable"), axis=0).data)
         self._bounds.append(bounds)
         self._sizes += np.diff(bounds)
         if self._sizes.max() > limits.GROUP_PART_BYTES:
@@ -83,16 +78,3 @@ class GroupRows:
                 self._file.seek(start)
                 at += self._file.readinto(data[at : at + stop - start].data)
             yield data.view(float).reshape(-1, self._width)
-
-
-@kernel
-def _sort_into_parts(rows: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(rows)):
-        starts[rows[row, KEY] % unsigned(_PARTS)] += 1
-    for part in range(_PARTS):
-        starts[part + 1] += starts[part]
-    for row in range(len(rows)):
-        part = rows[row, KEY] % unsigned(_PARTS)
-        starts[part] -= 1
-        for column in range(rows.shape[1]):
-            out[unsigned(starts[part]), column] = rows[row, column]

@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from trenches.features.cells.numbering import numbered
 from trenches.features.slices import OTHERS, Slices
-from trenches.jit import inline, kernel
-from trenches.jit.machine import unsigned
 
 OTHER = 0
 """The slot shared by all slices that have no slot of their own."""
@@ -41,9 +40,12 @@ class Heaviest:
         return slots, evicted
 
     def _find(self, keys: np.ndarray) -> np.ndarray:
-        slots = np.empty(len(keys), np.int64)
-        _find_slots(self.keys, np.zeros(4 << len(self.keys).bit_length(), np.int32), keys, slots)
-        return slots
+        """Return each key's slot, or OTHER."""
+        held = len(self.keys) - 1
+        numbers, distinct, _ = numbered(np.concatenate([self.keys[1:], keys]))
+        slots = np.full(len(distinct), OTHER)
+        slots[numbers[:held]] = np.arange(1, held + 1)
+        return slots[numbers[held:]]
 
     def _evict(
         self, slices: Slices, slots: np.ndarray, row_weights: np.ndarray, held: np.ndarray
@@ -71,21 +73,3 @@ class Heaviest:
         self.names += [""] * added
         for slot, name in zip(slots, slices.names(new), strict=True):
             self.names[slot] = name
-
-
-@inline
-def _probe(known: np.ndarray, table: np.ndarray, key: int) -> int:
-    mask = unsigned(len(table) - 1)
-    at = key & mask
-    while table[at] != OTHER and known[table[at]] != key:
-        at = (at + unsigned(1)) & mask
-    return at
-
-
-@kernel
-def _find_slots(known: np.ndarray, table: np.ndarray, keys: np.ndarray, slots: np.ndarray) -> None:
-    """Look up each key's index in `known`, or OTHER. `table` is an empty hash table to use."""
-    for slot in range(1, len(known)):
-        table[_probe(known, table, known[slot])] = slot
-    for i in range(len(keys)):
-        slots[i] = table[_probe(known, table, keys[i])]

@@ -11,7 +11,6 @@ from trenches.engine.linear.holding import LARGEST_LOG_ODDS, add_terms
 from trenches.features.cells.rows import FeatureRows
 from trenches.features.crosses import Crosser
 from trenches.features.schema.schema import INTERCEPT_SIGNAL
-from trenches.jit import kernel
 from trenches.jobs.importance.sample import HeldRows
 from trenches.state.state import State
 
@@ -70,10 +69,13 @@ class Swapper:
 
     def _terms(self, member: int, held: HeldRows) -> tuple[Seen, np.ndarray]:
         """Return the rows as seen, and the sum of their linear terms by row and column."""
-        seen, sums = self._seen(member, held.features), np.zeros((held.features.rows, self._width))
-        weights = seen.family.weights(seen.found) * self._crosser.shown[held.features.signals]
-        _add_by_column(seen.features, weights, held.columns, sums)
-        return seen, sums
+        seen, rows = self._seen(member, held.features), held.features.rows
+        terms = seen.family.weights(seen.found) * self._crosser.shown[held.features.signals]
+        if len(seen.features.values):
+            terms = terms * seen.features.values
+        starts = np.repeat(np.arange(rows) * self._width, np.diff(seen.features.offsets))
+        sums = np.bincount(starts + held.columns, terms, rows * self._width)
+        return seen, sums.astype(float, copy=False).reshape(rows, self._width)
 
     def _cross_terms(self, member: int, features: FeatureRows, crosser: Crosser) -> np.ndarray:
         seen, out = self._seen(member, crosser.applied(features)), np.zeros(features.rows)
@@ -90,12 +92,3 @@ def _swapped(own: HeldRows, donors: HeldRows, column: int) -> FeatureRows:
     places = places[np.argsort(rows[places] % count, kind="stable")]
     offsets = np.append(0, np.bincount(rows[places] % count, minlength=count).cumsum())
     return both.at(places, offsets)
-
-
-@kernel
-def _add_by_column(
-    rows: FeatureRows, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
-) -> None:
-    for row in range(len(out)):
-        for i in range(np.uint64(rows.offsets[row]), np.uint64(rows.offsets[row + 1])):
-            out[row, columns[i]] += weights[i] * (rows.values[i] if len(rows.values) else 1.0)
