@@ -104,12 +104,3 @@ def test_distinct_values_get_distinct_ids():
 
 def test_no_rows():
     assert list(simulate("ads", 0, 0)) == []
-
-
-@pytest.mark.parametrize(
-    ("arguments", "culprit"),
-    [(("avazu", 1, 0), "shape"), (("ads", -1, 0), "rows"), (("ads", 1, -1), "seed")],
-)
-def test_a_wrong_argument_is_refused_before_the_first_batch(arguments, culprit):
-    with pytest.raises(ValueError, match=culprit):
-        simulate(*arguments)

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from trenches.features.batch import Batch
 from trenches.jobs.column_shifts import ColumnShifts
 from trenches.jobs.context import JobContext
-from trenches.jobs.data_checks import DataChecks
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.jobs.stream import BatchStream
 
@@ -35,15 +34,12 @@ def scored(
     job: JobContext, stream: BatchStream, predictor: Predictor
 ) -> Iterator[tuple[Batch, Predicted, float | None]]:
     """Yield each batch, its predictions, and the share of the input that has been read."""
-    checks = DataChecks(job.notices)
     shifts = ColumnShifts(job.state, job.notices, variant=predictor.variants[0])
     with stream.batches() as items:
         for source, batch, share, _ in items:
             if batch is not None:
                 predicted = predictor.of_batch(batch)
                 stream.counts.add_batch(batch)
-                checks.see(batch, learning=False)
                 shifts.see(source, batch)
                 yield batch, predicted, share
-    checks.report()
     shifts.report()

@@ -1,6 +1,6 @@
 """A log of any length, drawn block by block."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
@@ -8,9 +8,7 @@ import numpy as np
 from trenches.simulate import ads, criteo
 from trenches.simulate.rows import SimulatedRows
 
-DrawBlock = Callable[[np.random.Generator, int], SimulatedRows]
-
-_DRAW_BLOCK: dict[str, DrawBlock] = {"ads": ads.draw_block, "criteo": criteo.draw_block}
+_DRAW_BLOCK = {"ads": ads.draw_block, "criteo": criteo.draw_block}
 SHAPES = tuple(_DRAW_BLOCK)
 
 
@@ -23,20 +21,10 @@ def simulate(shape: str, rows: int, seed: int) -> Iterator[SimulatedRows]:
     >>> sum(batch.log.num_rows for batch in simulate("ads", rows=1000, seed=0))
     1000
     """
-    if shape not in SHAPES:
-        raise ValueError(f"shape must be one of {', '.join(SHAPES)}, not {shape!r}")
-    if rows < 0:
-        raise ValueError(f"rows must be 0 or more, not {rows}")
-    if seed < 0:
-        raise ValueError(f"seed must be 0 or more, not {seed}")
-    return _batches(_DRAW_BLOCK[shape], rows, seed)
-
-
-def _batches(draw_block: DrawBlock, rows: int, seed: int) -> Iterator[SimulatedRows]:
     blocks = count()
     while rows > 0:
         # The last block too is drawn whole and then cut: no draw may depend on the log's length.
         block = next(blocks)
-        log, truth = draw_block(np.random.default_rng([block, seed]), block)
+        log, truth = _DRAW_BLOCK[shape](np.random.default_rng([block, seed]), block)
         yield SimulatedRows(log.slice(0, rows), truth[:rows])
         rows -= log.num_rows

@@ -27,10 +27,6 @@ Columns = Mapping[str, np.ndarray]
 ChunkEntry = dict[str, Any]
 
 
-def is_model(file: BinaryIO) -> bool:
-    return file.read(len(_MAGIC)) == _MAGIC
-
-
 class DamagedError(ModelFileError):
     """A model file is cut short or altered."""
 
