@@ -15,7 +15,7 @@ DATA = "files, folders or patterns, here or in s3:// or gs://; kafka://BROKER/TO
 READING = [name for name, field in DECLARED.items() if field.metadata["group"] == declared.READING]
 ALL = [name for name in DECLARED if name != "variants"]
 SCORING = [*READING, "threads", "progress_every"]
-MEASURING = [*SCORING, "window"]
+MEASURING = ["impressions", "negative_rate", "allow", *SCORING, "window"]
 
 
 def file_or_object(name: str) -> Location:
@@ -31,8 +31,20 @@ def local_file(name: str) -> Path:
     return path
 
 
+def file(command: Parser, name: str, kind: str, meaning: str, **options: Any) -> None:
+    command.add_argument(name, type=file_or_object, metavar=kind, help=meaning, **options)
+
+
+def switch(command: Parser, name: str, meaning: str, **options: Any) -> None:
+    command.add_argument(name, action="store_true", help=meaning, **options)
+
+
+def repeated(command: Parser, name: str, kind: str, meaning: str, **options: Any) -> None:
+    command.add_argument(name, action="append", default=[], metavar=kind, help=meaning, **options)
+
+
 def model(command: Parser) -> None:
-    command.add_argument("model", type=file_or_object, metavar="MODEL", help="a model file")
+    file(command, "model", "MODEL", "a model file")
 
 
 def data(command: Parser) -> None:
@@ -51,10 +63,6 @@ def variant(command: Parser, default: str = "the first, or the blend") -> None:
     )
 
 
-def uncertainty(command: Parser, meaning: str) -> None:
-    command.add_argument("--uncertainty", action="store_true", help=meaning)
-
-
 def uncalibrated(command: Parser) -> None:
     command.add_argument(
         "--uncalibrated",
@@ -65,23 +73,13 @@ def uncalibrated(command: Parser) -> None:
 
 
 def result_files(command: Parser) -> None:
-    command.add_argument(
-        "--metrics",
-        type=file_or_object,
-        metavar="FILE",
-        help="write a table of the metrics, overall and for each slice",
-    )
+    file(command, "--metrics", "FILE", "write a table of the metrics, overall and for each slice")
     report(command)
     json(command)
 
 
 def report(command: Parser) -> None:
-    command.add_argument(
-        "--report",
-        type=file_or_object,
-        metavar="FILE.html",
-        help="write a report to open in a browser",
-    )
+    file(command, "--report", "FILE.html", "write a report to open in a browser")
 
 
 def keep(command: Parser) -> None:
@@ -91,7 +89,7 @@ def keep(command: Parser) -> None:
 
 
 def json(command: Parser) -> None:
-    command.add_argument("--json", action="store_true", help="print the result as JSON")
+    switch(command, "--json", "print the result as JSON")
 
 
 def checked(parse: values.Parser) -> values.Parser:
@@ -122,12 +120,7 @@ def windows(command: Parser) -> None:
 
 
 def config(command: Parser) -> None:
-    command.add_argument(
-        "--config",
-        type=file_or_object,
-        metavar="FILE",
-        help="a TOML file of settings; flags override it",
-    )
+    file(command, "--config", "FILE", "a TOML file of settings; flags override it")
 
 
 class Listed(argparse.Action):
@@ -175,8 +168,4 @@ def registry(command: Parser) -> None:
 def deployment(command: Parser) -> None:
     command.add_argument("--platform", metavar="P", help="for the registry: where the model runs")
     command.add_argument("--domain", metavar="D", help="for the registry: what the model is for")
-    command.add_argument(
-        "--production",
-        action="store_true",
-        help="refuse signals that the registry has not approved",
-    )
+    switch(command, "--production", "refuse signals that the registry has not approved")

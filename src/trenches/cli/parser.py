@@ -94,45 +94,30 @@ def _train(command: Parser) -> None:
         command, "MODEL", "where to save the model (default: over the resumed one, if any)"
     )
     flags.config(command)
-    command.add_argument(
-        "--resume", type=flags.file_or_object, metavar="MODEL", help="continue from a saved model"
-    )
-    command.add_argument(
+    flags.file(command, "--resume", "MODEL", "continue from a saved model")
+    flags.switch(
+        command,
         "--amend",
-        action="store_true",
-        help="change the resumed model: add the log's new columns, apply the settings given, and "
+        "change the resumed model: add the log's new columns, apply the settings given, and "
         "erase the columns that --ignore names; DATA may be left out",
     )
-    command.add_argument(
-        "--drop-variant",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="with --amend, remove this variant",
-    )
-    command.add_argument("--relearn", action="store_true", help="do not skip files already learned")
-    command.add_argument(
+    flags.repeated(command, "--drop-variant", "NAME", "with --amend, remove this variant")
+    flags.switch(command, "--relearn", "do not skip files already learned")
+    flags.file(
+        command,
         "--predictions",
-        type=flags.file_or_object,
-        metavar="FILE",
-        help="write the prediction that was made for each row just before it was learned",
+        "FILE",
+        "write the prediction that was made for each row just before it was learned",
     )
-    command.add_argument(
-        "--grid",
-        action="append",
-        default=[],
-        metavar="NAME=A,B",
-        help="train a variant for each value of a setting, as in l1=0.1,1",
+    flags.repeated(
+        command, "--grid", "NAME=A,B", "train a variant for each value of a setting, as in l1=0.1,1"
     )
-    command.add_argument(
-        "--tune", action="store_true", help="try a grid of alpha, beta and l1, and save the best"
-    )
-    command.add_argument(
+    flags.switch(command, "--tune", "try a grid of alpha, beta and l1, and save the best")
+    flags.repeated(
+        command,
         "--validate",
-        action="append",
-        default=[],
-        metavar="DATA",
-        help="measure on these held-out rows after each pass, and keep the best pass",
+        "DATA",
+        "measure on these held-out rows after each pass, and keep the best pass",
     )
     flags.whole(
         command,
@@ -161,8 +146,10 @@ def _predict(command: Parser) -> None:
     flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
     flags.keep(command)
     flags.variant(command)
-    flags.uncertainty(
-        command, "add a column of uncertainty: how far one more such row could move the log-odds"
+    flags.switch(
+        command,
+        "--uncertainty",
+        "add a column of uncertainty: how far one more such row could move the log-odds",
     )
     flags.uncalibrated(command)
     flags.settings(command, flags.SCORING)
@@ -172,18 +159,17 @@ def _evaluate(command: Parser) -> None:
     """Measure a model on labelled rows, without learning."""
     flags.model(command)
     flags.data(command)
-    command.add_argument(
+    flags.repeated(
+        command,
         "--against",
+        "MODEL",
+        "compare with this model; if you give several, changes are measured from the first",
         type=flags.file_or_object,
-        action="append",
-        default=[],
-        metavar="MODEL",
-        help="compare with this model; if you give several, changes are measured from the first",
     )
-    command.add_argument(
+    flags.switch(
+        command,
         "--fail-if-worse",
-        action="store_true",
-        help="exit with 1 if the LogLoss is worse than another model's beyond noise, "
+        "exit with 1 if the LogLoss is worse than another model's beyond noise, "
         "or if the rows cannot tell: they have too few clicks, or a model has learned them",
     )
     command.add_argument(
@@ -194,15 +180,11 @@ def _evaluate(command: Parser) -> None:
         help="--fail-if-worse with these metrics and tolerated changes, "
         "as in log_loss=0.2,click_ratio=5",
     )
-    command.add_argument(
-        "--importance", action="store_true", help="also measure what each column is worth"
-    )
+    flags.switch(command, "--importance", "also measure what each column is worth")
     flags.variant(command, "all, or the first with --against")
     flags.result_files(command)
     flags.uncalibrated(command)
-    flags.settings(
-        command, ["slice", "group", "impressions", "negative_rate", "allow", *flags.MEASURING]
-    )
+    flags.settings(command, ["slice", "group", *flags.MEASURING])
 
 
 def _importance(command: Parser) -> None:
@@ -214,7 +196,7 @@ def _importance(command: Parser) -> None:
     flags.uncalibrated(command)
     flags.report(command)
     flags.json(command)
-    flags.settings(command, ["impressions", "negative_rate", "allow", *flags.MEASURING])
+    flags.settings(command, flags.MEASURING)
 
 
 def _calibrate(command: Parser) -> None:
@@ -230,7 +212,7 @@ def _calibrate(command: Parser) -> None:
     )
     command.add_argument("--by", metavar="COL", help="calibrate each value of this column apart")
     flags.json(command)
-    flags.settings(command, ["impressions", "negative_rate", "allow", *flags.MEASURING])
+    flags.settings(command, flags.MEASURING)
 
 
 def _explain(command: Parser) -> None:
@@ -264,14 +246,16 @@ def _export(command: Parser) -> None:
         help="three-line is the text that `trenches import` reads (default: what the file's name "
         "says, or serving)",
     )
-    command.add_argument(
+    flags.switch(
+        command,
         "--names",
+        "keep the features' names in a serving model; they may hold user ids",
         dest="with_names",
-        action="store_true",
-        help="keep the features' names in a serving model; they may hold user ids",
     )
     flags.variant(command)
-    flags.uncertainty(command, "store uncertainty in the serving model, for 10 bytes a feature")
+    flags.switch(
+        command, "--uncertainty", "store uncertainty in the serving model, for 10 bytes a feature"
+    )
     flags.uncalibrated(command)
     flags.settings(command, ["threads"])
 
@@ -305,9 +289,7 @@ def _simulate(command: Parser) -> None:
         default="ads",
         help="named columns of an ad log, or Criteo's 39 columns (default: ads)",
     )
-    command.add_argument(
-        "--truth", type=flags.file_or_object, metavar="FILE", help="write the true probabilities"
-    )
+    flags.file(command, "--truth", "FILE", "write the true probabilities")
     flags.settings(command, ["threads"])
 
 
@@ -385,13 +367,8 @@ def _serve(command: Parser) -> None:
         help="where the learner keeps its log and its model",
     )
     flags.windows(command)
-    add(
-        "--publish",
-        type=flags.file_or_object,
-        metavar="FILE",
-        help="while learning, keep writing a serving model here",
-    )
-    flags.uncertainty(command, "store uncertainty in the published model")
+    flags.file(command, "--publish", "FILE", "while learning, keep writing a serving model here")
+    flags.switch(command, "--uncertainty", "store uncertainty in the published model")
     add(
         "--joined",
         type=flags.local_file,
