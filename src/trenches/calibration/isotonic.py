@@ -64,10 +64,8 @@ class Curves:
             own = [new - old for old, new in zip(before, after, strict=True)]
             shifts += [own[0], *own, own[-1]]
         lengths = np.array([len(before) + 2 for before, _ in curves])
-        self._starts, self._steps = (
-            lengths.cumsum() - lengths,
-            (lengths.max() - 1).item().bit_length(),
-        )
+        self._starts = lengths.cumsum() - lengths
+        self._steps = (lengths.max() - 1).item().bit_length()
         with np.errstate(divide="ignore", invalid="ignore"):
             self._slopes = np.append(np.diff(shifts) / np.diff(knots), 0)
         self._knots, self._shifts = np.array(knots + [np.inf] * 2**self._steps), np.array(shifts)

@@ -66,10 +66,8 @@ class GroupRanking:
 
     def finish(self) -> GroupFigures:
         groups, (counts, weights) = 0, np.zeros((2, 2))
-        totals, products = (
-            np.zeros((2, self._variants)),
-            np.zeros((2, self._variants, self._variants)),
-        )
+        totals = np.zeros((2, self._variants))
+        products = np.zeros((2, self._variants, self._variants))
         try:
             for rows in () if self.failure else self._rows.parts():
                 losses, own_weights = losses_by_group(rows)

@@ -33,11 +33,9 @@ class GroupRows:
     def __deepcopy__(self, _: Any) -> Self:
         """The file is only ever added to, so a copy can share it."""
         twin = copy.copy(self)
-        twin._chunk, twin._bounds, twin._sizes = (
-            self._chunk.copy(),
-            [*self._bounds],
-            self._sizes.copy(),
-        )
+        twin._chunk = self._chunk.copy()
+        twin._bounds = [*self._bounds]
+        twin._sizes = self._sizes.copy()
         return twin
 
     def add(

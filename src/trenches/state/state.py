@@ -133,10 +133,8 @@ class State:
             self.history, losses=self.history.losses[variant : variant + 1]
         )
         engine = self.engine.only(variant)
-        layer, recent = (
-            self.layer and self.layer.only(variant),
-            self.recent and self.recent.only(variant),
-        )
+        layer = self.layer and self.layer.only(variant)
+        recent = self.recent and self.recent.only(variant)
         own = self.settings_of(variant), engine, self.schema, self.names, history, layer, recent
         return State(*own, saved_as=self.saved_as)
 

@@ -33,10 +33,8 @@ def purge(state: State, old: Schema, columns: Collection[str], notices: Notices)
     _forget_history(state, columns)
     if not gone:
         return 0
-    tags, size = (
-        [n for n, each in enumerate(members.tags.signals) if each in gone],
-        state.engine.size,
-    )
+    tags = [n for n, each in enumerate(members.tags.signals) if each in gone]
+    size = state.engine.size
     may_remain = False
     for group in state.engine.groups:
         table = group.table

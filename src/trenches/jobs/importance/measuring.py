@@ -78,10 +78,8 @@ def _donors(draws: np.ndarray) -> np.ndarray:
 
 def _losses(predicted: np.ndarray, facts: np.ndarray) -> np.ndarray:
     predicted = np.clip(predicted, MIN_PROBABILITY, 1 - MIN_PROBABILITY, out=predicted)
-    losses, clicked = (
-        np.log(1 - predicted) * -facts["others"][:, None],
-        np.flatnonzero(facts["clicks"]),
-    )
+    losses = np.log(1 - predicted) * -facts["others"][:, None]
+    clicked = np.flatnonzero(facts["clicks"])
     losses[clicked] -= np.log(predicted[clicked]) * facts["clicks"][clicked, None]
     return losses
 

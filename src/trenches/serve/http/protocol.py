@@ -39,10 +39,8 @@ class _Parser:
     def _use(self, parser: Any) -> None:
         self._feed = parser.feed_data
         self.get_method, self.get_http_version = parser.get_method, parser.get_http_version
-        self.should_upgrade, self.should_keep_alive = (
-            parser.should_upgrade,
-            parser.should_keep_alive,
-        )
+        self.should_upgrade = parser.should_upgrade
+        self.should_keep_alive = parser.should_keep_alive
 
     def feed_data(self, data: bytes) -> None:
         while True:

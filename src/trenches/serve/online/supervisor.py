@@ -171,10 +171,8 @@ class LearnerProcess:
                 self._follow()
             except Exception as error:
                 cause = "" if isinstance(error, EOFError | ConnectionError) else f" {error}"
-                self._ending, is_final = (
-                    f"The learner has stopped.{cause}",
-                    isinstance(error, ClaimError),
-                )
+                self._ending = f"The learner has stopped.{cause}"
+                is_final = isinstance(error, ClaimError)
             self._is_up.clear()
             if not cause:
                 self._process.wait()

@@ -140,10 +140,8 @@ def write_progress(blend: Blend, portfolio: Portfolio | None, writer: Writer) ->
 def read_progress(blend: Blend, stored: Json, reader: Reader) -> Portfolio | None:
     blend.active, blend.steps = stored["active"], tuple(stored["steps"])
     blend.rows, blend.clicks, blend.end = stored["rows"], stored["clicks"], stored["end"]
-    blend.older, blend.newer = (
-        _read_array(stored["older"], reader),
-        [_read_array(stored["newer"], reader)],
-    )
+    blend.older = _read_array(stored["older"], reader)
+    blend.newer = [_read_array(stored["newer"], reader)]
     auto = stored["auto"]
     return auto and Portfolio([int(seed, 16) for seed in auto["fields"]], auto["idle"])
 

@@ -84,10 +84,8 @@ def _signals(state: State, inputs: Inputs, keys: np.ndarray) -> dict[int, Signal
     for number, places in enumerate(
         [*((n,) for n in range(len(schema.columns))), *schema.crosses], 1
     ):
-        columns, title = (
-            [schema.columns[place] for place in places],
-            quoted(schema.signal_names[number]),
-        )
+        columns = [schema.columns[place] for place in places]
+        title = quoted(schema.signal_names[number])
         if not all(column.holds for column in columns) or not (places[1:] or columns[0].is_feature):
             continue
         features, words = vocabulary.features_of(columns), [c for c in columns if c.kind == WORDS]

@@ -8,12 +8,10 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 OUTPUT = "probability"
-FLOAT, DOUBLE, INTEGER, TEXT = (
-    TensorProto.FLOAT,
-    TensorProto.DOUBLE,
-    TensorProto.INT64,
-    TensorProto.STRING,
-)
+FLOAT = TensorProto.FLOAT
+DOUBLE = TensorProto.DOUBLE
+INTEGER = TensorProto.INT64
+TEXT = TensorProto.STRING
 _ML, _ML_OPSET, _IR_VERSION = "ai.onnx.ml", 2, 9
 _OPSET, _OPSET_WITH_WORDS = 18, 20
 

@@ -115,13 +115,11 @@ class Inputs:
 
     def _crossed(self, parts: list[tuple[Column, pa.Array]], rows: np.ndarray) -> str:
         """Number each part's values, and look up the number that has those as its digits."""
-        op, known, size, code, has_words = (
-            self._graph.op,
-            np.zeros(len(rows), np.int64),
-            1,
-            "",
-            False,
-        )
+        op = self._graph.op
+        known = np.zeros(len(rows), np.int64)
+        size = 1
+        code = ""
+        has_words = False
         for column, values in parts:
             coded = values.dictionary_encode()
             base = len(coded.dictionary) + 1
@@ -132,10 +130,8 @@ class Inputs:
             known = known * base + coded.indices.to_numpy() + 1
             digit = self.numbered(column, coded.dictionary, np.arange(1, base))
             if has_words and column.kind == WORDS:  # Every word meets every word.
-                code, digit = (
-                    op("Unsqueeze", code, np.array([2])),
-                    op("Unsqueeze", digit, np.array([1])),
-                )
+                code = op("Unsqueeze", code, np.array([2]))
+                digit = op("Unsqueeze", digit, np.array([1]))
                 code = op("Flatten", op("Add", op("Mul", code, base), digit), axis=1)
             else:
                 code = op("Add", op("Mul", code, base), digit) if code else digit

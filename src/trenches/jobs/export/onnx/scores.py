@@ -24,10 +24,8 @@ def log_odds_of(
     schema: Schema,
 ) -> str:
     (part, index), family, op = members.places[member], members.families[member], graph.op
-    found, used = (
-        part.table.find(np.append(np.uint64(0), keys)),
-        part.transforms[index].used(schema),
-    )
+    found = part.table.find(np.append(np.uint64(0), keys))
+    used = part.transforms[index].used(schema)
     weights, own = family.weights(found), {n: each for n, each in signals.items() if used[n]}
     start = weights[found.keys == INTERCEPT].sum() * used[INTERCEPT_SIGNAL]
     start += members.prior.log_odds if family.settings.prior else 0

@@ -88,10 +88,8 @@ class Vocabulary:
 
     def _keys_of(self, column: Column, values: pa.Array) -> np.ndarray:
         kind = column.kind if column.kind in (BUCKET, NUMERIC) else None
-        alone, found = (
-            Column(column.name, kind, edges=column.edges, booleans=column.booleans).as_input(),
-            [np.empty(0, np.uint64)],
-        )
+        alone = Column(column.name, kind, edges=column.edges, booleans=column.booleans).as_input()
+        found = [np.empty(0, np.uint64)]
         for start in range(0, len(values), _ROWS_AT_ONCE):
             some = values[start : start + _ROWS_AT_ONCE]
             block = Block(Header([column.name], ""), np.arange(len(some)), arrays={0: some})
