@@ -11,6 +11,7 @@ from trenches.engine.family import Seen
 from trenches.engine.members import Members
 from trenches.features.cells.rows import FeatureNames, FeatureRows
 from trenches.features.schema.schema import Schema
+from trenches.readers import compute as pc
 
 PRIOR = "(prior)"
 Mix = Sequence[tuple[int, float]]
@@ -113,6 +114,4 @@ def pair_strengths(
 
 
 def _joined(left: pa.Array, right: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
     return pc.binary_join_element_wise(left, right, " * ")

@@ -14,6 +14,7 @@ from trenches.features.schema.schema import Schema
 from trenches.jit import inline, kernel
 from trenches.jit.memory import pooled
 from trenches.keys.hashing import combine
+from trenches.readers import compute as pc
 
 NO_PART = -1
 _LEFT_OUT = NO_PART, NO_PART, NO_PART
@@ -95,8 +96,6 @@ def no_names(places: np.ndarray) -> pa.Array:
 
 
 def _names(base_names: FeatureNames, parents: np.ndarray, places: np.ndarray) -> pa.Array:
-    import pyarrow.compute as pc
-
     present = parents[places] != NO_PART
     offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
     parts = base_names(parents[places][present])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from trenches.readers import compute as pc
 from trenches.readers.block import Block, Header
 
 CELLS_IN_BLOCK = 2**20
@@ -39,8 +40,6 @@ def blocks_of(
 def _without_runs(array: pa.Array) -> pa.Array:
     if not pa.types.is_run_end_encoded(array.type):
         return array
-    import pyarrow.compute as pc
-
     return pc.run_end_decode(array)
 
 

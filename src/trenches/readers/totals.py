@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from trenches.notices import Notices
+from trenches.readers import compute as pc
 from trenches.readers.block import Block
 from trenches.readers.read_ahead import ReadAhead
 from trenches.readers.request import Request
@@ -123,8 +124,6 @@ def _count_columns(block: Block, request: Request) -> list[int]:
 
 def _counts(block: Block, request: Request) -> np.ndarray:
     """Return each row's clicks and impressions, with 0 for anything that is no number."""
-    import pyarrow.compute as pc
-
     counts = np.zeros((len(block), 2))
     for place, column in enumerate(_count_columns(block, request)):
         texts = _texts(block, column)
@@ -137,8 +136,6 @@ def _counts(block: Block, request: Request) -> np.ndarray:
 
 
 def _signs(block: Block, request: Request) -> np.ndarray:
-    import pyarrow.compute as pc
-
     signs = np.full(len(block), _ORDINARY, np.int8)
     for column in set(range(block.header.stored)) - set(_count_columns(block, request)):
         cells = _texts(block, column).dictionary_encode()

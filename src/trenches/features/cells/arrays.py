@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from trenches.jit.text import Grid, bytes_of, read_only
+from trenches.readers import compute as pc
 from trenches.readers.block import Block, take
 from trenches.readers.unicode import composed, is_composed
 
@@ -92,8 +93,6 @@ def as_floats(array: pa.Array) -> np.ndarray:
 
 def list_lengths(lists: pa.Array) -> np.ndarray:
     """Return the number of items in each list, with 0 for a null."""
-    import pyarrow.compute as pc
-
     return np.nan_to_num(as_floats(pc.list_value_length(lists))).astype(np.int64)
 
 
@@ -117,8 +116,6 @@ def formatted(array: pa.Array) -> pa.Array:
         distinct, places = np.unique(array.to_numpy(zero_copy_only=False), return_inverse=True)
         return take(pa.array(distinct.astype(str).tolist(), pa.string()), places)
     if types.is_timestamp(kind) or types.is_time(kind):
-        import pyarrow.compute as pc
-
         return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+(Z|[+-]\d+)?$", r"\1")
     if not types.is_integer(kind) and "binary" in str(kind):
         return array.cast(pa.binary()).view(pa.string())

@@ -8,6 +8,7 @@ import pyarrow as pa
 from trenches.errors import DataError, quoted
 from trenches.features.cells import arrays
 from trenches.jit.text import Grid
+from trenches.readers import compute as pc
 from trenches.readers.block import Block
 
 _GROUPING = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
@@ -84,8 +85,6 @@ def normalised(block: Block, marks: Mapping[int, str]) -> Block:
 
 def plain_numbers(texts: pa.Array, mark: str | None) -> pa.Array:
     """Return each amount as a plain number. `mark` is the decimal mark of those that fit either."""
-    import pyarrow.compute as pc
-
     texts = pc.ascii_trim_whitespace(texts)
     numbers = _with_point(_without_units(texts), mark or ".")
     if not mark:
@@ -96,16 +95,12 @@ def plain_numbers(texts: pa.Array, mark: str | None) -> pa.Array:
 
 
 def _without_units(texts: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
     for pattern, plain in _UNITS.items():
         texts = pc.replace_substring_regex(texts, pattern, plain)
     return texts
 
 
 def _with_point(texts: pa.Array, mark: str) -> pa.Array:
-    import pyarrow.compute as pc
-
     plain = pc.replace_substring_regex(texts, _GROUPING[mark], "")
     fits = pc.match_substring_regex(texts, _PATTERNS[mark])
     return pc.if_else(fits, pc.replace_substring(plain, ",", "."), texts)
@@ -119,8 +114,6 @@ def _contains_any(texts: pa.Array, characters: str) -> bool:
 
 def _fitting_marks(texts: pa.Array) -> list[str]:
     """Return the decimal marks under which every cell is a number."""
-    import pyarrow.compute as pc
-
     if _contains_any(texts, " ") and not _contains_any(texts, ",."):
         return []  # "101 205" is more likely two ids than one number.
     return [

@@ -11,6 +11,7 @@ import pyarrow as pa
 from trenches.features.cells import arrays, parsing
 from trenches.features.cells.spaces import with_plain_spaces
 from trenches.jit.text import Grid
+from trenches.readers import compute as pc
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -26,8 +27,6 @@ WEIGHTED_ITEM = rf"^\s*(?P<name>[^:]+):(?P<weight>{_NUMBER})\s*$"
 
 def split(array: pa.Array, separator: str | None, has_weights: bool = False) -> pa.Array:
     """Return each cell of text as the list of its items."""
-    import pyarrow.compute as pc
-
     if pa.types.is_nested(array.type):
         return array
     texts = arrays.as_text(array)
@@ -39,8 +38,6 @@ def split(array: pa.Array, separator: str | None, has_weights: bool = False) -> 
 
 def parsed(array: pa.Array, separator: str | None, has_weights: bool = False) -> pa.Array:
     """Return each cell that spells a list as that list. Any other text is split."""
-    import pyarrow.compute as pc
-
     if pa.types.is_nested(array.type):
         return array
     texts = arrays.as_text(array)
@@ -56,8 +53,6 @@ def parsed(array: pa.Array, separator: str | None, has_weights: bool = False) ->
 
 def are_cut(array: pa.Array) -> np.ndarray:
     """Return whether each cell is a list with dots in place of some items, as NumPy prints one."""
-    import pyarrow.compute as pc
-
     return np.asarray(pc.match_substring_regex(arrays.as_text(array), _CUT_LIST))
 
 
@@ -85,8 +80,6 @@ def flattened(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 def without(lists: pa.Array, pad: str) -> pa.Array:
     """Return the lists less each item whose canonical text is `pad`."""
-    import pyarrow.compute as pc
-
     rows, texts = flattened(lists)
     is_kept = pc.not_equal(texts, pad).to_numpy(zero_copy_only=False)
     return arrays.lists_of(texts.filter(is_kept), np.bincount(rows[is_kept], minlength=len(lists)))
@@ -94,8 +87,6 @@ def without(lists: pa.Array, pad: str) -> pa.Array:
 
 def weighted(lists: pa.Array) -> tuple[np.ndarray, pa.Array, np.ndarray]:
     """Return the row, name and weight of each item. One that has no weight counts 1."""
-    import pyarrow.compute as pc
-
     rows, texts = flattened(lists)
     names, weights = pc.extract_regex(texts, WEIGHTED_ITEM).flatten()
     return rows, pc.coalesce(names, texts), arrays.as_floats(weights.fill_null("1").cast("f8"))

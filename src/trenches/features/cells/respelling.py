@@ -15,6 +15,7 @@ from trenches.features.cells.times import UNITS_IN_SECOND
 from trenches.jit import kernel
 from trenches.jit.machine import load_byte, unsigned
 from trenches.jit.text import SPACE, Grid, as_arrow, read_only, trimmed
+from trenches.readers import compute as pc
 from trenches.readers.block import Block
 from trenches.readers.objects import array_of
 
@@ -94,8 +95,6 @@ class Respelling:
                 grid = self.blanked(Grid.of(arrays.as_text(array)), np.zeros(1, np.int64))
                 return as_arrow(grid.data, grid.bounds)
         elif self._has_given and arrays.is_number(array.type):
-            import pyarrow.compute as pc
-
             return pc.if_else(
                 np.isin(arrays.as_floats(array), self._numbers(array.type)), None, array
             )
@@ -120,8 +119,6 @@ def in_usual_type(array: pa.Array) -> pa.Array:
         counts = array.cast(pa.int64())
         return pa.array(arrays.as_floats(counts) / UNITS_IN_SECOND[kind.unit], from_pandas=True)
     if types.is_decimal(kind):
-        import pyarrow.compute as pc
-
         texts = pc.replace_substring_regex(array.cast(pa.string()), r"(\.\d*[1-9])0+$", r"\1")
         return pc.replace_substring_regex(texts, r"^0E-\d+$", "0")
     if types.is_list(kind) or types.is_large_list(kind):

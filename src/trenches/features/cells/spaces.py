@@ -6,6 +6,7 @@ import pyarrow as pa
 from trenches.features.cells import arrays
 from trenches.jit import kernel
 from trenches.jit.machine import unsigned
+from trenches.readers import compute as pc
 
 _SPACES = "[\u00a0\u2000-\u200a\u202f\u3000]"
 _INVISIBLE = "[\u200b\u200e\u200f\ufeff]"
@@ -28,8 +29,6 @@ def with_plain_spaces(array: pa.Array) -> pa.Array:
         return array if own is items else arrays.lists_of(own, arrays.list_lengths(array))
     if not arrays.is_text(array.type) or not any(map(has_odd_spaces, arrays.text_buffers(array))):
         return array
-    import pyarrow.compute as pc
-
     texts = pc.replace_substring_regex(arrays.plain(array), _INVISIBLE, "")
     joined, spaced = (pc.replace_substring_regex(texts, _SPACES, each) for each in ("", " "))
     return pc.if_else(pc.match_substring_regex(texts, _GROUPED_DIGITS), joined, spaced)

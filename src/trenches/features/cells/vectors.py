@@ -6,6 +6,7 @@ from pyarrow import types
 
 from trenches.features.cells import arrays, cell_kernels
 from trenches.jit.text import Grid
+from trenches.readers import compute as pc
 
 _SPARK_FIELDS = {"type", "size", "indices", "values"}
 
@@ -31,8 +32,6 @@ def entries(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         fields = dict(zip((field.name for field in array.type), array.flatten(), strict=True))
         array, indices = fields["values"], fields["indices"]
     elif not arrays.is_list(array.type):
-        import pyarrow.compute as pc
-
         texts = pc.replace_substring_regex(arrays.as_text(array), r"np\.\w+\(([^)]*)\)", r"\1")
         texts = pc.ascii_trim(texts, "[]() \t\n")
         array = pc.split_pattern_regex(texts, r"\s*,\s*|\s+")

@@ -9,6 +9,7 @@ import pyarrow as pa
 from trenches.features.cells import arrays, parsing
 from trenches.features.cells.faults import Faults
 from trenches.jit.text import Grid
+from trenches.readers import compute as pc
 from trenches.readers import scattered
 from trenches.readers.block import Block, Header, cells_by_column
 from trenches.readers.scattered import Scattered
@@ -139,8 +140,6 @@ def _without_empty_text(pieces: Sequence[pa.Array]) -> Sequence[pa.Array]:
 
 
 def _as_lists(piece: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
     if arrays.is_list(piece.type):
         return piece.cast(pa.list_(pa.string()))
     return pc.ascii_split_whitespace(arrays.formatted(piece))

@@ -13,6 +13,7 @@ from trenches.features.schema import schema
 from trenches.features.schema.schema import Column, Schema
 from trenches.jit.text import Grid
 from trenches.notices import Notices
+from trenches.readers import compute as pc
 from trenches.readers.block import Block
 from trenches.settings import Settings
 
@@ -42,8 +43,6 @@ def found_in(
 def _of_text(column: Column, array: pa.Array, settings: Settings) -> tuple[Column, pa.Array]:
     if column.kind == schema.CATEGORICAL:
         return column, array
-    import pyarrow.compute as pc
-
     texts = arrays.as_text(array)
     filled = texts.filter(pc.not_equal(pc.ascii_trim_whitespace(texts), ""))
     if _share(filled[:_FIRST_CELLS], items.LIST) > 0.9 and _share(filled, items.LIST) > 0.9:
@@ -61,8 +60,6 @@ def _of_text(column: Column, array: pa.Array, settings: Settings) -> tuple[Colum
 
 
 def _share(texts: pa.Array, pattern: str) -> float:
-    import pyarrow.compute as pc
-
     return float(pc.match_substring_regex(texts, pattern).true_count / max(len(texts), 1))
 
 
@@ -93,8 +90,6 @@ def _of_items(column: Column, array: pa.Array, separator: str | None, notices: N
 
 def _pad_of(lists: pa.Array) -> str | None:
     """Return the item that fills lists up to one length, at their start or at their end."""
-    import pyarrow.compute as pc
-
     rows, texts = items.flattened(lists)
     lengths = np.unique(np.unique(rows, return_counts=True)[1])
     for pad in _PADS if len(lengths) == 1 else ():

@@ -15,6 +15,7 @@ from trenches.features.schema.schema import Schema
 from trenches.keys.column_names import normal_name
 from trenches.keys.feature_keys import INTERCEPT, MISSING, signal_seed
 from trenches.notices import Notices
+from trenches.readers import compute as pc
 from trenches.state.state import State
 
 
@@ -91,8 +92,6 @@ def _forget_history(state: State, columns: Collection[str]) -> None:
 
 def _named_keys(state: State, schema: Schema, gone: set[Signal]) -> np.ndarray:
     """Return the keys whose names, such as `country=FR & ad=7`, are those of the signals."""
-    import pyarrow.compute as pc
-
     keys, texts = state.names.sorted()
     texts, found = as_valid_text(texts), np.zeros(len(keys), bool)
     columns = dict(zip(schema.signal_parts[1:], schema.columns, strict=False))

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from trenches.jit.memory import pooled
 from trenches.jit.text import Grid, as_arrow, read_only
+from trenches.readers import compute as pc
 from trenches.readers.block import Block, Header, take
 from trenches.readers.formats import json_values
 from trenches.readers.formats.json_parser import Path
@@ -115,8 +116,6 @@ def _array(texts: pa.Array, kinds: np.ndarray) -> pa.Array:
         return _typed(texts, every)
     if not (kinds[kinds > 0] & LIST).all():
         raise _MixedError
-    import pyarrow.compute as pc
-
     lists = pc.list_slice(pc.split_pattern(texts, chr(json_values.ITEM_MARK)), 1)
     items = lists.values
     if every & NULL_ITEM:
