@@ -53,10 +53,9 @@ class DerivedColumns:
         step = 2 * rows_in_block(keys) if keys else len(block)
         if step >= len(block):
             yield self.added(block)
-        else:
-            yield from (
-                self.added(block.select(slice(at, at + step))) for at in range(0, len(block), step)
-            )
+            return
+        for start in range(0, len(block), step):
+            yield self.added(block.select(slice(start, start + step)))
 
     def added(self, block: Block) -> Block:
         own, found, faults = block.header, dict[str, pa.Array | _Cells](), dict(block.faults)
@@ -71,21 +70,15 @@ class DerivedColumns:
         if not found and not parents:
             return block
         if not self._last or self._last[0] is not own or self._last[1] != [*found, *parents]:
-            names, is_open = [*own.names, *found], own.is_open or any(parents.values())
-            header = Header(
-                names, own.source, is_open, None, len(names) - own.stored, parents, own.is_table
-            )
-            self._last = own, [*found, *parents], header
+            self._last = own, [*found, *parents], own.widened(found, parents)
         header, columns = self._last[2], dict(enumerate(found.values(), len(own.names)))
         widened = block.with_arrays({n: a for n, a in columns.items() if not isinstance(a, _Cells)})
         maps = {id(each): each for each in found.values() if isinstance(each, _Cells)}.values()
         if maps:
             places = dict(zip(found, columns, strict=True))
             owners = [np.array([places[name] for name in m.names])[m.owners] for m in maps]
-            rows, texts = (
-                np.concatenate([m.rows for m in maps]),
-                pa.concat_arrays([m.texts for m in maps]),
-            )
+            rows = np.concatenate([m.rows for m in maps])
+            texts = pa.concat_arrays([m.texts for m in maps])
             shape = len(block), len(header.names)
             cells = Scattered.of(shape, widened.arrays, rows, np.concatenate(owners), texts)
             widened = dataclasses.replace(widened, arrays=cells)

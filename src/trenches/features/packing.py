@@ -30,7 +30,8 @@ def parts_of(block: Block) -> Iterator[Part]:
     assert isinstance(cells, Scattered)
     columns = np.array(sorted(cells.whole), int)
     arrays = {place: cells.whole[column] for place, column in enumerate(columns.tolist())}
-    yield Part(Block(_header(block, columns), block.places, arrays=arrays), columns)
+    header = _header(block, columns)
+    yield Part(Block(header, block.places, arrays=arrays, large_floats=block.large_floats), columns)
     octaves = np.frexp(np.diff(cells.starts))[1]
     for octave in np.unique(octaves[octaves > 0]):
         yield packed(block, np.flatnonzero(octaves == octave))
@@ -65,9 +66,8 @@ def unpacked(
         own_rows = own.rows_of(np.arange(len(own.keys)))
         if part.rows is not None:
             places = np.searchsorted(part.columns, columns[own.signals]) * (own.signals > 0)
-            own_rows = np.where(
-                own.signals, part.rows[own_rows, places], -1
-            )  # One intercept will do.
+            # One intercept will do.
+            own_rows = np.where(own.signals, part.rows[own_rows, places], -1)
         rows.append(own_rows)
     whole, all_rows = FeatureRows.joined(coded), np.concatenate(rows)
     order = np.lexsort((ranks[whole.signals], all_rows))[np.count_nonzero(all_rows < 0) :]

@@ -142,11 +142,8 @@ class SchemaResolver:
             if name not in header:
                 raise self._missing(header, name, purpose)
             header.index(name)
-        expected = known.known_names | self.request.labels
-        expected |= set(
-            map(normal_name, [*self.slicings.columns, *kept, self.slicings.group or ""])
-        )
-        expected |= {normal_name(self._settings.impressions or "")}
+        others = [*self.slicings.columns, *kept, self.slicings.group, self._settings.impressions]
+        expected = known.known_names | self.request.labels | {normal_name(n or "") for n in others}
         if extra := [name for name in header.plain_names if normal_name(name) not in expected]:
             said = f"not in the model, so not used: {listed(extra)}."
             is_resumed = self._learns and not self._is_new and header.source != DICTS
@@ -172,10 +169,8 @@ class SchemaResolver:
             self.check(block.header)
             first = alike[0] if alike else block
             is_sampling &= len(first) < limits.FEWEST_ROWS and rows < SAMPLE_ROWS
-            is_sampling &= (block.header.names, block.delimiter) == (
-                first.header.names,
-                first.delimiter,
-            )
+            is_sampling &= block.header.names == first.header.names
+            is_sampling &= block.delimiter == first.delimiter
             if is_sampling and not block.header.sparse:
                 alike.append(dataclasses.replace(block, header=first.header))
                 rows += len(block)
@@ -353,7 +348,7 @@ class SchemaResolver:
         grouper = self.slicings.grouper(header, known)
         given = known, header, settings, self._labelled, marks, time_format, slicer, grouper
         if header.is_open and len(header.names) > scattered.FEWEST_COLUMNS:
-            return WideEncoder(*given, self._needed_columns(known, header))
+            return WideEncoder(self._needed_columns(known, header), *given)
         return Encoder(*given)
 
     def _needed_columns(self, known: Schema, header: Header) -> set[int]:

@@ -54,21 +54,15 @@ class Slicings:
         if self.group is None:
             return None
         if header.sparse:
-            kind = schema.CATEGORICAL if self.group in header else schema.NAMESPACE
-            return Slicer([Column(self.group, kind, schema.TEXT)], header, self._settings, None)
-        in_numbers = (own := known.column(self.group)) and own.in_numbers
-        column = Column(
-            self.group, schema.CATEGORICAL, schema.FRACTIONS if in_numbers else schema.TEXT
-        )
-        return Slicer([column], header, self._settings, None)
+            return Slicer([_in_sparse_rows(self.group, header)], header, self._settings, None)
+        own = known.column(self.group)
+        holds = schema.FRACTIONS if own and own.in_numbers else schema.TEXT
+        return Slicer([Column(self.group, schema.CATEGORICAL, holds)], header, self._settings, None)
 
     def may_be_numbers(self, known: Schema) -> list[str]:
         """Return the slicing columns that are not features and may hold numbers."""
-        features = {normal_name(column.name) for column in known.columns}
         return [
-            name
-            for name, column in self.columns.items()
-            if normal_name(name) not in features and column.holds != schema.TEXT
+            n for n, c in self.columns.items() if c.holds != schema.TEXT and not known.column(n)
         ]
 
     def slicer(self, known: Schema, sample: Block) -> Slicer:
@@ -81,8 +75,7 @@ class Slicings:
 
     def _settled(self, name: str, known: Schema, sample: Block) -> Column:
         if sample.header.sparse:
-            kind = schema.CATEGORICAL if name in sample.header else schema.NAMESPACE
-            return Column(name, kind, schema.TEXT)
+            return _in_sparse_rows(name, sample.header)
         column = known.column(name)
         if column is None:
             # Without the label, so that any two inputs have the same slices.
@@ -99,10 +92,12 @@ class Slicings:
     def _given_kind(self, name: str) -> str | None:
         given = [(p, kind) for kind in schema.KINDS for p in getattr(self._settings, kind)]
         exact = [kind for pattern, kind in given if normal_name(pattern) == normal_name(name)]
-        loose = [
-            kind for p, kind in given if fnmatch.fnmatchcase(normal_name(name), normal_name(p))
-        ]
+        loose = [k for p, k in given if fnmatch.fnmatchcase(normal_name(name), normal_name(p))]
         return next(iter(exact + loose), None)
+
+
+def _in_sparse_rows(name: str, header: Header) -> Column:
+    return Column(name, schema.CATEGORICAL if name in header else schema.NAMESPACE, schema.TEXT)
 
 
 def _matching(pattern: str, header: Header) -> list[str]:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from trenches.features.cells.faults import Faults
 from trenches.features.cells.rows import joined_names, names_at
 from trenches.features.encoder import Encoder
 from trenches.features.schema.schema import VECTORS, WORDS, Schema
-from trenches.features.slicer import Slicer
 from trenches.features.tabular import TableCoder
 from trenches.readers.block import Block, Header
 from trenches.readers.scattered import Scattered
@@ -23,23 +23,13 @@ class WideEncoder(Encoder):
     """It reads roles and slices itself, and leaves features to an encoder for each packed part."""
 
     def __init__(
-        self,
-        schema: Schema,
-        header: Header,
-        settings: Settings,
-        labelled: bool,
-        marks: dict[int, str],
-        time_format: str | None,
-        slicer: Slicer | None,
-        grouper: Slicer | None,
-        needed: set[int],
+        self, needed: set[int], schema: Schema, header: Header, settings: Settings, *others: Any
     ) -> None:
-        """`needed` are the columns of the roles, the slices and the calendar."""
+        """`needed` are the columns of the roles, slices and calendar. The rest is as for `Encoder`."""
         self._narrow = header.only(needed)
-        others = settings, labelled, marks, time_format, slicer, grouper
-        super().__init__(schema, self._narrow, *others)
+        super().__init__(schema, self._narrow, settings, *others)
         self._coder = _PartCoder(schema, header, settings)
-        self._for_dense = functools.cache(lambda: Encoder(schema, header, *others))
+        self._for_dense = functools.cache(lambda: Encoder(schema, header, settings, *others))
 
     def encode(self, block: Block) -> Iterator[Batch]:
         if not isinstance(block.arrays, Scattered):
@@ -68,9 +58,6 @@ class _PartCoder(TableCoder):
     def code(self, block: Block, faults: Faults) -> BaseFeatures:
         block = dataclasses.replace(block, header=self._header)
         parts = list(packing.parts_of(block))
-        parts[0] = parts[0]._replace(
-            block=dataclasses.replace(parts[0].block, large_floats=block.large_floats)
-        )
         batches = [self._encoded(part.block) for part in parts]
         named = Faults(block)  # The caller's has no names for these columns.
         for part, batch in zip(parts, batches, strict=True):
@@ -102,10 +89,8 @@ class _PartCoder(TableCoder):
                 half = packing.packed(block, columns)
                 self._add_faults(block, half, self._encoded(half.block), faults)
             return
-        rows, bad = (
-            np.arange(len(block)) if part.rows is None else part.rows[:, 0],
-            np.zeros(len(block), bool),
-        )
+        rows = np.arange(len(block)) if part.rows is None else part.rows[:, 0]
+        bad = np.zeros(len(block), bool)
         bad[np.delete(rows, batch.kept)] = True
         reason, name = batch.fault.reason, batch.fault.column
         faults.add(bad, lambda _: reason, self._header.index(name) if name else None)

@@ -34,9 +34,7 @@ class Header:
         source: str,
         is_open: bool = False,
         sparse: str | None = None,
-        added: int = 0,
         parents: Mapping[str, bool] | None = None,
-        is_table: bool | None = None,
     ) -> None:
         self.names = [name.strip() for name in names]
         self.source = source
@@ -44,9 +42,9 @@ class Header:
         """Whether rows are dicts, which may leave a column out or bring a new one."""
         self.sparse = sparse
         """The format, if rows list their own features instead of filling columns."""
-        self.stored = len(self.names) - added
-        """How many columns the input itself holds. Any others are `added`, as from folder names."""
-        self.is_table = not is_open if is_table is None else is_table
+        self.stored = len(self.names)
+        """How many columns the input itself holds. Any others were added, as from folder names."""
+        self.is_table = not is_open
         """Whether it is open only because the keys of its maps come and go."""
         self.parents = parents or {}
         """The structs and maps whose parts are columns, and whether each is a map. They are no features."""
@@ -74,6 +72,14 @@ class Header:
         """Return whether the absence of a column only means that its values are missing."""
         maps = [normal_name(parent) + "." for parent, is_map in self.parents.items() if is_map]
         return normal_name(name).startswith(tuple(maps)) if self.is_table and maps else self.is_open
+
+    def widened(self, added: Iterable[str], parents: Mapping[str, bool] | None = None) -> "Header":
+        """Return the header with more columns, which the input itself does not hold."""
+        parents = parents or self.parents
+        is_open = self.is_open or any(parents.values())
+        header = Header([*self.names, *added], self.source, is_open, self.sparse, parents)
+        header.stored, header.is_table = self.stored, self.is_table
+        return header
 
     def only(self, columns: Collection[int]) -> "Header":
         """Return the header with no name for the other columns, so that nothing finds them."""
@@ -134,12 +140,6 @@ class Block:
         """The `arrays` that exist without being made."""
         return self.arrays.whole if isinstance(self.arrays, Scattered) else self.arrays
 
-    def in_grid(self, columns: np.ndarray) -> np.ndarray:
-        """Return, for each of the columns, whether its cells are in the grid."""
-        if self.grid is None or not self.arrays:
-            return np.full(len(columns), self.grid is not None)
-        return np.isin(columns, list(self.arrays), invert=True)
-
     def select(self, rows: slice | np.ndarray) -> Self:
         grid, whole = self.grid and self.grid.rows(rows), self.whole_arrays
         # Absent JSON keys share one array of nulls, which is selected from only once.
@@ -154,9 +154,6 @@ class Block:
         return dataclasses.replace(
             self, places=self.places[rows], grid=grid, arrays=arrays, sampling=sampling
         )
-
-    def with_grid(self, grid: Grid) -> Self:
-        return dataclasses.replace(self, grid=grid)
 
     def with_arrays(self, arrays: Mapping[int, pa.Array]) -> Self:
         if arrays and isinstance(self.arrays, Scattered):

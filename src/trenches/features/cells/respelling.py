@@ -1,6 +1,7 @@
 """Gives one spelling to what is written in several: missing cells, spaces, UUIDs, decimals, durations."""
 
 import contextlib
+import dataclasses
 import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -60,8 +61,8 @@ class Respelling:
             if array.null_count < len(array) and (own := self._column(column, array)) is not array:
                 changed[column] = own
         if block.grid is not None and self._may_be_in(block.grid.data):
-            in_grid = np.array(columns, np.int64)
-            block = block.with_grid(self.blanked(block.grid, in_grid[block.in_grid(in_grid)]))
+            in_grid = np.array([each for each in columns if each not in block.arrays], np.int64)
+            block = dataclasses.replace(block, grid=self.blanked(block.grid, in_grid))
         return block.with_arrays(changed)
 
     def blanked(self, grid: Grid, columns: np.ndarray) -> Grid:
@@ -95,9 +96,8 @@ class Respelling:
                 grid = self.blanked(Grid.of(arrays.as_text(array)), np.zeros(1, np.int64))
                 return as_arrow(grid.data, grid.bounds)
         elif self._has_given and arrays.is_number(array.type):
-            return pc.if_else(
-                np.isin(arrays.as_floats(array), self._numbers(array.type)), None, array
-            )
+            is_missing = np.isin(arrays.as_floats(array), self._numbers(array.type))
+            return pc.if_else(is_missing, None, array)
         return array
 
     def _numbers(self, kind: pa.DataType) -> list[float]:

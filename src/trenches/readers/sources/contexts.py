@@ -59,10 +59,7 @@ class WithContext(Source):
             return own
         for name in filter(own.__contains__, added):
             raise DataError(_IN_BOTH, place=Place(own.source, column=name))
-        names = [*own.names, *added]
-        return Header(
-            names, own.source, own.is_open, None, len(names) - own.stored, own.parents, own.is_table
-        )
+        return own.widened(added)
 
 
 def check_apart(

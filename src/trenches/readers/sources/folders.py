@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from trenches.errors import DataError, Place
-from trenches.readers.block import Block, Header
+from trenches.readers.block import Block
 from trenches.readers.sources import table_formats
 from trenches.stores.locations import Location
 
@@ -94,7 +94,7 @@ def with_partition(blocks: Iterator[Block], partition: Partition) -> Iterator[Bl
         if block.header is not own:
             own = block.header
             added = {} if own.sparse else {k: v for k, v in partition.items() if k not in own}
-            header = Header([*own.names, *added], own.source, own.is_open, own.sparse, len(added))
+            header = own.widened(added)
         constants = {
             column: pa.repeat(pa.scalar(value, pa.string()), len(block))
             for column, value in enumerate(added.values(), len(own.names))
