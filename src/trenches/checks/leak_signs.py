@@ -26,10 +26,8 @@ def in_features(
     """
     rows = np.repeat(np.arange(features.rows), np.diff(features.offsets))
     numbers, keys, firsts = numbered(features.keys)
-    codes, signals = (
-        numbers.astype(np.intp),
-        np.append(0, features.signals[firsts[1:]]).astype(np.intp),
-    )
+    codes = numbers.astype(np.intp)
+    signals = np.append(0, features.signals[firsts[1:]]).astype(np.intp)
     of_entries, labels = signals[codes], is_clicked[rows]
     totals = np.bincount(is_clicked, minlength=2)[:, None]
     by_code = _counts(codes, labels, len(signals))

@@ -194,11 +194,8 @@ class ClusterTraining:
             variant = state.best if keeps_best and not is_cut_short else None
             write = functools.partial(actors.write, state, variant)
             replacing.save(state, self._output, self._job.notices, write=write)
-        nonzero = dict(
-            zip(
-                settings.of_variants, np.sum([h.nonzero for h in holdings], 0).tolist(), strict=True
-            )
-        )
+        of_variants = np.sum([each.nonzero for each in holdings], 0).tolist()
+        nonzero = dict(zip(settings.of_variants, of_variants, strict=True))
         checks = calibrating.recent_checks(state)
         return dataclasses.replace(
             self._job.summary(self._at.counts, self._at.board, nonzero, state.best_name, checks),

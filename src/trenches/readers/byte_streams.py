@@ -40,29 +40,22 @@ def peeked(fill: Fill, size: int) -> tuple[bytes, Fill]:
     return bytes(held[:_SHOWN_BYTES]), fill_again
 
 
-class FillReader(io.RawIOBase):
-    """A file object whose reads are full, because Arrow takes a short read for the end."""
-
+class _Filled(io.RawIOBase):
     def __init__(self, fill: Fill) -> None:
-        self._fill, self._ahead = fill, b""
-
-    def close(self) -> None:
-        """Stay open: Arrow closes its file at the end of each stream, and more may follow."""
-
-    def is_at_end(self) -> bool:
-        self._ahead = self._ahead or self.read(1) or b""
-        return not self._ahead
+        self.readinto = fill  # type: ignore[method-assign, assignment]
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: object) -> int:
-        out, count = memoryview(buffer), 0  # type: ignore[arg-type]
-        if self._ahead and len(out):
-            out[:1], count, self._ahead = self._ahead, 1, b""
-        while count < len(out) and (size := self._fill(out[count:])):
-            count += size
-        return count
+
+class FillReader(io.BufferedReader):
+    """A file object whose reads are full, because Arrow takes a short read for the end."""
+
+    def __init__(self, fill: Fill) -> None:
+        super().__init__(_Filled(fill), 1)  # To read ahead would keep a live stream's rows waiting.
+
+    def close(self) -> None:
+        """Stay open: Arrow closes its file at the end of each stream, and more may follow."""
 
 
 def arrow_file(path: Location) -> pa.NativeFile:

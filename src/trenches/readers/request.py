@@ -10,6 +10,10 @@ from trenches.readers.read_ahead import ReadAhead
 from trenches.settings import Settings
 
 
+class StoppedError(Exception):
+    """The job wants no more rows. Unlike an end of input, this leaves a partial line unread."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Request:
     settings: Settings

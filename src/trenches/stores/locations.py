@@ -1,5 +1,6 @@
 """A `Location` is a file's path or an object's URL. Both have the methods of `Path` that jobs use."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator
@@ -64,10 +65,6 @@ class StorePath:
         return PurePosixPath(self.name).suffix
 
     @property
-    def suffixes(self) -> list[str]:
-        return PurePosixPath(self.name).suffixes
-
-    @property
     def parent(self) -> "StorePath":
         return self._at(self.key.rpartition("/")[0])
 
@@ -103,11 +100,9 @@ class StorePath:
         try:
             return self.bucket.has_folder(self.key) or not self.key
         except DeniedError as denied:  # Credentials may allow reading an object, but no listing.
-            try:
+            with contextlib.suppress(DeniedError):
                 if self.is_file():
                     return False
-            except DeniedError:
-                pass
             raise denied from None
 
     def exists(self) -> bool:
@@ -138,11 +133,13 @@ class StorePath:
 
     def open(self, mode: str = "rb", buffering: int = 0) -> BinaryIO:
         """Open it to read bytes, whatever the arguments."""
-        from trenches.stores.reading import ObjectReader, fetch_starts
+        from trenches.stores.reading import ObjectReader, pieces
 
         bucket = self.bucket
         file = cast(BinaryIO, ObjectReader(bucket, self.key, self.found()))
-        fetch_starts(bucket, ((each.key, each.listed) for each in self._following if each.listed))
+        for each in self._following:
+            if each.listed and each.listed.size:
+                pieces.fetch(bucket, each.key, each.listed, 0)
         return file
 
     def read_text(self, encoding: str) -> str:

@@ -6,7 +6,6 @@ import io
 import itertools
 import os
 import threading
-from collections.abc import Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
 from trenches.errors import StoreError
@@ -51,15 +50,8 @@ class _Pieces:
             self._held.pop(name).data.cancel()
 
 
-_pieces = _Pieces()
-os.register_at_fork(after_in_child=_pieces.__init__)  # type: ignore[misc]
-
-
-def fetch_starts(bucket: Bucket, objects: Iterable[tuple[str, Version]]) -> None:
-    """Begin to fetch the first piece of objects that will be read soon."""
-    for key, version in objects:
-        if version.size:
-            _pieces.fetch(bucket, key, version, 0)
+pieces = _Pieces()
+os.register_at_fork(after_in_child=pieces.__init__)  # type: ignore[misc]
 
 
 class ObjectReader(io.RawIOBase):
@@ -95,15 +87,12 @@ class ObjectReader(io.RawIOBase):
         if self._at >= stop:
             return b""
         start = self._at - self._at % _PIECE_BYTES
-        piece = _pieces.fetch(*self._object, start)
+        piece = pieces.fetch(*self._object, start)
         if start != self._last_start and stop > _PIECE_BYTES // 2:  # A header needs no more.
             self._fetch_after(start)
         data = self._data_of(piece, start)[self._at - start : stop - start]
-        self._at, self._last_start, piece.unread = (
-            self._at + len(data),
-            start,
-            piece.unread - len(data),
-        )
+        self._at, self._last_start = self._at + len(data), start
+        piece.unread -= len(data)
         return data
 
     def _fetch_after(self, start: int) -> None:
@@ -111,15 +100,14 @@ class ObjectReader(io.RawIOBase):
         for following in range(start, self._size, _PIECE_BYTES)[1 : 1 + count]:
             if following not in self._asked:
                 self._asked.add(following)
-                _pieces.fetch(*self._object, following)
+                pieces.fetch(*self._object, following)
 
     def _data_of(self, piece: _Piece, start: int) -> memoryview:
         with contextlib.suppress(StoreError, CancelledError):
             return piece.data.result()
         # Only the thread that waits for a piece retries, so that no other delays an exit.
         (bucket, key, version), again = self._object, Future[memoryview]()
-        again.set_result(
-            bucket.read(key, version, start, min(start + _PIECE_BYTES, self._size), True)
-        )
+        stop = min(start + _PIECE_BYTES, self._size)
+        again.set_result(bucket.read(key, version, start, stop, True))
         piece.data = again
         return again.result()

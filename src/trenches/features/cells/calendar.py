@@ -21,9 +21,6 @@ def parts(seconds: np.ndarray, zone: str) -> dict[str, pa.Array]:
     quarters, places = np.unique(np.where(is_missing, 0, seconds) // _QUARTER, return_inverse=True)
     local = [datetime.fromtimestamp(q * _QUARTER, zoneinfo.ZoneInfo(zone)) for q in quarters]
     indices = pa.array(places, mask=is_missing)
-    return {
-        "hour": pa.array([each.hour for each in local], pa.int64()).take(indices),
-        "weekday": pa.array([_WEEKDAYS[each.weekday()] for each in local], pa.string()).take(
-            indices
-        ),
-    }
+    hours = pa.array([each.hour for each in local], pa.int64())
+    weekdays = pa.array([_WEEKDAYS[each.weekday()] for each in local], pa.string())
+    return {"hour": hours.take(indices), "weekday": weekdays.take(indices)}

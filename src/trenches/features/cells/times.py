@@ -17,7 +17,7 @@ from trenches.readers.block import Block
 EPOCH, ISO = "epoch", "iso"
 LIKELY_EPOCH = "likely epoch"
 """Numbers that were not said to count from 1970. One that would be far in the future is refused."""
-_YEAR_1990, _YEAR_2100 = 631_152_000, 4_102_444_800
+YEAR_1990, _YEAR_2100 = 631_152_000, 4_102_444_800
 # Tried only where the digits are no likely count from 1970.
 _PACKED = {6: ["%y%m%d", "%Y%m"], 10: ["%y%m%d%H%M"], 12: ["%y%m%d%H%M%S"]}
 _PACKED |= {length: ["%Y%m%d%H%M%S%f"] for length in range(15, 21)}
@@ -115,7 +115,7 @@ def are_relative(sample: Block, column: int, time_format: str) -> bool:
     """Return whether numbers that were guessed to count from 1970 lie before any click log."""
     if time_format != LIKELY_EPOCH:
         return False
-    return bool((seconds(sample, column, time_format, Faults(sample)) < _YEAR_1990).any())
+    return bool((seconds(sample, column, time_format, Faults(sample)) < YEAR_1990).any())
 
 
 def seconds_of(grid: Grid, column: int, time_format: str) -> np.ndarray:

@@ -22,7 +22,6 @@ from trenches.settings import Settings
 
 _FEWEST_CLICKS, _EXPECTED_NON_CLICKS = 10, 100
 _MOST_DATES = _MOST_CELLS_SHOWN = 20
-_YEAR_1990 = 631_152_000
 ONLY_ON_CLICKS = "it is set only on clicked rows, so it is not known before the click"
 _SEPARATORS = {each: each for each in "^|,;#~"} | {"\x02": r"\x02"}
 _ITEM = re.compile(r" ?[\w.:=-]*")
@@ -91,7 +90,7 @@ def _is_the_time(column: Column, sample: Block, settings: Settings) -> bool:
     except DataError:
         return False
     seconds = times.seconds(sample, index, time_format, Faults(sample))
-    return bool(np.mean(seconds > _YEAR_1990) > 0.5)
+    return bool(np.mean(seconds > times.YEAR_1990) > 0.5)
 
 
 def _reason_to_leave_out(column: Column, sample: Block, is_clicked: np.ndarray) -> str | None:

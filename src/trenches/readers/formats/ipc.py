@@ -33,7 +33,7 @@ def read_ipc_stream(fill: Fill, source: str, is_live: bool) -> Iterator[Block]:
     options, file = pa.ipc.IpcReadOptions(use_threads=False), FillReader(fill)
     header, done = None, 0
     with _as_data_error(source):
-        while not file.is_at_end():
+        while file.peek(1):
             reader = pa.ipc.open_stream(pa.PythonFile(file, "r"), options=options)
             own = Header(column_names(reader.schema), source)
             header = header if header and header.names == own.names else own

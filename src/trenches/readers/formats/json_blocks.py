@@ -68,10 +68,8 @@ class Scanner:
         keys, objects = {}, {path[:-1] for path in self.paths}
         for number, (path, name) in enumerate(self.paths.items(), len(self.header.names)):
             if name in self.header:
-                keys[path] = (
-                    self.header.index(name),
-                    json_values.ANY_KIND | OBJECT * (path in objects),
-                )
+                takes = json_values.ANY_KIND | OBJECT * (path in objects)
+                keys[path] = self.header.index(name), takes
             else:  # Its cell is in no column.
                 keys[path] = number, OBJECT
         return KeyTable.of(keys)
@@ -82,10 +80,8 @@ class Scanner:
         data, out = pooled(len(text) + PADDING, np.uint8), pooled(len(text) + PADDING, np.uint8)
         data[: len(text)], data[len(text) :] = text, 0
         starts, stops = lines.starts - lines.starts[0], lines.stops - lines.starts[0]
-        cells, bounds = (
-            np.zeros((width + len(self.paths), 4), np.int64),
-            pooled(rows * width + 1, np.int32),
-        )
+        cells = np.zeros((width + len(self.paths), 4), np.int64)
+        bounds = pooled(rows * width + 1, np.int32)
         kinds, is_odd = np.empty((width, rows), np.uint8), np.empty(rows, bool)
         scan_lines(data, starts, stops, self._keys, cells, out, bounds, kinds, is_odd)
         if is_odd.any() or not width:
@@ -102,9 +98,8 @@ class Scanner:
             }
         except _MixedError:
             return None, lines[:0]
-        return Block(
-            self.header, lines.numbers, "line", None if is_typed.all() else grid, arrays
-        ), lines[:0]
+        block = Block(self.header, lines.numbers, "line", None if is_typed.all() else grid, arrays)
+        return block, lines[:0]
 
 
 def _array(texts: pa.Array, kinds: np.ndarray) -> pa.Array:

@@ -37,10 +37,8 @@ def _blocks(chunk: Chunk, header: Header) -> Iterator[Block]:
     data, start, line = read_only(chunk.data), 0, chunk.line
     most = min(most_rows(1), chunk.line_ends + 1)
     while start < len(data):
-        bounds, places = (
-            pooled(most * (BODY + 2), np.int32).reshape(most, -1),
-            pooled(most, np.int64),
-        )
+        bounds = pooled(most * (BODY + 2), np.int32).reshape(most, -1)
+        places = pooled(most, np.int64)
         rows, start, line = _split_lines(data, start, line, header.sparse == "vw", bounds, places)
         if rows:
             firsts = np.arange(0, rows * (BODY + 2), BODY + 2, dtype=np.int32)

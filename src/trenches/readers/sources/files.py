@@ -1,6 +1,7 @@
 """Files and the objects of a store, alone or as the parts of a folder."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import os
@@ -29,7 +30,7 @@ class File(Source):
     def __init__(self, path: Location, folder: Folder | None = None, depth: int = 0) -> None:
         """`depth` is how many folders lie between the given `folder` and the file."""
         self.path, self.name, self.folder, self._depth = path, str(path), folder, depth
-        self._fingerprints: dict[int, str] = {}
+        self._remembered_fingerprint = functools.cache(self._fingerprint)
         if isinstance(path, StorePath):
             path.listed = path.found()
             self.size, self.is_remote = path.listed.size, True
@@ -89,11 +90,6 @@ class File(Source):
             file.seek(max(0, size - 2))  # Two bytes on each side, for UTF-16.
             before, after = file.read(2).strip(b"\0"), file.read(2).strip(b"\0")
         return before.endswith((b"\n", b"\r")) or after[:1] in b"\r\n"
-
-    def _remembered_fingerprint(self, size: int) -> str:
-        if size not in self._fingerprints:
-            self._fingerprints[size] = self._fingerprint(size)
-        return self._fingerprints[size]
 
     def _fingerprint(self, size: int) -> str:
         """Return a hash of the first `size` bytes, or of evenly spaced pieces if they are many.

@@ -15,16 +15,12 @@ from trenches.errors import DataError, Place
 from trenches.readers.block import Block
 from trenches.readers.byte_streams import Fill
 from trenches.readers.formats.decoding import read_blocks
-from trenches.readers.request import Request
+from trenches.readers.request import Request, StoppedError
 from trenches.readers.sources.source import Source
 from trenches.readers.totals import without_totals
 
 _PIPE_BYTES = 2**20
 _POLL_SECONDS, GATHER_SECONDS = 0.1, 0.25
-
-
-class _Stopped(Exception):
-    """The job wants no more rows. Unlike an end of input, this leaves a partial line unread."""
 
 
 class Pipe(Source):
@@ -37,7 +33,7 @@ class Pipe(Source):
 
     @without_totals
     def blocks(self, request: Request) -> Iterator[Block]:
-        with self._opened() as pipe, contextlib.suppress(_Stopped):
+        with self._opened() as pipe, contextlib.suppress(StoppedError):
             yield from read_blocks(_polling(pipe, request.stop), self.name, None, request)
 
     def _opened(self) -> io.FileIO:
@@ -68,7 +64,7 @@ def _polling(pipe: io.FileIO, stop: threading.Event) -> Fill:
         while not ended and count < len(out) and (left := deadline - time.monotonic()) > 0:
             is_ready = poller.poll(1000 * min(left, _POLL_SECONDS))
             if stop.is_set():
-                raise _Stopped
+                raise StoppedError
             if is_ready and (size := pipe.readinto(out[count:])) is not None:
                 count, ended = count + size, size == 0
                 deadline = min(deadline, time.monotonic() + GATHER_SECONDS)

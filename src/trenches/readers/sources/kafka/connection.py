@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -45,16 +46,6 @@ class Description(NamedTuple):
     partitions: list[int]
 
 
-def address_of(url: str) -> tuple[str, str]:
-    """Return the brokers and the topic."""
-    if not (found := _URL.fullmatch(url)):
-        raise SettingsError(
-            "Give a topic as kafka://HOST:PORT/TOPIC. Passwords and the client's other settings go in "
-            "the file that --kafka-config names."
-        )
-    return found[1], found[2]
-
-
 def client_settings(name: str | None) -> dict[str, str]:
     """Return the settings in a file of `name=value` lines."""
     try:
@@ -82,7 +73,13 @@ def reset_of(settings: dict[str, str]) -> str | None:
 
 class Connection:
     def __init__(self, url: str, settings: dict[str, str]) -> None:
-        brokers, self.topic = address_of(url)
+        found = _URL.fullmatch(url)
+        if not found:
+            raise SettingsError(
+                "Give a topic as kafka://HOST:PORT/TOPIC. Passwords and the client's other settings go "
+                "in the file that --kafka-config names."
+            )
+        brokers, self.topic = found.groups()
         self._url, self.problem, self._is_refused = url, "", False
         self._secrets = [
             value for name, value in settings.items() if _SECRET.search(name) and value
@@ -161,11 +158,8 @@ class Connection:
 
     def ranges(self, partitions: Iterable[int]) -> dict[int, tuple[int, int]]:
         """Return each partition's first offset, and the one after its last."""
-
-        def ask(number: int, seconds: float) -> tuple[int, int]:
-            return self._consumer.get_watermark_offsets(TopicPartition(self.topic, number), seconds)
-
-        return {n: self._retried(lambda seconds, n=n: ask(n, seconds)) for n in partitions}  # type: ignore[misc]
+        ask = self._consumer.get_watermark_offsets
+        return {n: self._retried(partial(ask, TopicPartition(self.topic, n))) for n in partitions}
 
     def describe_quickly(self) -> Description | None:
         """Return None if no broker answers at once."""

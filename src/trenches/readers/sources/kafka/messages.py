@@ -10,7 +10,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message
 from trenches import limits
 from trenches.errors import DataError, Place, StoreError
 from trenches.notices import Notices
-from trenches.readers.request import Request
+from trenches.readers.request import Request, StoppedError
 from trenches.readers.sources.kafka.connection import Connection
 
 _MESSAGES_AT_ONCE, _POLL_SECONDS = 2048, 0.05
@@ -32,10 +32,6 @@ class Messages(NamedTuple):
     """Bytes, or None for a deletion."""
     partitions: np.ndarray
     offsets: np.ndarray
-
-
-class StoppedError(Exception):
-    """The job wants no more rows."""
 
 
 def messages_of(

@@ -15,15 +15,10 @@ from trenches.readers.chunks import Chunks
 from trenches.readers.formats.dialects import warn_of_dialect
 from trenches.readers.formats.json_lines import read_json_lines
 from trenches.readers.formats.sparse import read_lines
-from trenches.readers.request import Request
+from trenches.readers.request import Request, StoppedError
 from trenches.readers.sources.kafka.connection import Connection, client_settings, reset_of
 from trenches.readers.sources.kafka.lines import MessageLines
-from trenches.readers.sources.kafka.messages import (
-    GO_ON_ADVICE,
-    MADE_AGAIN,
-    StoppedError,
-    messages_of,
-)
+from trenches.readers.sources.kafka.messages import GO_ON_ADVICE, MADE_AGAIN, messages_of
 from trenches.readers.sources.source import GrowingSource, Position
 from trenches.settings import Settings
 
@@ -110,10 +105,8 @@ class Topic(GrowingSource):
         if self._unlearned is not None:
             self._unlearned.clear()
         form = request.settings.format or ("vw" if request.sparse else None)
-        ends, connection = (
-            None if self.is_stream else self._ends,
-            Connection(self.name, self._client_settings),
-        )
+        ends = None if self.is_stream else self._ends
+        connection = Connection(self.name, self._client_settings)
         with contextlib.closing(connection), contextlib.suppress(StoppedError):
             messages = messages_of(connection, self.name, self._id, self._starts, ends, request)
             on_no_rows = functools.partial(self._on_no_rows, request)
