@@ -18,6 +18,11 @@ def rows_in_block(columns: int) -> int:
     return max(1, min(_ROWS_IN_BLOCK, CELLS_IN_BLOCK // max(1, columns)))
 
 
+def rows_in_table_block(columns: int) -> int:
+    """Return it for Arrow arrays, where each column of a block has a fixed cost."""
+    return 2 * rows_in_block(columns)
+
+
 def most_rows(columns: int) -> int:
     """Return the most rows in a block of text, with room for a chunk whose lines run short."""
     return rows_in_block(columns) * 4 // 3
@@ -26,7 +31,7 @@ def most_rows(columns: int) -> int:
 def blocks_of(
     batches: Iterable[pa.RecordBatch], header: Header, total_rows: int | None, done: int = 0
 ) -> Iterator[Block]:
-    step = rows_in_block(len(header.names))
+    step = rows_in_table_block(len(header.names))
     for batch in batches:
         for start in range(0, batch.num_rows, step):
             piece = batch.slice(start, step)

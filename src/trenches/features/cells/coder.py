@@ -31,6 +31,8 @@ from trenches.readers.block import Block
 
 _NO_GRID = Grid.of(pa.nulls(0, pa.string()))
 _NO_WORDS, _NO_ORIGINS = np.empty((0, 1), np.int64), np.empty(0, np.int32)
+_INTERCEPT, _IN_GRID = -2, -1
+"""Where a feature's cell is, if not in one of the columns that are keyed apart."""
 _NONE_KEYED = Keyed(np.empty(0, np.uint64), ABSENT, np.empty(0, np.uint8))
 
 
@@ -198,21 +200,26 @@ class CellCoder:
         places: np.ndarray,
     ) -> pa.Array:
         signals, rows = listed.signals[places], listed.rows_of(places)
-        groups = np.full(len(self.prefixes), -1)
-        groups[[0, *(each.column.signal for each in apart)]] = [-2, *range(len(apart))]
+        sources = np.full(len(self.prefixes), _IN_GRID, np.int16)
+        sources[[0, *(each.column.signal for each in apart)]] = [_INTERCEPT, *range(len(apart))]
+        groups = sources[signals]
 
-        def names_in(group: int, own: np.ndarray) -> pa.Array:
-            if group == -2:
+        def texts_in(group: int, own: np.ndarray) -> pa.Array:
+            _, cells, start, _, ends = apart[group]
+            chosen = rows[own] if ends is None else origins[places[own]] - start
+            return column_cells.texts_at(cells, chosen)
+
+        def names_in(source: int, own: np.ndarray) -> pa.Array:
+            if source == _INTERCEPT:
                 return pa.repeat(self.prefixes[0], len(own))
-            if group == -1:
+            if source == _IN_GRID:
                 texts = grid._replace(firsts=grid.firsts[rows[own]] + self._places[signals[own]])
             else:
-                _, cells, start, _, ends = apart[group]
-                chosen = rows[own] if ends is None else origins[places[own]] - start
-                texts = column_cells.texts_at(cells, chosen)
+                gathered = in_groups(groups[own], lambda group, at: texts_in(group, own[at]))
+                texts = Grid.of(arrays.as_text(gathered))
             return names_of(self._rules, self._prefixes, signals[own], texts)
 
-        return in_groups(groups[signals], names_in)
+        return in_groups(np.minimum(groups, 0), names_in)
 
 
 def _rules_of(columns: Sequence[InputColumn], signals: int, per_octave: int | None) -> KeyRules:

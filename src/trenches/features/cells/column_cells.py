@@ -43,12 +43,13 @@ def words_of(cells: Cells, has_lists: bool) -> Words:
     return Words(Grid(grid.data, read_only(spans), firsts, 0), ends)
 
 
-def texts_at(cells: Cells, places: np.ndarray) -> Grid:
+def texts_at(cells: Cells, places: np.ndarray) -> pa.Array:
+    """Return some cells, none of them missing, as text."""
     if isinstance(cells, Grid):
-        return cells.rows(places)
+        return parsing.canonical_texts(cells.rows(places))
     if isinstance(cells, pa.DictionaryArray):
         cells, places = cells.dictionary, arrays.stored_numbers(cells.indices)[places]
-    return Grid.of(arrays.as_text(take(cells, places)))
+    return arrays.formatted(take(cells, places))
 
 
 def key_cells(rules: KeyRules, memo: np.ndarray, signal: int, cells: Cells, out: Keyed) -> None:

@@ -1,5 +1,6 @@
 """Rows of features, as everything after reading takes them."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -131,11 +132,14 @@ def joined_names(names: Sequence[FeatureNames], parts: Sequence[FeatureRows]) ->
 def in_groups(groups: np.ndarray, texts_of: Callable[[int, np.ndarray], pa.Array]) -> pa.Array:
     """Return a text for each item. `texts_of` is asked once for each group and its items."""
     order = np.argsort(groups, kind="stable")
-    pieces = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else []
+    ends = [0, *(np.flatnonzero(np.diff(groups[order])) + 1).tolist(), len(order)]
+    pieces = [order[start:stop] for start, stop in itertools.pairwise(ends) if start < stop]
     texts = [texts_of(int(groups[own[0]]), own) for own in pieces]
     if len(texts) == 1:
         return texts[0]
-    return take(pa.concat_arrays([pa.nulls(0, pa.string()), *texts]), np.argsort(order))
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return take(pa.concat_arrays(texts or [pa.nulls(0, pa.string())]), places)
 
 
 @inline

@@ -13,13 +13,13 @@ from trenches.errors import DataError, Place
 from trenches.readers.block import Block, Header
 from trenches.readers.byte_streams import arrow_file
 from trenches.readers.read_ahead import ReadAhead
-from trenches.readers.tables import blocks_of, column_names, rows_in_block
+from trenches.readers.tables import blocks_of, column_names, rows_in_table_block
 from trenches.stores.locations import Location
 
 # A value that is stored plainly takes 4 bytes besides its text, and a code about 2.
-_BYTES_IN_CODED_VALUE = 4
+_BYTES_IN_CODED_VALUE = 5
 # Arrow copies a column's dictionary for each batch, and it is keyed once for all the batch's blocks.
-_BLOCKS_IN_BATCH = 10
+_BLOCKS_IN_BATCH = 5
 _DICTIONARY_BYTES_IN_ROW = 4
 _GROUPS_FOR_THREAD = 4
 _MOST_BYTES_SEARCHED = 2**26
@@ -31,7 +31,7 @@ def read_parquet(path: Location, pool: ReadAhead, group: int | None = None) -> I
         with arrow_file(path) as stored:
             metadata = pq.read_metadata(stored)
             _refuse_joined_files(stored, metadata)
-            rows = _BLOCKS_IN_BATCH * rows_in_block(metadata.num_columns)
+            rows = _BLOCKS_IN_BATCH * rows_in_table_block(metadata.num_columns)
             file = pq.ParquetFile(
                 stored,
                 metadata=metadata,
