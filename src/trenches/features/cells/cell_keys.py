@@ -93,6 +93,8 @@ def _worked_out(
     rules: KeyRules, signal: uint64, data: np.ndarray, start: int, stop: int
 ) -> tuple[uint64, float, int]:
     kind = rules.kinds[signal]
+    if start == stop:
+        return MISSING, 1.0, 0
     if kind >= BUCKET:
         return _quantity(rules, signal, number_in(data, start, stop))
     key, form = canonical.category_key(rules.seeds[signal], data, start, stop, kind < CATEGORY)

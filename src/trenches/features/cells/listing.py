@@ -90,7 +90,7 @@ def _hash_cells(plan: Plan, keys: np.ndarray, lengths: np.ndarray) -> bool:
         letters = keys[cell] & mask
         doubts = doubts_about(letters, mask, length) | uint64(length >= uint64(_TOO_LONG))
         doubts = (doubts if length else uint64(0)) | special[cell]
-        key = hash_short(seeds[cell], letters, np.uint32(length)) if length else MISSING
+        key = hash_short(seeds[cell], letters, signed(np.uint32(length))) if length else MISSING
         keys[cell] = _DOUBTFUL if doubts else key
         any_doubts |= doubts
     return any_doubts != 0
