@@ -1,6 +1,6 @@
 """Times what only one thread can do in a training run: `python -m bench.serial LOG.csv MODEL`.
 
-Reading and coding can use any number of cores, so they are done between the timed calls.
+Reading, keying and finding ids can use any number of cores, so they are done between the timed calls.
 """
 
 import json
@@ -46,9 +46,8 @@ def learn_and_save(data: Path, model: Path) -> float | None:
 
 if __name__ == "__main__":
     for owner, name, stage in [
-        (Table, "gather", "gather"),
+        (Table, "add", "insert"),
         (VariantGroup, "learn_on", "learn"),
-        (Table, "write_back", "write back"),
     ]:
         setattr(owner, name, timed(stage, getattr(owner, name)))
     # Loading the kernels is part of the start, which a whole process on a tiny log measures.

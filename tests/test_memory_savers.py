@@ -54,13 +54,13 @@ def test_compact_counts_have_no_bias():
     assert counts.LEVELS[levels].mean() == pytest.approx(4025, rel=0.02)
 
 
-def test_the_compact_slot_has_12_bytes_and_loses_little():
+def test_the_compact_state_saves_12_bytes_a_feature_and_loses_little():
     log = simulated("criteo", 50_000)
     exact, compact = (
         trenches.Model(beta=1, names=False, **settings).learn(log)
         for settings in ({}, {"rate": "counts", "precision": "q2.13"})
     )
-    assert compact.table_bytes * 24 == exact.table_bytes * 12
+    assert exact.table_bytes - compact.table_bytes == 12 * (exact.features + 1)
     assert compact.variants["default"].auc_loss < 1.005 * exact.variants["default"].auc_loss
 
 

@@ -7,7 +7,7 @@ from bench.job import Job
 from bench.target import Target
 
 FIXED_BYTES = 400_000_000
-BYTES_PER_FEATURE = 48
+BYTES_PER_FEATURE = 56
 
 
 def jobs(log: Log) -> list[Job]:
@@ -30,5 +30,5 @@ def targets(log: Log, results: Results) -> list[Target]:
 def _memory(job: Job, results: Results) -> Target:
     result = results.of(job)
     allowed = FIXED_BYTES + BYTES_PER_FEATURE * result.number("features")
-    name = f"Peak memory over 400 MB + 48 bytes a feature ({job.name})"
+    name = f"Peak memory over 400 MB + 56 bytes a feature ({job.name})"
     return Target(name, result.peak_bytes / allowed, "at most", 1)

@@ -30,7 +30,7 @@ class TrainingBatch(NamedTuple):
     ages: np.ndarray = ABSENT
     """For rows of counts, how many rows the clock is past each. The clock then stands still.
 
-    Once the batch has its `clock`, they are by reading and row like that.
+    Once the batch has its `clock`, there is a row of ages for each of its two readings.
     """
     clock: np.ndarray = ABSENT
     """By reading and row, where a variant forgets."""
