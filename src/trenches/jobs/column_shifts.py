@@ -24,6 +24,7 @@ ROWS, EMPTY, LATER_VALUES, NEW, VALUES, UNSEEN = range(6)
 # Each input's first rows are looked at, and after those one batch in so many. In the batches between,
 # one row in so many is looked at for missing values.
 _FIRST_ROWS, _BATCHES_APART, _ROWS_APART = 20_000, 32, 61
+_FIRST_FEATURES = 2**22
 _LONG_INPUT, _SPARSER = 1_000_000, 7
 """Past so many rows of an input, empty cells are counted in so many times fewer rows."""
 _REMEMBERED_ROWS = 50_000
@@ -49,16 +50,17 @@ class ColumnShifts:
         self._titles: tuple[Schema | None, Titles] = None, ()
         self._unseen_keys = np.empty(0, np.uint64)
         """Those that the model has learned since the input began."""
-        self._rows = self._batches = 0
+        self._rows = self._batches = self._features = 0
         self._warned: set[str] = set()
 
     def see(self, source: Source, batch: Batch) -> None:
         """Count a batch. Call this before the batch is learned."""
         if source is not self._source:
             self.report()
-            self._source, self._rows, self._batches = source, 0, 0
+            self._source = source
+            self._rows = self._batches = self._features = 0
             self._unseen_keys = self._unseen_keys[:0]
-        is_among_first = self._rows < _FIRST_ROWS
+        is_among_first = self._rows < _FIRST_ROWS and self._features < _FIRST_FEATURES
         if batch.rows:
             features, titles = self._by_title(batch)
             counts = np.zeros((len(titles), 6))
@@ -69,10 +71,10 @@ class ColumnShifts:
             if is_sampled:
                 self._count_values(features, is_among_first, counts)
             if is_sampled and self._learns:
-                for title, own in self._summed({titles: counts}).items():
-                    self._remember(title, own)
+                self._remember(self._summed({titles: counts}))
             self._counts[titles] = self._counts.get(titles, 0) + counts
         self._rows, self._batches = self._rows + batch.rows, self._batches + 1
+        self._features += len(batch.features.keys)
 
     def _by_title(self, batch: Batch) -> tuple[FeatureRows, Titles]:
         """Return the features with a signal for each namespace too, and the signals' titles."""
@@ -96,12 +98,12 @@ class ColumnShifts:
         for titles, table in counts.items():
             for title, own in zip(titles, table, strict=True):
                 if title is not None:
-                    found[title] = found.get(title, 0) + own
+                    found[title] = found[title] + own if title in found else own
         if counts and (schema := self._titles[0]) and schema.sparse:
             rows = sum(table[0, ROWS] for table in counts.values())
             unnamed = self._remembered.keys() - {column.title for column in schema.columns}
             for title in sorted(unnamed | found.keys()):
-                own = found.setdefault(title, np.zeros(6))
+                own = found[title] = found.get(title, np.zeros(6)).copy()
                 own[[ROWS, EMPTY]] += rows - own[ROWS]
         return found
 
@@ -121,11 +123,12 @@ class ColumnShifts:
         if self._learns and not is_among_first:
             counts[:, VALUES:] = 0  # By now the model has learned the input's own values.
 
-    def _remember(self, name: str, counts: np.ndarray) -> None:
-        remembered = self._state.history.column_counts
-        own, older = counts[:VALUES].tolist(), remembered.get(name, [0] * VALUES)
-        kept = 0.5 ** (own[ROWS] / _REMEMBERED_ROWS)
-        remembered[name] = [round(a * kept + b, 2) for a, b in zip(older, own, strict=True)]
+    def _remember(self, counts: dict[str, np.ndarray]) -> None:
+        remembered, nothing = self._state.history.column_counts, [0] * VALUES
+        new = np.reshape(list(counts.values()), (-1, 6))[:, :VALUES]
+        older = np.reshape([remembered.get(name, nothing) for name in counts], new.shape)
+        kept = 0.5 ** (new[:, ROWS, None] / _REMEMBERED_ROWS)
+        remembered.update(zip(counts, (older * kept + new).round(2).tolist(), strict=True))
 
     def report(self) -> None:
         """Warn of the input that was seen last."""
@@ -168,8 +171,9 @@ class ColumnShifts:
         if not (then := self._remembered.get(name)):
             return None
         share, usual = now[EMPTY] / now[ROWS], then[EMPTY] / then[ROWS]
-        is_sure = is_all_empty or _is_beyond_chance(now[EMPTY], now[ROWS], then[EMPTY], then[ROWS])
-        if abs(share - usual) < _SHARP_IN_MISSING or not is_sure:
+        if abs(share - usual) < _SHARP_IN_MISSING:
+            return None
+        if not (is_all_empty or _is_beyond_chance(now[EMPTY], now[ROWS], then[EMPTY], then[ROWS])):
             return None
         return (
             f"is missing in {share:.0%} of the rows, against {usual:.0%} in training. "
@@ -200,8 +204,9 @@ class ColumnShifts:
             return None
         share, usual = now[UNSEEN] / now[VALUES], 1 - (1 - usual) * self._held_share(name)
         values = self._remembered[name][LATER_VALUES]
-        is_sure = _is_beyond_chance(now[UNSEEN], now[VALUES], usual * values, values)
-        if share - usual < _SHARP_IN_UNSEEN or not is_sure:
+        if share - usual < _SHARP_IN_UNSEEN:
+            return None
+        if not _is_beyond_chance(now[UNSEEN], now[VALUES], usual * values, values):
             return None
         return (
             f"has values that are new to the model: {share:.0%}, against {usual:.0%} in training. "

@@ -76,7 +76,8 @@ class Training:
         self._buffered_rows = 0
         self._left_before = state.engine.evicted, state.engine.faded
         self._progress = job.progress()
-        self._sizes_before = [group.table.size for group in state.engine.groups]
+        self._growth = [group.table.size for group in state.engine.groups], 0.0
+        """The tables' sizes when a share of the input had been read."""
         self._last: tuple[Schema, FeatureRows] | None = None
         self._unsaved_rows = self.passes_done = 0
         self._interrupted = self._has_values = False
@@ -337,10 +338,13 @@ class Training:
 
     def _expect_features(self, share: float | None) -> None:
         """Tell the tables how large they will likely get, when a `share` of the input is read."""
-        for group, before in zip(self._job.state.engine.groups, self._sizes_before, strict=True):
-            # In a click log, the features grow about as this power of the rows.
-            added = (group.table.size - before) / (share or 1) ** 0.7
-            group.table.vocabulary.expected = int(before + added)
+        groups, (sizes, earlier) = self._job.state.engine.groups, self._growth
+        if not share or share <= earlier:
+            return
+        for group, before in zip(groups, sizes, strict=True):
+            pace = (group.table.size - before) / (share - earlier)
+            group.table.vocabulary.expected = int(group.table.size + pace * (1 - share))
+        self._growth = [group.table.size for group in groups], share
 
     def _update_history(self) -> None:
         state = self._job.state

@@ -16,7 +16,7 @@ NO_CACHE = probing.empty_slots(0)
 
 _FULLEST, _GROWTH, _SMALLEST = 0.72, 1.25, 1024
 # Growing moves every key, so few steps are faster. These bound what a wrong guess can waste.
-_LARGEST_STEP, _MOST_GUESSED = 4, 4_000_000
+_LARGEST_STEP, _MOST_GUESSED = 4, 16_000_000
 _KEYS_FOR_CACHE = 2**16
 _SAME_IDS = np.empty(0, np.uint32)
 _THREAD = threading.local()
