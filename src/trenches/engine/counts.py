@@ -5,6 +5,7 @@ from numpy import uint64
 
 from trenches.engine.vocabulary.table import Found, Layout
 from trenches.jit import inline, kernel
+from trenches.jit.machine import prefetch
 from trenches.jit.memory import pooled
 
 _BASE = 1.09
@@ -13,6 +14,7 @@ LEVELS = (_BASE ** np.arange(256) - 1) / (_BASE - 1)
 SIGHTINGS: Layout = [("sightings", "<u4")]
 
 _MOST_SIGHTINGS = 2**32 - 1
+_AHEAD = uint64(64)
 _LABELS = "non_clicks", "clicks"
 
 
@@ -90,6 +92,7 @@ def _count_labels(
     for row in range(len(labels)):
         label = uint64(labels[row])
         for i in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+            prefetch(counts, 2 * counts.itemsize * ids[min(i + _AHEAD, uint64(len(ids) - 1))])
             number = ids[i]
             out[0, i], own = _n_from(counts, number), counts[number, label]
             if number and counts.itemsize == 1:

@@ -87,6 +87,8 @@ class VariantGroup(Scorer):
         batch = self.forgetting.timed(batch) if self.forgetting else batch
         gained, start, rows = [np.empty(0, np.int64)], 0, len(batch.labels)
         while start < rows:
+            if self.bound:
+                batch = self.bound.looked_up(batch)
             piece, kept = self._next_piece(batch, start)
             stop = start + len(piece.labels)
             own = log_odds[:, start:stop].copy()

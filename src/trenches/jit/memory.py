@@ -14,7 +14,7 @@ from trenches import address_space
 _LARGE = 2**14
 _MOST_BYTES = 2**26
 _HUGE_PAGE, _AMPLE = 2**21, 32
-_FREE: defaultdict[int, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=6))
+_FREE: defaultdict[int, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=16))
 """By their size, which has three significant bits."""
 
 

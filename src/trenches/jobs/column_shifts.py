@@ -84,8 +84,8 @@ class ColumnShifts:
         titles = self._titles[1]
         if not others or not 0 < len(others.names) <= _MOST_NAMESPACES:
             return features, titles
-        signals, is_other = features.signals.copy(), np.flatnonzero(others.numbers)
-        signals[is_other] = len(titles) - 1 + others.numbers[is_other]
+        numbers = others.numbers
+        signals = np.where(numbers, numbers + np.uint16(len(titles) - 1), features.signals)
         named = (None if title == OTHERS_TITLE else title for title in titles)
         return features._replace(signals=signals), (
             *named,

@@ -13,7 +13,7 @@ from trenches.engine.linear.coefficients import Coefficients
 from trenches.engine.vocabulary.table import Found, Layout, Table
 from trenches.features.cells.rows import FeatureRows
 from trenches.jit import kernel
-from trenches.jit.machine import bits_of_float
+from trenches.jit.machine import bits_of_float, prefetch, unsigned
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 
 SEEN = "seen"
@@ -21,7 +21,7 @@ LAYOUT: Layout = [(SEEN, "<u2")]
 """How many evictions there had been when the feature was last seen."""
 
 _SHARE_KEPT = 0.75
-_WORTH_OF_WEIGHT = 4
+_WORTH_OF_WEIGHT, _AHEAD = 4, 64
 _LOOKED_AHEAD = 16
 """Features, for each that there is room for."""
 _NEVER, _LOW_HALF = np.uint64(2**64 - 1), np.uint64(2**32 - 1)
@@ -50,18 +50,33 @@ class Bound:
 
     def rows_that_fit(self, batch: TrainingBatch, start: int, stop: int) -> int:
         """Return the end of some rows from `start` on that fit, or `start` if not even that one does."""
-        (offsets, keys, *_), vocabulary, room = batch.features, self._table.vocabulary, self._room
+        (offsets, keys, *_), vocabulary = batch.features, self._table.vocabulary
         first, lookup = offsets[start], batch.lookup
-        is_fresh = lookup and lookup.epoch is vocabulary.epoch
-        if (len(lookup.missed) if lookup and is_fresh else offsets[stop] - first) <= room:
+        if offsets[stop] - first <= self._room:
             return stop
-        stop = min(stop, int(np.searchsorted(offsets, first + _LOOKED_AHEAD * room, "right")))
-        # A new feature that comes twice counts twice, which only makes the piece shorter.
-        rows = batch.features.rows_of(
-            first + vocabulary.look_up(keys[first : offsets[stop]]).missed
+        if lookup and lookup.epoch is vocabulary.epoch:
+            stop = max(
+                start + 1, self._first_too_many(batch, lookup.missed[lookup.missed >= first], stop)
+            )
+            if stop > start + 1:
+                return stop
+        stop = min(stop, int(np.searchsorted(offsets, first + _LOOKED_AHEAD * self._room, "right")))
+        return self._first_too_many(
+            batch, first + vocabulary.look_up(keys[first : offsets[stop]]).missed, stop
         )
-        rows = rows[batch.weights[rows] > 0]
-        return stop if len(rows) <= room else int(rows[room])
+
+    def _first_too_many(self, batch: TrainingBatch, missed: np.ndarray, stop: int) -> int:
+        """A new feature that comes twice counts twice, which only makes the piece shorter."""
+        if not batch.weights.all():
+            missed = missed[batch.weights[batch.features.rows_of(missed)] > 0]
+        return min([stop, *batch.features.rows_of(missed[self._room :][:1]).tolist()])
+
+    def looked_up(self, batch: TrainingBatch) -> TrainingBatch:
+        """Return the batch with ids that hold, unless the next eviction would soon spoil them."""
+        vocabulary, keys = self._table.vocabulary, batch.features.keys
+        is_stale = batch.lookup is None or batch.lookup.epoch is not vocabulary.epoch
+        is_worth_it = is_stale and len(keys) < _LOOKED_AHEAD * self.most
+        return batch._replace(lookup=vocabulary.look_up(keys)) if is_worth_it else batch
 
     def kept_places(self, row: FeatureRows) -> np.ndarray:
         """Return the places of one row's features, less the new ones that there is no room for."""
@@ -115,6 +130,7 @@ def _raise_ranks(
 
 @kernel
 def _mark(seen: np.ndarray, ids: np.ndarray, stamp: np.uint16) -> None:
-    for number in ids:
-        seen[number] = stamp
+    for i in range(len(ids)):
+        prefetch(seen, 2 * ids[unsigned(min(i + _AHEAD, len(ids) - 1))])
+        seen[ids[i]] = stamp
     seen[0] = 0

@@ -62,7 +62,7 @@ class Vocabulary:
         )
         cache = _cache_for(epoch) if len(keys) >= _KEYS_FOR_CACHE else NO_CACHE
         count = probing.find(*self.index, cache, keys, ids, missed)
-        return Lookup(ids, missed[:count], epoch)
+        return Lookup(ids, missed[:count].copy(), epoch)
 
     def add(
         self,
