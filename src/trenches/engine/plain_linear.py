@@ -12,11 +12,12 @@ from trenches.engine.linear.storage import Stored
 from trenches.engine.rules import rule_of
 from trenches.engine.variants import Engine
 from trenches.engine.vocabulary import probing
-from trenches.engine.vocabulary.table import Found
+from trenches.engine.vocabulary.bloom import NO_FILTERS, Filters
 from trenches.engine.vocabulary.tags import TAG
-from trenches.engine.vocabulary.vocabulary import NO_CACHE, Lookup
+from trenches.engine.vocabulary.vocabulary import NO_CACHE
 from trenches.features.cells.rows import ABSENT, FeatureRows
 from trenches.features.schema.schema import Schema
+from trenches.jit import kernel
 from trenches.jit.fixed_types import FixedTypes
 from trenches.settings import Settings
 from trenches.settings.declared import DECLARED, is_stored
@@ -29,6 +30,7 @@ _FREE_SETTINGS = {
     "buckets_per_octave", "numeric", "text", "cross", "alpha", "beta", "l1", "l2", "intercept",
     "names", "impressions", "subsample", "negative_rate", "seed", "prior",
 }  # fmt: skip
+_NO_TAGS = np.empty((0, 2), np.uint8)
 _PLAIN_RECORDS = ("key", "z", "n"), ("key", "z", "n", TAG), ("key", "weight")
 
 
@@ -41,6 +43,7 @@ class PlainLinear:
         self._rule = rule_of(settings), settings.rate_power
         self._find, self._learn = FixedTypes(probing.find), FixedTypes(loop.learn_rows)
         self._score = FixedTypes(holding.score_rows if engine.groups else holding.add_products)
+        self._admit, self._has_tags = FixedTypes(_admit_row), TAG in self._table
         self._ids, self._missed, self._gained = np.zeros((3, MOST_KEYS + 1), np.uint32)
         self._held = holding.Held.with_room(MOST_KEYS)
         self._label, self._weight, self._log_odds = np.empty((3, 1))
@@ -55,7 +58,7 @@ class PlainLinear:
 
     def score(self, row: FeatureRows) -> float:
         """Return the log-odds that `Engine.score` would."""
-        self._look_up(row)
+        self._find.call(*self._table.vocabulary.index, NO_CACHE, row.keys, self._ids, self._missed)
         self._log_odds[0] = self._prior.log_odds if self._prior else 0
         arrays = row.offsets, self._ids, row.values, self._log_odds
         if self._engine.groups:
@@ -71,12 +74,17 @@ class PlainLinear:
 
         The caller must also have the engine `follow` the row.
         """
-        group, missed = self._engine.groups[0], self._missed[: self._look_up(row)]
-        ids = self._ids[: len(row.keys)]
-        if len(missed) or group.has_untagged:
-            new = self._table.add(row.keys, Lookup(ids, missed, None))
-            tags = self._engine.members.tags.of_signals(schema)
-            group.mark(Found(self._table, row.keys, ids), new, lambda at: tags[row.signals[at]])
+        group, vocabulary, ids = self._engine.groups[0], self._table.vocabulary, self._ids
+        self._table.make_room(vocabulary.size + len(row.keys))
+        while True:
+            is_done, vocabulary.size = self._admit.call(
+                *vocabulary.index, vocabulary.size, vocabulary.room, row, ids, self._missed,
+                self._gained, NO_FILTERS, self._engine.members.tags.of_signals(schema),
+                self._table.records(TAG) if self._has_tags else _NO_TAGS,
+            )  # fmt: skip
+            if is_done:
+                break
+            vocabulary.grow(len(row.keys))
         self._label[0], self._weight[0] = label, weight
         self._log_odds[0] = self._prior.learn_one(label, weight) if self._prior else 0
         rows = loop.RowArrays(
@@ -91,9 +99,33 @@ class PlainLinear:
         group.rows += 1
         return row.keys.take(self._gained[:gained]) if gained else ABSENT
 
-    def _look_up(self, row: FeatureRows) -> int:
-        index = self._table.vocabulary.index
-        return self._find.call(*index, NO_CACHE, row.keys, self._ids, self._missed)
-
     def _stored(self) -> Stored:
         return Stored(self._table.records("z"), True, False, ABSENT)
+
+
+@kernel
+def _admit_row(
+    index: np.ndarray,
+    homes: int,
+    size: int,
+    most: int,
+    row: FeatureRows,
+    ids: np.ndarray,
+    places: np.ndarray,
+    new: np.ndarray,
+    filters: Filters,
+    of_signals: np.ndarray,
+    tags: np.ndarray,
+) -> tuple[bool, int]:
+    """Give a row's features ids and tags. Return whether the index had room, and its new size."""
+    count = len(row.keys)
+    for place in range(count):
+        places[place] = place
+    all_wanted = tags[0:0, 0]
+    done, size = probing.add(
+        index, homes, size, most, row.keys, ids, places[:count], all_wanted, filters, new
+    )
+    for place in range(done if len(tags) else 0):
+        tag = of_signals[row.signals[place]]
+        tags[ids[place], 0], tags[ids[place], 1] = tag, tag >> 8
+    return done == count, size

@@ -71,7 +71,7 @@ class Table:
         self._types = [np.dtype(list(layout)) for layout in (*layouts, *unsaved)]
         self._places = {name: n for n, kind in enumerate(self._types) for name in kind.names or ()}
         self._arrays = [np.zeros((1, kind.itemsize), np.uint8) for kind in self._types]
-        self._make_room(expected)
+        self.make_room(expected)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the room for more features."""
@@ -109,7 +109,7 @@ class Table:
     ) -> np.ndarray:
         """Do what `Vocabulary.add` does. The new features' numbers are 0."""
         new = self.vocabulary.add(keys, lookup, wanted, bloom)
-        self._make_room(self.size)
+        self.make_room(self.size)
         return new
 
     def admit(self, keys: np.ndarray) -> Found:
@@ -151,7 +151,8 @@ class Table:
             array[len(kept) : len(is_removed)] = 0
         self.vocabulary.keep(~is_removed)
 
-    def _make_room(self, size: int) -> None:
+    def make_room(self, size: int) -> None:
+        """Make the arrays long enough for so many features."""
         for number, old in enumerate(self._arrays):
             if size >= len(old):
                 self._arrays[number] = np.zeros(

@@ -85,7 +85,7 @@ class Vocabulary:
             if len(missed) and bloom and bloom.filters.is_full():
                 bloom.roll()
             elif len(missed):
-                self._grow(len(missed))
+                self.grow(len(missed))
         return new[: self.size - before]
 
     def keys(self) -> np.ndarray:
@@ -109,7 +109,8 @@ class Vocabulary:
         self._move_to((np.zeros_like(self.index[0]), self.index[1]), new_ids)
         self.size, self.epoch = int(np.count_nonzero(is_kept)) - 1, object()
 
-    def _grow(self, waiting: int) -> None:
+    def grow(self, waiting: int) -> None:
+        """Move to a larger index. At most so many keys are `waiting` to be added."""
         if self.size >= MOST_FEATURES:
             raise TrenchesError(f"The table is at its limit, with {self.size:,} features.")
         guess = min(self.expected, _LARGEST_STEP * self.size, self.size + _MOST_GUESSED)
