@@ -238,7 +238,11 @@ class Encoder:
 
 
 def _may_be_wrong(column: InputColumn, block: Block) -> bool:
-    kind = block.arrays[column.place].type
+    array = block.arrays[column.place]
+    kind = array.type
+    if types.is_float64(kind) and column.kind <= cell_keys.CATEGORY:  # As pandas holds integers.
+        numbers = arrays.stored_numbers(array)
+        return bool((numbers > 2.0**53).any() or (numbers < -(2.0**53)).any())
     kind = kind.value_type if types.is_dictionary(kind) else kind
     is_safe = types.is_integer(kind) or (arrays.is_text(kind) and column.kind == cell_keys.CATEGORY)
     return column.kind > cell_keys.CATEGORY or not is_safe

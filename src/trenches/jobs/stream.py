@@ -96,7 +96,7 @@ class BatchStream:
         `skips` has the rows to skip at the start of each source. No batch runs across any of the
         `cuts`.
         """
-        pool = ReadAhead(1 if self._is_small else self._request.settings.thread_count)
+        pool = self._new_pool()
         request = dataclasses.replace(self._request, pool=pool)
         tasks = self._tasks(request, skips or {}, cuts, thin)
         try:
@@ -113,14 +113,23 @@ class BatchStream:
 
         Yield, for each of their blocks, which rows are clicks.
         """
-        for source in self._sources:
-            blocks = self._blocks(source, self._request) if source.is_in_memory else iter(())
-            for encoder, block in self._resolver.resolve(blocks):
-                if not self._request.settings.skip_bad_rows:
-                    encoder.check(block)
-                if not encoder.schema.impressions:
-                    is_click, _, is_bad = encoder.outline(block)
-                    yield is_click[~is_bad]
+        with contextlib.closing(self._new_pool()) as pool:
+            for source in self._sources:
+                if source.is_in_memory:
+                    blocks = self._resolver.resolve(self._blocks(source, self._request))
+                    yield from pool.map(self._checked, blocks)
+
+    def _checked(self, resolved: ResolvedBlock) -> np.ndarray:
+        encoder, block = resolved
+        if not self._request.settings.skip_bad_rows:
+            encoder.check(block)
+        if encoder.schema.impressions:
+            return np.empty(0, bool)
+        is_click, _, is_bad = encoder.outline(block)
+        return is_click[~is_bad]
+
+    def _new_pool(self) -> ReadAhead:
+        return ReadAhead(1 if self._is_small else self._request.settings.thread_count)
 
     def _check_headers(self) -> None:
         """Check every header first, so that a fault in the last file is reported at once."""
