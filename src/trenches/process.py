@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import os
-import platform
 import signal
 import sys
 
@@ -30,9 +29,6 @@ def prepare_process() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     if address_space.limit():  # The other pools reserve far more than they use.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    elif sys.platform == "linux" and platform.machine() == "x86_64":
-        # Arrow's other pool holds on to a tenth more memory while it reads Parquet.
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
     sys.meta_path.insert(0, _HideUnused())
     gc.disable()  # Imports create many objects, and no garbage.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))
