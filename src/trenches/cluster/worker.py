@@ -115,7 +115,7 @@ class Worker:
                 rows = min(max(_FEWEST_ROWS, rows), _MOST_ROWS)
                 rows = len(block) if len(block) < 1.25 * rows else rows
                 for batch in encoder.encode(block.select(slice(rows))):
-                    checks.see(batch, learning=True)
+                    checks.see(batch)
                     yield batch
                 block = block.select(slice(rows, None))
         checks.report()

@@ -146,7 +146,7 @@ class VariantGroup(Scorer):
         if self._settings.hash_bits:
             batch = batch._replace(features=self.transforms[0].apply(batch.features, batch.schema))
         keys, lookup, vocabulary = batch.features.keys, batch.lookup, self.table.vocabulary
-        if lookup is None or lookup.epoch is not vocabulary.epoch:
+        if lookup is None or not vocabulary.is_current(lookup):
             lookup = vocabulary.look_up(keys)
         new = self.table.add(keys, lookup, self._wanted(batch, lookup.missed), self.bloom)
         found = Found(self.table, keys, lookup.ids)

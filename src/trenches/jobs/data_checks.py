@@ -25,8 +25,8 @@ class DataChecks:
         self._late_rows, self._first_late, self._goes_back = 0, "", False
         self._earlier_runs = -np.inf if latest_time is None else latest_time
 
-    def see(self, batch: Batch, learning: bool) -> None:
-        if not learning or batch.targets is None or not batch.rows:
+    def see(self, batch: Batch) -> None:
+        if batch.targets is None or not batch.rows:
             return
         if (heaviest := _given_weights(batch, batch.targets).max()) >= limits.HUGE_WEIGHT:
             self._notices.warn(

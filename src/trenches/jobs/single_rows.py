@@ -175,7 +175,7 @@ class SingleRows:
         else:
             learn_counts(self._state, [batch], self.notices)
         checks = DataChecks(self.notices)
-        checks.see(batch, learning=True)
+        checks.see(batch)
         checks.report()
 
 

@@ -327,7 +327,7 @@ class Training:
             self._last = batch.schema, batch.features
         if number == 0:
             self._stream.counts.add_batch(batch)
-            self._oddities.see(batch, learning=True)
+            self._oddities.see(batch)
             losses = self._board.add(matched, outcomes, settings.thread_count)
             if self._on_predictions:
                 self._on_predictions(batch.for_every_row(predicted))

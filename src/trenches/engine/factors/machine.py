@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from trenches.engine.factors import pairs, scoring
-from trenches.engine.factors.vectors import Vectors
+from trenches.engine.factors.vectors import Assigned, Vectors
 from trenches.engine.family import Family, Seen, TrainingBatch
 from trenches.engine.linear.linear import FixedWeights, Linear
 from trenches.engine.vocabulary.table import Found
@@ -41,21 +41,21 @@ class FactorMachine(Family):
             return self.linear.learn(found, batch, log_odds)
         if new := new_fields(batch, self.seeds(batch.schema), vectors.fields, found.ids):
             vectors.add_fields(new)
-        fields = self._fields_of_signals(vectors, batch.schema)
-        marks = found.table.column(self.column)
-        given = vectors.assign(marks, found.ids, batch.features, fields, batch.weights)
+        given = self._assigned(found, batch.features, batch.schema, batch.weights)
         run = functools.partial(pairs.learn_rows, given.pairs)
         return np.append(given.gained, self.linear.bags[0].learn(found, batch, log_odds, run=run))
 
-    def _pairs(self, found: Found, features: FeatureRows, schema: Schema) -> pairs.Pairs:
+    def _assigned(
+        self, found: Found, features: FeatureRows, schema: Schema, weights: np.ndarray
+    ) -> Assigned:
         assert self.vectors is not None
-        fields, marks = (
-            self._fields_of_signals(self.vectors, schema),
-            found.table.column(self.column),
-        )
-        return self.vectors.assign(
-            marks, found.ids, features, fields, np.zeros(features.rows)
-        ).pairs
+        fields = self._fields_of_signals(self.vectors, schema)
+        marks = found.table.column(self.column)
+        return self.vectors.assign(marks, found.ids, features, fields, weights)
+
+    def _pairs(self, found: Found, features: FeatureRows, schema: Schema) -> pairs.Pairs:
+        """Find the vectors of rows that are only scored. Without a weight, a row gives out none."""
+        return self._assigned(found, features, schema, np.zeros(features.rows)).pairs
 
     def _indices(self, found: Found) -> np.ndarray:
         marks = found.read(self.column)

@@ -54,7 +54,7 @@ class Bound:
         first, lookup = offsets[start], batch.lookup
         if offsets[stop] - first <= self._room:
             return stop
-        if lookup and lookup.epoch is vocabulary.epoch:
+        if lookup and vocabulary.is_current(lookup):
             stop = max(
                 start + 1, self._first_too_many(batch, lookup.missed[lookup.missed >= first], stop)
             )
@@ -74,7 +74,7 @@ class Bound:
     def looked_up(self, batch: TrainingBatch) -> TrainingBatch:
         """Return the batch with ids that hold, unless the next eviction would soon spoil them."""
         vocabulary, keys = self._table.vocabulary, batch.features.keys
-        is_stale = batch.lookup is None or batch.lookup.epoch is not vocabulary.epoch
+        is_stale = batch.lookup is None or not vocabulary.is_current(batch.lookup)
         is_worth_it = is_stale and len(keys) < _LOOKED_AHEAD * self.most
         return batch._replace(lookup=vocabulary.look_up(keys)) if is_worth_it else batch
 

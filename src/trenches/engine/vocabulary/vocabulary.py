@@ -64,6 +64,10 @@ class Vocabulary:
         count = probing.find(*self.index, cache, keys, ids, missed)
         return Lookup(ids, missed[:count].copy(), epoch)
 
+    def is_current(self, lookup: Lookup) -> bool:
+        """Return whether a lookup was made here, and since the last renumbering."""
+        return lookup.epoch is self.epoch
+
     def add(
         self,
         keys: np.ndarray,
