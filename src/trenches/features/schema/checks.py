@@ -97,8 +97,8 @@ def _reason_to_leave_out(column: Column, sample: Block, is_clicked: np.ndarray) 
     index = sample.header.index(column.name)
     if column.has_items:
         array = sample.array(index)
-        sizes = array.value_lengths().fill_null(0) if arrays.is_list(array.type) else None
-        is_set = np.ones(len(sample), bool) if sizes is None else sizes.to_numpy() > 0
+        is_list = arrays.is_list(array.type)
+        is_set = arrays.list_lengths(array) > 0 if is_list else np.ones(len(sample), bool)
         return ONLY_ON_CLICKS if _is_only_on_clicks(is_set, is_clicked) else None
     codes = _value_codes(column, sample)
     for row in np.flatnonzero(~is_clicked)[:1]:
