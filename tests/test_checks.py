@@ -235,5 +235,9 @@ def test_the_server_reports_an_outage_as_a_problem_until_it_is_over(log, serve):
     send(with_clicks_lost(steady(9000, 1)[0], 0.8), "a")
     until(lambda: "where the model expected" in " ".join(server.status()["problems"]))
     assert server.gauges()["problems"] == 1
-    send(steady(9000, 2)[0], "b"), send(steady(9000, 3)[0], "c")
+    server.drained()
+    # The first healthy rows are judged together with the last of the outage.
+    for seed in 2, 3, 4:
+        send(steady(9000, seed)[0], f"{seed}-")
+        server.drained()
     until(lambda: not server.status()["problems"])

@@ -25,6 +25,13 @@ import trenches
 CONTROLS = "all => all.map(each => each.type === 'checkbox' ? each.checked : each.value)"
 
 
+def reload(page):
+    """The browser hears of a new address a moment after the page, and reloads the one it knows."""
+    address = page.evaluate("location.href")
+    page.wait_for_url(lambda url: url == address)
+    page.reload()
+
+
 @pytest.fixture(params=[(1280, "light"), (390, "dark")], ids=["desktop", "phone"])
 def view(request, show):
     width, theme = request.param
@@ -33,7 +40,7 @@ def view(request, show):
         page = show(summary)
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme=theme)
-        page.reload()
+        reload(page)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         return page
 
@@ -100,7 +107,7 @@ def test_users_text_stays_text_in_the_address(show):
     for place, name in enumerate(names[1:], 1):
         page.select_option("#control", str(place))
         page.fill("#pattern", name)
-        page.reload()
+        reload(page)
         assert (page.input_value("#control"), page.input_value("#pattern")) == (str(place), name)
     page.goto(page.url.partition("#")[0] + "#pattern=" + quote("(<img src=x>"))
     page.wait_for_selector("#problem:has-text('<img src=x>')")
