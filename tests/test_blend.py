@@ -101,6 +101,11 @@ def test_the_blend_is_what_predicts_serves_and_is_explained(cli, ads):
 
     mean = sum(weight * log_odds(name) for name, weight in weights.items())
     own, *others = model._state.engine.shifts  # Each has a level of its own.
+    terms = model.explain(rows)
+    of_trees = (
+        np.char.startswith(terms["feature"].to_pylist(), "(history") * terms["log_odds"].to_numpy()
+    )
+    mean += np.bincount(terms["row"].to_numpy() - 1, of_trees)
     assert log_odds(None) - own == pytest.approx(mean - np.dot(others, list(weights.values())))
 
     model.export("serving")
@@ -144,7 +149,8 @@ def test_the_weights_are_those_that_scipy_finds():
 
     limits = {"bounds": [(0, 1)] * 4, "constraints": {"type": "eq", "fun": lambda w: w.sum() - 1}}
     best = minimize(log_loss, np.full(4, 0.25), tol=1e-12, **limits).x
-    assert fit(log_odds, labels.astype(float), weights).weights == pytest.approx(best, abs=0.02)
+    found = fit(log_odds, labels.astype(float), weights, np.full(4, 0.25))
+    assert found.weights == pytest.approx(best, abs=0.02)
 
 
 def test_auto_retires_factors_that_earn_nothing_and_keeps_those_that_do(cli):
@@ -247,6 +253,6 @@ def test_a_variant_that_only_follows_the_latest_rows_is_not_called_better():
     summary = model.learn(log)
     assert summary.variants["fast"].log_loss < summary.variants["blend"].log_loss
     assert summary.best == "blend"
-    assert "is better than" not in str(summary)
-    assert "follow the latest rows" in str(summary)
-    assert "follow the latest rows" not in str(model.evaluate(log))
+    assert "is better than" not in summary.text(parts=True)
+    assert "follow the latest rows" in summary.text(parts=True)
+    assert "follow the latest rows" not in model.evaluate(log).text(parts=True)

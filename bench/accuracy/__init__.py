@@ -1,1 +1,1 @@
-"""Held-out LogLoss on real logs, beside LightGBM."""
+"""Held-out LogLoss on real logs, beside LightGBM and CatBoost."""

@@ -1,4 +1,4 @@
-"""LightGBM's search: `lightgbm_search.py TRAIN TEST PREDICTIONS LABEL UNUSED_COLUMN...`.
+"""LightGBM's search: its arguments are TRAIN TEST PREDICTIONS LABEL UNUSED_COLUMN....
 
 It tries three settings, each stopped early on the last eighth of the rows, and trains the best again
 on all rows. It prints the processor time of that alone: reading and coding the cells is not counted.
@@ -11,9 +11,8 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
+
+from bench.accuracy import tables
 
 SHARED = {"objective": "binary", "learning_rate": 0.05, "feature_fraction": 0.7, "verbose": -1}
 TRIED: list[dict[str, Any]] = [
@@ -24,24 +23,11 @@ MOST_ROUNDS, PATIENCE = 2000, 30
 
 
 def main(train_path: str, test_path: str, output: str, label: str, *unused: str) -> None:
-    train = pa.csv.read_csv(train_path)
-    test = pa.csv.read_csv(
-        test_path, convert_options=pa.csv.ConvertOptions(column_types=train.schema)
-    )
-    names = [name for name in train.column_names if name not in (label, "", *unused)]
-    categories = [n for n, name in enumerate(names) if not pa.types.is_floating(train[name].type)]
-
-    def matrix(table: pa.Table) -> np.ndarray:
-        columns = [table[name] for name in names]
-        for n in categories:
-            columns[n] = pc.index_in(columns[n], train[names[n]].unique())
-        return np.column_stack([column.to_numpy().astype(float) for column in columns])
-
-    rows, labels = matrix(train), train[label].to_numpy()
+    rows, labels, held_out, categories = tables.read(train_path, test_path, label, *unused)
     started = time.process_time()
     model = _search(rows, labels, categories)
     seconds = time.process_time() - started
-    np.save(output, model.predict(matrix(test)))
+    np.save(output, model.predict(held_out))
     print(json.dumps({"cpu": seconds, "rounds": model.current_iteration()}))
 
 

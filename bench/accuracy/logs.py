@@ -25,14 +25,14 @@ class RealLog(NamedTuple):
 
 
 LOGS = [
-    RealLog("discounts", "discounts/train.csv", 0.385),
-    RealLog("flights", "flights/train.csv", 0.462),
-    RealLog("movies", "movies/train.csv", 0.399),
+    RealLog("discounts", "discounts/train.csv", 0.335),
+    RealLog("flights", "flights/train.csv", 0.453),
+    RealLog("movies", "movies/train.csv", 0.391),
     RealLog("avazu", "avazu/train.csv", 0.4025, "click", None, ("id",), 35_000),
     RealLog(
         "open-bandit/men",
         "open-bandit/men.csv",
-        0.0372,
+        0.0370,
         "click",
         "timestamp",
         ("propensity_score",),

@@ -15,6 +15,6 @@ def jobs(log: Log) -> list[Job]:
 def targets(log: Log, results: Results) -> list[Target]:
     auto, by_vw = map(results.of, jobs(log))
     return [
-        Target("auto: time over Vowpal Wabbit's plain run", auto.wall / by_vw.wall, "at most", 4),
-        Target("auto: peak memory, GB", auto.peak_bytes / 1e9, "at most", 4),
+        Target("auto: time over Vowpal Wabbit's plain run", auto.wall / by_vw.wall, "at most", 1.1),
+        Target("auto: peak memory, GB", auto.peak_bytes / 1e9, "at most", 2),
     ]

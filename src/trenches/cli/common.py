@@ -143,7 +143,7 @@ def show_summary(summary: Summary, args: argparse.Namespace) -> None:
         write_results(summary.metrics(), args.metrics, Notices(show_message))
     if args.report:
         summary.report(args.report)
-    print(json.dumps(summary.to_dict(), allow_nan=False) if args.json else summary)
+    print(json.dumps(summary.to_dict(), allow_nan=False) if args.json else summary.text(args.parts))
     if written := [str(path) for path in (args.metrics, args.report) if path]:
         show_message("note", f"Wrote {' and '.join(written)}")
     elif summary.slicings.keys() - {HOUR}:

@@ -74,6 +74,7 @@ def uncalibrated(command: Parser) -> None:
 
 def result_files(command: Parser) -> None:
     file(command, "--metrics", "FILE", "write a table of the metrics, overall and for each slice")
+    switch(command, "--parts", "list the figures of each variant of a blend")
     report(command)
     json(command)
 

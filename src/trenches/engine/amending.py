@@ -26,6 +26,7 @@ def amended_engine(
     old: Engine, settings: Settings, sources: Sources, kept: Sources, schema: Schema
 ) -> Engine:
     """`kept` has the sources that are the same variant, and not just copied for a new one."""
+    sources = [None if source in old.members.retired else source for source in sources]
     pairs = [(n, source) for n, source in enumerate(sources) if source is not None]
     empty = Engine.learning(settings)
     origins = {
@@ -50,9 +51,22 @@ def amended_engine(
         group.recount()
         group.removed = 1  # So that the names are checked against the new table.
     _continue_blend(old, new, sources, kept)
+    _continue_history(old, new, settings, schema)
+    for member, source in enumerate(kept):
+        if source in old.members.retired and new.blend and member not in new.blend.active:
+            new.members.retire(member)
     if new.sample and old.sample:
         new.sample, new.rows_since_fit = old.sample, old.sample.schedule.rows
     return new
+
+
+def _continue_history(old: Engine, new: Engine, settings: Settings, schema: Schema) -> None:
+    """Keep the history, without the columns that the variants no longer use."""
+    if old.history and settings.history:
+        new.history, new.trees = old.history, old.trees
+        new.history.amend(settings, schema)
+    elif new.history and new.blend:
+        new.history.progress.stretch_start = new.blend.rows
 
 
 def _copy_records(

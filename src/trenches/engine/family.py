@@ -12,7 +12,7 @@ from trenches.features.cells.rows import ABSENT, FeatureRows
 from trenches.features.schema.schema import Schema
 from trenches.settings import Settings
 
-_BY_ROW = "labels", "weights", "times", "impression_weights", "ages", "clock"
+_BY_ROW = "labels", "weights", "times", "impression_weights", "ages", "is_repeat", "clock"
 
 
 class TrainingBatch(NamedTuple):
@@ -32,6 +32,8 @@ class TrainingBatch(NamedTuple):
 
     Once the batch has its `clock`, there is a row of ages for each of its two readings.
     """
+    is_repeat: np.ndarray = ABSENT
+    """For rows of counts, whether some of a row's impressions were learned in an earlier round."""
     clock: np.ndarray = ABSENT
     """By reading and row, where a variant forgets."""
     rows_before: int = 0

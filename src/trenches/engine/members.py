@@ -11,6 +11,7 @@ from trenches.engine.factors.machine import FactorMachine
 from trenches.engine.family import Seen, TrainingBatch
 from trenches.engine.level.prior import Prior
 from trenches.engine.linear.holding import LARGEST_LOG_ODDS
+from trenches.engine.retired import Retired
 from trenches.engine.scorer import Scorer, ServingTable
 from trenches.engine.variant_group import Spread, VariantGroup
 from trenches.engine.vocabulary.tags import Tags
@@ -50,8 +51,19 @@ class Members:
             for index, member in enumerate(own)
         }
         self.places = [places[member] for member in range(len(places))]
+        self._list_families()
+
+    def _list_families(self) -> None:
         self.families = [part.families[index] for part, index in self.places]
         self.machines = {n: f for n, f in enumerate(self.families) if isinstance(f, FactorMachine)}
+        self.retired = [n for n, f in enumerate(self.families) if isinstance(f, Retired)]
+
+    def retire(self, member: int) -> None:
+        """Drop all that a member has learned. It learns no more."""
+        part, index = self.places[member]
+        assert isinstance(part, VariantGroup)
+        part.retire(index)
+        self._list_families()
 
     def learn(
         self, batch: TrainingBatch, initial: np.ndarray | None, spread: Spread

@@ -15,6 +15,7 @@ from trenches.engine.family import Family, TrainingBatch
 from trenches.engine.family_kinds import family_of, linear_part
 from trenches.engine.linear.coefficients import Coefficients
 from trenches.engine.linear.linear import Linear
+from trenches.engine.retired import Retired
 from trenches.engine.scorer import Scorer
 from trenches.engine.upkeep import bound
 from trenches.engine.upkeep.forgetting import Forgetting
@@ -72,6 +73,19 @@ class VariantGroup(Scorer):
         return [
             family_of(t.settings, first) for t, first in zip(self.transforms, firsts, strict=False)
         ]
+
+    def retire(self, variant: int) -> None:
+        """Drop all that a variant has learned, for good."""
+        family = self.families[variant]
+        for layout in family.layouts:
+            self.table.drop(layout)
+        for bag in bags_of(family):
+            self.coefficients.remove(bag)
+        self.families = [Retired(f.settings) if f is family else f for f in self.families]
+        if self.forgetting:
+            progress = self.forgetting.progress
+            self.forgetting = Forgetting(self.table, self.coefficients)
+            self.forgetting.restore(progress)
 
     @property
     def nbytes(self) -> int:
@@ -225,9 +239,9 @@ class VariantGroup(Scorer):
         return batch._replace(noise=self._noise("rounding", batch)) if self._is_compact else batch
 
     def nonzero(self, variant: int) -> int:
-        first, *others = bags_of(self.families[variant])
-        if not others and not first.half_life:
-            return first.nonzero
+        bags = bags_of(self.families[variant])
+        if len(bags) <= 1 and not any(each.half_life for each in bags):
+            return sum(each.nonzero for each in bags)
         weights = self.families[variant].weights  # A weight can fade to 0 without being learned.
         return int(np.count_nonzero(self.table.by_id(lambda found: weights(found) != 0)))
 
@@ -271,5 +285,4 @@ class VariantGroup(Scorer):
 
 def bags_of(family: Family) -> list[Coefficients]:
     linear = linear_part(family)
-    assert isinstance(linear, Linear)
-    return linear.bags
+    return linear.bags if isinstance(linear, Linear) else []

@@ -13,6 +13,8 @@ from trenches.engine.blend.auto import Portfolio
 from trenches.engine.blend.blend import FIRST_STRETCH, Blend
 from trenches.engine.explanation import Mix
 from trenches.engine.family import TrainingBatch
+from trenches.engine.history.learner import HistoryLearner
+from trenches.engine.history.trees import HistoryTrees
 from trenches.engine.level.fitting import fit_shift
 from trenches.engine.level.sample import RecentSample
 from trenches.engine.members import Members
@@ -26,6 +28,8 @@ from trenches.features.schema.schema import Schema
 from trenches.settings import Settings
 
 _FEATURES_FOR_THREADS = 2**15
+_IDLE_REVIEWS = 2
+"""After so many in a row, `auto` retires the history."""
 
 
 class Learned(NamedTuple):
@@ -67,6 +71,9 @@ class Engine:
         self._names = list(settings.of_members)
         self.blend = Blend.of(len(members.families)) if settings.blend else None
         self.portfolio = Portfolio.of(members) if settings.auto and self.groups else None
+        self.history = HistoryLearner(settings) if settings.history and self.groups else None
+        self.trees: HistoryTrees | None = self.history.trees if self.history else None
+        """They add to the blend's log-odds."""
         self.shifts = np.zeros(len(settings.of_variants))
         """What each variant adds to its log-odds when it predicts. Learning never sees it."""
         self.sample = RecentSample() if members.with_prior and self.groups else None
@@ -89,7 +96,8 @@ class Engine:
     @property
     def nbytes(self) -> int:
         vectors = [each.vectors for each in self.members.machines.values() if each.vectors]
-        return sum(each.nbytes for each in self.parts) + sum(each.nbytes for each in vectors)
+        counts = self.trees.counts.table.nbytes if self.trees else 0
+        return sum(p.nbytes for p in self.parts) + sum(each.nbytes for each in vectors) + counts
 
     @property
     def evicted(self) -> int:
@@ -108,7 +116,8 @@ class Engine:
             forgetting.move_to(np.array([passed + rows, np.fmax(seconds, latest_time)]))
 
     def mix(self, variant: int) -> Mix:
-        if self.blend is None or variant:
+        """A retired variant predicts as the blend's members do together."""
+        if self.blend is None or (variant and variant - 1 not in self.members.retired):
             return [(variant - bool(self.blend), 1.0)]
         return [(n, weight) for n, weight in enumerate(self.blend.weights.tolist()) if weight]
 
@@ -119,7 +128,7 @@ class Engine:
         )
 
     def is_retired(self, variant: int) -> bool:
-        """Return whether `auto` has taken away a variant's vectors and its place in the blend."""
+        """Return whether `auto` has taken away a variant's place in the blend."""
         return bool(self.blend and variant and variant - 1 not in self.blend.active)
 
     def prior_log_odds(self, variant: int) -> float:
@@ -146,12 +155,22 @@ class Engine:
         for variant, log_odds in zip(variants, scored.log_odds, strict=True):
             self.shifts[variant] = fit_shift(log_odds + math.log(rate), labels, weights)
 
+    def fit_trees(self, schema: Schema) -> None:
+        if self.history and self.blend:
+            self.history.fit(self.blend.rows, schema)
+
+    def trees_of(self, variant: int) -> HistoryTrees | None:
+        """Return the trees that add to a variant's log-odds, if there are any."""
+        return self.trees if self.trees and self.trees.forest.size and not variant else None
+
     def has_pairs(self, variant: int) -> bool:
         machines = self.members.machines
         return any(n in machines and machines[n].vectors for n, _ in self.mix(variant))
 
     def nonzero(self, variant: int) -> int:
         """Return how many weights are not 0. A blend has those of all the variants that it uses."""
+        if self.blend and variant - 1 in self.members.retired:
+            return 0
         places = (self.members.places[member] for member, _ in self.mix(variant))
         return sum(part.nonzero(index) for part, index in places)
 
@@ -181,12 +200,11 @@ class Engine:
             stop = int(np.searchsorted(numbers, blend.end)) + 1 if is_first_pass else rows
             piece, first = batch.part(start, stop), batch.features.offsets[start]
             own = None if initial is None else initial[start:stop]
-            log_odds, gained = self.members.learn(piece, own, spread)
-            pieces.append((np.vstack([_mean(self.mix(0), log_odds), log_odds]), first + gained))
-            if is_first_pass:
-                end = blend.end
-                self._update_blend(blend, piece, own)
-                blends += [(stop, self.blend_weights())] if blend.end != end else []
+            log_odds, gained = self._learn_piece(blend, piece, own, spread, is_first_pass)
+            pieces.append((log_odds, first + gained))
+            if is_first_pass and blend.rows == blend.end:
+                self._end_stretch(blend, batch.schema)
+                blends.append((stop, self.blend_weights()))
             start = stop
         of_rows, of_places = zip(*pieces, strict=True)
         return Learned(np.hstack(of_rows), np.concatenate(of_places), blends)
@@ -200,16 +218,38 @@ class Engine:
             self.sample.add(batch, initial)
             self.rows_since_fit += len(batch.labels)
 
-    def _update_blend(self, blend: Blend, batch: TrainingBatch, initial: np.ndarray | None) -> None:
-        """Bring the blend up to rows of one stretch that the members have just learned."""
-        if self.portfolio and blend.rows < FIRST_STRETCH:
-            self.portfolio.count_fields(self.members, batch)
-        blend.score_frozen(batch, initial)
-        if blend.rows == blend.end:
-            fitted = blend.refit()
-            if self.portfolio:
-                self.portfolio.review(self.members, blend, fitted)
-            blend.start_stretch(self.members)
+    def _learn_piece(
+        self,
+        blend: Blend,
+        batch: TrainingBatch,
+        initial: np.ndarray | None,
+        spread: Spread,
+        is_first_pass: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Learn rows of one stretch. Return each variant's log-odds, and the places to name."""
+        forgetting = self.groups[0].forgetting
+        timed = forgetting.timed(batch) if forgetting and self.history else batch
+        of_members, gained = self.members.learn(batch, initial, spread)
+        blended = _mean(self.mix(0), of_members)
+        of_members[self.members.retired] = blended
+        if is_first_pass:
+            if self.portfolio and blend.rows < FIRST_STRETCH:
+                self.portfolio.count_fields(self.members, batch)
+            scores = blend.score_frozen(batch, initial)
+            if self.history:
+                added, counted = self.history.learn(timed, scores)
+                blended, gained = blended + added, np.append(gained, counted)
+        return np.vstack([blended, of_members]), gained
+
+    def _end_stretch(self, blend: Blend, schema: Schema) -> None:
+        fitted = blend.refit(favours_first=self.portfolio is not None)
+        if self.history:
+            self.history.end_stretch(blend.rows, schema)
+        if self.portfolio:
+            self.portfolio.review(self.members, blend, fitted)
+            if self.history and self.history.progress.idle_reviews >= _IDLE_REVIEWS:
+                self.history = self.trees = None
+        blend.start_stretch(self.members, self.history is not None)
 
     def score(
         self,
@@ -224,6 +264,8 @@ class Engine:
         scored = self.unshifted(features, schema, variants, initial, uncertain, context)
         for variant, log_odds in zip(variants, scored.log_odds, strict=True):
             log_odds += self.shifts[variant]
+            if trees := self.trees_of(variant):
+                log_odds += trees.score(features, schema, context)
         return scored
 
     def unshifted(
@@ -291,6 +333,7 @@ class Engine:
         if copy.blend:
             copy.shifts[1:] = self.shifts[1 + np.array(members)]
             copy.blend.weights = np.array(shares)
+            copy.trees = self.trees and self.trees.for_serving()
         if uncertain:
             self.check_has_uncertainty(variant)
             (part, index), (table,) = self.members.places[members[0]], copy.parts

@@ -27,6 +27,7 @@ from trenches.output.progress import Progress
 from trenches.readers.sources.source import Source
 from trenches.report.model_facts import ModelFacts
 from trenches.settings import Settings
+from trenches.settings.declared import BLEND
 from trenches.state.state import State
 
 
@@ -112,7 +113,10 @@ class JobContext:
             self._warn_of_groups(board.groups, scores.groups)
         history = self.state.history
         weights = {} if compares_models else engine.blend_weights()
+        retired = [name for n, name in enumerate(weights) if n in engine.members.retired]
+        has_trees = engine.trees and not compares_models and BLEND in nonzero
         return Summary(
+            trees=engine.trees.forest.size if engine.trees and has_trees else None,
             rows=counts.rows,
             skipped_rows=counts.skipped,
             dropped_rows=counts.dropped,
@@ -126,6 +130,7 @@ class JobContext:
                     **vars(standing),
                     nonzero=count,
                     blend_weight=weights.get(name),
+                    retired=name in retired,
                     group_auc_loss=defined(in_groups[0][n]) if in_groups else None,
                     ndcg_loss=defined(in_groups[1][n]) if in_groups else None,
                 )
@@ -147,6 +152,7 @@ class JobContext:
                 history.rows,
                 [*history.blend_weights],
                 history.interactions,
+                self.state.tree_gains() if has_trees else [],
                 [(each.row, [*each.changes]) for each in history.amendments],
             ),
             **facts,

@@ -51,6 +51,10 @@ def _terms(batch: Batch, predictor: Predictor, predicted: Predicted) -> Terms:
         mix = engine.mix(variant)
         lines = explanation.explain(engine.members, mix, batch.features, batch.names, batch.schema)
         lines.append(Terms.of(PRIOR, np.full(batch.rows, engine.prior_log_odds(variant))))
+        if trees := engine.trees_of(variant):
+            for columns, added in trees.shares(batch.features, batch.schema).items():
+                name = f"(history of {' * '.join(columns)})" if columns else "(history)"
+                lines.append(Terms.of(name, added))
     rows = np.concatenate([each.rows for each in lines])
     shares = np.concatenate([each.weights * each.values for each in lines])
     bases = np.zeros(batch.rows) if initial is None else initial

@@ -86,6 +86,7 @@ def _learn_in_rounds(
             labels=own_clicks / np.where(shown > 0, shown, 1),
             weights=shown * rows.impression_weights,
             ages=np.zeros(count),
+            is_repeat=is_met.copy(),
         )
         salt = draws.salt_of(seed, f"round {number}")
         order = np.argsort(draws.for_rows(salt, numbers), kind="stable")

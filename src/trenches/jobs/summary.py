@@ -19,6 +19,7 @@ from trenches.output.terminal import aligned, counted, figure, printable, size
 from trenches.report import wording
 from trenches.report.importance import Importance, chart
 from trenches.report.model_facts import ModelFacts
+from trenches.settings.declared import BLEND
 from trenches.stores.locations import Location, location
 
 _METRIC_TITLES = ("LogLoss", "AucLoss", "SquaredError", "Click ratio")
@@ -29,6 +30,8 @@ class VariantSummary(Standing, Metrics):
     nonzero: int
     blend_weight: float | None = None
     """Its share of the blend's log-odds. None without a blend, and for the blend itself."""
+    retired: bool = False
+    """Whether `auto` has dropped it. From then on it is scored as the blend of the others."""
     group_auc_loss: float | None = None
     ndcg_loss: float | None = None
 
@@ -89,6 +92,8 @@ class Summary:
     groups: int | None = None
     """How many values the `group` column had."""
     importance: list[Importance] | None = None
+    trees: int | None = None
+    """How many correct the blend. None without `history`, or once `auto` has retired it."""
     _model: ModelFacts = dataclasses.field(default_factory=ModelFacts, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -106,13 +111,26 @@ class Summary:
         write_report(self.to_dict(), self._scores, self._model, location(path))
 
     def __str__(self) -> str:
-        tables = [aligned(table, right=range(1, len(table[0]))) for table in self._tables()]
+        return self.text()
+
+    def text(self, parts: bool = False) -> str:
+        """Return it as the commands print it. A blend's variants take one line, unless `parts`."""
+        shown = self._shown(parts)
+        tables = [aligned(table, right=range(1, len(table[0]))) for table in self._tables(shown)]
         lines = [
-            textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in self._verdict()
+            textwrap.fill(printable(line), 100, subsequent_indent="  ")
+            for line in self._verdict(shown)
         ]
-        parts = [columns_text(self.columns), self._sizes(), *tables, "\n".join(lines)]
-        parts.append(chart(self.importance) if self.importance else "")
-        return "\n\n".join(filter(None, parts))
+        sections = [columns_text(self.columns), self._sizes(), *tables, "\n".join(lines)]
+        sections.append(chart(self.importance) if self.importance else "")
+        return "\n\n".join(filter(None, sections))
+
+    def _shown(self, parts: bool) -> dict[str, VariantSummary]:
+        return {
+            name: each
+            for name, each in self.variants.items()
+            if each.blend_weight is None or len(self.variants) == 1 or (parts and not each.retired)
+        }
 
     def _repr_html_(self) -> str:
         def row(cells: list[str], tag: str) -> str:
@@ -120,9 +138,9 @@ class Summary:
 
         tables = [
             f"<table><thead>{row(head, 'th')}</thead>{''.join(row(r, 'td') for r in body)}</table>"
-            for head, *body in self._tables()
+            for head, *body in self._tables(self._shown(False))
         ]
-        lines = [*self._sizes().splitlines(), *self._verdict(), *self.warnings]
+        lines = [*self._sizes().splitlines(), *self._verdict(self._shown(False)), *self.warnings]
         return "".join([*tables, *(f"<p>{html.escape(line)}</p>" for line in lines)])
 
     def _sizes(self) -> str:
@@ -149,8 +167,10 @@ class Summary:
             lines.append(printable(f"Sliced by {', '.join(slicings)}"))
         return "\n".join(lines)
 
-    def _tables(self) -> list[list[list[str]]]:
-        ranked = sorted(self.variants.items(), key=lambda named: named[1].log_loss or 0)
+    def _tables(self, shown: dict[str, VariantSummary]) -> list[list[list[str]]]:
+        ranked = sorted(
+            shown.items(), key=lambda named: (named[0] != BLEND, named[1].log_loss or 0)
+        )
         losses = [["", *_METRIC_TITLES, "Non-zero"]]
         losses += [[name, *_metric_cells(each), f"{each.nonzero:,}"] for name, each in ranked]
         losses.append(["always the mean", figure(self.baseline_log_loss), *[""] * 4])
@@ -166,16 +186,18 @@ class Summary:
         held_out = [_validation_table(self.validation)] if self.validation else []
         return [losses, *changes, *held_out] if self.rows else held_out
 
-    def _verdict(self) -> list[str]:
+    def _verdict(self, shown: dict[str, VariantSummary]) -> list[str]:
         if not self.rows or len(self.variants) == 1:
             return []
-        has_blend = any(each.blend_weight is not None for each in self.variants.values())
-        lines = wording.verdict(self.variants, has_blend and self.is_progressive)
-        loss = next(iter(self.variants.values())).log_loss
+        weights = {name: each.blend_weight for name, each in self.variants.items()}
+        has_blend = any(weights.values())
+        lines = wording.verdict(shown, has_blend and self.is_progressive) if len(shown) > 1 else []
+        loss = next(iter(shown.values())).log_loss
         if has_blend and loss and self.baseline_log_loss:
             gain = 100 * (1 - loss / self.baseline_log_loss)
             how = f"{abs(gain):.2f}% {'better' if gain > 0 else 'worse'}"
-            lines.insert(0, f"The blend's LogLoss is {how} than always predicting the mean.")
+            headline = f"The blend's LogLoss is {how} than always predicting the mean."
+            lines = [headline, wording.parts_of_blend(weights, self.trees), *lines]
         return lines
 
 

@@ -10,7 +10,7 @@ from trenches.checks import shift
 from trenches.checks.huge_values import check_loss
 from trenches.checks.learning_checks import LearningChecks
 from trenches.checks.sorted_labels import LabelRuns
-from trenches.errors import SettingsError, TrenchesError, listed
+from trenches.errors import SettingsError, TrenchesError
 from trenches.features.batch import Batch
 from trenches.features.cells.rows import FeatureRows
 from trenches.features.resolver import SchemaResolver
@@ -149,11 +149,8 @@ class Training:
                 "metrics are without it."
             )
         self._comment_on_loss()
-        names = enumerate(state.settings.of_variants)
-        if retired := [name for number, name in names if state.engine.is_retired(number)]:
-            self._job.notices.note(
-                f"auto has retired {listed(retired)}: on this log their vectors do not pay for their cost."
-            )
+        if state.engine.history and not self._interrupted:
+            state.fit()
         checks = calibrating.recent_checks(state)
         return self._job.summary(
             self._stream.counts,
@@ -189,7 +186,7 @@ class Training:
             for number in range(passes):
                 self._pass(number)
                 self._update_history()
-                self._job.state.fit_level()
+                self._job.state.fit()
                 if self._interrupted or not validator.after_pass(is_last=number + 1 == passes):
                     validator.restore_best()
                     break

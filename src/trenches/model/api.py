@@ -87,14 +87,14 @@ class Model:
 
     @property
     def _state(self) -> State:
-        """The state, with its level fitted to the last row."""
+        """The state, with its level and its trees fitted to the last row."""
         state = self._caught_up()
-        state.fit_level()
+        state.fit()
         return state
 
     @property
     def _quick_state(self) -> State:
-        """The state for one row or one auction. Its level may be from some rows earlier."""
+        """The state for one row or one auction. Its level and trees may be from earlier rows."""
         with self._own_state.lock:
             self._single_rows.prepare_to_predict()
             calibrating.refit(self._own_state, self._single_rows.notices)

@@ -13,4 +13,5 @@ class ModelFacts:
     rows: int = 0
     blend_weights: Sequence[tuple[int, dict[str, float]]] = ()
     interactions: Sequence[tuple[str, str, float]] = ()
+    tree_gains: Sequence[tuple[tuple[str, ...], float]] = ()
     amendments: Sequence[tuple[int, list[str]]] = ()

@@ -74,6 +74,13 @@ def verdict(variants: Mapping[str, Standing], is_training_a_blend: bool = False)
     return [headline, *(_where_worse(*named) for named in losing[:_MOST_VARIANTS])]
 
 
+def parts_of_blend(weights: Mapping[str, float | None], trees: int | None) -> str:
+    used = sorted(((weight, name) for name, weight in weights.items() if weight), reverse=True)
+    parts = [f"{name} {weight:.0%}" for weight, name in used]
+    history = f", and {counted(trees, 'tree')} on counts of the past" if trees else ""
+    return f"Its parts: {', '.join(parts)}{history}."
+
+
 def _control(variants: Mapping[str, Standing]) -> str:
     return next(name for name, each in variants.items() if each.verdict == CONTROL)
 

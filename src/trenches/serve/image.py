@@ -36,7 +36,7 @@ def write(image: Image, file: BinaryIO) -> None:
     state, arrays = image.state, list[pickle.PickleBuffer]()
     engine = copy.copy(state.engine)
     engine.blend = engine.blend and Blend(engine.blend.weights, engine.blend.active)
-    engine.sample = None
+    engine.sample = engine.history = None
     parts = state.settings, engine, state.schema, state.history, state.layer, image[1:]
     frame, spans = pickle.dumps(parts, 5, buffer_callback=arrays.append), []
     for array in arrays:

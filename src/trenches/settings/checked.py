@@ -9,7 +9,7 @@ from typing import Any, Self
 from trenches import address_space
 from trenches.errors import SettingsError
 from trenches.settings.combinations import check_combination
-from trenches.settings.declared import DECLARED, Declared, is_stored, parsed
+from trenches.settings.declared import DECLARED, DEFAULT_VARIANT, Declared, is_stored, parsed
 from trenches.settings.portfolio import CHOSEN, PORTFOLIO
 from trenches.settings.rules import RULES
 
@@ -33,7 +33,11 @@ class Settings(Declared):
             for own in checked, *(checked.get("variants") or {}).values():
                 if own.get("shared_value") or own.get("intercept") is False:
                     own.setdefault("prior", False)
-        return cls(**(_with_portfolio(checked) if checked.get("auto") else checked))
+        if checked.get("auto"):
+            checked = _with_portfolio(checked) | ({} if "history" in named else {"history": True})
+        elif checked.get("history"):  # It needs a blend's stretches, even for one variant.
+            checked |= {"blend": True, "variants": checked.get("variants") or {DEFAULT_VARIANT: {}}}
+        return cls(**checked)
 
     @property
     def has_intercept(self) -> bool:

@@ -15,6 +15,7 @@ _LIKE_PLAIN_OGD |= {"max_features": None, "impressions": None}
 _WITH_HALF_LIFE = {"rate": "gradients", "precision": "float64"}
 _WITH_IMPRESSIONS = {"rate": "gradients", "inclusion": None, "subsample": 1}
 _WITH_INTERACTIONS = {"dropout": 0, "bags": 1, "hash_bits": None}
+_HISTORY_NEEDS_BLEND = "history corrects a blend. Train a new model with --history or --auto."
 
 
 def check_combination(settings: Declared) -> None:
@@ -44,6 +45,8 @@ def _conflicts(settings: Declared) -> Iterator[str]:
             "calibrate fits predictions of rows not yet learned, which later passes do not give. "
             "Train first, then run trenches calibrate on held-out rows."
         )
+    if settings.history:
+        yield _HISTORY_NEEDS_BLEND
     if settings.blend:
         yield "blend needs variants: give --grid, --tune or [variants], or say --auto."
     for name, default in _WITH_INTERACTIONS.items() if settings.interactions else ():
@@ -81,6 +84,8 @@ def _conflicts_of_forgetting(settings: Declared) -> Iterator[str]:
 
 def _conflicts_among(settings: Declared) -> Iterator[str]:
     variants = list(settings.of_members.values())
+    if settings.history and not settings.blend:
+        yield _HISTORY_NEEDS_BLEND
     if settings.blend and BLEND in settings.of_members:
         yield f"With blend, no variant of yours can be called {BLEND!r}."
     if settings.blend and settings.shared_value:

@@ -174,9 +174,15 @@ class Declared:
         VARIANTS,
         False,
         values.switch,
-        "for the best accuracy: learn several kinds of model at once, and blend them",
+        "for the best accuracy: learn several kinds of model at once, blend them, and add history",
     )
     blend: bool = _setting(VARIANTS, False, values.switch, "predict with a blend of the variants")
+    history: bool = _setting(
+        VARIANTS,
+        False,
+        values.switch,
+        "count each value's rows and clicks, and correct the blend with trees on those; auto sets it",
+    )
     variants: dict[str, dict[str, Any]] | None = _setting(
         VARIANTS,
         None,
@@ -313,7 +319,7 @@ class Declared:
         for name, own in self.variants.items():
             try:
                 alone[name] = dataclasses.replace(
-                    self, variants=None, blend=False, auto=False, **own
+                    self, variants=None, blend=False, auto=False, history=False, **own
                 )
             except SettingsError as error:
                 raise SettingsError(f"Variant {quoted(name)}: {error}") from None

@@ -5,6 +5,7 @@ from typing import Any
 _FWFM, _FFM = {"interactions": "fwfm", "factors": 8}, {"interactions": "ffm", "factors": 4}
 
 PORTFOLIO: dict[str, dict[str, Any]] = {
+    # The first stays near the click rate. The blend leans on it while there are few clicks.
     "linear-sparse": {"l1": 20.0},
     "linear-slow": {"alpha": 0.02},
     "linear": {"alpha": 0.1},

@@ -51,9 +51,10 @@ class Trials:
     ) -> None:
         if any(source.is_stream for source in sources):
             raise SettingsError("The data is read more than once, so it cannot be a stream.")
-        if given.get("auto") or given.get("blend"):
+        if any(map(given.get, ("auto", "blend", "history"))):
             raise SettingsError(
-                "Signals are compared through variants of one learner, so leave auto and blend out."
+                "Signals are compared through variants of one learner, so leave auto, blend and "
+                "history out."
             )
         self._sources, self._notices, self.passes = sources, notices, 0
         self.given = {

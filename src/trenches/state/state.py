@@ -68,17 +68,24 @@ class State:
             if self.engine.rows_since_fit >= least_rows:
                 self.engine.fit_level(self.trained_schema)
 
+    def fit(self) -> None:
+        """Fit the level and the trees to the rows learned, as before saving or predicting."""
+        with self.lock:
+            self.fit_level()
+            if self.schema:
+                self.engine.fit_trees(self.schema)
+
     def prune_names(self, least: int = 1) -> None:
         """Drop the names of features that have left the table, if at least so many have."""
         if self.engine.groups and (group := self.engine.groups[0]).removed >= max(1, least):
-            self.names.keep(
-                lambda keys: (group.table.find(keys).ids != 0) | np.isin(keys, self._slice_keys)
-            )
+            others = self._other_named_keys(self.engine)
+            self.names.keep(lambda keys: (group.table.find(keys).ids != 0) | np.isin(keys, others))
             group.removed = 0
 
-    @property
-    def _slice_keys(self) -> np.ndarray:
-        return self.layer.slice_keys if self.layer else np.empty(0, np.uint64)
+    def _other_named_keys(self, engine: Engine) -> np.ndarray:
+        """Return the keys of the calibrated slices, and of the values that have counts."""
+        keys = self.layer.slice_keys if self.layer else np.empty(0, np.uint64)
+        return np.append(keys, engine.trees.value_keys()) if engine.trees else keys
 
     @property
     def best(self) -> int:
@@ -95,6 +102,11 @@ class State:
                 name: self.engine.nonzero(n) for n, name in enumerate(self.settings.of_variants)
             }
 
+    def tree_gains(self) -> list[tuple[tuple[str, ...], float]]:
+        """Return the columns, pairs and triples that the trees read, each with its share of their gain."""
+        trees = self.engine.trees_of(0)
+        return trees.gains(self.trained_schema) if trees else []
+
     @property
     def best_name(self) -> str:
         return list(self.settings.of_variants)[self.best]
@@ -105,7 +117,13 @@ class State:
             raise SettingsError(
                 "A model with shared_value ranks its variants and serves none: train the best alone."
             )
-        return self.any_variant(name)
+        variant = self.any_variant(name)
+        if self.settings.blend and variant - 1 in self.engine.members.retired:
+            raise SettingsError(
+                f"auto has retired the variant {quoted(str(name))}, which earned nothing on this "
+                "log. Leave the variant out, to use the blend."
+            )
+        return variant
 
     def any_variant(self, name: str | None) -> int:
         if name in (None, BEST):
@@ -146,7 +164,7 @@ class State:
         with_names: bool = False,
     ) -> "State":
         with self.lock:
-            self.fit_level()
+            self.fit()
             settings = self.settings_of(variant)
             if self.settings.blend and not variant:  # Only the variants that the blend uses.
                 own, weights = self.settings.variants or {}, self.engine.blend_weights()
@@ -156,7 +174,7 @@ class State:
             names = Names()
             if with_names:
                 held = [part.table.vocabulary.keys() for part in engine.parts]
-                keys = np.unique(np.concatenate([self._slice_keys, *held]))
+                keys = np.unique(np.concatenate([self._other_named_keys(engine), *held]))
                 names = self.names.only(keys[keys != 0])
             history = dataclasses.replace(
                 self.history, files=[], losses=[], positions={}, last_query=None

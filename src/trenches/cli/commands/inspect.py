@@ -12,7 +12,7 @@ from trenches.output.terminal import aligned, size
 from trenches.state.file import container
 from trenches.stores.locations import size_of
 
-_MOST_FILES = 10
+_MOST_FILES, _MOST_COMBINATIONS = 10, 20
 
 
 def run(args: argparse.Namespace) -> None:
@@ -38,6 +38,8 @@ def run(args: argparse.Namespace) -> None:
             {"columns": [first, second], "log_odds_deviation": size}
             for first, second, size in state.history.interactions
         ],
+        "trees": state.engine.trees.forest.size if state.engine.trees else None,
+        "history": [{"columns": own, "share_of_gain": share} for own, share in state.tree_gains()],
         "best": names[state.best],
         "calibration": manifest["calibration"],
         "signals": state.history.signals,
@@ -100,6 +102,10 @@ def _for_people(facts: dict[str, Any]) -> str:
         [f"{each['log_odds_deviation']:.4f}", " * ".join(each["columns"])]
         for each in facts["interactions"]
     ]
+    history = [
+        [f"{each['share_of_gain']:.1%}", " * ".join(each["columns"])]
+        for each in facts["history"][:_MOST_COMBINATIONS]
+    ]
     sections = {
         "Model": aligned(sizes),
         "Settings": aligned(settings),
@@ -109,6 +115,9 @@ def _for_people(facts: dict[str, Any]) -> str:
         "Amendments": aligned(amendments),
         "Signals": aligned([[title] for title in facts["signals"]]),
         "Strongest pairs of columns (how far each moves the log-odds)": aligned(pairs, right=[0]),
+        f"History (the share of each count in the gain of {facts['trees']} trees)": aligned(
+            history, right=[0]
+        ),
         "Strongest features": aligned(top, right=[0]),
     }
     return "\n\n".join(

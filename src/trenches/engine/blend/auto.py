@@ -1,7 +1,4 @@
-"""What `auto` decides at the end of each stretch: which factor variants are worth their cost.
-
-A retired variant loses its vectors and its place in the blend, and goes on as a linear one.
-"""
+"""What `auto` decides at the end of each stretch: which variants are worth their cost."""
 
 import dataclasses
 
@@ -9,14 +6,16 @@ import numpy as np
 
 from trenches.engine.blend.blend import FIRST_STRETCH, Blend
 from trenches.engine.blend.fitting import Fit
-from trenches.engine.factors.machine import new_fields
+from trenches.engine.factors.machine import FactorMachine, new_fields
 from trenches.engine.factors.vectors import Vectors
 from trenches.engine.family import TrainingBatch
 from trenches.engine.members import Members
 
 _MOST_FIELDS = {"ffm": 32, "fwfm": 128, "fm": 20_000}
-# Factors start slowly, so none is judged before this many rows.
-_FEWEST_ROWS = 50_000
+# Factors start slowly, so none is judged early. Linear variants cost little until a log is long.
+_FEWEST_ROWS_FOR_FACTORS, _FEWEST_ROWS_FOR_LINEAR = 50_000, 500_000
+_MIN_COUNT_AMONG_RARE = 3
+"""The least `factor_min_count` while there are more features than rows, so most are seen once."""
 _LEAST_GAIN, _IDLE_STRETCHES = 3e-4, 3
 _MOST_VECTOR_BYTES = 2**27
 """For each doubling of a variant's vectors past this, `factor_min_count` is multiplied by 8."""
@@ -41,25 +40,30 @@ class Portfolio:
 
     def review(self, members: Members, blend: Blend, fitted: Fit | None) -> None:
         gains = dict(zip(blend.active, fitted.gains, strict=True)) if fitted else {}
-        machines = {n: each for n, each in members.machines.items() if n in blend.active}
-        for member, machine in machines.items():
-            settings, vectors = machine.settings, machine.vectors
-            if vectors is None:
-                vectors = machine.vectors = Vectors(settings, settings.factor_min_count)
-            width = len(self.fields if blend.rows == FIRST_STRETCH else vectors.fields)
-            if not 2 <= width <= _MOST_FIELDS[settings.interactions or ""]:
-                _retire(members, blend, member)
-            size = vectors.bytes_for(vectors.count, width)
-            vectors.min_count = (
-                settings.factor_min_count * 8 ** (size // _MOST_VECTOR_BYTES).bit_length()
-            )
-            is_idle = blend.rows >= _FEWEST_ROWS and gains.get(member, np.inf) < _LEAST_GAIN
+        for member in list(blend.active):
+            machine = members.machines.get(member)
+            if machine and not self._plan_vectors(machine, blend, members.groups[0].table.size):
+                blend.deactivate(member)
+            fewest = _FEWEST_ROWS_FOR_FACTORS if machine else _FEWEST_ROWS_FOR_LINEAR
+            is_idle = blend.rows >= fewest and gains.get(member, np.inf) < _LEAST_GAIN
             self.idle[member] = self.idle[member] + 1 if is_idle else 0
+        linear = [member for member in blend.active if member not in members.machines]
+        idle = [n for n in blend.active if self.idle[n] >= _IDLE_STRETCHES and [n] != linear]
         # One at a time: two variants that are alike each earn little while the other is there.
-        if idle := [n for n in machines if n in blend.active and self.idle[n] >= _IDLE_STRETCHES]:
-            _retire(members, blend, min(reversed(idle), key=gains.__getitem__))
+        if idle:
+            blend.deactivate(min(reversed(idle), key=lambda n: (gains[n], blend.weights[n])))
+        for member in range(len(members.families)):
+            if member not in (*blend.active, *members.retired):
+                members.retire(member)
 
-
-def _retire(members: Members, blend: Blend, member: int) -> None:
-    members.machines[member].vectors = None
-    blend.deactivate(member)
+    def _plan_vectors(self, machine: FactorMachine, blend: Blend, features: int) -> bool:
+        """Set how often a feature must be seen to get a vector. Return whether the fields suit it."""
+        settings, vectors = machine.settings, machine.vectors
+        if vectors is None:
+            vectors = machine.vectors = Vectors(settings, settings.factor_min_count)
+        width = len(self.fields if blend.rows == FIRST_STRETCH else vectors.fields)
+        doublings = (vectors.bytes_for(vectors.count, width) // _MOST_VECTOR_BYTES).bit_length()
+        vectors.min_count = settings.factor_min_count * 8**doublings
+        if features > blend.rows:
+            vectors.min_count = max(vectors.min_count, _MIN_COUNT_AMONG_RARE)
+        return 2 <= width <= _MOST_FIELDS[settings.interactions or ""] or len(blend.active) == 1

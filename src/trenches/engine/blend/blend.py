@@ -6,8 +6,10 @@ of the stretch's rows, and at its end the weights are fitted on the last two str
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,19 @@ FIRST_STRETCH, _LONGEST_STRETCH = 256, 2_000_000
 _SHARE_OF_LIFE = 0.2
 _ROWS_OF_A_LABEL = 12_000
 """About how many clicks of a stretch are scored at the most, and how many other rows."""
+
+
+class FrozenScores(NamedTuple):
+    """Some of a batch's rows, as the blend of the frozen members scored them."""
+
+    rows: np.ndarray
+    numbers: np.ndarray
+    """Among all the rows learned."""
+    weights: np.ndarray
+    """They make up for the labels being sampled at different rates."""
+    log_odds: np.ndarray
+    end: int
+    """The number of the stretch's last row."""
 
 
 @dataclasses.dataclass
@@ -41,7 +56,7 @@ class Blend:
     def of(cls, members: int) -> "Blend":
         return cls(np.full(members, 1 / members), list(range(members)))
 
-    def score_frozen(self, batch: TrainingBatch, initial: np.ndarray | None) -> None:
+    def score_frozen(self, batch: TrainingBatch, initial: np.ndarray | None) -> FrozenScores | None:
         """Count rows of this stretch that are about to be learned, and score some of them."""
         is_learned = batch.weights > 0
         is_click = is_learned & (batch.labels > 0)
@@ -54,30 +69,36 @@ class Blend:
         chosen = np.flatnonzero(
             is_learned & (np.where(is_click, clicks, rows - clicks) % steps == 0)
         )
-        if self.frozen and len(chosen):
-            is_all = len(chosen) == len(steps)
-            features = batch.features if is_all else batch.features.take(chosen)[0]
-            seen = self.frozen.see(features, batch.schema, range(len(self.active)))
-            scores = self.frozen.score(
-                seen, batch.schema, None if initial is None else initial[chosen]
-            )
-            self.newer.append(
-                np.vstack([batch.labels[chosen], (batch.weights * steps)[chosen], scores]).T
-            )
+        if not self.frozen or not len(chosen):
+            return None
+        is_all = len(chosen) == len(steps)
+        features = batch.features if is_all else batch.features.take(chosen)[0]
+        seen = self.frozen.see(features, batch.schema, range(len(self.active)))
+        scores = self.frozen.score(seen, batch.schema, None if initial is None else initial[chosen])
+        weights = (batch.weights * steps)[chosen]
+        self.newer.append(np.vstack([batch.labels[chosen], weights, scores]).T)
+        blended = functools.reduce(np.add, self.weights[self.active, None] * scores)
+        return FrozenScores(chosen, rows[chosen], weights / min(self.steps), blended, self.end)
 
     def scored(self) -> np.ndarray:
         """Return the rows of this stretch that were scored."""
         self.newer = [np.concatenate([np.empty((0, 2 + len(self.active))), *self.newer])]
         return self.newer[0]
 
-    def refit(self) -> Fit | None:
-        """Fit the weights of the active members, if any row has been scored."""
+    def refit(self, favours_first: bool = False) -> Fit | None:
+        """Fit the weights of the active members, if any row has been scored.
+
+        With few rows they stay near equal ones, or near ones that give the first member half.
+        """
         rows = np.concatenate(
             [self.older.reshape(-1, 2 + len(self.active)), self.scored()]
         ).T.copy()
         if not rows.shape[1]:
             return None
-        found = fit(rows[2:], rows[0], rows[1])
+        usual = np.ones(len(self.active))
+        if favours_first and self.active[0] == 0:
+            usual[0] = max(1, len(self.active) - 1)
+        found = fit(rows[2:], rows[0], rows[1], usual / usual.sum())
         self.weights = np.zeros(len(self.weights))
         self.weights[self.active] = found.weights
         return found
@@ -108,7 +129,7 @@ class Blend:
         )
         return dataclasses.replace(self, active=active, older=older, newer=[newer])
 
-    def start_stretch(self, members: Members) -> None:
+    def start_stretch(self, members: Members, has_history: bool) -> None:
         length = min(max(FIRST_STRETCH, int(self.rows * _SHARE_OF_LIFE)), _LONGEST_STRETCH)
         others, clicks = (length * n / self.rows for n in (self.rows - self.clicks, self.clicks))
         self.steps = (
@@ -117,4 +138,5 @@ class Blend:
         )
         self.end, self.older, self.newer = self.rows + length, self.scored(), []
         self.frozen = None  # So that two copies never take memory at once.
-        self.frozen = members.frozen(self.active)
+        if len(self.active) > 1 or has_history:
+            self.frozen = members.frozen(self.active)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 _NEWTON_STEPS, _MOST_EXCHANGES = 5, 300
-# With few rows, this many nats hold the weights near equal ones. More rows outweigh them.
-_PULL_TO_EQUAL = 20.0
+# With few rows, this many nats hold the weights near the usual ones. More rows outweigh them.
+_PULL = 20.0
 
 
 class Fit(NamedTuple):
@@ -15,21 +15,22 @@ class Fit(NamedTuple):
     """For each variant, the share by which the LogLoss would rise without it."""
 
 
-def fit(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Fit:
+def fit(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray, usual: np.ndarray) -> Fit:
     """`log_odds` are by variant and row. It uses no BLAS, whose sums depend on its threads."""
     count, weights = len(log_odds), weights * (len(weights) / weights.sum())
 
     def loss_at(mix: np.ndarray) -> tuple[float, np.ndarray]:
         blended = np.einsum("v,vr->r", mix, log_odds)
         loss = (weights * (np.logaddexp(0, blended) - labels * blended)).sum()
-        return loss + _PULL_TO_EQUAL * (mix**2).sum() / 2, 1 / (1 + np.exp(-blended))
+        return loss + _PULL * ((mix - usual) ** 2).sum() / 2, 1 / (1 + np.exp(-blended))
 
     mix = np.full(count, 1 / count)
     loss, p = loss_at(mix)
     for _ in range(_NEWTON_STEPS):
-        gradient = np.einsum("vr,r->v", log_odds, weights * (p - labels)) + _PULL_TO_EQUAL * mix
+        gradient = np.einsum("vr,r->v", log_odds, weights * (p - labels))
+        gradient += _PULL * (mix - usual)
         hessian = np.einsum("vr,ur->vu", log_odds * (weights * p * (1 - p)), log_odds)
-        quadratic = _Quadratic(mix, gradient, hessian + _PULL_TO_EQUAL * np.eye(count))
+        quadratic = _Quadratic(mix, gradient, hessian + _PULL * np.eye(count))
         tried, before = quadratic.minimum(mix, np.ones(count, bool)), loss
         for _ in range(20):  # A full step can overshoot where predictions are extreme.
             if (found := loss_at(tried))[0] <= loss:
@@ -42,7 +43,7 @@ def fit(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Fit:
     for variant in np.flatnonzero(mix) if count > 1 else ():
         others = np.arange(count) != variant
         without = quadratic.minimum(np.where(others, mix + mix[variant] / (count - 1), 0), others)
-        pull = _PULL_TO_EQUAL * (without**2 - mix**2).sum() / 2
+        pull = _PULL * ((without - usual) ** 2 - (mix - usual) ** 2).sum() / 2
         gains[variant] = (quadratic.at(without) - quadratic.at(mix) - pull) / loss
     return Fit(mix, gains)
 
@@ -69,7 +70,7 @@ class _Quadratic(NamedTuple):
             if slopes[down] - slopes[up] < 1e-3:
                 break
             curvature = hessian[up, up] + hessian[down, down] - 2 * hessian[up, down]
-            moved = min(mix[down], (slopes[down] - slopes[up]) / max(curvature, _PULL_TO_EQUAL))
+            moved = min(mix[down], (slopes[down] - slopes[up]) / max(curvature, _PULL))
             mix[up], mix[down] = mix[up] + moved, mix[down] - moved
             slopes = slopes + moved * (hessian[up] - hessian[down])
         return mix

@@ -22,7 +22,7 @@ def fit_shift(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> 
 
 
 def _shrunk_shift(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
-    shift = _balancing_shift(log_odds, labels, weights)
+    shift = balancing_shift(log_odds, labels, weights)
     errors, slopes = _errors_and_slopes(log_odds + shift, labels, weights)
     variance = (errors**2).sum() / slopes.sum() ** 2
     usual_variance = max(_USUAL_SHIFT**2, shift**2 - 9 * variance)
@@ -36,7 +36,7 @@ def _errors_and_slopes(
     return weights * (labels - p), weights * (p * (1 - p) + 1e-12)
 
 
-def _balancing_shift(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+def balancing_shift(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
     shift = 0.0
     for _ in range(_NEWTON_STEPS):
         errors, slopes = _errors_and_slopes(log_odds + shift, labels, weights)
@@ -52,7 +52,7 @@ def _last_change(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray) 
     if len(labels) < 32 * _PARTS:
         return 0
     starts = np.arange(_PARTS) * len(labels) // _PARTS
-    shift = _balancing_shift(log_odds, labels, weights)
+    shift = balancing_shift(log_odds, labels, weights)
     errors, slopes = _errors_and_slopes(log_odds + shift, labels, weights)
     noise = (errors**2).sum() / slopes.sum()
     errors, slopes = np.add.reduceat(errors, starts), np.add.reduceat(slopes, starts)

@@ -66,12 +66,21 @@ class Table:
         self, layouts: Sequence[Layout], expected: int = 0, unsaved: Sequence[Layout] = ()
     ) -> None:
         self.vocabulary, self.saved = Vocabulary(expected), list(layouts)
-        self.record_type = np.dtype([("key", "<u8"), *(pair for each in layouts for pair in each)])
-        """Of a feature in a model file."""
         self._types = [np.dtype(list(layout)) for layout in (*layouts, *unsaved)]
-        self._places = {name: n for n, kind in enumerate(self._types) for name in kind.names or ()}
         self._arrays = [np.zeros((1, kind.itemsize), np.uint8) for kind in self._types]
+        self._name_arrays()
         self.make_room(expected)
+
+    def _name_arrays(self) -> None:
+        self.record_type = np.dtype([("key", "<u8"), *(pair for own in self.saved for pair in own)])
+        """Of a feature in a model file."""
+        self._places = {name: n for n, kind in enumerate(self._types) for name in kind.names or ()}
+
+    def drop(self, layout: Layout) -> None:
+        """Give up one of the saved arrays."""
+        place = self._places[layout[0][0]]
+        del self.saved[place], self._types[place], self._arrays[place]
+        self._name_arrays()
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the room for more features."""

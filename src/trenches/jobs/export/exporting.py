@@ -76,11 +76,18 @@ def _check_weights_suffice(state: State, variant: int, calibrated: bool) -> None
         lacks.append("calibration")
         flags.append("--uncalibrated")
     linear = [variant]
-    if state.engine.has_pairs(variant):
+    engine = state.engine
+    lacks += ["interactions"] * engine.has_pairs(variant) + ["trees"] * bool(
+        engine.trees_of(variant)
+    )
+    if engine.has_pairs(variant) or engine.trees_of(variant):
         names = list(state.settings.of_variants)
         linear = [n for n in range(len(names)) if not state.settings_of(n).interactions]
-        linear = [n for n in linear if not state.engine.has_pairs(n)]
-        lacks.append("interactions")
+        linear = [
+            n
+            for n in linear
+            if not (engine.has_pairs(n) or engine.trees_of(n) or engine.is_retired(n))
+        ]
         if linear:
             losses = state.history.losses
             flags.append(

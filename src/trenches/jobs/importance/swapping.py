@@ -7,6 +7,8 @@ import numpy as np
 
 from trenches.engine.factors.machine import FactorMachine
 from trenches.engine.family import Seen
+from trenches.engine.history.columns import Cells
+from trenches.engine.history.trees import HistoryTrees
 from trenches.engine.linear.holding import LARGEST_LOG_ODDS, add_terms
 from trenches.features.cells.rows import FeatureRows
 from trenches.features.crosses import Crosser
@@ -21,6 +23,7 @@ class Swapper:
         self._schema, self._members = state.trained_schema, state.engine.members
         self._mix, self._width = state.engine.mix(variant), width
         self._shift = state.engine.shifts[variant]
+        self._trees = state.engine.trees_of(variant)
         self._crosser = Crosser.of(self._schema)
         self._crossed = sorted({place + 1 for cross in self._schema.crosses for place in cross})
 
@@ -30,7 +33,23 @@ class Swapper:
         for member, share in self._mix:
             by = self._scored_anew if self._members.settings[member].normalize else self._changed
             total += share * np.clip(by(member, own, donors), -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)
+        if self._trees:
+            self._add_trees(self._trees, own, donors, total)
         return total
+
+    def _add_trees(
+        self, trees: HistoryTrees, own: HeldRows, donors: HeldRows, total: np.ndarray
+    ) -> None:
+        columns = trees.columns(self._schema)
+        cells, others = columns.cells(own.features), columns.cells(donors.features)
+        before = trees.forest.score(trees.inputs(cells))
+        total += before[:, None]
+        for column in trees.used_columns:
+            is_swapped = np.arange(len(trees.seeds)) == column
+            swapped = Cells(
+                *(np.where(is_swapped, *both) for both in zip(others, cells, strict=True))
+            )
+            total[:, columns.signals[column]] += trees.forest.score(trees.inputs(swapped)) - before
 
     def _scored_anew(self, member: int, own: HeldRows, donors: HeldRows) -> np.ndarray:
         """A norm ties all of a row's terms together."""

@@ -4,7 +4,8 @@ import { data, labels } from "./data.js";
 import { byId, count, DASH, element, fixed, table, withInterval } from "./dom.js";
 import { plot } from "./plot.js";
 
-const { blend_weights: blendHistory, interactions, amendments } = data.model;
+const { blend_weights: blendHistory, interactions, tree_gains: treeGains, amendments } = data.model;
+const MOST_COUNTS = 12;
 
 function bar(share, className) {
   const style = { width: `${100 * Math.max(0, share || 0)}%` };
@@ -53,6 +54,17 @@ export function setUpModelSections() {
       bar(size / strongest, "bar"),
     ]),
     ["Columns", "Typical size in log-odds", ""],
+  );
+  fillSection(
+    "history",
+    treeGains
+      .slice(0, MOST_COUNTS)
+      .map(([columns, share]) => [
+        columns.join(" × "),
+        `${fixed(100 * share, 1)}%`,
+        bar(share / treeGains[0][1], "bar"),
+      ]),
+    ["Counts of", "Share of the trees' gain", ""],
   );
   byId("amendments").hidden = !amendments.length;
   byId("amendment-list").append(

@@ -24,11 +24,10 @@ from trenches.features.cells.numbering import numbered
 from trenches.features.cells.rows import FeatureRows
 from trenches.features.schema.schema import Schema
 from trenches.settings import Settings
+from trenches.state.file.arrays import read_array, write_array
 from trenches.state.file.container import Reader, Writer
 
 Json = dict[str, Any]
-
-_NUMBERS_IN_CHUNK = 2**22
 
 
 def write_members(members: Members, writer: Writer) -> Json:
@@ -131,8 +130,8 @@ def write_progress(blend: Blend, portfolio: Portfolio | None, writer: Writer) ->
         "clicks": blend.clicks,
         "end": blend.end,
         "steps": blend.steps,
-        "older": _write_array(blend.older, writer),
-        "newer": _write_array(blend.scored(), writer),
+        "older": write_array(blend.older, writer),
+        "newer": write_array(blend.scored(), writer),
         "auto": portfolio and {"fields": _as_hex(portfolio.fields), "idle": portfolio.idle},
     }
 
@@ -140,8 +139,8 @@ def write_progress(blend: Blend, portfolio: Portfolio | None, writer: Writer) ->
 def read_progress(blend: Blend, stored: Json, reader: Reader) -> Portfolio | None:
     blend.active, blend.steps = stored["active"], tuple(stored["steps"])
     blend.rows, blend.clicks, blend.end = stored["rows"], stored["clicks"], stored["end"]
-    blend.older = _read_array(stored["older"], reader)
-    blend.newer = [_read_array(stored["newer"], reader)]
+    blend.older = read_array(stored["older"], reader)
+    blend.newer = [read_array(stored["newer"], reader)]
     auto = stored["auto"]
     return auto and Portfolio([int(seed, 16) for seed in auto["fields"]], auto["idle"])
 
@@ -154,15 +153,14 @@ def _write_vectors(vectors: Vectors, writer: Writer) -> Json:
         "r": vectors.r,
         "r_squares": vectors.r_squares,
     }
-    stored = {name: _write_array(array, writer) for name, array in arrays.items()}
+    stored = {name: write_array(array, writer) for name, array in arrays.items()}
     return stored | {"fields": _as_hex(vectors.fields), "min_count": vectors.min_count}
 
 
 def _read_vectors(settings: Settings, stored: Json, reader: Reader) -> Vectors:
     vectors = Vectors(settings, stored["min_count"], [int(seed, 16) for seed in stored["fields"]])
     vectors.values, vectors.squares, vectors.keys, vectors.r, vectors.r_squares = (
-        _read_array(stored[name], reader)
-        for name in ("values", "squares", "keys", "r", "r_squares")
+        read_array(stored[name], reader) for name in ("values", "squares", "keys", "r", "r_squares")
     )
     vectors.count = len(vectors.values)
     return vectors
@@ -170,16 +168,3 @@ def _read_vectors(settings: Settings, stored: Json, reader: Reader) -> Vectors:
 
 def _as_hex(seeds: list[int]) -> list[str]:
     return [f"{seed:016x}" for seed in seeds]
-
-
-def _write_array(array: np.ndarray, writer: Writer) -> Json:
-    pieces = np.split(array.ravel(), range(_NUMBERS_IN_CHUNK, array.size, _NUMBERS_IN_CHUNK))
-    chunks = writer.chunks({"number": piece} for piece in pieces if len(piece))
-    return {"type": array.dtype.str, "shape": array.shape, "chunks": chunks}
-
-
-def _read_array(stored: Json, reader: Reader) -> np.ndarray:
-    array, at = np.empty(math.prod(stored["shape"]), stored["type"]), 0
-    for chunk in reader.chunks(stored["chunks"]):
-        array[at : (at := at + len(chunk["number"]))] = chunk["number"]
-    return array.reshape(stored["shape"])

@@ -21,7 +21,7 @@ from trenches.state.file.stored_history import HISTORY
 from trenches.state.file.stored_schema import COLUMN, SCHEMA, digested
 from trenches.state.state import State
 
-_PREDICTING = "prior", "shifts", "vectors", "blend"
+_PREDICTING = "prior", "shifts", "vectors", "blend", "trees"
 # The schema records the effect of these, so they stay out of the digest.
 _COLUMN_SETTINGS: Json = {
     **dict.fromkeys(["label", "weight", "time", "time_format", "query"]),
@@ -29,7 +29,7 @@ _COLUMN_SETTINGS: Json = {
 }
 # What a setting means where a file of version 1 leaves it out, whatever the default is today.
 FORMAT_1_SETTINGS: Json = _COLUMN_SETTINGS | {
-    **{"buckets_per_octave": 2, "prior": False},
+    **{"buckets_per_octave": 2, "prior": False, "history": False},
     **{"rule": "ftrl", "rate": "gradients", "rate_power": 0.5, "min_count": 10},
     **{"alpha": 0.1, "beta": 0.1, "l1": 1.0, "l2": 1.0, "intercept": True, "variants": None},
     **{"without": (), "dropout": 0.0, "bags": 1, "normalize": None, "hash_bits": None},

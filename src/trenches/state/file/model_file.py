@@ -16,7 +16,7 @@ from trenches.engine.vocabulary.tags import TAG
 from trenches.errors import ModelFileError, StoreError
 from trenches.output.files import replacing
 from trenches.settings import Settings
-from trenches.state.file import container, engine_state, manifest, records
+from trenches.state.file import container, engine_state, manifest, records, stored_trees
 from trenches.state.file.fields import Json, NewerFormatError
 from trenches.state.names import Names
 from trenches.state.state import State
@@ -59,7 +59,7 @@ def write(state: State, file: BinaryIO, written: tuple[int, Json] | None = None)
     if written:  # The first writer has written the header.
         writer, table = container.Writer(file, written[0]), written[1]
     with state.lock:
-        state.fit_level()
+        state.fit()
         state.prune_names()
         tables = [_write_table(part, writer, table) for part in state.engine.parts]
         names = writer.chunks(_name_chunks(state.names))
@@ -96,7 +96,10 @@ def _read_engine(settings: Settings, reader: container.Reader, with_tables: bool
     sizes = [table["features"] if with_tables else 0 for table in tables]
     engine = Engine.serving(settings, sizes) if is_serving else Engine.learning(settings, sizes)
     engine.members.tags = engine_state.read_tags(reader.manifest)
+    for member in reader.manifest.get("retired", []):
+        engine.members.retire(member)
     if with_tables:
+        stored_trees.read(engine, settings.buckets_per_octave, reader)
         _read_members(engine.members, reader.manifest, reader)
     else:
         engine.members.prior = engine_state.read_prior(reader.manifest)
@@ -122,6 +125,8 @@ def _write_engine(engine: Engine, writer: container.Writer) -> Json:
     stored, blend = engine_state.write_members(engine.members, writer), engine.blend
     if blend:
         stored["blend"] = blend.weights.tolist()
+        stored["retired"] = engine.members.retired
+        stored |= stored_trees.write(engine, writer)
     if blend and engine.groups:
         frozen = blend.frozen and (
             {"tables": [_write_table(part, writer, {}) for part in blend.frozen.parts]}

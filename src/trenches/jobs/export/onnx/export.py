@@ -15,6 +15,7 @@ from trenches.jobs.export.onnx.calibration import calibrated, probability_of
 from trenches.jobs.export.onnx.graph import OUTPUT, Graph
 from trenches.jobs.export.onnx.inputs import Inputs, Signal
 from trenches.jobs.export.onnx.scores import log_odds_of
+from trenches.jobs.export.onnx.trees import added_by_trees
 from trenches.jobs.export.onnx.vocabulary import Vocabulary
 from trenches.keys.feature_keys import INTERCEPT, MISSING
 from trenches.output.files import replacing
@@ -33,13 +34,16 @@ def write(serving: State, path: Location) -> None:
     if OUTPUT in (column.name for column in columns):
         raise _refusal(f"a column called {quoted(OUTPUT)}, which is the name of its output")
     inputs = Inputs(graph, columns, serving.settings, schema.reads)
-    keys = np.unique(engine.parts[0].table.vocabulary.keys())
+    keys, trees = engine.parts[0].table.vocabulary.keys(), engine.trees_of(0)
+    keys = np.unique(np.append(keys, trees.value_keys()) if trees else keys)
     keys = keys[keys != MISSING]
     signals = _signals(serving, inputs, keys)
     terms = [
         graph.op("Mul", log_odds_of(graph, engine.members, member, keys, signals, schema), share)
         for member, share in engine.mix(0)
     ]
+    if trees:
+        terms.append(added_by_trees(graph, trees, inputs, keys, signals, schema))
     log_odds = functools.reduce(lambda a, b: graph.op("Add", a, b), terms)
     shift = float(engine.shifts[0]) + math.log(serving.settings.negative_rate)
     log_odds = graph.op("Add", log_odds, shift)

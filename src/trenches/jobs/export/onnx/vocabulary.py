@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trenches.features.cells.bucket_numbers import every_bucket, numbers_of
 from trenches.features.cells.coder import key_column
 from trenches.features.schema.schema import BUCKET, NUMERIC, Column
-from trenches.jobs.export.onnx.buckets import every_bucket, numbers_of
 from trenches.keys.hashing import GOLDEN, mix
 from trenches.readers.block import Block, Header
 

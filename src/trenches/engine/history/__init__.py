@@ -1,0 +1,1 @@
+"""Counts of each value's past rows and clicks, and the boosted trees that correct a blend by them."""
