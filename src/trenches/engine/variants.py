@@ -28,8 +28,6 @@ from trenches.features.schema.schema import Schema
 from trenches.settings import Settings
 
 _FEATURES_FOR_THREADS = 2**15
-_IDLE_REVIEWS = 2
-"""After so many in a row, `auto` retires the history."""
 
 
 class Learned(NamedTuple):
@@ -247,7 +245,7 @@ class Engine:
             self.history.end_stretch(blend.rows, schema)
         if self.portfolio:
             self.portfolio.review(self.members, blend, fitted)
-            if self.history and self.history.progress.idle_reviews >= _IDLE_REVIEWS:
+            if self.history and not self.history.is_worth_its_cost:
                 self.history = self.trees = None
         blend.start_stretch(self.members, self.history is not None)
 

@@ -10,7 +10,7 @@ from trenches.engine.history.forest import DEPTH, LEAVES, Forest
 from trenches.engine.history.sample import Rows
 from trenches.errors import TrenchesError
 
-_BINS = 64
+_BINS, _ROWS_BINNED = 64, 8192
 # One thread gives the same trees on any machine, and works in a forked process.
 _PARAMETERS = {
     "objective": "binary:logistic",
@@ -18,12 +18,12 @@ _PARAMETERS = {
     "max_bin": _BINS,
     "max_depth": DEPTH,
     "learning_rate": 0.15,
-    "reg_lambda": 100,
+    "reg_lambda": 300,
     "min_child_weight": 10,
     "colsample_bytree": 0.5,
     "nthread": 1,
 }
-_MOST_TREES, _PATIENCE = 100, 8
+_MOST_TREES, _PATIENCE = 100, 10
 _FEWEST_OF_A_LABEL = 100
 _SHARE_HELD_OUT, _BLOCKS = 0.2, 48
 _SURE = 2.5
@@ -39,7 +39,7 @@ class Boosted(NamedTuple):
 def boosted(rows: Rows, allowed: np.ndarray, uses_all_rows: bool) -> Boosted:
     """Fit trees on the `allowed` inputs, as many as help on the last stretches.
 
-    With `uses_all_rows`, that many are then fitted again, on those stretches too.
+    With `uses_all_rows`, they are then fitted again, on those stretches too.
     """
     labels, stretches = rows.facts["label"], rows.facts["stretch"]
     if min(np.count_nonzero(labels), np.count_nonzero(labels < 1)) < _FEWEST_OF_A_LABEL:
@@ -50,13 +50,17 @@ def boosted(rows: Rows, allowed: np.ndarray, uses_all_rows: bool) -> Boosted:
     xgboost, log_odds = _library(), rows.centred_log_odds()
     inputs = rows.inputs.take(allowed, axis=1).astype(np.float32)
 
-    def matrix(part: slice, bins_of: Any = None) -> Any:
+    # Finding the bins takes longer than the trees do, so it has only some of the rows.
+    some = np.ascontiguousarray(inputs[:: 1 + len(inputs) // _ROWS_BINNED])
+    bins = xgboost.QuantileDMatrix(some, max_bin=_BINS, nthread=1)
+
+    def matrix(part: slice, bins_of: Any) -> Any:
         given = {"weight": rows.facts["weight"][part], "base_margin": log_odds[part]}
         return xgboost.QuantileDMatrix(
             inputs[part], labels[part], ref=bins_of, max_bin=_BINS, nthread=1, **given
         )
 
-    early, late = matrix(slice(cut)), slice(cut, None)
+    early, late = matrix(slice(cut), bins), slice(cut, None)
     booster = xgboost.train(
         _PARAMETERS,
         early,
@@ -72,7 +76,8 @@ def boosted(rows: Rows, allowed: np.ndarray, uses_all_rows: bool) -> Boosted:
     if sureness < _SURE or gain <= 0:
         return Boosted(Forest.of(0))
     if uses_all_rows:
-        booster = xgboost.train(_PARAMETERS, matrix(slice(None), early), forest.size)
+        trees = math.ceil(forest.size * len(labels) / cut)  # More rows bear more trees.
+        booster = xgboost.train(_PARAMETERS, matrix(slice(None), early), trees)
         forest = forest_of(booster, allowed)
     strength = 1 - (1.5 / sureness) ** 2  # Thin evidence shrinks the trees towards nothing.
     return Boosted(forest._replace(values=strength * forest.values), gain)

@@ -19,6 +19,8 @@ from trenches.keys.hashing import GOLDEN
 
 MOST_PAIRS, MOST_TRIPLES = 32, 4
 _MOST_ROWS, _SLOT_BITS = 2**17, 17
+_ROWS_SCREENED, _SHORTLISTED = 2**14, 3
+"""All combinations are tried on so many rows, and this many for each place on the others too."""
 _MOST_COLUMNS_IN_PAIRS, _MOST_COLUMNS_IN_TRIPLES = 40, 16
 _PAIRS_EXTENDED = 8
 # In standard errors. Many triples are tried, so chance reaches further among them.
@@ -36,33 +38,39 @@ def chosen(
     rows: Rows, columns: Sequence[int], counted: Collection[Combination]
 ) -> list[Combination]:
     """Return the pairs and triples of some columns that are worth counting from now on."""
-    judge = _Judge(rows.take(slice(-_MOST_ROWS, None)), 1 + max(columns, default=0))
-    strongest = sorted(columns, key=lambda column: -judge[column,].gain)
+    width = 1 + max(columns, default=0)
+    screen, judge = (
+        _Judge(rows.take(slice(-n, None)), width) for n in (_ROWS_SCREENED, _MOST_ROWS)
+    )
+    strongest = sorted(columns, key=lambda column: -judge[column,].gain)[:_MOST_COLUMNS_IN_PAIRS]
 
-    def best(tried: Iterable[Combination], most: int) -> list[Combination]:
-        worth = {each: _worth(judge, each, each in counted) for each in sorted(set(tried))}
+    def best(tried: Iterable[Combination], size: int, most: int) -> list[Combination]:
+        shortlist = sorted(set(tried), key=lambda each: (-_own_gain(screen, each), each))
+        shortlist = shortlist[: _SHORTLISTED * most] + [c for c in counted if len(c) == size]
+        worth = {each: _worth(judge, each, each in counted) for each in sorted(shortlist)}
         return sorted((each for each in worth if worth[each] > 0), key=lambda c: -worth[c])[:most]
 
-    pairs: list[Combination] = [
-        *itertools.combinations(sorted(strongest[:_MOST_COLUMNS_IN_PAIRS]), 2)
-    ]
-    pairs = best([*pairs, *(each for each in counted if len(each) == 2)], MOST_PAIRS)
-    triples: list[Combination] = [each for each in counted if len(each) == 3]
+    pairs = best(itertools.combinations(sorted(strongest), 2), 2, MOST_PAIRS)
+    triples: list[Combination] = []
     triples += itertools.combinations(sorted(strongest[:_MOST_COLUMNS_IN_TRIPLES]), 3)
     for pair in pairs[:_PAIRS_EXTENDED]:
-        others = (column for column in strongest[:_MOST_COLUMNS_IN_PAIRS] if column not in pair)
-        triples += (tuple(sorted([*pair, column])) for column in others)
-    return sorted(pairs) + sorted(best(triples, MOST_TRIPLES))
+        triples += (tuple(sorted([*pair, other])) for other in strongest if other not in pair)
+    return sorted(pairs) + sorted(best(triples, 3, MOST_TRIPLES))
+
+
+def _own_gain(judge: "_Judge", combination: Combination) -> float:
+    """Return the gain. That of a triple is what it has beyond its pairs."""
+    gain = judge[combination].gain
+    if len(combination) == 3 and gain > 0:
+        gain -= sum(max(0, judge[pair].gain) for pair in itertools.combinations(combination, 2))
+    return gain
 
 
 def _worth(judge: "_Judge", combination: Combination, is_counted: bool) -> float:
-    """Return the gain if it is beyond chance, and else 0. A triple must gain more than its pairs."""
-    gain, error = judge[combination]
+    """Return the gain if it is beyond chance, and else 0."""
+    gain = _own_gain(judge, combination) * (_WORTH_OF_COUNTS if is_counted else 1)
     sure = _SURE_PAIR if len(combination) == 2 else _SURE_TRIPLE
-    if len(combination) == 3 and gain > 0:
-        gain -= sum(max(0, judge[pair].gain) for pair in itertools.combinations(combination, 2))
-    gain *= _WORTH_OF_COUNTS if is_counted else 1
-    return gain if gain > sure * error else 0
+    return gain if gain > sure * judge[combination].error else 0
 
 
 class _Judge(dict[Combination, Evidence]):

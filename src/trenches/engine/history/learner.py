@@ -25,11 +25,12 @@ from trenches.settings import Settings
 MOST_VALUES = 2**22
 """How many values have counts at the most, unless `max_features` is fewer."""
 
-_STRETCHES_IN_REVIEW, _MOST_ROWS_IN_REVIEW = 4, 40_000
+_STRETCHES_IN_REVIEW, _MOST_ROWS_IN_REVIEW = 5, 30_000
 _BITS_OF_LAST_ROW = 5
 """The trees take in new rows in steps of 3% to 6% of all, so that saving often fits them seldom."""
-_LEAST_GAIN = 5e-4
-_FEWEST_ROWS_JUDGED, _FEWEST_OF_A_LABEL_JUDGED = 100_000, 5000
+_FEWEST_ROWS_JUDGED, _FEWEST_OF_A_LABEL_JUDGED = 200_000, 5000
+_GAIN_FOR_COUNT, _AMPLE_GAIN = 1e-3 / 15e6, 5e-3
+"""The trees must save 0.1% of the LogLoss for each 15 million counts made, up to 0.5%."""
 
 
 @dataclasses.dataclass
@@ -40,8 +41,8 @@ class Progress:
     stretch_start: int = 0
     fitted_to: int = 0
     """The last row of those that the trees were fitted on."""
-    idle_reviews: int = 0
-    """How many reviews in a row have found that the trees earn next to nothing."""
+    last_gain: float | None = None
+    """The share of the LogLoss that the trees saved at the last review, if it had the clicks to tell."""
 
 
 class HistoryLearner:
@@ -52,6 +53,7 @@ class HistoryLearner:
         """The trees of the last review. They make the progressive predictions, whatever is saved."""
         self.waiting: list[int] = []
         """The seeds of new columns, which are counted from the next stretch on."""
+        self.is_worth_its_cost = True
         self._seeds: tuple[Schema | None, np.ndarray] = None, np.empty(0, np.uint64)
 
     @property
@@ -134,8 +136,10 @@ class HistoryLearner:
         )
         self.trees.forest = self.reviewed
         rarer = min(np.count_nonzero(labels), np.count_nonzero(labels < 1))
-        can_judge = rows >= _FEWEST_ROWS_JUDGED and rarer >= _FEWEST_OF_A_LABEL_JUDGED
-        progress.idle_reviews = progress.idle_reviews + 1 if can_judge and gain < _LEAST_GAIN else 0
+        if rows >= _FEWEST_ROWS_JUDGED and progress.last_gain is not None:
+            least = min(_AMPLE_GAIN, _GAIN_FOR_COUNT * rows * len(self.trees.combinations))
+            self.is_worth_its_cost = (progress.last_gain + gain) / 2 >= least
+        progress.last_gain = gain if rarer >= _FEWEST_OF_A_LABEL_JUDGED else None
 
     def fit(self, rows: int, schema: Schema) -> None:
         """Bring the trees that predict up to so many rows. The result depends only on the rows."""
