@@ -37,8 +37,8 @@ class Clock:
         return self.now
 
     def run(self, log, seconds):
-        for _ in range(seconds):
-            self.now += 1
+        for _ in range(int(2 * seconds)):
+            self.now += 0.5
             log.close_windows()
 
 
@@ -53,7 +53,7 @@ def show(log, names):
 
 
 def test_the_rules_of_joining(clock):
-    log = Log(Path("log"), wait=10, remember=30, most_pending=99)
+    log = Log(Path("log"), stage_ends=[10], remember=30, most_pending=99)
     log.add_clicks("eof")
     show(log, "abce")
     log.add_clicks("bb")
@@ -62,27 +62,27 @@ def test_the_rules_of_joining(clock):
     assert show(log, "a") == 1
     clock.run(log, 2)
     log.add_clicks("cc")
-    assert log.decided_after(0, 9) == [(b"a", 0), (b"b", 1), (b"c", 0), (b"e", 1)]
+    assert log.decided_after(0, 9) == [(b"a", 0, 0), (b"b", 1, 0), (b"c", 0, 0), (b"e", 1, 0)]
     assert (log.totals.late_clicks, log.totals.orphan_clicks, log.totals.repeats) == (1, 2, 3)
     assert show(log, "fb") == 1
     clock.run(log, 21)
     assert show(log, "bo") == 0
     clock.run(log, 11)
-    assert log.decided_after(4, 9) == [(b"f", 1), (b"b", 0), (b"o", 0)]
+    assert log.decided_after(4, 9) == [(b"f", 1, 0), (b"b", 0, 0), (b"o", 0, 0)]
     assert log.totals.orphan_clicks == 1
 
 
 def test_the_clock_stands_still_while_the_server_is_down(clock):
-    log = Log(Path("log"), 10, 30, 99)
+    log = Log(Path("log"), [10], 30, 99)
     show(log, "a")
     clock.run(log, 5)
     log.close()
     clock.now += 1000
-    log = Log(Path("log"), 10, 30, 99)
+    log = Log(Path("log"), [10], 30, 99)
     clock.run(log, 4)
     log.add_clicks("a")
     clock.run(log, 1)
-    assert log.decided_after(0, 9) == [(b"a", 1)]
+    assert log.decided_after(0, 9) == [(b"a", 1, 0)]
 
 
 def joined_rows():
@@ -139,7 +139,7 @@ def test_twenty_kills_lose_and_repeat_nothing(serve, cli, model, ads):
         == cli("inspect", "s/checkpoint.model", "--json").json["digest"]
     )
     assert (trenches.load("p").predict(ads) == trenches.load("m").predict(ads)).all()
-    assert Log(Path("s/log.sqlite"), 1, 1, 1).totals.trimmed > 0
+    assert Log(Path("s/log.sqlite"), [1], 1, 1).totals.trimmed > 0
 
 
 def test_a_full_disk_gives_503_and_predictions_go_on(serve, model):
@@ -168,7 +168,7 @@ def test_rows_that_clash_only_together_are_all_learned(serve, model):
     assert twice["detail"][0]["loc"] == ["body", "impressions", 0, "row", "Country"]
     assert server.stop() == 0
     # As three requests leave it: too many keys for one table, and a row that none should hold.
-    log = Log(Path("s/log.sqlite"), 0, 99, 99)
+    log = Log(Path("s/log.sqlite"), [0], 99, 99)
     rows = [{f"{side}{n}": 1 for n in range(10_001)} for side in "ab"] + [{"w": -1}]
     log.add_impressions([(str(n), json.dumps(row).encode()) for n, row in enumerate(rows)])
     log.close()
@@ -197,7 +197,7 @@ def test_the_server_goes_on_when_it_cannot_publish_or_speak(serve, model):
 
 
 def test_a_joined_file_that_moves_repeats_no_row(model, monkeypatch):
-    log, schema = Log(Path("log"), 1, 1, 9), model_file.load(Path("m"))[0].trained_schema
+    log, schema = Log(Path("log"), [1], 1, 9), model_file.load(Path("m"))[0].trained_schema
     joined, rows = JoinedFile(Path("old.jsonl"), log, schema), [{"ad": "a"}, {"ad": "b"}]
     joined.append(rows[:1], [0], 0)
 

@@ -20,7 +20,7 @@ from trenches.serve.online.log import Log
 def opened(model, state="s"):
     Path(state).mkdir(exist_ok=True)
     folder = StateFolder(Path(state))
-    with contextlib.closing(Log(folder.log, 0, 0, 10)) as log:
+    with contextlib.closing(Log(folder.log, [0], 0, 10)) as log:
         return folder.load(Path(model), log, Notices())[0].history
 
 

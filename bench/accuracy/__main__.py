@@ -93,8 +93,10 @@ def _peer(split: Split, program: str, output: Path) -> Job:
 
 
 def _facts(split: Split, probabilities: np.ndarray, cpu: float) -> dict[str, float | str]:
+    """A peer that gives the predictions of several models gets the best one's loss."""
     labels = read_column(split.test, split.log.label)
-    return {"log_loss": mean_log_loss(labels, probabilities), "cpu": cpu}
+    loss = min(mean_log_loss(labels, each) for each in np.atleast_2d(probabilities))
+    return {"log_loss": loss, "cpu": cpu}
 
 
 def _cell(result: Result) -> str:

@@ -1,7 +1,7 @@
 """CatBoost: its arguments are TRAIN TEST PREDICTIONS LABEL UNUSED_COLUMN...
 
-It stops early on the last eighth of the rows, and trains that many trees again on all rows. It prints
-the processor time of that alone: reading and coding the cells is not counted.
+It stops early on the last eighth of the rows, and trains that many trees again on all rows. It saves
+the predictions of both models, and prints the processor time without reading and coding the cells.
 """
 
 import json
@@ -34,9 +34,9 @@ def main(train_path: str, test_path: str, output: str, label: str, *unused: str)
     started = time.process_time()
     model = catboost.CatBoostClassifier(most, rate, **SHARED)
     model.fit(early, eval_set=late, early_stopping_rounds=PATIENCE)
-    model = catboost.CatBoostClassifier(model.tree_count_, rate, **SHARED).fit(whole)
+    again = catboost.CatBoostClassifier(model.tree_count_, rate, **SHARED).fit(whole)
     seconds = time.process_time() - started
-    np.save(output, model.predict_proba(pool(held_out))[:, 1])
+    np.save(output, [each.predict_proba(pool(held_out))[:, 1] for each in (model, again)])
     print(json.dumps({"cpu": seconds, "rounds": model.tree_count_}))
 
 

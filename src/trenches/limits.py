@@ -50,3 +50,4 @@ CALIBRATED_SLICES = 20_000
 GROUP_PART_BYTES = 2**30
 # Past so many cells or features, importance is measured on a random sample of the rows.
 IMPORTANCE_CELLS = 2**26
+STAGES = 32

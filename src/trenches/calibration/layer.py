@@ -32,6 +32,8 @@ class Layer:
     method: str
     column: Column | None
     variants: list[Fitted]
+    by_stage: bool = False
+    """Whether it was fitted on staged rows, and so corrects each stage and not the whole wait."""
 
     @classmethod
     def fit(cls, method: str, aggregates: Aggregates) -> Self | None:

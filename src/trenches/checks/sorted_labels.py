@@ -6,6 +6,7 @@ A run of one label is measured by its surprise, which is minus the log of its ch
 import numpy as np
 
 from trenches import limits
+from trenches.checks.late_labels import ADVICE, LateLabels
 from trenches.checks.stopping import Guard
 from trenches.errors import Place
 from trenches.features.batch import Batch
@@ -92,12 +93,15 @@ class SortedLabels:
     def __init__(self, guard: Guard) -> None:
         self._guard, self._runs, self._count_runs = guard, LabelRuns(), CountRuns()
         self._sources: dict[str, None] = {}
+        self._late = LateLabels()
 
     def see(self, batch: Batch) -> None:
         assert batch.targets is not None
         source, targets = batch.block.header.source, batch.targets
         if targets.impressions is None:
             self.see_labels(source, targets.labels)
+            if self._guard.can_stop and not batch.schema.stage:
+                self._late.add(targets)
         else:
             self._sources[source] = None
             self._count_runs.add(targets.labels, targets.impressions)
@@ -109,13 +113,20 @@ class SortedLabels:
     def finish(self) -> None:
         if sign := self._runs.sign_of_sorting() or self._count_runs.sign_of_sorting():
             first, *others = self._sources
+            remedy = "Put the rows in time order, or shuffle them. If clicks are missing there, mend them."
+            if self._late.is_in_time_order:
+                remedy = (
+                    f"The log is in time order, so if clicks are missing there, mend them. {ADVICE}"
+                )
             self._guard.fail(
                 "sorted",
                 f"the rows look sorted by label: {sign}. A model follows its latest rows, so its "
                 "predictions would be far off.",
-                "Put the rows in time order, or shuffle them. If clicks are missing there, mend them.",
+                remedy,
                 Place(f"{first} and {len(others):,} more" if others else first),
             )
             self._runs, self._count_runs = LabelRuns(), CountRuns()
         elif self._runs.rows >= FEWEST_ROWS:
+            if thinning := self._late.sign_of_thinning():
+                self._guard.notices.warn(f"{thinning} {ADVICE}", about="late labels")
             self._guard.passed("sorted")

@@ -12,13 +12,15 @@ from typing import Any
 from trenches.cli.flags import READING
 from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
-from trenches.errors import SettingsError
+from trenches.errors import SettingsError, quoted, suggestion
 from trenches.features.slices import HOUR
 from trenches.jobs.context import JobContext
 from trenches.jobs.summary import Summary
+from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.output.files import check_writable
 from trenches.output.locks import updating
+from trenches.readers.sources.contexts import WithContext
 from trenches.readers.sources.files import File
 from trenches.readers.sources.folders import is_passed_over
 from trenches.readers.sources.inputs import is_topic, sources_of
@@ -102,7 +104,34 @@ def scoring_job(args: argparse.Namespace, outputs: list[Location | None]) -> Job
     sources = command_sources(args, outputs)
     state = load_model(args, args.model)[0]
     settings = state.settings.changed(given_settings(args))
+    if args.context:
+        context = _context(args.context, state)
+        sources = [WithContext(each, context) for each in sources]
     return JobContext(state, sources, settings, Notices(show_message), shows_progress=True)
+
+
+def _context(given: list[str], state: State) -> dict[str, str]:
+    schema, context = state.trained_schema, dict[str, str]()
+    by = [state.layer.column.name] if state.layer and state.layer.column else []
+    known = [*(column.name for column in schema.columns), *schema.roles.values(), *by]
+    for name, sign, value in (each.partition("=") for each in given):
+        if not sign:
+            raise SettingsError(f"--context takes COL=VALUE, not {quoted(name)}.")
+        if not schema.sparse and normal_name(name) not in map(normal_name, known):
+            raise SettingsError(
+                f"--context names {quoted(name)}, which the model does not use.{suggestion(name, known)}"
+            )
+        if normal_name(name) in map(normal_name, context):
+            raise SettingsError(f"--context gives {quoted(name)} twice.")
+        context[name] = value
+    return context
+
+
+def stage_ends(args: argparse.Namespace) -> tuple[float, ...]:
+    """Return when each stage ends, in seconds. The last ends with the wait."""
+    if args.stages and args.stages[-1] > args.wait:
+        raise SettingsError("--stages must all lie within --wait, where the last stage ends.")
+    return (*(end for end in args.stages if end < args.wait), args.wait)
 
 
 def remember_seconds(args: argparse.Namespace) -> float:

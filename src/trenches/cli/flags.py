@@ -83,10 +83,12 @@ def report(command: Parser) -> None:
     file(command, "--report", "FILE.html", "write a report to open in a browser")
 
 
-def keep(command: Parser) -> None:
-    command.add_argument(
-        "--keep", action=Listed, default=[], metavar="COLS", help="columns to copy to the output"
-    )
+def context(command: Parser) -> None:
+    repeated(command, "--context", "COL=VALUE", "score every row as if it also held this value")
+
+
+def keep(command: Parser, meaning: str = "columns to copy to the output") -> None:
+    command.add_argument("--keep", action=Listed, default=[], metavar="COLS", help=meaning)
 
 
 def json(command: Parser) -> None:
@@ -115,6 +117,14 @@ def whole(command: Parser, name: str, low: int, high: int = 2**53, **options: An
 
 def windows(command: Parser) -> None:
     duration(command, "--wait", "30m", "how long to wait for a click")
+    command.add_argument(
+        "--stages",
+        type=checked(values.durations),
+        default=(),
+        metavar="TIMES",
+        help="for outcomes that come late: cut the wait at these times, as in 1h,6h,1d,3d, and "
+        "give a row for each stage as soon as it is over",
+    )
     duration(
         command, "--remember", "24h", "how long to remember an impression's id, to notice repeats"
     )

@@ -63,7 +63,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _refuse_learner_flags(args: argparse.Namespace, arguments: Sequence[str]) -> None:
-    of_learner = ["--wait", "--remember", "--save-every", "--uncertainty", "--window"]
+    of_learner = ["--wait", "--stages", "--remember", "--save-every", "--uncertainty", "--window"]
     if not args.events:  # A replica refuses events when so many wait.
         of_learner.append("--max-pending")
     for each in arguments:
@@ -143,6 +143,7 @@ def _predict(command: Parser) -> None:
     """Write the click probability of each row."""
     flags.model(command)
     flags.data(command)
+    flags.context(command)
     flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
     flags.keep(command)
     flags.variant(command)
@@ -159,6 +160,7 @@ def _evaluate(command: Parser) -> None:
     """Measure a model on labelled rows, without learning."""
     flags.model(command)
     flags.data(command)
+    flags.context(command)
     flags.repeated(
         command,
         "--against",
@@ -191,6 +193,7 @@ def _importance(command: Parser) -> None:
     """Measure what each column is worth, on labelled rows that the model has not learned."""
     flags.model(command)
     flags.data(command)
+    flags.context(command)
     flags.output(command, "FILE", "also write the table: CSV, or Parquet by its extension")
     flags.variant(command)
     flags.uncalibrated(command)
@@ -203,6 +206,7 @@ def _calibrate(command: Parser) -> None:
     """Calibrate a model's predictions on labelled rows that it has not learned."""
     flags.model(command)
     flags.data(command)
+    flags.context(command)
     flags.output(command, "MODEL", "where to save the calibrated model", required=True)
     command.add_argument(
         "--method",
@@ -219,6 +223,7 @@ def _explain(command: Parser) -> None:
     """Write how much each feature adds to each row's log-odds."""
     flags.model(command)
     flags.data(command)
+    flags.context(command)
     flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
     flags.keep(command)
     flags.variant(command)
@@ -289,6 +294,9 @@ def _simulate(command: Parser) -> None:
         default="ads",
         help="named columns of an ad log, or Criteo's 39 columns (default: ads)",
     )
+    meaning = "also write a log of %s; -o then gets thirty days of impressions without labels"
+    flags.file(command, "--clicks", "FILE", meaning % "clicks")
+    flags.file(command, "--conversions", "FILE", meaning % "purchases that come late")
     flags.file(command, "--truth", "FILE", "write the true probabilities")
     flags.settings(command, ["threads"])
 
@@ -305,6 +313,10 @@ def _join(command: Parser) -> None:
         "--time", required=True, metavar="COL", help="the time column; A,B if the two logs differ"
     )
     flags.windows(command)
+    command.add_argument(
+        "--label", default="click", metavar="NAME", help="the name of the label (default: click)"
+    )
+    flags.keep(command, "columns of the second log to copy to the rows that it labels 1")
     command.add_argument(
         "--until",
         metavar="TIME",

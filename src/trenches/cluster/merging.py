@@ -45,6 +45,8 @@ def obstacles(settings: Settings) -> Iterator[str]:
         yield "shared_value has no weights of each variant to merge"
     if settings.blend:
         yield "a blend, as in auto, is fitted on the rows in order, which workers do not keep"
+    if settings.position or settings.stage:
+        yield "the positions and stages that a model has are counted in one process"
     if settings.max_features:
         yield "max_features chooses among all features, which no shard holds"
     if settings.impressions:

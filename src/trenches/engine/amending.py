@@ -36,6 +36,7 @@ def amended_engine(
     sizes = [origins[n].table.size if n in origins else 0 for n in range(len(empty.parts))]
     new = Engine.learning(settings, sizes)
     new.members.prior, new.members.tags = dataclasses.replace(old.members.prior), old.members.tags
+    new.roles = old.roles
     for number, group in enumerate(new.groups):
         group.rows = old.groups[0].rows
         if isinstance(origin := origins.get(number), VariantGroup):

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,12 +19,13 @@ from trenches.engine.history.trees import HistoryTrees
 from trenches.engine.level.fitting import fit_shift
 from trenches.engine.level.sample import RecentSample
 from trenches.engine.members import Members
+from trenches.engine.roles import Roles, lacking
 from trenches.engine.scorer import ServingTable
 from trenches.engine.uncertainty import check_has_uncertainty, uncertainties
 from trenches.engine.variant_group import Spread
 from trenches.engine.vocabulary.vocabulary import Lookup
 from trenches.errors import SettingsError
-from trenches.features.cells.rows import FeatureRows
+from trenches.features.cells.rows import ABSENT, FeatureRows
 from trenches.features.schema.schema import Schema
 from trenches.settings import Settings
 
@@ -45,6 +47,9 @@ class Scored(NamedTuple):
     features: FeatureRows
     """As the variant sees them."""
     uncertainties: np.ndarray | None
+    of_stages: np.ndarray | None = None
+    """If some rows lack the model's stage: the log-odds by variant, stage and row."""
+    lacks_stage: np.ndarray = ABSENT
 
 
 def spread_over(threads: int, features: int) -> Spread:
@@ -72,6 +77,7 @@ class Engine:
         self.history = HistoryLearner(settings) if settings.history and self.groups else None
         self.trees: HistoryTrees | None = self.history.trees if self.history else None
         """They add to the blend's log-odds."""
+        self.roles = Roles(settings.buckets_per_octave)
         self.shifts = np.zeros(len(settings.of_variants))
         """What each variant adds to its log-odds when it predicts. Learning never sees it."""
         self.sample = RecentSample() if members.with_prior and self.groups else None
@@ -185,7 +191,28 @@ class Engine:
         threads: int = 1,
         is_first_pass: bool = True,
     ) -> Learned:
-        """Predict each row, then learn from it. Its log-odds start from the `initial` ones."""
+        """Predict each row, then learn from it. Its log-odds start from the `initial` ones.
+
+        A row without a position is learned at the top, where it would be scored.
+        """
+        if batch.schema.stage and is_first_pass:
+            self.roles.count_stages(batch)
+        if not (signal := batch.schema.position_signal):
+            return self._learn(batch, initial, threads, is_first_pass)
+        tops, new = self.roles.count_positions(batch)
+        origins = None
+        if len(rows := np.flatnonzero(lacking(batch.features, signal) & (tops != 0))):
+            features, origins = batch.features.with_added(rows, tops[rows], signal)
+            tags = batch.tags(np.arange(len(batch.features.keys)))
+            tags = np.append(tags, self.members.tags.of_signals(batch.schema)[signal])[origins]
+            batch = batch._replace(features=features, tags=tags.take, lookup=None)
+        learned = self._learn(batch, initial, threads, is_first_pass)
+        gained = learned.gained if origins is None else origins[learned.gained]
+        return learned._replace(gained=np.append(new, gained[gained >= 0]))
+
+    def _learn(
+        self, batch: TrainingBatch, initial: np.ndarray | None, threads: int, is_first_pass: bool
+    ) -> Learned:
         spread, rows = spread_over(threads, len(batch.features.keys)), len(batch.labels)
         self.follow(batch, initial)
         if self.blend is None:
@@ -264,7 +291,29 @@ class Engine:
             log_odds += self.shifts[variant]
             if trees := self.trees_of(variant):
                 log_odds += trees.score(features, schema, context)
+        if self.roles.positions:
+            at_top = lacking(features, schema.position_signal, context)
+            for variant, log_odds in zip(variants, scored.log_odds, strict=True):
+                log_odds += at_top * self.position_weights(schema, variant)[0]
+        if self.roles.stages and (lacks := lacking(features, schema.stage_signal, context)).any():
+            terms = np.array([self._stage_terms(features, schema, v, context) for v in variants])
+            return scored._replace(
+                of_stages=scored.log_odds[:, None] + lacks * terms, lacks_stage=lacks
+            )
         return scored
+
+    def position_weights(self, schema: Schema, variant: int) -> np.ndarray:
+        """Return the weight of each of the `roles.positions`."""
+        return self.weights_of(self.roles.position_keys(schema), variant)
+
+    def _stage_terms(
+        self, features: FeatureRows, schema: Schema, variant: int, context: FeatureRows | None
+    ) -> np.ndarray:
+        """Return what each stage adds to each row's log-odds."""
+        weights = functools.partial(self.weights_of, variant=variant)
+        terms = self.roles.stage_terms(features, schema, weights)
+        terms += weights(self.roles.stage_keys(schema))[:, None]
+        return terms + self.roles.stage_terms(context, schema, weights) if context else terms
 
     def unshifted(
         self,
@@ -295,11 +344,12 @@ class Engine:
 
     def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
         """Return the keys' weights in the linear part."""
-        mix, weights = self.mix(variant), {}
+        mix, weights, found = self.mix(variant), {}, {}
         for member, _ in mix:
             part, index = self.members.places[member]
-            found = part.table.find(part.transforms[index].folded(keys))
-            weights[member] = part.families[index].weights(found)
+            if part not in found:
+                found[part] = part.table.find(part.transforms[index].folded(keys))
+            weights[member] = part.families[index].weights(found[part])
         return _mean(mix, weights)
 
     def nonzero_weights(self, variant: int) -> tuple[np.ndarray, np.ndarray]:
@@ -327,7 +377,7 @@ class Engine:
         """Return a copy of what one variant needs to predict, which has these `settings`."""
         members, shares = zip(*self.mix(variant), strict=True)
         copy = Engine(settings, self.members.frozen(members))
-        copy.shifts[0] = self.shifts[variant]
+        copy.shifts[0], copy.roles = self.shifts[variant], deepcopy(self.roles)
         if copy.blend:
             copy.shifts[1:] = self.shifts[1 + np.array(members)]
             copy.blend.weights = np.array(shares)
@@ -344,5 +394,5 @@ class Engine:
         ((member, _),) = self.mix(variant)
         copy = Engine(self.members.settings[member], self.members.only(member))
         copy.shifts[0], copy.rows_since_fit = self.shifts[variant], self.rows_since_fit
-        copy.sample = copy.sample and self.sample
+        copy.sample, copy.roles = copy.sample and self.sample, self.roles
         return copy

@@ -167,7 +167,9 @@ class DictCoder:
         features, _, problems = self._coder.code(len(grid.firsts), grid, {})
         # To be learned, a huge value must be checked.
         is_wrong = problems and (learning or any(p.problem != cell_keys.HUGE for p in problems))
-        return None if is_wrong else features
+        stage = self.schema.stage_signal  # A stage must be checked too.
+        has_stage = stage and (learning or (features.signals == stage).any())
+        return None if is_wrong or has_stage else features
 
     def crossed(self, base: FeatureRows, context: FeatureRows | None = None) -> FeatureRows | None:
         """Return the rows with their crosses, those with an uncrossed `context` among them."""

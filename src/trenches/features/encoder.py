@@ -20,6 +20,7 @@ from trenches.features.matrices import MatrixCoder
 from trenches.features.schema.schema import NUMERIC, WORDS, Column, Schema
 from trenches.features.slicer import Slicer
 from trenches.features.sparse import SparseCoder
+from trenches.features.stages import AllowedStages
 from trenches.features.tabular import (
     TableCoder,
     input_columns,
@@ -53,8 +54,9 @@ class Encoder:
         time_format: str | None,
         slicer: Slicer | None = None,
         grouper: Slicer | None = None,
+        stages: AllowedStages | None = None,
     ) -> None:
-        self.schema = schema
+        self.schema, self._stages = schema, stages
         self._settings, self._labelled = settings, labelled
         self._has_label_column = labelled and not header.sparse
         by_counts = any(each.rate == "counts" for each in settings.of_variants.values())
@@ -97,6 +99,8 @@ class Encoder:
             faults = Faults(rows)
             targets = self._targets(rows, faults) if self._has_label_column else None
             rows = self._with_calendar(rows, targets, faults)
+            if self._stages and self.schema.stage:
+                self._stages.check(rows, self.schema.stage, faults)
             base = self._coder.code(rows, faults)
             features, names = self._crossed(base, faults)
             if not faults.error:
@@ -176,7 +180,8 @@ class Encoder:
     def check(self, block: Block) -> None:
         """Raise what `encode` would, without coding the Arrow columns that cannot be wrong."""
         kinds = {column.kind for column in self.schema.columns}
-        is_plain = block.grid is None and not self.schema.sparse and WORDS not in kinds
+        is_plain = block.grid is None and not (self.schema.sparse or self.schema.stage)
+        is_plain = is_plain and WORDS not in kinds
         if not is_plain or self.schema.has_vectors or (self._crosser and NUMERIC in kinds):
             deque(self.encode(block), maxlen=0)
             return

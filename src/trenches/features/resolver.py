@@ -29,6 +29,7 @@ from trenches.features.schema.schema import Schema
 from trenches.features.schema.signals import used_signals
 from trenches.features.slicings import Slicings
 from trenches.features.sparse_names import namespaces_in
+from trenches.features.stages import AllowedStages
 from trenches.features.tabular import respelled_columns, with_plain_amounts
 from trenches.features.wide_encoder import WideEncoder
 from trenches.keys.column_names import normal_name
@@ -60,9 +61,10 @@ class SchemaResolver:
         unused: Collection[str] = (),
         slicings: Slicings | None = None,
         takes_new_columns: bool = False,
+        stages: int = limits.STAGES,
     ) -> None:
         """`also` has names or patterns of extra columns to read. `unused` columns may be absent."""
-        self._takes_new_columns = takes_new_columns
+        self._takes_new_columns, self._stages = takes_new_columns, AllowedStages(stages, learns)
         self.schema = known
         self._settings, self._notices = settings, notices
         self._labelled, self._learns, self._also = labelled, learns, also
@@ -154,6 +156,9 @@ class SchemaResolver:
 
     def _missing(self, header: Header, name: str, purpose: str) -> DataError:
         assert self.schema is not None
+        if name in (self.schema.position, self.schema.stage):
+            role = "stage" if name == self.schema.stage else "position"
+            return roles.missing_column(header, name, f"which is the model's {role}")
         error = roles.missing_column(header, name, purpose)
         if not self._learns or self._is_new or name == self.schema.label:
             return error
@@ -348,12 +353,13 @@ class SchemaResolver:
         grouper = self.slicings.grouper(header, known)
         given = known, header, settings, self._labelled, marks, time_format, slicer, grouper
         if header.is_open and len(header.names) > scattered.FEWEST_COLUMNS:
-            return WideEncoder(self._needed_columns(known, header), *given)
-        return Encoder(*given)
+            return WideEncoder(self._needed_columns(known, header), *given, self._stages)
+        return Encoder(*given, self._stages)
 
     def _needed_columns(self, known: Schema, header: Header) -> set[int]:
         """Return the columns that are read for more than their features."""
         names = [*known.roles.values(), *self.slicings.columns, self.slicings.group or ""]
+        names += filter(None, [known.stage])
         names += map(calendar.column_name, self._settings.calendar)
         return {header.index(name) for name in names if name and name in header}
 
@@ -403,6 +409,7 @@ class SchemaResolver:
 
     def _warn_of_absent_keys(self, known: Schema, header: Header) -> None:
         absent = [c.name for c in known.columns if c.holds and c.name not in header]
+        absent = [name for name in absent if name not in self._unused]
         absent = [name for name in absent if not header.parents or not header.may_lack(name)]
         if absent:
             self._notices.warn(

@@ -174,6 +174,8 @@ class TableCoder:
             return "If the comma is its decimal mark, say --decimal ,"
         spellings = shlex.quote(",".join([*self._missing, text]))
         advice = f"If the column is of categories, train with --categorical {quoted(name)}."
+        if name == self._schema.position:
+            advice = "Give each position as a number, and the top as the lowest."
         if text.isprintable() and len(text) <= _LONGEST_PLACEHOLDER:
             advice += " If the cell stands for no value, train or --amend the model with"
             return f"{advice} --missing={spellings}"

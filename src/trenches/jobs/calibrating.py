@@ -81,9 +81,11 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
     stream = stream_for(job, predictor, labelled=True)
     salt = draws.salt_of(job.settings.seed, "held out")
     fitting, held_out = Aggregates(len(predictor.variants)), Aggregates(len(predictor.variants))
+    staged = 0
     with contextlib.closing(job.progress()) as progress:
         for batch, predicted, share in scored(job, stream, predictor):
             outcomes = Outcomes.of(batch, False, job.settings.negative_rate)
+            staged += batch.rows - int(predicted.scored.lacks_stage.sum())
             numbers = np.arange(stream.counts.rows - batch.rows, stream.counts.rows)
             is_held = outcomes.matched(draws.for_rows(salt, numbers) < _HELD_OUT)
             uncalibrated = outcomes.matched(predicted.uncalibrated)
@@ -96,7 +98,9 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
         raise DataError("Calibration needs both clicked and unclicked rows.")
     if (clicks := (fitting + held_out).overall(0).clicks.sum()) < _ENOUGH_CLICKS:
         job.notices.warn(f"{clicks:,.0f} clicks are too few to correct much: give it more rows.")
-    state.layer = layer
+    state.layer = dataclasses.replace(
+        layer, by_stage=layer.by_stage and bool(2 * staged > stream.counts.rows)
+    )
     if not state.settings.calibrate:
         state.recent = None
     found = checked(Layer.fit(method, fitting), 0, held_out, 0)
@@ -170,7 +174,7 @@ def _fit(state: State, method: str, aggregates: Aggregates, notices: Notices) ->
         keys = layer.slice_keys[layer.slice_keys != 0]
         texts = [prefix + aggregates.names[aggregates.slots[key]] for key in keys.tolist()]
         state.names.add(keys, pa.array(texts, pa.string()))
-    return layer
+    return layer and dataclasses.replace(layer, by_stage=bool(state.settings.stage))
 
 
 def _slices_by(name: str | None, slices: Mapping[str, Slices]) -> Slices | None:

@@ -216,6 +216,7 @@ class ColumnShifts:
 
 def titles_of(schema: Schema, settings: Settings) -> Titles:
     used = used_signals(schema, settings)
+    used[[schema.position_signal, schema.stage_signal]] = False
     own = (
         column.title if used[signal] and column.is_feature and column.holds else None
         for signal, column in enumerate(schema.columns, 1)

@@ -21,6 +21,7 @@ class ComparedModel:
         """Only the options that a model does not store, such as the delimiter, come from `run`."""
         self._predictor = predictor = Predictor(state, [state.variant(None)], calibrated)
         self.name, self.nonzero, self.fault = name, state.engine.nonzero(0), ""
+        self.has_position = bool(state.settings.position)
         job = JobContext(state, (), state.settings.changed(run.options()), Notices())
         self._job = job
         self._resolver = job.resolver(False, predictor.column, unused=state.unused([0]))
@@ -32,7 +33,7 @@ class ComparedModel:
         own = dataclasses.replace(self._job, sources=job.sources, notices=job.notices)
         own.check_learned(remedy, can_stop=False, model=self.name)
 
-    def predict(self, batch: Batch) -> np.ndarray:
+    def predict(self, batch: Batch, at_top: bool = False) -> np.ndarray:
         """Return a probability for each row that the batch kept, or NaN if this model rejects it."""
         predicted = []
         try:
@@ -41,7 +42,8 @@ class ComparedModel:
                 self._resolved = block.header, next(self._resolver.resolve(iter([block])))[0]
             for own in self._resolved[1].encode(block):
                 self.fault = self.fault or str(own.fault or "")
-                predicted.append(own.for_every_row(self._predictor.of_batch(own).probabilities[0]))
+                found = self._predictor.of_batch(own, at_top).probabilities[0]
+                predicted.append(own.for_every_row(found))
         except DataError as error:
             raise DataError(f"For {self.name}: {error}") from None
         return np.concatenate(predicted)[slice(None) if batch.kept is None else batch.kept]

@@ -65,6 +65,11 @@ class JobContext:
         slicings = Slicings(
             settings, patterns, [by] if by else [], settings.group if labelled else None
         )
+        state = self.state
+        # A new model meets its stages one by one, as the first log goes on.
+        is_new = state.is_amending or not any(each.finished for each in state.history.files)
+        if not (options.get("learns") and is_new):
+            options["stages"] = len(state.engine.roles.stages)
         return SchemaResolver(
             self.state.schema, settings, self.notices, labelled, slicings=slicings, **options
         )
@@ -153,6 +158,8 @@ class JobContext:
                 [*history.blend_weights],
                 history.interactions,
                 self.state.tree_gains() if has_trees else [],
+                self.state.position_effects(),
+                engine.roles.outcome_shares(),
                 [(each.row, [*each.changes]) for each in history.amendments],
             ),
             **facts,

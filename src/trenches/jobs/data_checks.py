@@ -42,6 +42,7 @@ class DataChecks:
         latest = np.fmax.accumulate(np.concatenate([[before], times]))
         # Rows of counts are shuffled, so only those of earlier runs can come too late.
         earlier = self._earlier_runs if batch.schema.impressions else latest[:-1]
+        earlier = -np.inf if batch.schema.stage else earlier  # Stages come long after their times.
         late = np.flatnonzero(times < earlier)
         if len(late) and not self._late_rows:
             self._first_late = str(place_of(batch, late[0]))

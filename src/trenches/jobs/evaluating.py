@@ -76,6 +76,8 @@ def _measure(
         job.state.variant(None)  # Refuses shared_value, under which no variant can predict.
         signals = len(job.state.trained_schema.signal_names)
         sample = RowSample(job.settings.seed, signals, predictor.column)
+    has_position = job.settings.position or any(each.has_position for each in compared)
+    ranks_at_top = job.settings.group and has_position
     job.note_downsampling()
     remedy = "Evaluate on held-out rows."
     for each in compared:
@@ -87,6 +89,11 @@ def _measure(
             rows = batch.rows
             if sample:
                 sample.add(batch, outcomes)
+            at_top = None
+            if ranks_at_top:
+                others = (each.predict(batch, at_top=True) for each in compared)
+                own = predictor.of_batch(batch, at_top=True).probabilities
+                at_top = outcomes.matched(np.array([*others, *own]))
             if compared:
                 predicted = np.array([*(each.predict(batch) for each in compared), *predicted])
                 is_common = ~np.isnan(predicted).any(axis=0)
@@ -95,11 +102,12 @@ def _measure(
                     stream.counts.add(0, rows - batch.rows, 0, max(each.fault for each in compared))
                     common = np.flatnonzero(outcomes.matched(is_common))
                     predicted, outcomes = predicted[:, common], outcomes.select(common)
+                    at_top = None if at_top is None else at_top[:, common]
             else:
                 predicted = outcomes.matched(predicted)
             if predictor.layer and not compared:
                 slices = outcomes.slices[predictor.column.name] if predictor.column else None
                 plain.add(outcomes.matched(uncalibrated), outcomes.labels, outcomes.weights, slices)
-            losses = board.add(predicted, outcomes, job.settings.thread_count)
+            losses = board.add(predicted, outcomes, job.settings.thread_count, at_top)
             progress.advance(rows, share, losses[0], outcomes.weights)
     return stream, board, plain, measured(job, predictor, sample) if sample else None

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from trenches.engine import explanation
 from trenches.engine.explanation import PRIOR, Terms
+from trenches.engine.roles import lacking
 from trenches.features.batch import Batch
 from trenches.features.cells.arrays import as_valid_text
 from trenches.jobs import scoring
@@ -55,6 +56,11 @@ def _terms(batch: Batch, predictor: Predictor, predicted: Predicted) -> Terms:
             for columns, added in trees.shares(batch.features, batch.schema).items():
                 name = f"(history of {' * '.join(columns)})" if columns else "(history)"
                 lines.append(Terms.of(name, added))
+        if engine.roles.positions:
+            at_top = lacking(batch.features, batch.schema.position_signal)
+            weight = engine.position_weights(batch.schema, variant)[0]
+            lines.append(Terms.of("(top position)", at_top * weight))
+    thinning, scored = math.log(state.settings.negative_rate), predicted.scored
     rows = np.concatenate([each.rows for each in lines])
     shares = np.concatenate([each.weights * each.values for each in lines])
     bases = np.zeros(batch.rows) if initial is None else initial
@@ -62,9 +68,12 @@ def _terms(batch: Batch, predictor: Predictor, predicted: Predicted) -> Terms:
     others = {
         "(base)": bases,
         "(clipping)": np.where(np.abs(clipping) > _ROUNDING, clipping, 0),
-        THINNING: np.full(batch.rows, math.log(state.settings.negative_rate)),
+        THINNING: np.full(batch.rows, thinning),
         "(calibration)": logit(predicted.probabilities[0]) - logit(predicted.uncalibrated[0]),
     }
+    if scored.of_stages is not None:
+        of_wait = logit(predicted.uncalibrated[0]) - thinning - scored.log_odds[0]
+        others["(all stages)"] = scored.lacks_stage * of_wait
     lines += [Terms.of(name, own) for name, own in others.items()]
     bare = Terms.of("(no feature with a weight)", np.bincount(rows, minlength=batch.rows) == 0)
     of_rows, names, values, weights = zip(

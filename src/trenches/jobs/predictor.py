@@ -42,10 +42,16 @@ class Predictor:
         for variant in variants if uncertain else ():
             state.engine.check_has_uncertainty(variant)
 
-    def of_batch(self, batch: Batch) -> Predicted:
+    def of_batch(self, batch: Batch, at_top: bool = False) -> Predicted:
+        """With `at_top`, the rows' own positions do not count."""
+        features = batch.features
+        if at_top and batch.schema.position:
+            features = features.only(
+                np.flatnonzero(features.signals != batch.schema.position_signal)
+            )
         slices = batch.slices[self.column.name] if self.column else None
         keys, codes = (slices.keys, slices.codes) if slices else (None, None)
-        return self.of(batch.features, batch.schema, keys, codes, batch.base.initial_log_odds)
+        return self.of(features, batch.schema, keys, codes, batch.base.initial_log_odds)
 
     def of_auction(self, auction: Auction) -> Predicted:
         features, context, keys = auction
@@ -65,9 +71,40 @@ class Predictor:
             scored = self.state.engine.score(
                 features, schema, self.variants, initial, self._uncertain, context
             )
-        plain = self.state.probabilities(scored.log_odds)
-        if self.layer is None:
+        of_stages = scored.log_odds[:, None] if scored.of_stages is None else scored.of_stages
+        if self.layer is None and scored.of_stages is None:
+            plain = self.state.probabilities(scored.log_odds)
             return Predicted(plain, plain, scored)
-        pairs = zip(self.variants, plain, strict=True)
-        calibrated = [self.layer.apply(v, p, slice_keys, slice_codes) for v, p in pairs]
-        return Predicted(np.array(calibrated), plain, scored)
+        found = [
+            self.finished(variant, own, scored.lacks_stage, slice_keys, slice_codes)
+            for variant, own in zip(self.variants, of_stages, strict=True)
+        ]
+        calibrated, plain = np.swapaxes(found, 0, 1)
+        return Predicted(calibrated, plain, scored)
+
+    def finished(
+        self,
+        variant: int,
+        of_stages: np.ndarray,
+        lacks_stage: np.ndarray,
+        slice_keys: np.ndarray | None,
+        slice_codes: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities with and without calibration, from log-odds by stage and row.
+
+        A row that lacks a stage gets the chance of the outcome in any stage.
+        """
+
+        def combined(chances: np.ndarray) -> np.ndarray:
+            if len(chances) == 1:
+                return chances[0]
+            return np.where(lacks_stage, -np.expm1(np.log1p(-chances).sum(axis=0)), chances[0])
+
+        chances, layer = self.state.probabilities(of_stages), self.layer
+        plain = combined(chances)
+        if layer is None:
+            return plain, plain
+        if layer.by_stage:
+            own = [layer.apply(variant, each, slice_keys, slice_codes) for each in chances]
+            return combined(np.array(own)), plain
+        return layer.apply(variant, plain, slice_keys, slice_codes), plain

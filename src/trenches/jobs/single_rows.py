@@ -69,7 +69,8 @@ class SingleRows:
         if auction := self._rows.plain_auction([row], predictor.column):
             found = predictor.of_auction(auction)
         else:
-            found = predictor.of_batch(*self._rows.batches([row], predictor.column))
+            (batch,) = self._rows.batches([row], predictor.column)
+            found = predictor.of_batch(batch)
         warn_of_empty_row(self._state, found.scored.features, self.notices)
         return found
 

@@ -232,7 +232,14 @@ def how_taken(schema: Schema | None) -> dict[str, str]:
         unused = f"{kind}, only crossed" if place in crossed else "ignored"
         taken[column.title] = kind if column.is_feature else unused
     named = {name: role for role, name in schema.roles.items()}
+    additive = (schema.position, "position"), (schema.stage, "stage")
+    named |= {name: role for name, role in additive if name}
     crosses = schema.signal_names[len(schema.signal_names) - len(schema.crosses) :]
+    crosses = [
+        n
+        for n, own in zip(crosses, schema.crosses, strict=True)
+        if schema.stage_signal - 1 not in own
+    ]
     return named | taken | named | dict.fromkeys(crosses, "cross")
 
 

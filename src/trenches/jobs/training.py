@@ -325,7 +325,10 @@ class Training:
         if number == 0:
             self._stream.counts.add_batch(batch)
             self._oddities.see(batch)
-            losses = self._board.add(matched, outcomes, settings.thread_count)
+            at_top = None
+            if settings.group and settings.position:
+                at_top = outcomes.matched(self._job.state.moved_to_top(predicted, batch.features))
+            losses = self._board.add(matched, outcomes, settings.thread_count, at_top)
             if self._on_predictions:
                 self._on_predictions(batch.for_every_row(predicted))
         else:

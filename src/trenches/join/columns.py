@@ -1,4 +1,4 @@
-"""Passes the impressions' columns through DuckDB under neutral names, with their values unchanged.
+"""Passes a log's columns through DuckDB under neutral names, with their values unchanged.
 
 Columns may appear, vanish or change type between blocks. So each pair of a column and a type gets
 its own DuckDB column, a slot. A column's slots are merged again for the output.
@@ -6,18 +6,16 @@ its own DuckDB column, a slot. A column's slots are merged again for the output.
 
 import collections
 import dataclasses
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from trenches.errors import DataError, quoted
 from trenches.features.cells import arrays
 from trenches.features.cells.respelling import as_uuid_text
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block
-
-LABEL = "click"
 
 
 @dataclasses.dataclass
@@ -27,21 +25,24 @@ class _Column:
 
 
 class Columns:
-    def __init__(self) -> None:
+    def __init__(self, prefix: str, only: Sequence[str] | None = None) -> None:
+        """The slots' names start with `prefix`. It takes all columns, or `only` those named."""
         self.slots: list[str] = []
-        self._columns: dict[tuple[str, int], _Column] = {}
+        self._prefix, self._only = prefix, only
+        self._columns = {(normal_name(name), 1): _Column(name) for name in only or ()}
         """By normalised name, and a count that tells apart columns of the same name."""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self._columns.values()]
 
     def packed(self, block: Block) -> dict[str, pa.Array]:
         header, packed = block.header, {}
-        if LABEL in header:
-            raise DataError(
-                f"{header.source}: there is a column {quoted(LABEL)} already, and the output "
-                "needs that name for its label. Rename it or remove it."
-            )
         seen: collections.Counter[str] = collections.Counter()
         for index, name in enumerate(header.names):
             seen[key := normal_name(name)] += 1
+            if self._only is not None and (key, seen[key]) not in self._columns:
+                continue
             column = self._columns.setdefault((key, seen[key]), _Column(name))
             array = arrays.plain(as_uuid_text(block.array(index)))
             if array.null_count == len(array):
@@ -49,17 +50,13 @@ class Columns:
             if not _duckdb_supports(array.type):
                 array = arrays.formatted(array)
             if array.type not in column.slots:
-                self.slots.append(f"slot{len(self.slots)}")
+                self.slots.append(f"{self._prefix}{len(self.slots)}")
                 column.slots[array.type] = self.slots[-1]
             packed[column.slots[array.type]] = array.view(_duckdb_type(array.type))
         return packed
 
-    def unpacked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Return the original columns, followed by the label."""
-        columns = self._columns.values()
-        values = [_restored(column, batch) for column in columns]
-        names = [column.name for column in columns]
-        return pa.RecordBatch.from_arrays([*values, batch[LABEL]], [*names, LABEL])
+    def unpacked(self, batch: pa.RecordBatch) -> list[pa.Array]:
+        return [_restored(column, batch) for column in self._columns.values()]
 
 
 def _duckdb_supports(kind: pa.DataType) -> bool:

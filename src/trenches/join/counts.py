@@ -7,8 +7,10 @@ from trenches.output.terminal import aligned
 
 @dataclasses.dataclass(frozen=True)
 class Counts:
+    rows: int
+    """Those of the output."""
     impressions: int
-    """The impressions kept, which are the rows of the output."""
+    """The impressions kept. With stages, those whose whole wait is over."""
     clicked: int
     repeated_impressions: int
     repeated_clicks: int

@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from trenches.checks.stopping import Guard
 from trenches.errors import DataError
-from trenches.join.columns import LABEL, Columns
+from trenches.join.columns import Columns
 from trenches.join.counts import Counts
 from trenches.join.coverage import Coverage, coverage, time_of
 from trenches.join.database import temporary_database
 from trenches.join.logs import Log
+from trenches.join.output import Output
 from trenches.join.rules import DECISIONS, NEVER, Labeller, Windows
 from trenches.notices import Notices
 from trenches.output.results import check_log_path, log_writer
@@ -21,19 +22,14 @@ _EVENTS = pa.schema(
     {"id": pa.binary(), "tick": pa.int64(), "place": pa.int64(), "is_click": pa.bool_()}
 )
 _BY_ID = "SELECT id, tick, place, is_click FROM events ORDER BY id, tick, is_click, place"
-_BY_TIME = """
-    SELECT {slots}, coalesce(delay <= {wait}, false)::TINYINT AS {label}
-    FROM impressions LEFT JOIN decisions USING (place)
-    WHERE is_kept IS NOT false AND tick BETWEEN {first} AND {last}
-    ORDER BY tick, place
-"""
 _UNTIL = "If it is complete up to a later time, give that as --until TIME."
 
 
 def join(
     impressions: Log,
     clicks: Log,
-    output: Location,
+    path: Location,
+    output: Output,
     windows: Windows,
     threads: int,
     guard: Guard,
@@ -41,15 +37,15 @@ def join(
     until: int | None = None,
 ) -> Counts:
     """Write the labelled impressions. The click log is complete `until` that tick, or its last."""
-    check_log_path(output, LABEL)
+    check_log_path(path, output.label)
     impressions.check_headers()
     clicks.check_headers()
-    columns = Columns()
+    own, kept = Columns("own"), Columns("kept", clicks.keep)
     with temporary_database(threads) as database:
-        database.store("impressions", _batches(impressions, columns), _EVENTS)
+        database.store("impressions", _batches(impressions, own, output), _EVENTS)
         if not impressions.rows:
             raise DataError(f"{impressions.name}: there are no rows in it.")
-        database.store("clicks", _batches(clicks, None), _EVENTS)
+        database.store("clicks", _batches(clicks, kept, None), _EVENTS)
         database.combine("events", ["impressions", "clicks"])
         labeller = Labeller(windows)
         database.store("decisions", labeller.decisions(database.batches(_BY_ID)), DECISIONS)
@@ -61,25 +57,28 @@ def join(
                 f"No impression's wait is over at {time_of(until)}, where the click log ends, so "
                 f"there is nothing to write. {_UNTIL} To write open windows too, give --no-closed-only."
             )
-        first, last = (found.first, found.last) if closed_only else (NEVER, -NEVER)
-        by_time = _BY_TIME.format(
-            slots=", ".join(columns.slots), label=LABEL, wait=windows.wait, first=first, last=last
-        )
-        with log_writer(output) as write:
-            for batch in database.batches(by_time):
-                write(columns.unpacked(batch))
+        span = (found.first, until) if closed_only else (NEVER, -2 * NEVER)
+        rows = clicked = 0
+        with log_writer(path) as write:
+            for batch in output.batches(database, own, kept, *span):
+                write(batch)
+                rows += len(batch)
+                clicked += int(np.count_nonzero(batch[output.label]))
+    counts = _count_windows(found, until, closed_only, output.is_staged, guard.notices)
     return Counts(
-        **_count_windows(found, until, closed_only, guard.notices),
+        rows=rows,
+        clicked=clicked,
+        **counts,
         **labeller.counts(),
         skipped_rows=impressions.skipped_rows + clicks.skipped_rows,
     )
 
 
 def _count_windows(
-    found: Coverage, until: int, closed_only: bool, notices: Notices
+    found: Coverage, until: int, closed_only: bool, is_staged: bool, notices: Notices
 ) -> dict[str, int]:
-    """Count the rows written, and say what became of those that the click log does not cover."""
-    rows, clicked = int(found.covered.impressions.sum()), int(found.covered.clicked.sum())
+    """Count the impressions written whole, and say what became of the others."""
+    rows = int(found.covered.impressions.sum())
     before, after = int(found.before.impressions.sum()), int(found.after.impressions.sum())
     open_windows = before + after
     if closed_only and before:
@@ -88,25 +87,27 @@ def _count_windows(
         )
     if closed_only and after:
         notices.note(
-            f"Left for a later run, as their wait is not over at {time_of(until)}, where the click "
-            f"log ends: {after:,}. {_UNTIL}"
+            f"Left {'in part ' * is_staged}for a later run, as their wait is not over at "
+            f"{time_of(until)}, where the click log ends: {after:,}. {_UNTIL}"
         )
     if not closed_only:
         clicked_while_open = int(found.before.clicked.sum() + found.after.clicked.sum())
-        rows, clicked = rows + open_windows, clicked + clicked_while_open
+        rows += open_windows
         open_windows -= clicked_while_open
         if open_windows:
             notices.warn(
                 f"Labelled 0, though the click log does not cover their wait: {open_windows:,}."
             )
-    return {"impressions": rows, "clicked": clicked, "open_windows": open_windows}
+    return {"impressions": rows, "open_windows": open_windows}
 
 
-def _batches(log: Log, columns: Columns | None) -> Iterator[pa.RecordBatch]:
-    """Yield a log's events. Impressions also carry their `columns`; for clicks that is None."""
+def _batches(log: Log, columns: Columns, output: Output | None) -> Iterator[pa.RecordBatch]:
+    """Yield a log's events, with their `columns`. Only the impressions are given the `output`."""
     first = 0
-    for block, ids, ticks in log.events(normalises_decimals=columns is not None):
+    for block, ids, ticks in log.events(normalises_decimals=bool(output or log.keep)):
+        if output:
+            output.check_names(block.header.source, block.header.names)
         keys = {"id": ids, "tick": ticks, "place": np.arange(first, first + len(block))}
-        keys["is_click"] = np.full(len(block), columns is None)
-        yield pa.record_batch(keys | (columns.packed(block) if columns else {}))
+        keys["is_click"] = np.full(len(block), output is None)
+        yield pa.record_batch(keys | columns.packed(block))
         first += len(block)

@@ -21,6 +21,7 @@ from trenches.readers.request import Request
 from trenches.readers.sources.source import Source, to_check_first
 from trenches.settings import Settings
 
+CLICK = "click"
 _INEXACT_ID = "is a float too large to have kept its digits. Save the ids as text or integers."
 _RESPELLING = Respelling(READINGS[1])
 
@@ -34,8 +35,17 @@ class Events(NamedTuple):
 
 class Log:
     def __init__(
-        self, sources: Sequence[Source], on: str, time: str, settings: Settings, notices: Notices
+        self,
+        sources: Sequence[Source],
+        on: str,
+        time: str,
+        settings: Settings,
+        notices: Notices,
+        keep: Sequence[str] = (),
     ) -> None:
+        """`keep` are further columns that it must have."""
+        self.keep, self.unclicked_rows = keep, 0
+        """How many rows of an earlier join's output had no click, and so no id to join on."""
         first = sources[0]
         self.name = first.folder.name if first.folder else first.name
         self.rows = self.skipped_rows = 0
@@ -59,6 +69,10 @@ class Log:
         """Yield the good rows. With `normalises_decimals`, decimal commas become points."""
         for source in self._sources:
             yield from self._events_of(source, normalises_decimals)
+        if self.unclicked_rows:
+            self._notices.note(
+                f"Left out, as they have no click and no {quoted(self._on)}: {self.unclicked_rows:,}."
+            )
         if self.skipped_rows and not self.rows:
             raise DataError(f"Every row is bad. The first: {self._first_fault}")
         if self.skipped_rows:
@@ -90,10 +104,15 @@ class Log:
                 f"{header.source} is read as {header.sparse}, which has no columns to join on. "
                 "If it is misread, say --format."
             )
-        for name, flag in (self._on, "--on"), (self._time, "--time"):
-            if name not in header:
+        for name, flag in (
+            (self._on, "--on"),
+            (self._time, "--time"),
+            *((n, "--keep") for n in self.keep),
+        ):
+            if name not in header and not (flag == "--keep" and header.is_open):
                 raise missing_column(header, name, f"which {flag} names")
-            header.index(name)  # Refuses a name that two columns have.
+            if name in header:
+                header.index(name)  # Refuses a name that two columns have.
 
     def _time_format(self, sample: Block) -> str:
         column, given = sample.header.index(self._time), self._settings.time_format
@@ -125,6 +144,13 @@ class Log:
         id_cells = arrays.text_cells(respelled, on)
         ids = parsing.canonical_texts(*id_cells).view(pa.binary())
         is_missing = np.diff(np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1)) == 0
+        if CLICK in block.header and is_missing.any() and not faults:
+            is_unclicked = is_missing & (
+                parsing.labels(block, block.header.index(CLICK), faults) == 0
+            )
+            if is_unclicked.any() and not faults:
+                self.unclicked_rows += int(is_unclicked.sum())
+                return self._good_events(block.select(np.flatnonzero(~is_unclicked)), time_format)
         faults.add(is_missing, lambda _: "the id is missing.", on)
         faults.add_cells(parsing.inexact_cells(*id_cells), on, _INEXACT_ID)
         seconds = times.seconds(respelled, time, time_format, faults)

@@ -4,7 +4,7 @@ This is not SQL because whether an impression is a repeat depends on which earli
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +16,13 @@ TICKS_IN_SECOND = 10**6
 """Times are whole microseconds, so that rounding does not blur the edge of a window."""
 _FOREVER = 2**61
 NEVER = -_FOREVER
-DECISIONS = pa.schema({"place": pa.int64(), "is_kept": pa.bool_(), "delay": pa.int64()})
-"""A row for each repeated impression, and for each with a click, however late its first one came."""
+DECISIONS = pa.schema(
+    {"place": pa.int64(), "is_kept": pa.bool_(), "delay": pa.int64(), "answer": pa.int64()}
+)
+"""A row for each repeated impression, and for each with a click, however late its first one came.
+
+The `answer` is the place of that click.
+"""
 
 # What has been seen of the current id.
 _NOTHING, _LONE_CLICK, _UNCLICKED, _ANSWERED = range(4)
@@ -31,9 +36,9 @@ class Windows(NamedTuple):
     wait: int
     remember: int
 
-    @classmethod
-    def of_seconds(cls, wait: float, remember: float) -> Self:
-        return cls(*(round(min(each * TICKS_IN_SECOND, _FOREVER)) for each in (wait, remember)))
+
+def as_ticks(seconds: float) -> int:
+    return round(min(seconds * TICKS_IN_SECOND, _FOREVER))
 
 
 class _Events(NamedTuple):
@@ -45,6 +50,7 @@ class _Events(NamedTuple):
     """Output: the place of the impression that each event decides, or -1."""
     is_kept: np.ndarray
     delays: np.ndarray
+    answers: np.ndarray
 
 
 class Labeller:
@@ -64,10 +70,10 @@ class Labeller:
                 for name in ("tick", "place", "is_click")
             )
             decided, is_kept = np.full(len(batch), -1), np.ones(len(batch), bool)
-            delays = np.zeros(len(batch), np.int64)
-            arrays = _Events(is_new_id, ticks, places, is_click, decided, is_kept, delays)
+            delays, answers = np.zeros((2, len(batch)), np.int64)
+            arrays = _Events(is_new_id, ticks, places, is_click, decided, is_kept, delays, answers)
             _decide(arrays, self._windows, self._state)
-            columns = [each[decided >= 0] for each in (decided, is_kept, delays)]
+            columns = [each[decided >= 0] for each in (decided, is_kept, delays, answers)]
             yield pa.record_batch(columns, schema=DECISIONS)
 
     def counts(self) -> dict[str, int]:
@@ -84,11 +90,12 @@ def _decide(events: _Events, windows: Windows, states: np.ndarray) -> None:
             state.known = _NOTHING
         if events.is_click[i] and state.known == _UNCLICKED:
             events.decided[i], events.delays[i] = state.place, tick - state.since
+            events.answers[i] = events.places[i]
         if tick - state.since > windows.remember:
             state.known = _NOTHING
         if events.is_click[i]:
             if state.known == _NOTHING:
-                state.known, state.since = _LONE_CLICK, tick
+                state.known, state.since, state.place = _LONE_CLICK, tick, events.places[i]
                 state.orphan_clicks += 1  # Until its impression comes.
             elif state.known == _UNCLICKED:
                 state.known = _ANSWERED
@@ -99,6 +106,7 @@ def _decide(events: _Events, windows: Windows, states: np.ndarray) -> None:
             state.known, state.since, state.place = _UNCLICKED, tick, events.places[i]
         elif state.known == _LONE_CLICK:
             state.known, state.since, events.decided[i] = _ANSWERED, tick, events.places[i]
+            events.answers[i] = state.place
             state.orphan_clicks -= 1
         else:
             events.decided[i], events.is_kept[i] = events.places[i], False

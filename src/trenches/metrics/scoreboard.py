@@ -108,8 +108,14 @@ class Scoreboard:
         self._background.finish()
         return self._losses
 
-    def add(self, predicted: np.ndarray, outcomes: Outcomes, threads: int = 1) -> np.ndarray:
-        """Add rows, and return each variant's LogLoss on each.
+    def add(
+        self,
+        predicted: np.ndarray,
+        outcomes: Outcomes,
+        threads: int = 1,
+        at_top: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Add rows, and return each variant's LogLoss on each. Groups are ranked by `at_top`, if given.
 
         With several threads the rows are added in the background, so do not change the arrays.
         """
@@ -117,10 +123,16 @@ class Scoreboard:
         self.has_counts |= bool(len(outcomes.impressions))
         if rows := len(outcomes.labels):
             in_background = threads > 1 and rows >= _ROWS_FOR_THREAD
-            self._background.run(in_background, self._add, predicted, losses, outcomes)
+            self._background.run(in_background, self._add, predicted, losses, outcomes, at_top)
         return losses
 
-    def _add(self, predicted: np.ndarray, losses: np.ndarray, outcomes: Outcomes) -> None:
+    def _add(
+        self,
+        predicted: np.ndarray,
+        losses: np.ndarray,
+        outcomes: Outcomes,
+        at_top: np.ndarray | None,
+    ) -> None:
         predicted, labels, weights = map(as_floats, (predicted, outcomes.labels, outcomes.weights))
         counts, queries = outcomes.impressions, None
         draws = counts if outcomes.queries is None else ABSENT
@@ -130,7 +142,8 @@ class Scoreboard:
         self._timeline.add(losses, weights)
         if outcomes.groups is not None:
             self.groups = self.groups or GroupRanking(len(predicted))
-            self.groups.add(outcomes.groups, predicted, labels, weights, counts)
+            ranked = predicted if at_top is None else as_floats(at_top)
+            self.groups.add(outcomes.groups, ranked, labels, weights, counts)
         if len(predicted) > 1:
             self._aucs.add(np.zeros(len(labels), np.int32), rows)
             queries = self._number_queries(outcomes.queries, len(labels))

@@ -14,4 +14,6 @@ class ModelFacts:
     blend_weights: Sequence[tuple[int, dict[str, float]]] = ()
     interactions: Sequence[tuple[str, str, float]] = ()
     tree_gains: Sequence[tuple[tuple[str, ...], float]] = ()
+    position_effects: Sequence[tuple[float, float]] = ()
+    outcome_shares: Sequence[float] = ()
     amendments: Sequence[tuple[int, list[str]]] = ()

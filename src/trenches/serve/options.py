@@ -18,7 +18,9 @@ class Options:
     calibrated: bool
     events: str | None
     state: Path | None
-    wait: float
+    stage_ends: tuple[float, ...]
+    """The last is the wait."""
+    is_staged: bool
     remember: float
     publish: Location | None
     uncertainty: bool

@@ -265,4 +265,5 @@ def _check_repeated_keys(rows: Sequence[Row]) -> None:
 def sample_rows(state: State) -> list[Row]:
     """Return made-up rows that use the same kernels as real ones, for warming up."""
     schema = state.trained_schema
-    return [{"": "a"}] if schema.sparse else [{c.name: "1" for c in schema.columns if c.holds}, {}]
+    names = [c.name for c in schema.columns if c.holds and c.name != schema.stage]
+    return [{"": "a"}] if schema.sparse else [dict.fromkeys(names, "1"), {}]

@@ -2,6 +2,8 @@
 
 FIXED = {
     "buckets_per_octave": "the stored keys stand for the old buckets",
+    "position": "that column's weights are kept apart from the first row on",
+    "stage": "the labels of staged rows mean something else",
     "precision": "the records are laid out for it",
     "shared_value": "the records are laid out for it",
     "negative_rate": "the weights were learned from logs downsampled at the old rate",

@@ -69,7 +69,8 @@ class Settings(Declared):
         for each in self.of_members.values():
             crossed += (each.fields or ["*"]) if each.interactions else []
         kinds = [*self.categorical, *self.bucket, *self.numeric, *self.text]
-        return list(dict.fromkeys([*self.ignore, *kinds, *crossed]))
+        roles = filter(None, [self.position, self.stage])
+        return list(dict.fromkeys([*self.ignore, *kinds, *crossed, *roles]))
 
     @property
     def thread_count(self) -> int:

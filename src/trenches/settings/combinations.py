@@ -1,6 +1,7 @@
 """Refuses combinations of settings that cannot work, and warns of those that work badly."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 
 from trenches import limits
@@ -52,6 +53,9 @@ def _conflicts(settings: Declared) -> Iterator[str]:
     for name, default in _WITH_INTERACTIONS.items() if settings.interactions else ():
         if getattr(settings, name) != default:
             yield f"{name} is for linear models, so it cannot go with interactions."
+    for role, name in itertools.product(("position", "stage"), ("normalize", "hash_bits")):
+        if getattr(settings, role) and getattr(settings, name):
+            yield f"{role} needs weights of its own that only add, so it cannot go with {name}."
     if settings.half_life:
         yield from _conflicts_of_forgetting(settings)
     if settings.max_features and settings.hash_bits:

@@ -49,6 +49,18 @@ class Declared:
         values.text,
         "the column with each query's id; the rows of a query must be adjacent",
     )
+    position: str | None = _setting(
+        COLUMNS,
+        None,
+        values.text,
+        "the column that says where the ad was shown; a row without one is scored at the top",
+    )
+    stage: str | None = _setting(
+        COLUMNS,
+        None,
+        values.text,
+        "the column that numbers a row's stage of waiting, as join --stages writes it",
+    )
     slice: Names = _setting(COLUMNS, (), values.names, "columns to break the metrics down by")
     ignore: Names = _setting(COLUMNS, (), values.names, "columns that are not features")
     categorical: Names = _setting(

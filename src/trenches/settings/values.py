@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from trenches import limits
+
 Parser = Callable[[Any], Any]
 
 
@@ -144,6 +146,14 @@ def duration(value: Any) -> float:
     if not re.fullmatch(f"({part})+", text) and text != "0":
         raise ValueError("a time with its unit, such as 500ms, 30s, 30m, 1h30m or 2d")
     return float(sum(float(amount) * units[unit] for amount, unit in re.findall(part, text)))
+
+
+def durations(value: Any) -> tuple[float, ...]:
+    """Return the seconds in each of some rising durations, such as 1h,6h,1d."""
+    found = tuple(map(duration, str(value).split(",")))
+    if found[0] <= 0 or list(found) != sorted(set(found)) or len(found) >= limits.STAGES:
+        raise ValueError(f"under {limits.STAGES} times that rise from above 0, such as 1h,6h,1d")
+    return found
 
 
 def half_life(value: Any) -> int | str:

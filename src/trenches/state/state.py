@@ -14,9 +14,10 @@ from trenches.calibration.recent import Recent
 from trenches.engine.explanation import PRIOR
 from trenches.engine.variants import Engine
 from trenches.errors import ModelFileError, SettingsError, TrenchesError, listed, quoted, suggestion
+from trenches.features.cells.rows import FeatureRows
 from trenches.features.schema.schema import Schema
 from trenches.features.schema.signals import unused_columns
-from trenches.metrics.losses import probabilities
+from trenches.metrics.losses import logit, probabilities
 from trenches.settings import Settings
 from trenches.settings.declared import BEST
 from trenches.state.history import History
@@ -106,6 +107,27 @@ class State:
         """Return the columns, pairs and triples that the trees read, each with its share of their gain."""
         trees = self.engine.trees_of(0)
         return trees.gains(self.trained_schema) if trees else []
+
+    def position_effects(self) -> list[tuple[float, float]]:
+        """Return each position, and the factor by which it multiplies the odds at the top."""
+        if not self.engine.roles.positions:
+            return []
+        weights = self.engine.position_weights(self.trained_schema, 0)
+        return list(
+            zip(self.engine.roles.positions, np.exp(weights - weights[0]).tolist(), strict=True)
+        )
+
+    def moved_to_top(self, predicted: np.ndarray, features: FeatureRows) -> np.ndarray:
+        """Return each variant's progressive probabilities, less what positions add to them now."""
+        schema, log_odds = self.trained_schema, logit(predicted)
+        places = np.flatnonzero(features.signals == schema.position_signal)
+        with self.lock:
+            for variant, own in enumerate(log_odds if self.engine.roles.positions else ()):
+                top = self.engine.position_weights(schema, variant)[0]
+                own[features.rows_of(places)] += top - self.engine.weights_of(
+                    features.keys[places], variant
+                )
+        return probabilities(log_odds)
 
     @property
     def best_name(self) -> str:

@@ -17,7 +17,7 @@ _MOST_FILES, _MOST_COMBINATIONS = 10, 20
 
 def run(args: argparse.Namespace) -> None:
     state, manifest = load_model(args, args.model)
-    names = list(state.settings.of_variants)
+    names, roles = list(state.settings.of_variants), state.engine.roles
     facts = {
         "kind": manifest["kind"],
         "format_version": container.VERSION,
@@ -40,6 +40,15 @@ def run(args: argparse.Namespace) -> None:
         ],
         "trees": state.engine.trees.forest.size if state.engine.trees else None,
         "history": [{"columns": own, "share_of_gain": share} for own, share in state.tree_gains()],
+        "positions": [
+            {"position": at, "odds_ratio": ratio} for at, ratio in state.position_effects()
+        ],
+        "stages": [
+            {"stage": stage, "rows": sums[0], "outcomes": sums[1], "share_of_outcomes": share}
+            for stage, (sums, share) in enumerate(
+                zip(roles.stages, roles.outcome_shares(), strict=True)
+            )
+        ],
         "best": names[state.best],
         "calibration": manifest["calibration"],
         "signals": state.history.signals,
@@ -106,12 +115,23 @@ def _for_people(facts: dict[str, Any]) -> str:
         [f"{each['share_of_gain']:.1%}", " * ".join(each["columns"])]
         for each in facts["history"][:_MOST_COMBINATIONS]
     ]
+    positions = [
+        [f"{each['position']:g}", f"{each['odds_ratio']:.3f}"] for each in facts["positions"]
+    ]
+    stages = [
+        [str(each["stage"]), f"{each['share_of_outcomes']:.1%}", f"{each['rows']:,.0f} rows"]
+        for each in facts["stages"]
+    ]
     sections = {
         "Model": aligned(sizes),
         "Settings": aligned(settings),
         "Variants": aligned(variants, right=[1]),
         "Columns": columns_text(facts["columns"]),
         f"Files learned (the last {len(files)} of {len(facts['files']):,})": aligned(files),
+        "Positions (the odds of a click there, over those at the top)": aligned(
+            positions, right=[0]
+        ),
+        "Stages (the share of the outcomes that comes in each)": aligned(stages, right=[0, 1, 2]),
         "Amendments": aligned(amendments),
         "Signals": aligned([[title] for title in facts["signals"]]),
         "Strongest pairs of columns (how far each moves the log-odds)": aligned(pairs, right=[0]),

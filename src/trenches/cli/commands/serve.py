@@ -5,7 +5,7 @@ import dataclasses
 import os
 from typing import Any
 
-from trenches.cli.common import check_outputs, remember_seconds
+from trenches.cli.common import check_outputs, remember_seconds, stage_ends
 from trenches.cli.messages import show_message
 from trenches.cli.parser import given_settings
 from trenches.errors import SettingsError, missing_extra
@@ -24,6 +24,7 @@ def run(args: argparse.Namespace) -> int:
     _check(args)
     settings = Settings.new(given_settings(args))
     given: dict[str, Any] = vars(args) | {"window": settings.window, "allow": settings.allow}
+    given |= {"stage_ends": stage_ends(args), "is_staged": bool(args.stages)}
     options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
     token = os.environ.get("TRENCHES_TOKEN")
     if token is not None and not token.strip():

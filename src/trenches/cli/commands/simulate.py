@@ -17,15 +17,43 @@ from trenches.output.tables import table_writer
 from trenches.output.terminal import counted, figure
 from trenches.settings import Settings
 from trenches.simulate import SHAPES, simulate
+from trenches.simulate.funnel import funnel
 from trenches.stores.locations import Location
 
 
 def run(args: argparse.Namespace) -> None:
     if not args.rows:
         raise SettingsError("--rows must be at least 1.")
-    check_outputs([args.output, args.truth], [])
-    if str(args.output) != "-":
-        _check_holds_no_real_log(args.output)
+    logs = [args.output, args.clicks, args.conversions]
+    check_outputs([*logs, args.truth], [])
+    for path in logs:
+        if path and str(path) != "-":
+            _check_holds_no_real_log(path)
+    if args.clicks or args.conversions:
+        _write_funnel(args)
+    else:
+        _write_log(args)
+
+
+def _write_funnel(args: argparse.Namespace) -> None:
+    if not args.clicks or args.shape != "ads":
+        raise SettingsError("--conversions needs --clicks, and neither goes with --shape.")
+    with contextlib.ExitStack() as stack:
+        logs = args.output, args.clicks, args.conversions
+        writers = [path and stack.enter_context(table_writer(path)) for path in logs]
+        writers.append(args.truth and stack.enter_context(results_writer(args.truth, Notices())))
+        for tables in funnel(args.rows, args.draw):
+            for write, table in zip(writers, tables, strict=True):
+                if write:
+                    write(table)
+    written = " and ".join(str(path) for path in logs[1:] if path)
+    show_message(
+        "note",
+        f"Wrote {counted(args.rows, 'simulated impression')} to {args.output}, and {written}.",
+    )
+
+
+def _write_log(args: argparse.Namespace) -> None:
     losses, threads = Losses(), Settings.new(given_settings(args)).thread_count
     with contextlib.ExitStack() as stack:
         write = stack.enter_context(table_writer(args.output, threads=threads))
@@ -44,6 +72,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_holds_no_real_log(path: Location) -> None:
     def is_simulated(columns: list[str]) -> bool:
-        return any(columns == next(simulate(shape, 1, 0)).log.column_names for shape in SHAPES)
+        logs = [*(next(simulate(shape, 1, 0)).log for shape in SHAPES), *next(funnel(1, 0))]
+        return any(columns == log.column_names for log in logs)
 
     check_replaces_only(path, is_simulated, "a simulated log")

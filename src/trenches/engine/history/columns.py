@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from trenches.features.cells.bucket_numbers import every_bucket, numbers_of
+from trenches.features.cells.bucket_numbers import KeyedBuckets, numbers_of
 from trenches.features.cells.rows import FeatureRows
 from trenches.features.schema.schema import BUCKET, NUMERIC, WORDS, Column, Schema
 from trenches.features.schema.signals import field_seeds
 from trenches.jit import kernel
 from trenches.jit.machine import unsigned
-from trenches.keys.feature_keys import USUAL_PER_OCTAVE, bucket_key
+from trenches.keys.feature_keys import USUAL_PER_OCTAVE
 from trenches.settings import Settings
 
 MOST_COLUMNS = 256
@@ -90,8 +90,9 @@ class Columns:
             rows, column = np.flatnonzero(places[:, n] >= 0), self.columns[n]
             codes[:, n] = NO_NUMBER
             if column.kind == BUCKET:
-                known, numbers = _buckets_of(column, self.per_octave)
-                codes[rows, n] = numbers.take(np.searchsorted(known, keys[rows, n]), mode="clip")
+                buckets = KeyedBuckets.of(column.seed, column.edges, self.per_octave)
+                numbers = buckets.numbers[buckets.places(keys[rows, n])]
+                codes[rows, n] = numbers / bucket_divisor(self.per_octave)
             elif len(rows):
                 values = features.all_values[places[rows, n]]
                 codes[rows, n] = numbers_of(values, NUMERIC_PER_OCTAVE, ())
@@ -108,27 +109,6 @@ class Columns:
                 shared.codes[0, given],
             )
         return cells
-
-
-@functools.lru_cache(maxsize=MOST_COLUMNS)
-def _buckets_of(column: Column, per_octave: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the keys of all of a column's buckets, in rising order, and their codes."""
-    numbers, values = every_bucket(per_octave, column.edges)
-    keys, edges_below = (
-        np.empty(len(values), uint64),
-        np.searchsorted(column.edges, values, "right"),
-    )
-    _key_buckets(column.seed, per_octave or USUAL_PER_OCTAVE, values, edges_below, keys)
-    order = np.argsort(keys)
-    return keys[order], (numbers[order] / bucket_divisor(per_octave)).astype(np.int16)
-
-
-@kernel
-def _key_buckets(
-    seed: uint64, per_octave: int, values: np.ndarray, edges_below: np.ndarray, keys: np.ndarray
-) -> None:
-    for i in range(len(values)):
-        keys[i] = bucket_key(seed, values[i], per_octave, edges_below[i])
 
 
 @kernel

@@ -44,7 +44,9 @@ def find_marks(
     """
     if sample.delimiter is None:
         return {}
+    # A context's columns are no part of the file's text.
     texts = {column: sample.array(column) for column in columns}
+    texts = {column: cells for column, cells in texts.items() if pa.types.is_string(cells.type)}
     with_commas = [column for column, cells in texts.items() if _contains_any(cells, ",")]
     if not with_commas and not given and sample.delimiter != ";":
         return {}

@@ -96,6 +96,19 @@ class FeatureRows(NamedTuple):
         places[shared], places[is_own] = np.arange(size), np.arange(size, size + len(self.keys))
         return FeatureRows.joined([context, self]).at(places, offsets)
 
+    def with_added(
+        self, rows: np.ndarray, keys: np.ndarray, signal: int
+    ) -> tuple["FeatureRows", np.ndarray]:
+        """Return the rows with one more feature in some, and each feature's old place, or -1."""
+        ends = self.offsets[rows + 1]
+        added = FeatureRows(
+            self.offsets + np.searchsorted(rows, np.arange(self.rows + 1)),
+            np.insert(self.keys, ends, keys),
+            np.insert(self.signals, ends, signal),
+            np.insert(self.values, ends, 1) if len(self.values) else ABSENT,
+        )
+        return added, np.insert(np.arange(len(self.keys)), ends, -1)
+
     def merged(self) -> tuple["FeatureRows", np.ndarray | None]:
         """Return the rows with repeats summed, and without the key 0 or the value 0.
 

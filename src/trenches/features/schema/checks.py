@@ -29,6 +29,7 @@ _NOT_SET = ("", "0", "0.0", "false", "no", "none", "null", "nan", "na", "n/a")
 _OF_THE_ROW = r"(event|impression|imp|request|log|logged|created|server|unix|epoch|report|date)?"
 _TIME = re.compile(_OF_THE_ROW + r"(time|timestamp|ts|datetime|at)(utc|s|ms|us|ns)?")
 _DATE = re.compile(_OF_THE_ROW + r"(date|day|dt|ds)")
+_POSITION = re.compile(r"(^|[^a-z]|^ad)(position|pos|slot|rank)$")
 # In a huge log these are all different at first, but come back and are worth learning.
 _RECURRING = re.compile(
     r"user|device|cookie|visitor|customer|client|member|account|household|person|item|product|sku"
@@ -40,6 +41,9 @@ def without_non_features(
     known: Schema, fresh: Iterable[Column], sample: Block, settings: Settings, notices: Notices
 ) -> Schema:
     """Return the schema less those of the `fresh` columns that would teach nothing or mislead."""
+    if known.stage and known.stage in sample.header:  # An id comes again in each stage.
+        stages = parsing.raw_numbers(sample, sample.header.index(known.stage))
+        sample = sample.select(np.flatnonzero(stages == 0)) if (stages == 0).any() else sample
     label = sample.header.index(known.label)
     is_clicked, rows = parsing.labels(sample, label, Faults(sample)) > 0, len(sample)
     if known.impressions:
@@ -57,6 +61,11 @@ def without_non_features(
             known, used = _without(known, column, time=column.name), used - 1
             notices.note(f"Column {name} is taken as the time, so it is not a feature.")
             continue
+        if column.in_numbers and not known.position and _POSITION.search(normal_name(column.name)):
+            notices.note(
+                f"If column {name} is where the ad was shown, which an auction does not know yet, "
+                f"say --position {name}."
+            )
         reason = _reason_to_leave_out(column, sample, is_clicked)
         if reason and rows < FEWEST_ROWS:
             notices.note(f"Column {name} may be no feature: {reason}. If so, say --ignore {name}.")
@@ -70,9 +79,10 @@ def without_non_features(
 
 
 def _without(known: Schema, column: Column, **changes: Any) -> Schema:
-    """Return the schema without a column that is in no cross."""
+    """Return the schema without a column and its crosses."""
     place = known.columns.index(column)
-    crosses = tuple(tuple(part - (part > place) for part in cross) for cross in known.crosses)
+    kept = (cross for cross in known.crosses if place not in cross)
+    crosses = tuple(tuple(part - (part > place) for part in cross) for cross in kept)
     columns = known.columns[:place] + known.columns[place + 1 :]
     return dataclasses.replace(known, columns=columns, crosses=crosses, **changes)
 

@@ -13,7 +13,7 @@ from trenches.settings import Settings
 
 def plan_schema(header: Header, settings: Settings, seen: Collection[str] = ()) -> Schema:
     """Return the schema of sparse rows. Patterns are matched against the namespaces `seen`."""
-    for name in "weight", "impressions", "time", *schema.KINDS:
+    for name in "weight", "impressions", "time", "position", "stage", *schema.KINDS:
         if getattr(settings, name):
             raise SettingsError(
                 f"{header.source} is {header.sparse}, whose rows list their own features and "

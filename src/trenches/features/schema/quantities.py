@@ -44,7 +44,7 @@ def with_edges(known: Schema, places: list[int], sample: Block) -> Schema:
     columns = list(known.columns)
     for place in places:
         column = columns[place]
-        if column.kind == BUCKET and column.holds:
+        if column.kind == BUCKET and column.holds and not column.edges:
             numbers = numbers_in(sample, column)[:_MOST_VALUES]
             is_too_few = 0 < len(numbers) < _FEWEST_VALUES
             edges = _edges_around(float(numbers[0])) if is_too_few else _edges_for(numbers)

@@ -11,7 +11,15 @@ from collections.abc import Callable, Collection, Sequence
 from trenches import limits
 from trenches.errors import DataError, SettingsError, listed, quoted, suggestion
 from trenches.features.schema.colons import rejoined
-from trenches.features.schema.schema import KINDS, LATEST_READING, ROLES, Column, Schema
+from trenches.features.schema.schema import (
+    BUCKET,
+    KINDS,
+    LATEST_READING,
+    ROLES,
+    WHOLE_NUMBERS,
+    Column,
+    Schema,
+)
 from trenches.keys.column_names import normal_name
 from trenches.readers.block import Header
 from trenches.settings import Settings
@@ -87,13 +95,15 @@ def plan_schema(
     """
     roles = _roles(header, settings, labelled)
     if any(":" in name for name in header.names):
-        crosses = tuple(rejoined(cross, header.__contains__) for cross in settings.cross)
-        settings = dataclasses.replace(settings, cross=crosses)
+        given = tuple(rejoined(cross, header.__contains__) for cross in settings.cross)
+        settings = dataclasses.replace(settings, cross=given)
     if header.is_open:
         awaited = {normal_name(name): name for name in absent_names(header, settings)}
         names = [*header.names, *awaited.values()]
         header = Header(names, header.source, is_open=True, parents=header.parents)
-    others = [name for name in header.plain_names if name not in roles.values()]
+    additive = _additive_roles(header, settings, roles)
+    taken = [*roles.values(), *additive.values()]
+    others = [name for name in header.plain_names if name not in taken]
     ignored = {
         name for each in settings.ignore for name in matching(each, header, others, "ignore")
     }
@@ -110,7 +120,13 @@ def plan_schema(
         if name in kinds or (role == "label" and name in crossed):
             raise SettingsError(f"{quoted(name)} is the {role} column, so it is not a feature.")
 
-    features = set(others) - ignored
+    for role, name in additive.items():
+        if name in {*kinds, *crossed, *ignored}:
+            raise SettingsError(
+                f"{quoted(name)} is the {role} column, so it cannot be given a kind, crossed or ignored."
+            )
+
+    features = set(others) - ignored | set(additive.values())
     names = sorted(features | crossed, key=normal_name)
     places = {name: place for place, name in enumerate(names)}
     for name in names:
@@ -120,18 +136,44 @@ def plan_schema(
                 f"{header.source}: the name of column {quoted(name)} is longer than the limit of "
                 f"{limits.NAME_BYTES} bytes. Rename it, or leave it out with --ignore."
             )
+    columns = [Column(name, kinds.get(name), None, name in features) for name in names]
+    for name in additive.values():
+        columns[places[name]] = Column(name, BUCKET, edges=WHOLE_NUMBERS)
+    crosses = set(crosses_of(settings, lambda part: [places[name] for name in parts[part]]))
+    if stage := additive.get("stage"):
+        own = features - set(additive.values())
+        crosses |= {tuple(sorted([places[stage], places[name]])) for name in own}
     return Schema(
         label=roles.get("label", ""),
         weight=roles.get("weight"),
         time=roles.get("time"),
         query=roles.get("query"),
-        columns=tuple(Column(name, kinds.get(name), None, name in features) for name in names),
-        crosses=crosses_of(settings, lambda part: [places[name] for name in parts[part]]),
+        columns=tuple(columns),
+        crosses=tuple(sorted(crosses)),
         ignored=tuple(name for name in others if name in ignored),
         is_open=header.is_open,
         impressions=roles.get("impressions"),
         reading=LATEST_READING,
+        position=additive.get("position"),
+        stage=additive.get("stage"),
     )
+
+
+def _additive_roles(header: Header, settings: Settings, roles: dict[str, str]) -> dict[str, str]:
+    """Return the names of the position and the stage, which are features too."""
+    found: dict[str, str] = {}
+    for role, given in ("position", settings.position), ("stage", settings.stage):
+        if given and given not in header:
+            raise missing_column(header, given, f"which is given as the {role}")
+        if given:
+            name = header.names[header.index(given)]
+            for other, taken in (roles | found).items():
+                if taken == name:
+                    raise SettingsError(
+                        f"{quoted(name)} cannot be both the {other} and the {role}."
+                    )
+            found[role] = name
+    return found
 
 
 def absent_names(header: Header, settings: Settings) -> list[str]:

@@ -17,6 +17,8 @@ WEIGHTED_ITEMS = "weighted items"
 LATEST_READING = len(READINGS) - 1
 NAMESPACE = "namespace"
 ROLES = ("label", "weight", "impressions", "time", "query")
+WHOLE_NUMBERS = tuple(map(float, range(1, 33)))
+"""The edges that give each position and each stage a bucket of its own."""
 INTERCEPT_SIGNAL = 0
 INTERCEPT_NAME, DEFAULT_NAMESPACE, OTHERS_TITLE = "(intercept)", "(default)", "(any other)"
 OTHER_NAMESPACES = "|"  # No real namespace can have this name.
@@ -102,6 +104,9 @@ class Schema:
     impressions: str | None = None
     reading: int = 0
     """Its place in READINGS."""
+    position: str | None = None
+    stage: str | None = None
+    """These two are among the `columns`, and a row to be scored may lack them."""
 
     @property
     def reads(self) -> Reading:
@@ -115,6 +120,27 @@ class Schema:
     def column(self, name: str) -> Column | None:
         """Return the column that has a name, in any spelling."""
         return next((c for c in self.columns if normal_name(c.name) == normal_name(name)), None)
+
+    @functools.cached_property
+    def position_signal(self) -> int:
+        """0 if there is none, like `stage_signal`."""
+        return self._signal_of(self.position)
+
+    @functools.cached_property
+    def stage_signal(self) -> int:
+        return self._signal_of(self.stage)
+
+    def _signal_of(self, name: str | None) -> int:
+        return next((n for n, column in enumerate(self.columns, 1) if column.name == name), 0)
+
+    @functools.cached_property
+    def crossed_with_stage(self) -> np.ndarray:
+        """Whether each signal is a column that the stage is crossed with."""
+        stage = self.stage_signal - 1
+        parts = [
+            part for cross in self.crosses if stage in cross for part in cross if part != stage
+        ]
+        return np.isin(np.arange(len(self.signal_names)) - 1, parts)
 
     @functools.cached_property
     def signal_parts(self) -> list[tuple[str, ...]]:

@@ -53,12 +53,14 @@ def field_seeds(schema: Schema, settings: Settings) -> np.ndarray:
             seeds[place + 1] = (
                 column.seed if used[place + 1] and column.is_feature and is_named else 0
             )
+    seeds[[schema.position_signal, schema.stage_signal]] = 0
     return seeds
 
 
 def unused_columns(schema: Schema, variants: list[Settings]) -> set[str]:
-    """Return the names of the columns that no variant uses."""
+    """Return the names of the columns that a row to be scored need not have."""
     used = np.any([used_signals(schema, each) for each in variants], axis=0)
+    used[[schema.position_signal, schema.stage_signal]] = False
     return {column.name for signal, column in enumerate(schema.columns, 1) if not used[signal]}
 
 

@@ -76,6 +76,11 @@ def _check_weights_suffice(state: State, variant: int, calibrated: bool) -> None
         lacks.append("calibration")
         flags.append("--uncalibrated")
     linear = [variant]
+    if state.settings.stage:
+        raise SettingsError(
+            "Weights give the chance in one stage, and not in the whole wait. A serving model or "
+            "ONNX holds all of the model."
+        )
     engine = state.engine
     lacks += ["interactions"] * engine.has_pairs(variant) + ["trees"] * bool(
         engine.trees_of(variant)

@@ -1,7 +1,10 @@
 """Shuffles a sample's rows once, and measures each column's change in LogLoss with its interval."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from trenches.engine.roles import lacking
 from trenches.engine.variants import spread_over
 from trenches.features.schema.schema import DEFAULT_NAMESPACE, OTHERS_TITLE
 from trenches.jobs.context import JobContext
@@ -27,17 +30,28 @@ def measured(job: JobContext, predictor: Predictor, sample: RowSample) -> list[I
     width = max(1 + max(titles, default=0), len(job.state.trained_schema.signal_names))
     swapper = Swapper(job.state, predictor.variants[0], width)
     donors = _donors(held.facts["draw"])
+    schema, roles = job.state.trained_schema, job.state.engine.roles
+    if roles.positions:
+        held = held.with_default(schema.position_signal, roles.position_keys(schema)[0])
+    is_ripe = lacking(held.features, schema.stage_signal)
+
+    def by_stage(own: HeldRows, others: HeldRows) -> Iterator[np.ndarray]:
+        if not (roles.stages and is_ripe.any()):
+            yield swapper.log_odds(own, others).ravel()
+            return
+        for key in roles.stage_keys(schema):
+            staged = (each.with_default(schema.stage_signal, key) for each in (own, others))
+            yield swapper.log_odds(*staged).ravel()
 
     def sums_of(chosen: np.ndarray) -> np.ndarray:
         own, others = held.take(chosen), held.take(donors[chosen])
-        predicted = job.state.probabilities(swapper.log_odds(own, others))
-        if layer := predictor.layer:
-            keys = np.repeat(own.facts["slice"][:, None], width, axis=1)
-            keys[:, by] = (others if by else own).facts["slice"]
-            predicted = layer.apply(predictor.variants[0], predicted.ravel(), keys.ravel()).reshape(
-                keys.shape
-            )
-        losses = _losses(predicted, own.facts)
+        keys = np.repeat(own.facts["slice"][:, None], width, axis=1)
+        keys[:, by] = (others if by else own).facts["slice"]
+        of_stages, lacks_stage = np.array([*by_stage(own, others)]), is_ripe[chosen].repeat(width)
+        predicted = predictor.finished(predictor.variants[0], of_stages, lacks_stage, keys.ravel())[
+            0
+        ]
+        losses = _losses(predicted.reshape(keys.shape), own.facts)
         # Changes are summed, since the losses themselves would cancel to rounding errors.
         base, changes = losses[:, 0], losses - losses[:, :1]
         sums = (

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from trenches import draws, limits
+from trenches.engine.roles import lacking
 from trenches.features.batch import Batch
 from trenches.features.cells.rows import FeatureRows
 from trenches.features.schema.schema import Column
@@ -26,6 +27,12 @@ class HeldRows(NamedTuple):
     def take(self, rows: np.ndarray) -> "HeldRows":
         features, places = self.features.take(rows)
         return HeldRows(features, self.columns[places], self.facts[rows])
+
+    def with_default(self, signal: int, key: np.uint64) -> "HeldRows":
+        """Return the rows with that feature in each that has none of its signal."""
+        rows = np.flatnonzero(lacking(self.features, signal))
+        features, origins = self.features.with_added(rows, np.full(len(rows), key), signal)
+        return HeldRows(features, np.append(self.columns, np.uint16(signal))[origins], self.facts)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:

@@ -66,6 +66,18 @@ export function setUpModelSections() {
       ]),
     ["Counts of", "Share of the trees' gain", ""],
   );
+  const { position_effects: positions, outcome_shares: stages } = data.model;
+  const highest = Math.max(...positions.map(([, ratio]) => ratio));
+  fillSection(
+    "positions",
+    positions.map(([at, ratio]) => [String(at), fixed(ratio, 3), bar(ratio / highest, "bar")]),
+    ["Position", "Odds over the top's", ""],
+  );
+  fillSection(
+    "stages",
+    stages.map((share, stage) => [String(stage), `${fixed(100 * share, 1)}%`, bar(share, "bar")]),
+    ["Stage", "Share of the outcomes", ""],
+  );
   byId("amendments").hidden = !amendments.length;
   byId("amendment-list").append(
     ...amendments.map(([row, changes]) =>

@@ -18,10 +18,13 @@ class StateFolder:
     def __init__(self, path: Path) -> None:
         self.checkpoint, self.log = path / "checkpoint.model", path / "log.sqlite"
 
-    def load(self, first: Location, log: Log, notices: Notices) -> tuple[State, str]:
+    def load(
+        self, first: Location, log: Log, notices: Notices, stages: int = 0
+    ) -> tuple[State, str]:
         """Return the checkpoint and its digest. A new folder starts from the `first` model."""
         if not self.checkpoint.exists() and not log.totals.trimmed:
             state, manifest = model_file.load(first)
+            _check_stages(state, stages)
             _prepare_for_learning(state, notices)
             with log.transaction() as totals:
                 totals.origin = manifest["digest"]
@@ -35,6 +38,7 @@ class StateFolder:
                 f"To start from {first}, give a new --state folder. To go on with what was learned, "
                 f"give {self.checkpoint} as the model."
             )
+        _check_stages(state, stages)
         notices.note(f"Going on from {self.checkpoint}.")
         return state, manifest["digest"]
 
@@ -60,6 +64,19 @@ def _before_serving(state: State) -> tuple[int, dict[str, float]]:
 def _shared(settings: Settings) -> dict[str, Any]:
     """Return the stored settings but the variants, of which a published blend keeps only some."""
     return settings.stored() | {"variants": None}
+
+
+def _check_stages(state: State, given: int) -> None:
+    has = len(state.engine.roles.stages)
+    if given and not has:
+        raise SettingsError(
+            "--stages needs a model that was trained with --stage, on a log from join --stages."
+        )
+    if given != has:
+        raise SettingsError(
+            f"The model has {has} stages, and these flags give {given}. Give the --wait and "
+            "--stages that its log was joined with."
+        )
 
 
 def _prepare_for_learning(state: State, notices: Notices) -> None:

@@ -17,6 +17,7 @@ from trenches.features.batch import Batch, Targets
 from trenches.jobs import calibrating
 from trenches.jobs.dict_rows import DictRows, times_of, weight_of
 from trenches.jobs.learning import learn_batch
+from trenches.keys.column_names import normal_name
 from trenches.metrics.losses import log_losses, ratio
 from trenches.metrics.window import Window
 from trenches.notices import Notices, ShowMessage
@@ -57,8 +58,9 @@ class OnlineLearner:
         assert options.state is not None
         self._options, self._show, self._notices = options, show, Notices(show)
         self._folder = folder = StateFolder(options.state)
-        self.log = Log(folder.log, options.wait, options.remember, options.max_pending)
-        state, digest = folder.load(options.model, self.log, self._notices)
+        self.log = Log(folder.log, options.stage_ends, options.remember, options.max_pending)
+        stages = len(options.stage_ends) if options.is_staged else 0
+        state, digest = folder.load(options.model, self.log, self._notices, stages)
         state.settings = state.settings.changed({"threads": 1})  # A core stays free to predict.
         self._state, self._saved_digest, self._digest = state, digest, digest
         is_first = self.log.totals.origin == digest and options.model.exists()
@@ -91,7 +93,8 @@ class OnlineLearner:
             totals, engine = self.log.totals, self._state.engine
             status = Status(
                 model=self._digest,
-                pending=totals.impressions,  # The server takes off those that its model has.
+                # The server takes off the rows that its model has.
+                pending=totals.impressions - totals.closed[-1] + totals.decided,
                 late_clicks=totals.late_clicks,
                 orphan_clicks=totals.orphan_clicks,
                 repeats=totals.repeats,
@@ -175,7 +178,8 @@ class OnlineLearner:
             log.close_windows()
         if not (decided := log.decided_after(learned, _ROWS_IN_STEP)):
             return False
-        rows, labels = [from_json(row) for row, _ in decided], [label for _, label in decided]
+        rows = [self._at_stage(from_json(row), stage) for row, _, stage in decided]
+        labels = [label for _, label, _ in decided]
         if self._joined:
             self._joined.append(rows, labels, learned)
         self._learn(rows, labels)
@@ -183,6 +187,13 @@ class OnlineLearner:
         self._changed_at = time.time()
         history.served = learned + len(rows), clicks + sum(labels)
         return len(decided) == _ROWS_IN_STEP
+
+    def _at_stage(self, row: Row, stage: int) -> Row:
+        if not (name := self._state.trained_schema.stage):
+            return row
+        return {key: row[key] for key in row if normal_name(key) != normal_name(name)} | {
+            name: stage
+        }
 
     def _read_stream(self) -> bool:
         """Move Redis events into the log. If that fails, pause the clock so no click is missed."""

@@ -21,10 +21,10 @@ from trenches.state.file.stored_history import HISTORY
 from trenches.state.file.stored_schema import COLUMN, SCHEMA, digested
 from trenches.state.state import State
 
-_PREDICTING = "prior", "shifts", "vectors", "blend", "trees"
+_PREDICTING = "prior", "shifts", "vectors", "blend", "trees", "positions"
 # The schema records the effect of these, so they stay out of the digest.
 _COLUMN_SETTINGS: Json = {
-    **dict.fromkeys(["label", "weight", "time", "time_format", "query"]),
+    **dict.fromkeys(["label", "weight", "time", "time_format", "query", "position", "stage"]),
     **dict.fromkeys(["slice", "ignore", "categorical", "bucket", "numeric", "text", "cross"], ()),
 }
 # What a setting means where a file of version 1 leaves it out, whatever the default is today.
@@ -42,6 +42,7 @@ _LAYER = Record(
     Layer,
     method="method",
     column=Field("column", COLUMN.write, COLUMN.read),
+    by_stage="by_stage",
     variants=Record(Fitted, keys="keys", curves="curves").many("variants"),
 )
 

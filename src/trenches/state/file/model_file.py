@@ -95,6 +95,8 @@ def _read_engine(settings: Settings, reader: container.Reader, with_tables: bool
     tables, is_serving = reader.manifest["tables"], reader.manifest["kind"] == "serving"
     sizes = [table["features"] if with_tables else 0 for table in tables]
     engine = Engine.serving(settings, sizes) if is_serving else Engine.learning(settings, sizes)
+    engine.roles.positions = reader.manifest.get("positions", [])
+    engine.roles.stages = reader.manifest.get("stages", [])
     engine.members.tags = engine_state.read_tags(reader.manifest)
     for member in reader.manifest.get("retired", []):
         engine.members.retire(member)
@@ -123,6 +125,8 @@ def _read_members(members: Members, stored: Json, reader: container.Reader) -> N
 def _write_engine(engine: Engine, writer: container.Writer) -> Json:
     """Write what it holds besides its tables, and return those fields of the manifest."""
     stored, blend = engine_state.write_members(engine.members, writer), engine.blend
+    if engine.roles.positions or engine.roles.stages:
+        stored |= {"positions": engine.roles.positions, "stages": engine.roles.stages}
     if blend:
         stored["blend"] = blend.weights.tolist()
         stored["retired"] = engine.members.retired

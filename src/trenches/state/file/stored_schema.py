@@ -32,6 +32,8 @@ SCHEMA = Record(
     is_open="is_open",
     impressions="impressions",
     reading="reading",
+    position="position",
+    stage="stage",
 )
 
 

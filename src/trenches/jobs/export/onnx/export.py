@@ -33,7 +33,7 @@ def write(serving: State, path: Location) -> None:
     columns = [column for column in schema.columns if column.holds] + ([by] if by else [])
     if OUTPUT in (column.name for column in columns):
         raise _refusal(f"a column called {quoted(OUTPUT)}, which is the name of its output")
-    inputs = Inputs(graph, columns, serving.settings, schema.reads)
+    inputs = Inputs(graph, columns, serving)
     keys, trees = engine.parts[0].table.vocabulary.keys(), engine.trees_of(0)
     keys = np.unique(np.append(keys, trees.value_keys()) if trees else keys)
     keys = keys[keys != MISSING]
@@ -47,16 +47,29 @@ def write(serving: State, path: Location) -> None:
     log_odds = functools.reduce(lambda a, b: graph.op("Add", a, b), terms)
     shift = float(engine.shifts[0]) + math.log(serving.settings.negative_rate)
     log_odds = graph.op("Add", log_odds, shift)
-    if serving.layer:
-        found = calibrated(
-            graph, serving.layer, log_odds, _slices(serving, inputs, by) if by else None
-        )
-    else:
-        found = probability_of(graph, log_odds)
+    found = _probability(graph, serving, log_odds, _slices(serving, inputs, by) if by else None)
     if graph.nbytes > _MOST_BYTES:
         raise _refusal(f"{graph.nbytes / 1e9:.1f} GB: its limit is 2 GB. Train with a higher --l1")
     with replacing(path) as file:
         file.write(graph.finished(found).SerializeToString())
+
+
+def _probability(graph: Graph, state: State, log_odds: str, slices: str | None) -> str:
+    """Do what `Predictor.finished` does."""
+    op, layer, stages = graph.op, state.layer, len(state.engine.roles.stages)
+    if layer and (layer.by_stage or not stages):
+        found, layer = calibrated(graph, layer, log_odds, slices), None
+    else:
+        found = probability_of(graph, log_odds)
+    if not stages:
+        return found
+    by_stage, first = np.array([stages, -1, 1]), np.array([0])
+    never = op("ReduceProd", op("Reshape", op("Sub", 1.0, found), by_stage), first, keepdims=0)
+    found = op("Sub", 1.0, never)
+    if layer:
+        slices = slices and op("Gather", op("Reshape", slices, by_stage), 0)
+        found = calibrated(graph, layer, op("Log", op("Div", found, never)), slices)
+    return found
 
 
 def _refusal(what: str) -> SettingsError:

@@ -30,9 +30,9 @@ class Graph:
         """About the size of its file."""
 
     def input(self, name: str, kind: int) -> str:
-        """Add an input of shape [N], and return it as [N, 1]."""
+        """Add an input of shape [N]."""
         self._inputs.append(helper.make_tensor_value_info(name, kind, ["N"]))
-        return self.op("Unsqueeze", name, np.array([1]))
+        return name
 
     def op(self, operator: str, *operands: Operand, **attributes: Any) -> str:
         inputs, name = list(map(self._value, operands)), self._name()

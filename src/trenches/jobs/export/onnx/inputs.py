@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from trenches.errors import SettingsError, quoted
 from trenches.features.cells.cell_keys import LARGEST_SCALED
-from trenches.features.cells.respelling import Reading, Respelling
+from trenches.features.cells.respelling import Respelling
 from trenches.features.schema.schema import BUCKET, NUMERIC, WORDS, Column
 from trenches.jobs.export.onnx import buckets
 from trenches.jobs.export.onnx.graph import DOUBLE, INTEGER, TEXT, Graph
 from trenches.jobs.export.onnx.spellings import with_spellings
 from trenches.jobs.export.onnx.vocabulary import Features
 from trenches.keys.column_names import normal_name
-from trenches.settings import Settings
+from trenches.state.state import State
 
 
 class Signal(NamedTuple):
@@ -30,21 +30,31 @@ class Signal(NamedTuple):
 
 
 class Inputs:
-    def __init__(
-        self, graph: Graph, columns: list[Column], settings: Settings, reads: Reading
-    ) -> None:
-        self._missing = Respelling(reads, settings.missing).missing
-        self._graph, self._settings = graph, settings
+    """For a model with stages, all the rows come once for each stage, which is no input."""
+
+    def __init__(self, graph: Graph, columns: list[Column], state: State) -> None:
+        schema, roles, op = state.trained_schema, state.engine.roles, graph.op
+        self._missing = Respelling(schema.reads, state.settings.missing).missing
+        self._graph, self._settings = graph, state.settings
+        self._flat: dict[str, str] = {}
         self._given: dict[str, str] = {}
         self._cells: dict[tuple[str, bool], str] = {}
-        self._names = {normal_name(column.name): column.name for column in reversed(columns)}
         for column in columns:
-            if normal_name(column.name) not in self._given:
-                is_number = column.kind in (BUCKET, NUMERIC)
-                given = graph.input(column.name, DOUBLE if is_number else TEXT)
-                self._given[normal_name(column.name)] = (
-                    self._respelled(given) if is_number else given
-                )
+            name, is_number = normal_name(column.name), column.kind in (BUCKET, NUMERIC)
+            if name in self._given or column.name == schema.stage:
+                continue
+            given = graph.input(column.name, DOUBLE if is_number else TEXT)
+            rows = op("Shape", given) if schema.stage else ""
+            if schema.stage:
+                given = op("Tile", given, np.array([len(roles.stages)]))
+            if is_number:
+                given = self._respelled(given)
+            if column.name == schema.position and roles.positions:
+                given = op("Where", op("IsNaN", given), roles.positions[0], given)
+            self._flat[name], self._given[name] = given, op("Unsqueeze", given, np.array([1]))
+        if schema.stage:
+            stages = op("Expand", np.arange(len(roles.stages), dtype=float)[:, None], rows)
+            self._given[normal_name(schema.stage)] = op("Reshape", stages, np.array([-1, 1]))
 
     def _respelled(self, number: str) -> str:
         for spelling in self._settings.missing:
@@ -65,7 +75,7 @@ class Inputs:
                     self._graph, self._given[name], self._settings.buckets_per_octave, column.edges
                 )
                 if column.kind == BUCKET
-                else self._graph.words(self._names[name], self._settings.separator)
+                else self._graph.words(self._flat[name], self._settings.separator)
             )
         return self._cells[key]
 
