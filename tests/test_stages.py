@@ -223,7 +223,10 @@ def test_a_server_that_is_killed_learns_each_stage_once(serve, small):
     def send():
         while not done.wait(0.05):
             sent.append(str(number := len(sent)))
-            retry("impressions", [{"id": sent[-1], "row": {"ad": f"new{number}", "country": 1}}])
+            retry(
+                "impressions",
+                [{"id": sent[-1], "row": {"ad": f"new{number}", "country": 1, "topic": "food"}}],
+            )
             if number % 3 == 0:
                 retry("clicks", [{"id": sent[number - number % 40]}])
 
