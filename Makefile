@@ -5,7 +5,7 @@ EXTRAS := cluster,delta,join,kafka,onnx,redis,serve,signals,sklearn,stores
 SIDE_BY_SIDE := --numprocesses 3 --dist worksteal
 PARSERS := $(addprefix tests/test_,delimited.py json_lines.py sparse.py serving.py)
 
-.PHONY: demo test pytest test-bounds test-oldest test-wheel test-install lint signatures bench bench-accuracy bench-serving paper fuzz
+.PHONY: demo test pytest test-bounds test-oldest test-wheel test-install lint signatures bench bench-accuracy bench-exploring bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -69,6 +69,9 @@ bench: .venv/installed-dev .venv/installed-bench .venv/installed-xlearn
 
 bench-accuracy: .venv/installed-bench
 	$(BIN)/python -m bench.accuracy $(ARGS)
+
+bench-exploring: .venv/installed-dev
+	$(BIN)/python -m bench.exploring $(ARGS)
 
 bench-serving: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python -m bench.serving $(ARGS)

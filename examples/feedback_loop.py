@@ -1,4 +1,4 @@
-"""Run the loop of online learning against simulated users whose taste changes halfway.
+"""Run the loop of choosing and learning against simulated users. Halfway, a better ad arrives.
 
 python examples/feedback_loop.py -o feedback-loop.png
 """
@@ -18,9 +18,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-ADS = ["boots", "sandals", "umbrellas"]
-TASTES = np.array([[0.30, 0.05, 0.15], [0.05, 0.30, 0.15]])  # click rates before and after
-USERS_IN_ROUND, EXPLORATION = 100, 0.2
+ADS, RATES = ["boots", "sandals", "umbrellas"], np.array([0.12, 0.05, 0.22])  # The last is new.
+USERS_IN_ROUND = 100
 TRENCHES = [sys.executable, "-m", "trenches"]
 
 Call = Callable[..., Any]
@@ -28,7 +27,7 @@ Call = Callable[..., Any]
 
 def train_first_model(folder: Path, rng: np.random.Generator) -> Path:
     log, model = folder / "clicks.csv", folder / "first.model"
-    lines = [f"{int(rng.random() < TASTES[0, ad])},{ADS[ad]}" for ad in rng.integers(3, size=3000)]
+    lines = [f"{int(rng.random() < RATES[ad])},{ADS[ad]}" for ad in rng.integers(2, size=3000)]
     log.write_text("\n".join(["click,ad", *lines, ""]))
     command = [*TRENCHES, "train", log, "-o", model, "--alpha=0.5"]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
@@ -58,53 +57,52 @@ def serving(model: Path, state: Path) -> Iterator[Call]:
             server.terminate()
 
 
-def play_round(call: Call, number: int, taste: np.ndarray, rng: np.random.Generator) -> list[float]:
-    """Returns each ad's prediction, then the share of users who clicked."""
-    rows = [{"ad": ad} for ad in ADS]
-    predicted = call("predict", rows=rows)["probabilities"]
-    # An ad that is never shown is never learned about, so some users see one at random.
-    explores = rng.random(USERS_IN_ROUND) < EXPLORATION
-    shown = np.where(explores, rng.integers(len(ADS), size=USERS_IN_ROUND), np.argmax(predicted))
-    impressions = [{"id": f"{number}-{user}", "row": rows[ad]} for user, ad in enumerate(shown)]
+def play_round(call: Call, number: int, live: int, rng: np.random.Generator) -> np.ndarray:
+    """Returns the share of the users who saw each ad."""
+    rows = [{"ad": ad} for ad in ADS[:live]]
+    chosen = [call("choose", rows=rows)["choices"][0] for _ in range(USERS_IN_ROUND)]
+    impressions = [
+        {"id": f"{number}-{user}", "row": rows[each["row"]], "propensity": each["propensity"]}
+        for user, each in enumerate(chosen)
+    ]
     call("impressions", impressions=impressions)
-    clickers = np.flatnonzero(rng.random(USERS_IN_ROUND) < taste[shown])
+    shown = np.array([each["row"] for each in chosen])
+    clickers = np.flatnonzero(rng.random(USERS_IN_ROUND) < RATES[shown])
     call("clicks", clicks=[{"id": impressions[user]["id"]} for user in clickers])
-    return [*predicted, len(clickers) / USERS_IN_ROUND]
+    return np.bincount(shown, minlength=len(ADS)) / USERS_IN_ROUND
 
 
-def plot(tastes: np.ndarray, results: np.ndarray, path: Path) -> None:
-    figure, users = Figure((8, 5), layout="constrained"), np.arange(len(tastes)) * USERS_IN_ROUND
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+def plot(shares: np.ndarray, path: Path) -> None:
+    figure, users = Figure((8, 4), layout="constrained"), np.arange(len(shares)) * USERS_IN_ROUND
+    axes = figure.subplots()
     for ad, name in enumerate(ADS):
-        top.plot(users, results[:, ad], color=f"C{ad}", label=name)
-        top.step(users, tastes[:, ad], color=f"C{ad}", linestyle=":", where="post")
-    top.set(title="Simulated users change their taste, and the model follows", ylim=(0, 0.42))
-    top.set_ylabel("Click rate: predicted, true (dotted)")
-    top.legend(ncols=len(ADS), loc="upper center", frameon=False)
-    bottom.plot(users, results[:, -1], ".", color="gray", markersize=3)
-    bottom.set(xlabel="Impressions", ylabel="Clicks per impression", ylim=(0, 0.42))
+        axes.plot(users, shares[:, ad], label=f"{name}, {RATES[ad]:.0%} clicked")
+    axes.axvline(users[len(users) // 2], color="gray", linestyle=":")
+    axes.set(
+        title="A new ad arrives at the dotted line, and simulated users like it", ylim=(0, 1.2)
+    )
+    axes.set(xlabel="Impressions", ylabel="Share of the impressions", yticks=[0, 0.5, 1])
+    axes.legend(ncols=len(ADS), loc="upper center", frameon=False)
     figure.savefig(path, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default="feedback-loop.png")
-    parser.add_argument("--rounds", type=int, default=200, help=f"of {USERS_IN_ROUND} users each")
+    parser.add_argument("--rounds", type=int, default=100, help=f"of {USERS_IN_ROUND} users each")
     arguments, rng = parser.parse_args(), np.random.default_rng(0)
-    tastes, results = TASTES[np.arange(arguments.rounds) * 2 // arguments.rounds], []
+    shares = []
     with (
         tempfile.TemporaryDirectory() as folder,
         serving(train_first_model(Path(folder), rng), Path(folder, "state")) as call,
     ):
-        for number, taste in enumerate(tastes):
-            results.append(play_round(call, number, taste, rng))
+        for number in range(arguments.rounds):
+            live = 2 if number < arguments.rounds // 2 else 3
+            shares.append(play_round(call, number, live, rng))
             time.sleep(0.05)
-        while call("status")["pending"]:
-            time.sleep(0.1)
-        last = call("predict", rows=[{"ad": ad} for ad in ADS])["probabilities"]
-    plot(tastes, np.array(results), arguments.output)
-    for ad, before, after in zip(ADS, results[0], last, strict=False):
-        print(f"{ad}: predicted {before:.3f} at first, and {after:.3f} at last")
+    plot(np.array(shares), arguments.output)
+    for ad, before, after in zip(ADS, shares[0], shares[-1], strict=True):
+        print(f"{ad}: shown to {before:.0%} at first, and to {after:.0%} at last")
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ def test_agrees_with_plain_python(join, monkeypatch, seed):
     ).json
     rows, counts = plain_join(shown, clicks, wait, remember, seed % 2)
     assert [(int(row["place"]), int(row["click"])) for row in read_rows("out.csv")] == rows
-    assert collections.Counter(found) == counts
+    assert collections.Counter(found) == counts + collections.Counter(rows=len(rows))
 
 
 def test_edges_of_the_windows(join):
@@ -107,7 +107,13 @@ def test_edges_of_the_windows(join):
         *("edge,161,0", "last,195,0"),
     ]
     assert outcome.json == {
-        **{"impressions": 6, "clicked": 2, "repeated_impressions": 1, "repeated_clicks": 1},
+        **{
+            "rows": 6,
+            "impressions": 6,
+            "clicked": 2,
+            "repeated_impressions": 1,
+            "repeated_clicks": 1,
+        },
         **{"late_clicks": 1, "orphan_clicks": 2, "open_windows": 1, "skipped_rows": 0},
     }
     assert "does not cover their wait: 1." in outcome.err
@@ -230,7 +236,7 @@ def test_as_a_process_with_clicks_on_standard_input():
     command = [*COMMAND, "join", write("shown.csv", "id,time\n1,5\n"), "-", "-o", "out.csv", *KEYS]
     command.append("--until=9999")
     done = subprocess.run(command, input="id,time\n1,6\n", capture_output=True, text=True)
-    assert done.stdout.split()[:4] == ["impressions", "1", "clicked", "1"], done.stderr
+    assert done.stdout.split()[:4] == ["rows", "1", "impressions", "1"], done.stderr
 
 
 def test_signal_during_a_query_ends_quietly(join, monkeypatch):

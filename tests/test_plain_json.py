@@ -34,8 +34,11 @@ def agrees():
 
     def check(body):
         """Whether the scanner took it. Parsing raises if it took what is not valid."""
-        if found := requests.read(body):
-            (text, uncertain), parsed = found, bodies.parsed(body, bodies.Rows)
+        found = requests.read(body)
+        if found and found.options:  # Only `choose` takes those, once a parser has checked them.
+            return False
+        if found:
+            (text, uncertain, *_), parsed = found, bodies.parsed(body, bodies.Rows)
             check_apart(parsed.rows, parsed.context or {})
             assert uncertain == parsed.uncertainty
             if "n" in parsed.rows[0]:

@@ -118,10 +118,36 @@ def log_odds_of_variants(file, row):
         yield min(max(total, -35), 35)
 
 
+def added_by_trees(file, row):
+    trees, columns = file.manifest["trees"], file.manifest["schema"]["columns"]
+    by_seed = {f"{key_spec.seed(column['name']):016x}": column for column in columns}
+    keys, inputs, counts = [], [], file.columns(trees["counts"]["state"])
+    for seed in trees["columns"]:
+        column, cell = by_seed[seed], row[by_seed[seed]["name"]]
+        keys.append(next(iter(features_of(column, cell)), int(seed, 16)))
+        inputs.append(-32768)
+        if column["kind"] == "bucket" and cell:
+            half, exponent = math.frexp(cell)
+            reached = sum(edge <= cell for edge in column["edges"])
+            inputs[-1] = (exponent + 1022) * 2 + int(4 * half - 2) + reached
+    for combination in trees["combinations"]:
+        key = np.bitwise_xor.reduce(np.array([keys[each] for each in combination], np.uint64))
+        inputs += [
+            counts[name][counts["key"] == key].sum() for name in ("rows_level", "rate_level")
+        ]
+    arrays = (file.array(trees["forest"][name]) for name in ("inputs", "thresholds", "values"))
+    for splits, thresholds, values in zip(*arrays, strict=True):
+        node = 1
+        for _ in range(6):
+            node = 2 * node + (inputs[int(splits[node])] > thresholds[node])
+        yield values[node]
+
+
 def probability(file, row):
     manifest = file.manifest
     log_odds = np.dot(list(log_odds_of_variants(file, row)), manifest.get("blend") or [1])
     log_odds += math.log(manifest["settings"]["negative_rate"]) + manifest.get("shifts", [0])[0]
+    log_odds += sum(added_by_trees(file, row)) if "trees" in manifest else 0
     if not (layer := manifest["calibration"]):
         return 1 / (1 + math.exp(-log_odds))
     keys, curves = layer["variants"][0].values()

@@ -51,3 +51,5 @@ GROUP_PART_BYTES = 2**30
 # Past so many cells or features, importance is measured on a random sample of the rows.
 IMPORTANCE_CELLS = 2**26
 STAGES = 32
+EXPLORED_RANKS = 4_000_000
+"""The ads in an auction times the ranks that are drawn."""

@@ -13,7 +13,7 @@ Parser = argparse.ArgumentParser
 
 DATA = "files, folders or patterns, here or in s3:// or gs://; kafka://BROKER/TOPIC; or - for stdin"
 READING = [name for name, field in DECLARED.items() if field.metadata["group"] == declared.READING]
-ALL = [name for name in DECLARED if name != "variants"]
+ALL = [name for name in DECLARED if name not in ("variants", "explore")]
 SCORING = [*READING, "threads", "progress_every"]
 MEASURING = ["impressions", "negative_rate", "allow", *SCORING, "window"]
 

@@ -26,7 +26,9 @@ def build_parser(only: str | None = None) -> Parser:
     for declare in (
         _train,
         _predict,
+        _choose,
         _evaluate,
+        _estimate,
         _importance,
         _calibrate,
         _explain,
@@ -156,6 +158,55 @@ def _predict(command: Parser) -> None:
     flags.settings(command, flags.SCORING)
 
 
+def _choose(command: Parser) -> None:
+    """Choose the ads to show in each auction, and say how likely each choice was."""
+    flags.model(command)
+    flags.data(command)
+    flags.context(command)
+    flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
+    add = command.add_argument
+    add(
+        "--group",
+        dest="auction",
+        required=True,
+        metavar="COL",
+        help="the column that names a row's auction",
+    )
+    add("--value", metavar="COL", help="rank by probability times this column, such as the bid")
+    flags.whole(
+        command, "--top", 1, default=1, metavar="K", help="ads for each auction (default: 1)"
+    )
+    flags.whole(
+        command, "--seed", 0, dest="draw", metavar="S", help="to get the same choices again"
+    )
+    flags.keep(command)
+    flags.variant(command)
+    flags.uncalibrated(command)
+    flags.settings(command, ["explore", *flags.SCORING])
+
+
+def _estimate(command: Parser) -> None:
+    """Estimate from a log the click rate of the model's choices: greedy ones, unless --explore."""
+    flags.model(command)
+    flags.data(command)
+    flags.context(command)
+    add = command.add_argument
+    add(
+        "--action",
+        action=flags.Listed,
+        required=True,
+        default=[],
+        metavar="COLS",
+        help="the columns that say which ad was shown",
+    )
+    add("--propensity", required=True, metavar="COL", help="the chance that it had of being shown")
+    add("--candidates", metavar="FILE", help="the ads to choose among (default: those in the log)")
+    flags.variant(command)
+    flags.uncalibrated(command)
+    flags.json(command)
+    flags.settings(command, ["explore", *flags.MEASURING[:-1]])
+
+
 def _evaluate(command: Parser) -> None:
     """Measure a model on labelled rows, without learning."""
     flags.model(command)
@@ -259,7 +310,7 @@ def _export(command: Parser) -> None:
     )
     flags.variant(command)
     flags.switch(
-        command, "--uncertainty", "store uncertainty in the serving model, for 10 bytes a feature"
+        command, "--uncertainty", "store what uncertainty and choose need, for 10 bytes a feature"
     )
     flags.uncalibrated(command)
     flags.settings(command, ["threads"])
@@ -380,7 +431,9 @@ def _serve(command: Parser) -> None:
     )
     flags.windows(command)
     flags.file(command, "--publish", "FILE", "while learning, keep writing a serving model here")
-    flags.switch(command, "--uncertainty", "store uncertainty in the published model")
+    flags.switch(
+        command, "--uncertainty", "store what uncertainty and choose need in the published model"
+    )
     add(
         "--joined",
         type=flags.local_file,
@@ -390,7 +443,7 @@ def _serve(command: Parser) -> None:
     flags.duration(command, "--save-every", "10s", "the least time between saves")
     meaning = "the most impressions awaiting a click (default: 10 million)"
     flags.whole(command, "--max-pending", 0, default=10**7, help=meaning)
-    flags.settings(command, ["allow", "window"])
+    flags.settings(command, ["explore", "allow", "window"])
 
 
 def _warm(command: Parser) -> None:

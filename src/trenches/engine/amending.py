@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from trenches.engine.blend.auto import Portfolio
 from trenches.engine.factors.machine import FactorMachine
 from trenches.engine.family import Family
 from trenches.engine.linear.converting import convert
@@ -130,4 +129,4 @@ def _continue_blend(old: Engine, new: Engine, sources: Sources, kept: Sources) -
     blend.weights = weights / weights.sum()
     if old.portfolio:
         idle = [0 if source is None else old.portfolio.idle[source] for source in kept]
-        new.portfolio = Portfolio(old.portfolio.fields, idle)
+        new.portfolio = dataclasses.replace(old.portfolio, idle=idle)

@@ -6,7 +6,7 @@ import numpy as np
 
 from trenches.engine.ablations.transform import FeatureTransform
 from trenches.engine.family import Family
-from trenches.engine.family_kinds import family_of
+from trenches.engine.family_kinds import family_of, linear_part
 from trenches.engine.linear.linear import FixedWeights
 from trenches.engine.vocabulary.compact_roots import CompactRoots
 from trenches.engine.vocabulary.table import Table
@@ -52,14 +52,18 @@ class ServingTable(Scorer):
 
     @property
     def compact_roots(self) -> CompactRoots | None:
-        """Only a table of one linear variant can have them."""
-        first = self.families[0]
-        return first.compact_roots if isinstance(first, FixedWeights) else None
+        """Those of its first variant."""
+        return self._first.compact_roots
 
     @compact_roots.setter
     def compact_roots(self, roots: CompactRoots | None) -> None:
-        assert isinstance(self.families[0], FixedWeights)
-        self.families[0].compact_roots = roots
+        self._first.compact_roots = roots
+
+    @property
+    def _first(self) -> FixedWeights:
+        first = linear_part(self.families[0])
+        assert isinstance(first, FixedWeights)
+        return first
 
     @property
     def nbytes(self) -> int:
@@ -70,4 +74,4 @@ class ServingTable(Scorer):
         return self.table.size if has_only_weights else super().nonzero(variant)
 
     def roots_for_serving(self, variant: int) -> CompactRoots | None:
-        return self.compact_roots
+        return None if variant else self.compact_roots

@@ -9,20 +9,15 @@ from trenches.settings import Settings
 
 
 def check_has_uncertainty(settings: Settings) -> None:
-    if settings.interactions:
-        raise SettingsError("Uncertainty is for linear models, and this one has interactions.")
     if settings.rate == "counts":
         raise SettingsError("rate = counts keeps no sum of gradients, so it gives no uncertainty.")
-    if settings.rate == "global":
-        raise SettingsError("rate = global treats all features alike, so it gives no uncertainty.")
     if not settings.beta:
         raise SettingsError("With beta = 0, an unseen feature's uncertainty is infinite.")
 
 
-def uncertainties(rows: Seen) -> np.ndarray:
+def uncertainties(rows: Seen, roots: np.ndarray) -> np.ndarray:
     """Return u for each row."""
     features, settings = rows.features, rows.family.settings
-    roots = rows.family.roots(rows.found)
     out, rates = np.zeros(features.rows), settings.alpha / (settings.beta + roots)
     add_terms(features.offsets, rates, np.abs(features.values), out)
     return out

@@ -47,6 +47,8 @@ class Scored(NamedTuple):
     features: FeatureRows
     """As the variant sees them."""
     uncertainties: np.ndarray | None
+    roots: np.ndarray = ABSENT
+    """The sqrt(n) of each of the `features`, if that was asked for."""
     of_stages: np.ndarray | None = None
     """If some rows lack the model's stage: the log-odds by variant, stage and row."""
     lacks_stage: np.ndarray = ABSENT
@@ -267,7 +269,7 @@ class Engine:
         return np.vstack([blended, of_members]), gained
 
     def _end_stretch(self, blend: Blend, schema: Schema) -> None:
-        fitted = blend.refit(favours_first=self.portfolio is not None)
+        fitted = blend.refit(bool(self.portfolio and self.portfolio.favours_first))
         if self.history:
             self.history.end_stretch(blend.rows, schema)
         if self.portfolio:
@@ -284,9 +286,10 @@ class Engine:
         initial: np.ndarray | None,
         uncertain: bool = False,
         context: FeatureRows | None = None,
+        with_roots: bool = False,
     ) -> Scored:
         """Score each row as if it also held the one row of `context`."""
-        scored = self.unshifted(features, schema, variants, initial, uncertain, context)
+        scored = self.unshifted(features, schema, variants, initial, uncertain, context, with_roots)
         for variant, log_odds in zip(variants, scored.log_odds, strict=True):
             log_odds += self.shifts[variant]
             if trees := self.trees_of(variant):
@@ -323,8 +326,9 @@ class Engine:
         initial: np.ndarray | None = None,
         uncertain: bool = False,
         context: FeatureRows | None = None,
+        with_roots: bool = False,
     ) -> Scored:
-        """Score the rows as learning would."""
+        """Score the rows as learning would. A blend's uncertainty is that of its first member."""
         mixes = [self.mix(variant) for variant in variants] if self.blend else []
         used = list(dict.fromkeys(n for mix in mixes for n, _ in mix)) if mixes else variants
         own_settings = (self.members.settings[member] for member in used)
@@ -337,10 +341,11 @@ class Engine:
         if mixes:
             of_members = dict(zip(used, log_odds, strict=True))
             log_odds = np.array([_mean(mix, of_members) for mix in mixes])
-        doubts = uncertainties(seen[0]) if uncertain else None
+        roots = seen[0].family.roots(seen[0].found) if uncertain or with_roots else ABSENT
+        doubts = uncertainties(seen[0], roots) if uncertain else None
         if contexts and doubts is not None:
-            doubts += uncertainties(contexts[0])
-        return Scored(log_odds, seen[0].features, doubts)
+            doubts += uncertainties(contexts[0], contexts[0].family.roots(contexts[0].found))
+        return Scored(log_odds, seen[0].features, doubts, roots)
 
     def weights_of(self, keys: np.ndarray, variant: int) -> np.ndarray:
         """Return the keys' weights in the linear part."""
@@ -363,14 +368,21 @@ class Engine:
         return keys, np.bincount(places, weights[weights != 0], len(keys))
 
     def check_has_uncertainty(self, variant: int) -> None:
-        if self.blend and not variant:
-            raise SettingsError("A blend gives no uncertainty. Choose a linear one with --variant.")
-        ((member, _),) = self.mix(variant)
-        check_has_uncertainty(self.members.settings[member])
-        part = self.members.places[member][0]
-        if isinstance(part, ServingTable) and part.compact_roots is None:
+        check_has_uncertainty(self.members.settings[self.mix(variant)[0][0]])
+        self.check_has_roots(variant)
+
+    def check_has_roots(self, variant: int, otherwise: str = "") -> None:
+        """Refuse a variant that does not know how much it has seen of each feature."""
+        member = self.mix(variant)[0][0]
+        part, index = self.members.places[member]
+        if self.members.settings[member].rate == "global":
             raise SettingsError(
-                "This serving model gives no uncertainty. Export the training model with --uncertainty."
+                f"rate = global treats all features alike, so it gives no uncertainty.{otherwise}"
+            )
+        if isinstance(part, ServingTable) and part.roots_for_serving(index) is None:
+            raise SettingsError(
+                "This serving model gives no uncertainty. Export the training model with "
+                f"--uncertainty.{otherwise}"
             )
 
     def frozen(self, variant: int, settings: Settings, uncertain: bool = False) -> "Engine":
@@ -383,8 +395,8 @@ class Engine:
             copy.blend.weights = np.array(shares)
             copy.trees = self.trees and self.trees.for_serving()
         if uncertain:
-            self.check_has_uncertainty(variant)
-            (part, index), (table,) = self.members.places[members[0]], copy.parts
+            self.check_has_roots(variant)
+            (part, index), table = self.members.places[members[0]], copy.members.places[0][0]
             assert isinstance(table, ServingTable)
             table.compact_roots = part.roots_for_serving(index)
         return copy

@@ -145,6 +145,7 @@ class SchemaResolver:
                 raise self._missing(header, name, purpose)
             header.index(name)
         others = [*self.slicings.columns, *kept, self.slicings.group, self._settings.impressions]
+        others.append(schema.PROPENSITY)
         expected = known.known_names | self.request.labels | {normal_name(n or "") for n in others}
         if extra := [name for name in header.plain_names if normal_name(name) not in expected]:
             said = f"not in the model, so not used: {listed(extra)}."

@@ -34,6 +34,7 @@ class Predictor:
         variants: Sequence[int],
         calibrated: bool = True,
         uncertain: bool = False,
+        explores: bool = False,
     ) -> None:
         self.state, self.variants, self._uncertain = state, variants, uncertain
         self.layer = state.layer if calibrated else None
@@ -41,6 +42,11 @@ class Predictor:
         """The one by whose slices it calibrates."""
         for variant in variants if uncertain else ():
             state.engine.check_has_uncertainty(variant)
+        self._explores = explores
+        if explores:
+            state.engine.check_has_roots(
+                variants[0], " To choose without exploring, set explore to 0."
+            )
 
     def of_batch(self, batch: Batch, at_top: bool = False) -> Predicted:
         """With `at_top`, the rows' own positions do not count."""
@@ -69,7 +75,7 @@ class Predictor:
         """Predict some rows. Their slices are given as `Layer.apply` takes them."""
         with self.state.lock:
             scored = self.state.engine.score(
-                features, schema, self.variants, initial, self._uncertain, context
+                features, schema, self.variants, initial, self._uncertain, context, self._explores
             )
         of_stages = scored.log_odds[:, None] if scored.of_stages is None else scored.of_stages
         if self.layer is None and scored.of_stages is None:

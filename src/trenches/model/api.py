@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,9 @@ from trenches.jobs.compared_model import ComparedModel
 from trenches.jobs.context import JobContext
 from trenches.jobs.export import exporting
 from trenches.jobs.interrupts import on_signals
+from trenches.jobs.policy import choosing, estimating
+from trenches.jobs.policy.estimators import Estimate
+from trenches.jobs.policy.thompson import NO_CHOICES
 from trenches.jobs.predictor import Predicted, Predictor
 from trenches.jobs.resume.resumed_settings import resumed_settings
 from trenches.jobs.single_rows import SingleRows
@@ -36,7 +39,7 @@ from trenches.readers.sources.inputs import sources_of
 from trenches.readers.sources.matrices import Matrix, is_matrix
 from trenches.readers.sources.source import Source
 from trenches.report.importance import as_table
-from trenches.settings import Settings
+from trenches.settings import Settings, values
 from trenches.settings.declared import parsed
 from trenches.settings.grids import as_given, axes_from_dict, with_grid
 from trenches.state.file import model_file, replacing
@@ -219,19 +222,82 @@ class Model:
         predictor: Predictor,
         chosen: Callable[[Predicted], np.ndarray],
     ) -> np.ndarray:
-        job, auctions = self._job(data, options, context), self._single_rows.auctions
-        first = job.sources[0] if len(job.sources) == 1 else None
-        auction = first if isinstance(first, WithContext) else None
-        with job.state.lock:
-            if auction and (predicted := auctions.predict(auction, predictor)):
-                return chosen(predicted)
-        found = scoring.predict(job, predictor)
-        parts = [batch.for_every_row(chosen(each)) for batch, each in found]
-        if auction:
-            with job.state.lock:
-                auctions.accept(auction, predictor)
+        job = self._job(data, options, context)
+        if predicted := self._of_auction(job, predictor):
+            return chosen(predicted)
+        parts = [
+            batch.for_every_row(chosen(each)) for batch, each in scoring.predict(job, predictor)
+        ]
+        self._accept_auction(job, predictor)
         _warn(job.notices, stacklevel=4)
         return np.concatenate([np.empty(0), *parts])
+
+    def _of_auction(self, job: JobContext, predictor: Predictor) -> Predicted | None:
+        """Predict for an auction like an earlier one, without the fixed costs of a job."""
+        with job.state.lock:
+            return self._single_rows.auctions.predict(job.sources, predictor)
+
+    def _accept_auction(self, job: JobContext, predictor: Predictor) -> None:
+        with job.state.lock:
+            self._single_rows.auctions.accept(job.sources, predictor)
+
+    def choose(
+        self,
+        data: Any,
+        *,
+        context: Row | None = None,
+        value: str | None = None,
+        top: int = 1,
+        group: str | None = None,
+        seed: int | None = None,
+        variant: str | None = None,
+        uncalibrated: bool = False,
+        **options: Any,
+    ) -> pa.Table:
+        """Choose the `top` ads by Thompson sampling, ranked by probability times the column `value`.
+
+        The rows are one auction, or one for each value of the column `group`. The result has each
+        choice's `row` (from 0), `rank` (from 1), `probability` and `propensity`. `explore=0` always
+        takes the best.
+        """
+        if isinstance(data, Sized) and not isinstance(data, str) and not len(data):
+            return pa.table(NO_CHOICES.columns())
+        job = self._job(data, options, context)
+        policy = choosing.Policy(job.settings.explore, value, top, seed)
+        predictor = policy.predictor(job.state, job.state.variant(variant), not uncalibrated)
+        predicted = None if group else self._of_auction(job, predictor)
+        if predicted and (choices := choosing.in_one_auction(job, predicted, policy)):
+            return choices
+        parts = list(choosing.choose(job, predictor, policy, group))
+        self._accept_auction(job, predictor)
+        _warn(job.notices)
+        return pa.Table.from_batches(parts)
+
+    def estimate(
+        self,
+        data: Any,
+        *,
+        action: str | Sequence[str],
+        propensity: str,
+        candidates: Any = None,
+        explore: float = 0,
+        variant: str | None = None,
+        uncalibrated: bool = False,
+        negative_rate: float | None = None,
+        **options: Any,
+    ) -> Estimate:
+        """Estimate the click rate that `choose` would have had, on a log that it has not learned.
+
+        `action` are the columns that say which ad was shown, and `propensity` the chance that it had.
+        The policy chooses among the `candidates`, or else the log's distinct actions.
+        """
+        job = self._job(data, options | {"explore": explore}, negative_rate=negative_rate)
+        policy = choosing.Policy(job.settings.explore)
+        predictor = policy.predictor(job.state, job.state.variant(variant), not uncalibrated)
+        given = () if candidates is None else _sources(candidates, job.state, job.settings)
+        found = estimating.estimate(job, predictor, policy, values.names(action), propensity, given)
+        _warn(job.notices)
+        return found
 
     def explain(
         self,

@@ -47,6 +47,7 @@ _CONTEXT_END, _UNCERTAINTY_END = word('"'), word('inty"')
 _MOST_COLUMNS = 1000  # A key that is out of order is searched for among them all.
 _SINGLE = ANY_KIND & ~(LIST | NULL_ITEM | OTHER_NUMBER)
 _MOST_SPELLINGS = 2 * _MOST_COLUMNS
+_OPTION_BYTES, _QUOTE, _BACKSLASH = 1024, ord('"'), ord("\\")
 _EMPTY_CELLS = 2**18
 """Room in the text for the ends of cells that rows leave out."""
 
@@ -58,6 +59,20 @@ class _Buffers(NamedTuple):
     cells: np.ndarray
     """Those of the rows, then those of the context."""
     every_column: np.ndarray
+    options: np.ndarray
+    """The body's other keys and values, each followed by a comma, and then a byte 0."""
+    value_column: np.ndarray
+    """Empty, or the one column whose cells are also written to `values`."""
+    values: np.ndarray
+
+
+class Request(NamedTuple):
+    auction: AuctionText
+    uncertain: bool
+    options: bytes
+    """A JSON object of the body's other keys, or nothing."""
+    values: bytes
+    """Each row's cell of the value column, followed by a byte 0."""
 
 
 class JsonRequests:
@@ -73,14 +88,26 @@ class JsonRequests:
         self._rows_have = np.empty(0, np.int64)
         """The columns that the last auction's rows had. The next one's likely have the same."""
         self._names: tuple[str, ...] = ()
+        self._value: str | None = None
         self._prepare(2**16)
 
     def _prepare(self, size: int) -> None:
         self._table = KeyTable.of({(key,): own for key, own in self._keys.items()})
-        data, text, context = np.empty((3, size + _EMPTY_CELLS), np.uint8)
+        data, text, context, values = np.empty((4, size + _EMPTY_CELLS), np.uint8)
         cells = np.zeros((2, len(self._columns), 4), np.int64)
         self._room = size
-        self._buffers = _Buffers(data, text, context, cells, np.arange(len(self.coder.names)))
+        every, options = np.arange(len(self.coder.names)), np.zeros(_OPTION_BYTES, np.uint8)
+        value = self._columns.get(normal_name(self._value or ""), ())[:1] if self._value else ()
+        self._buffers = _Buffers(
+            data, text, context, cells, every, options, np.array(value, int), values
+        )
+
+    def take_values(self, name: str) -> bool:
+        """Write out that column's cells from now on. Return whether that was so already."""
+        before, self._value = self._value, name
+        if before != name:
+            self._prepare(self._room)
+        return before == name
 
     def accept(self, keys: Iterable[str]) -> None:
         """Take these keys from now on, which a request has been answered with."""
@@ -92,13 +119,12 @@ class JsonRequests:
         if new:
             self._prepare(self._room)
 
-    def read(self, body: bytes) -> tuple[AuctionText, bool] | None:
-        """Return the auction, and whether uncertainties are asked for."""
+    def read(self, body: bytes) -> Request | None:
         if not 0 < len(self.coder.names) <= _MOST_COLUMNS:
             return None
         if len(body) > self._room:
             self._prepare(2 * len(body))
-        rows, size, shared, is_narrow, uncertain = self._scanned(body, False)
+        rows, size, shared, is_narrow, uncertain, valued = self._scanned(body, False)
         if rows <= 0:
             return None
         buffers, context = self._buffers, None
@@ -116,9 +142,14 @@ class JsonRequests:
         if not body.isascii() and composed_bytes(body) is None:  # An unused value counts too.
             return None
         context, own = context and composed_bytes(context), composed_bytes(text)
-        return (AuctionText(own, rows, context, self._names), uncertain) if own else None
+        options = buffers.options.tobytes().partition(b"\0")[0] if buffers.options[0] else b""
+        auction = AuctionText(own or b"", rows, context, self._names)
+        values = buffers.values[:valued].tobytes()
+        return (
+            Request(auction, uncertain, options and b"{%b}" % options[:-1], values) if own else None
+        )
 
-    def _scanned(self, body: bytes, is_narrow: bool) -> tuple[int, int, int, bool, bool]:
+    def _scanned(self, body: bytes, is_narrow: bool) -> tuple[int, int, int, bool, bool, int]:
         given = np.frombuffer(body, np.uint8)
         return self._scan.call(given, self._table, self._buffers, self._rows_have, is_narrow)
 
@@ -137,17 +168,18 @@ def _write_row(
 @outline
 def _read_rows(
     buffers: _Buffers, at: int, keys: KeyTable, columns: np.ndarray
-) -> tuple[int, int, int]:
-    """Return where the list ends, its number of rows, and the size of their text."""
-    data, cells, rows, size = buffers.data, buffers.cells[0], 0, 0
+) -> tuple[int, int, int, int]:
+    """Return where the list ends, its number of rows, and the sizes of their text and their values."""
+    data, cells, rows, size, valued = buffers.data, buffers.cells[0], 0, 0, 0
     while data[at] == (COMMA if rows else OPEN_LIST) and rows < limits.ROWS_IN_REQUEST:
         first, rows = past_blanks(data, at + 1), rows + 1
         at = read_row(data, first, keys, cells, rows)
         if at == ODD or size + at - first + len(columns) + PADDING > len(buffers.text):
-            return ODD, 0, 0
+            return ODD, 0, 0, 0
         size = _write_row(data, cells, columns, rows, buffers.text, size)
+        valued = _write_row(data, cells, buffers.value_column, rows, buffers.values, valued)
         at = past_blanks(data, at)
-    return at + 1 if rows and data[at] == CLOSE_LIST else ODD, rows, size
+    return at + 1 if rows and data[at] == CLOSE_LIST else ODD, rows, size, valued
 
 
 @inline
@@ -157,11 +189,27 @@ def _value_after(data: np.ndarray, at: int) -> int:
     return past_blanks(data, at + 1) if data[at] == COLON else len(data) - PADDING
 
 
+@outline
+def _copy_option(data: np.ndarray, at: int, options: np.ndarray) -> int:
+    """Add a key with a plain value to the `options`, which a parser checks later. Return its end."""
+    size, is_quoted = 0, False
+    while options[size]:
+        size += 1
+    while is_quoted or (data[at] != COMMA and data[at] != CLOSE):
+        if not data[at] or data[at] == _BACKSLASH or size + 3 > len(options):
+            return ODD
+        is_quoted ^= data[at] == _QUOTE
+        options[size], size, at = data[at], size + 1, at + 1
+    options[size], options[size + 1] = COMMA, 0
+    return at
+
+
 @kernel
 def _scan(
     body: np.ndarray, keys: KeyTable, buffers: _Buffers, rows_have: np.ndarray, is_narrow: bool
-) -> tuple[int, int, int, bool, bool]:
-    """Return the rows, the sizes of their text and the context's, `is_narrow`, and `uncertainty`.
+) -> tuple[int, int, int, bool, bool, int]:
+    """Return the rows, the sizes of their text and the context's, `is_narrow`, `uncertainty`, and the
+    size of the values.
 
     Rows that follow a context are narrow: they get cells for the columns in `rows_have` only.
     """
@@ -173,12 +221,13 @@ def _scan(
     for column in range(buffers.cells.shape[1]):
         buffers.cells[0, column, STAMP] = buffers.cells[1, column, STAMP] = 0
     at, opener, rows, size, shared, uncertain = past_blanks(data, 0), OPEN, 0, 0, 0, False
+    buffers.options[0] = valued = 0
     while data[at] == opener:
         at, opener = past_blanks(data, at + 1), COMMA
         if starts_with(data, at, _ROWS, 6) and not rows:
             is_narrow |= shared > 0
             columns = rows_have if is_narrow else every
-            at, rows, size = _read_rows(buffers, _value_after(data, at + 6), keys, columns)
+            at, rows, size, valued = _read_rows(buffers, _value_after(data, at + 6), keys, columns)
         elif _is_key(data, at, _CONTEXT, _CONTEXT_END, 1) and not shared:
             at = read_row(data, _value_after(data, at + 9), keys, buffers.cells[1], 1)
             if at != ODD:
@@ -188,12 +237,12 @@ def _scan(
             uncertain = starts_with(data, at, TRUE, 4)
             at = at + 4 if uncertain else at + 5 if starts_with(data, at, FALSE, 5) else ODD
         else:
-            at = ODD
+            at = _copy_option(data, at, buffers.options)
         if at == ODD:
-            return 0, 0, 0, False, False
+            return 0, 0, 0, False, False, 0
         at = past_blanks(data, at)
     is_whole = data[at] == CLOSE and past_blanks(data, at + 1) == len(body)
-    return rows if is_whole else 0, size, shared, is_narrow, uncertain
+    return rows if is_whole else 0, size, shared, is_narrow, uncertain, valued
 
 
 @inline

@@ -38,12 +38,26 @@ class Rows(_WithContext):
     uncertainty: bool = False
 
 
+class HowToChoose(Body):
+    value: str | None = Field(default=None, description="The column to multiply probabilities by.")
+    top: int = Field(default=1, ge=1, le=2**53)
+    explore: float | None = Field(
+        default=None, ge=0, le=100, description="By default, the server's."
+    )
+    seed: int | None = Field(default=None, ge=0, le=2**53)
+
+
+class Auction(HowToChoose, _WithContext):
+    rows: Annotated[list[Row], _LIMITED]
+
+
 class Click(Body):
     id: Id
 
 
 class Impression(Click):
     row: Row
+    propensity: float | None = Field(default=None, gt=0, le=1, description="Kept, and no feature.")
 
 
 class Impressions(_WithContext):
@@ -57,6 +71,18 @@ class Clicks(Body):
 class Predictions(BaseModel):
     probabilities: list[float]
     uncertainties: list[float] = Field(default=[], description="Only if asked for.")
+    model: str
+
+
+class Choice(BaseModel):
+    row: int
+    rank: int
+    probability: float
+    propensity: float
+
+
+class Choices(BaseModel):
+    choices: list[Choice]
     model: str
 
 

@@ -28,4 +28,5 @@ class Options:
     save_every: float
     max_pending: int
     window: int
+    explore: float
     allow: tuple[str, ...]

@@ -98,7 +98,7 @@ def _run(
     url = None if options.state else options.events
     intake = Intake(EventStream(url, options.max_pending)) if url else None
     config = uvicorn.Config(
-        build_app(source, token, intake, traffic),
+        build_app(source, token, intake, traffic, options.explore),
         http=NoUpgradeProtocol,
         log_level="warning",
         access_log=False,

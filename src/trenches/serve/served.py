@@ -16,13 +16,16 @@ from trenches.features.cells import times
 from trenches.features.schema.schema import BUCKET, CATEGORICAL, NUMERIC, VECTORS, Column
 from trenches.jit.text import Grid
 from trenches.jobs.dict_rows import DictRows, weight_of
-from trenches.jobs.predictor import Predictor
+from trenches.jobs.policy.amounts import NO_VALUE, cells_of, plain_values
+from trenches.jobs.policy.choosing import Policy
+from trenches.jobs.policy.thompson import NO_CHOICES, Candidates, Choices
+from trenches.jobs.predictor import Predicted, Predictor
 from trenches.keys.column_names import normal_name
 from trenches.notices import Notices
 from trenches.readers.objects import array_of
 from trenches.readers.sources.contexts import check_apart
 from trenches.readers.sources.dicts import Row
-from trenches.serve.auction_json import JsonRequests
+from trenches.serve.auction_json import JsonRequests, Request
 from trenches.serve.traffic import Traffic
 from trenches.state.state import State
 
@@ -104,17 +107,24 @@ class Served:
         for uncertain in False, True:
             with contextlib.suppress(SettingsError):
                 self.predict(rows, None, uncertain, traffic)
+        with contextlib.suppress(SettingsError):
+            self.choose(rows, None, Policy(explore=1), traffic)
         for batch in self._batches(rows, None):
             Predictor(self.state, [self.variant], calibrated=False).of_batch(batch)
 
+    def read_plain(self, body: bytes) -> tuple[Auction, Request] | None:
+        """Return a request's coded rows and the rest of it, or None unless all of it is plain JSON."""
+        if not (self._auctions and self._json and (request := self._json.read(body))):
+            return None
+        auction = self._auctions.code(request.auction)
+        return auction and (auction, request)
+
     def answer_plain(self, body: bytes, traffic: Traffic) -> Answer | None:
-        """Return the answer to a request's body, or None unless all of it is plain JSON."""
-        if not (self._auctions and self._json and (read := self._json.read(body))):
+        if not (read := self.read_plain(body)) or read[1].options:
             return None
-        if not (auction := self._auctions.code(read[0])):
-            return None
+        auction, uncertain = read[0], read[1].uncertain
         try:
-            return self._answer([self._of_auction(auction, read[1], traffic)], read[1])
+            return self._answer([self._of_auction(auction, uncertain, traffic)], uncertain)
         except SettingsError:
             return None
 
@@ -122,20 +132,65 @@ class Served:
         self, rows: Sequence[Row], context: Row | None, uncertain: bool, traffic: Traffic
     ) -> Answer:
         predictor = Predictor(self.state, [self.variant], self._calibrated, uncertain)
+        parts = self._predicted(rows, context, predictor, traffic)
+        return self._answer(
+            [(each.probabilities[0], each.scored.uncertainties) for each in parts], uncertain
+        )
+
+    def _predicted(
+        self, rows: Sequence[Row], context: Row | None, predictor: Predictor, traffic: Traffic
+    ) -> list[Predicted]:
         self.check_context(rows, context)
         self._check_rows(rows)
         if auction := self._rows.plain_auction(rows, predictor.column, context):
-            parts = [self._of_auction(auction, uncertain, traffic)]
+            parts = [(auction, predictor.of_auction(auction))]
         else:
-            parts = []
             with blaming_context(context):
-                for batch in self._batches(merged(rows, context), predictor.column):
-                    predicted = predictor.of_batch(batch)
-                    parts.append((predicted.probabilities[0], predicted.scored.uncertainties))
-                    traffic.see(self.state, self.variant, Auction(batch.features), parts[-1][0])
+                batches = self._batches(merged(rows, context), predictor.column)
+                parts = [(Auction(batch.features), predictor.of_batch(batch)) for batch in batches]
+        for auction, predicted in parts:
+            traffic.see(self.state, self.variant, auction, predicted.probabilities[0])
         if self._json and rows:
             self._json.accept(set(context or ()).union(*rows))
-        return self._answer(parts, uncertain)
+        return [predicted for _, predicted in parts]
+
+    def choose_plain(
+        self, auction: Auction, request: Request, policy: Policy, traffic: Traffic
+    ) -> Answer | None:
+        """Return None unless the scanner has found plain values."""
+        values = None
+        if policy.value:
+            values = plain_values(request.values.split(b"\0")[:-1])
+            is_read = self._json and self._json.take_values(policy.value)
+            if not is_read or values is None or len(values) != auction.features.rows:
+                return None
+        predicted = policy.predictor(self.state, self.variant, self._calibrated).of_auction(auction)
+        traffic.see(self.state, self.variant, auction, predicted.probabilities[0])
+        return self._choices(policy.choose(Candidates.of(predicted, values)))
+
+    def choose(
+        self, rows: Sequence[Row], context: Row | None, policy: Policy, traffic: Traffic
+    ) -> Answer:
+        predictor = policy.predictor(self.state, self.variant, self._calibrated)
+        if not (parts := self._predicted(rows, context, predictor, traffic)):
+            return self._choices(NO_CHOICES)
+        candidates = Candidates.joined([Candidates.of(each) for each in parts])
+        if policy.value:
+            cells = cells_of(merged(rows, context), policy.value)
+            if (values := plain_values(cells)) is None:
+                row = next(n for n, cell in enumerate(cells) if plain_values([cell]) is None)
+                with blaming_context(context):
+                    raise BadRowError(row, policy.value, f"This {NO_VALUE}")
+            candidates = candidates._replace(values=values)
+        return self._choices(policy.choose(candidates))
+
+    def _choices(self, choices: Choices) -> Answer:
+        columns = {name: own.tolist() for name, own in choices.columns().items()}
+        rows = zip(*columns.values(), strict=True)
+        return {
+            "model": self.digest,
+            "choices": [dict(zip(columns, row, strict=True)) for row in rows],
+        }
 
     def _of_auction(self, auction: Auction, uncertain: bool, traffic: Traffic) -> _Scores:
         predictor, scores = self._predictor, None

@@ -258,6 +258,9 @@ class Declared:
         values.text,
         "also measure GAUC and NDCG within each value of this column, such as the user",
     )
+    explore: float = _setting(
+        RUN, 0.5, number(0, 100), "how widely choose draws; 0 always takes the best ad"
+    )
     threads: int | None = _setting(RUN, None, whole(1, 1024), "threads to use (default: all cores)")
     window: int = _setting(
         RUN,

@@ -24,7 +24,11 @@ def run(args: argparse.Namespace) -> int:
     _check(args)
     settings = Settings.new(given_settings(args))
     given: dict[str, Any] = vars(args) | {"window": settings.window, "allow": settings.allow}
-    given |= {"stage_ends": stage_ends(args), "is_staged": bool(args.stages)}
+    given |= {
+        "explore": settings.explore,
+        "stage_ends": stage_ends(args),
+        "is_staged": bool(args.stages),
+    }
     options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
     token = os.environ.get("TRENCHES_TOKEN")
     if token is not None and not token.strip():

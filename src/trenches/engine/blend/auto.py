@@ -14,8 +14,6 @@ from trenches.engine.members import Members
 _MOST_FIELDS = {"ffm": 32, "fwfm": 128, "fm": 20_000}
 # Factors start slowly, so none is judged early. Linear variants cost little until a log is long.
 _FEWEST_ROWS_FOR_FACTORS, _FEWEST_ROWS_FOR_LINEAR = 50_000, 500_000
-_MIN_COUNT_AMONG_RARE = 3
-"""The least `factor_min_count` while there are more features than rows, so most are seen once."""
 _LEAST_GAIN, _IDLE_STRETCHES = 3e-4, 3
 _MOST_VECTOR_BYTES = 2**27
 """For each doubling of a variant's vectors past this, `factor_min_count` is multiplied by 8."""
@@ -27,6 +25,10 @@ class Portfolio:
     """The seeds of those in the first stretch, during which no variant has vectors."""
     idle: list[int] = dataclasses.field(default_factory=list)
     """For each member, the stretches in a row in which it has earned next to nothing."""
+    favours_first: bool = True
+    """Whether the blend leans on its first member while there are few clicks."""
+    min_count_among_rare: int = 3
+    """The least `factor_min_count` while there are more features than rows, so most are seen once."""
 
     @classmethod
     def of(cls, members: Members) -> "Portfolio":
@@ -65,5 +67,5 @@ class Portfolio:
         doublings = (vectors.bytes_for(vectors.count, width) // _MOST_VECTOR_BYTES).bit_length()
         vectors.min_count = settings.factor_min_count * 8**doublings
         if features > blend.rows:
-            vectors.min_count = max(vectors.min_count, _MIN_COUNT_AMONG_RARE)
+            vectors.min_count = max(vectors.min_count, self.min_count_among_rare)
         return 2 <= width <= _MOST_FIELDS[settings.interactions or ""] or len(blend.active) == 1

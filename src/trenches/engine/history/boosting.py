@@ -2,6 +2,7 @@
 
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from trenches.engine.history.sample import Rows
 from trenches.errors import TrenchesError
 
 _BINS, _ROWS_BINNED = 64, 8192
-# One thread gives the same trees on any machine, and works in a forked process.
+# One thread gives the same trees on any machine.
 _PARAMETERS = {
     "objective": "binary:logistic",
     "tree_method": "hist",
@@ -47,7 +48,16 @@ def boosted(rows: Rows, allowed: np.ndarray, uses_all_rows: bool) -> Boosted:
     cut = int(np.searchsorted(stretches, stretches[int(len(labels) * (1 - _SHARE_HELD_OUT))]))
     if not cut:
         return Boosted(Forest.of(0))
-    xgboost, log_odds = _library(), rows.centred_log_odds()
+    # XGBoost starts OpenMP threads even so. They end with the thread that started them, and would
+    # otherwise hang a process that is forked later.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_boosted, _library(), rows, cut, allowed, uses_all_rows).result()
+
+
+def _boosted(
+    xgboost: Any, rows: Rows, cut: int, allowed: np.ndarray, uses_all_rows: bool
+) -> Boosted:
+    labels, log_odds = rows.facts["label"], rows.centred_log_odds()
     inputs = rows.inputs.take(allowed, axis=1).astype(np.float32)
 
     # Finding the bins takes longer than the trees do, so it has only some of the rows.

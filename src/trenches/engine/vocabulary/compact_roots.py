@@ -12,6 +12,7 @@ class CompactRoots:
     """How far each feature's η has fallen, in 16 bits, to within 0.02%."""
 
     def __init__(self, beta: float, expected: int) -> None:
+        beta = beta or 1.0
         self.table, self._beta = Table([[("fall", "<u2")]], expected), beta
         self._roots = beta * (np.exp2(np.arange(_LEVELS) / _STEPS_IN_OCTAVE) - 1)
 

@@ -23,6 +23,7 @@ from trenches.settings import Settings
 _FEWEST_CLICKS, _EXPECTED_NON_CLICKS = 10, 100
 _MOST_DATES = _MOST_CELLS_SHOWN = 20
 ONLY_ON_CLICKS = "it is set only on clicked rows, so it is not known before the click"
+_IS_PROPENSITY = "it is known only once the ad has been chosen"
 _SEPARATORS = {each: each for each in "^|,;#~"} | {"\x02": r"\x02"}
 _ITEM = re.compile(r" ?[\w.:=-]*")
 _NOT_SET = ("", "0", "0.0", "false", "no", "none", "null", "nan", "na", "n/a")
@@ -66,8 +67,11 @@ def without_non_features(
                 f"If column {name} is where the ad was shown, which an auction does not know yet, "
                 f"say --position {name}."
             )
-        reason = _reason_to_leave_out(column, sample, is_clicked)
-        if reason and rows < FEWEST_ROWS:
+        is_propensity = normal_name(column.name) == schema.PROPENSITY
+        reason = (
+            _IS_PROPENSITY if is_propensity else _reason_to_leave_out(column, sample, is_clicked)
+        )
+        if reason and rows < FEWEST_ROWS and not is_propensity:
             notices.note(f"Column {name} may be no feature: {reason}. If so, say --ignore {name}.")
         elif reason:
             known = _without(known, column, ignored=(*known.ignored, column.name))

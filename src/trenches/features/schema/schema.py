@@ -15,7 +15,7 @@ CATEGORICAL, BUCKET, NUMERIC, WORDS = KINDS = "categorical", "bucket", "numeric"
 TEXT, INTEGERS, FRACTIONS, LISTS, VECTORS = "text", "integers", "fractions", "lists", "vectors"
 WEIGHTED_ITEMS = "weighted items"
 LATEST_READING = len(READINGS) - 1
-NAMESPACE = "namespace"
+NAMESPACE, PROPENSITY = "namespace", "propensity"
 ROLES = ("label", "weight", "impressions", "time", "query")
 WHOLE_NUMBERS = tuple(map(float, range(1, 33)))
 """The edges that give each position and each stage a bucket of its own."""

@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import contextlib
 import time
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trenches import __version__, limits
 from trenches.errors import SettingsError
+from trenches.jobs.policy.choosing import Policy
 from trenches.serve import bodies
 from trenches.serve.bodies import Clicks, Impressions, Predictions, Receipt, RefusalError, Rows
 from trenches.serve.http.guard import Guard
@@ -44,7 +46,11 @@ class ModelProvider(Protocol):
 
 
 def build_app(
-    source: ModelProvider, token: str | None, intake: Intake | None, traffic: Traffic
+    source: ModelProvider,
+    token: str | None,
+    intake: Intake | None,
+    traffic: Traffic,
+    explore: float,
 ) -> ASGIApp:
     """A replica has an `intake`. A learner takes events itself."""
     # The documentation pages are off, since they would load their scripts from another site.
@@ -76,13 +82,27 @@ def build_app(
         monitor.rows.inc(len(answer["probabilities"]))
         return Response(to_json(answer), media_type="application/json")
 
+    @app.post(
+        "/v1/choose",
+        response_model=bodies.Choices,
+        responses=_described(_REFUSALS),
+        openapi_extra=bodies.described(bodies.Auction),
+    )
+    async def choose(request: Request) -> Response:
+        """The ads to show, each with its propensity. Nothing is stored."""
+        answer, rows = _choices(await _body_of(request), source.served, explore, traffic)
+        monitor.rows.inc(rows)
+        return Response(to_json(answer), media_type="application/json")
+
+    direct = {"/v1/predict": predict, "/v1/choose": choose}
+
     async def routed(scope: Scope, receive: Receive, send: Send) -> None:
-        """Call `predict` directly, since FastAPI's routing takes longer than predicting."""
-        if scope["path"] != "/v1/predict" or scope["method"] != "POST":
+        """Call those two directly, since FastAPI's routing takes longer than predicting."""
+        if scope["path"] not in direct or scope["method"] != "POST":
             return await app(scope, receive, send)
         request = Request(scope, receive)
         try:
-            response = await predict(request)
+            response = await direct[scope["path"]](request)
         except RefusalError as error:
             response = await _refused(request, error)
         await response(scope, receive, send)
@@ -112,6 +132,28 @@ def _answer(body: Rows, served: Served, traffic: Traffic) -> Answer:
         raise bodies.refusal_of(bad, "rows") from None
     except SettingsError as error:
         raise bodies.refusal(["uncertainty"], str(error)) from None
+
+
+def _choices(body: bytes, served: Served, explore: float, traffic: Traffic) -> tuple[Answer, int]:
+    """Return the answer, and how many rows were scored."""
+
+    def policy_of(how: bodies.HowToChoose) -> Policy:
+        return Policy(explore if how.explore is None else how.explore, how.value, how.top, how.seed)
+
+    with contextlib.suppress(RefusalError, SettingsError):  # The general route says what is wrong.
+        if (read := served.read_plain(body)) and not read[1].uncertain:
+            policy = policy_of(bodies.parsed(read[1].options or b"{}", bodies.HowToChoose))
+            if answer := served.choose_plain(*read, policy, traffic):
+                return answer, read[1].auction.rows
+    auction = bodies.parsed(body, bodies.Auction)
+    try:
+        return served.choose(auction.rows, auction.context, policy_of(auction), traffic), len(
+            auction.rows
+        )
+    except BadRowError as bad:
+        raise bodies.refusal_of(bad, "rows") from None
+    except SettingsError as error:
+        raise bodies.refusal(["explore"], str(error)) from None
 
 
 def _add_events(app: FastAPI, source: ModelProvider, intake: Intake | None) -> None:

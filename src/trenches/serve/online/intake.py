@@ -5,9 +5,10 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from trenches.features.schema.schema import Column
+from trenches.features.schema.schema import PROPENSITY, Column
+from trenches.keys.column_names import normal_name
 from trenches.serve import bodies
-from trenches.serve.bodies import Clicks, Impressions, Receipt, RefusalError
+from trenches.serve.bodies import Clicks, Impression, Impressions, Receipt, RefusalError, Row
 from trenches.serve.online.log import BacklogError, Log, StorageError
 from trenches.serve.online.stream import EventStream
 from trenches.serve.served import BadRowError, Served, blaming_context, merged
@@ -24,6 +25,7 @@ def events_in(kind: str, body: bytes, served: Served, by: Column | None = None) 
     rows, context = [each.row for each in request.impressions], request.context
     try:
         served.check_context(rows, context)
+        rows = [_with_propensity(n, each, served) for n, each in enumerate(request.impressions)]
         texts = [to_json(row, inf_nan_mode="strings") for row in merged(rows, context)]
         with blaming_context(context):
             # Check them as the learner will read them, with NaN and infinity as text.
@@ -31,6 +33,17 @@ def events_in(kind: str, body: bytes, served: Served, by: Column | None = None) 
     except BadRowError as bad:
         raise bodies.refusal_of(bad, IMPRESSIONS, "row") from None
     return [(str(each.id), text) for each, text in zip(request.impressions, texts, strict=True)]
+
+
+def _with_propensity(number: int, impression: Impression, served: Served) -> Row:
+    if impression.propensity is None:
+        return impression.row
+    place: list[str | int] = [IMPRESSIONS, number, PROPENSITY]
+    if served.state.trained_schema.sparse:
+        raise bodies.refusal(place, "Rows of sparse text have no place to keep it.")
+    if PROPENSITY in map(normal_name, impression.row):
+        raise bodies.refusal(place, "It is also in the row. Give it in one place only.")
+    return impression.row | {PROPENSITY: impression.propensity}
 
 
 class Intake:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trenches.errors import SettingsError
-from trenches.features.schema.schema import Schema
+from trenches.features.schema.schema import PROPENSITY, Schema
 from trenches.jobs.dict_rows import weight_of
 from trenches.keys.column_names import normal_name
 from trenches.output.files import sync
@@ -71,6 +71,7 @@ class JoinedFile:
             if name and normal_name(name) not in given
         }
         for name, key in given.items():
-            if name not in left_out and (name in schema.known_names or not schema.is_open):
+            is_known = name in schema.known_names or name == PROPENSITY
+            if name not in left_out and (is_known or not schema.is_open):
                 own[key] = row[key]
         return json.dumps(own, ensure_ascii=False, separators=(",", ":"))

@@ -3,6 +3,7 @@
 A model that has none of them stores nothing here. Stored names never change.
 """
 
+import dataclasses
 import math
 from typing import Any
 
@@ -132,7 +133,7 @@ def write_progress(blend: Blend, portfolio: Portfolio | None, writer: Writer) ->
         "steps": blend.steps,
         "older": write_array(blend.older, writer),
         "newer": write_array(blend.scored(), writer),
-        "auto": portfolio and {"fields": _as_hex(portfolio.fields), "idle": portfolio.idle},
+        "auto": portfolio and dataclasses.asdict(portfolio) | {"fields": _as_hex(portfolio.fields)},
     }
 
 
@@ -141,8 +142,10 @@ def read_progress(blend: Blend, stored: Json, reader: Reader) -> Portfolio | Non
     blend.rows, blend.clicks, blend.end = stored["rows"], stored["clicks"], stored["end"]
     blend.older = read_array(stored["older"], reader)
     blend.newer = [read_array(stored["newer"], reader)]
-    auto = stored["auto"]
-    return auto and Portfolio([int(seed, 16) for seed in auto["fields"]], auto["idle"])
+    if not stored["auto"]:
+        return None
+    auto = {"favours_first": False, "min_count_among_rare": 1} | stored["auto"]  # As in version 1.
+    return Portfolio(**auto | {"fields": [int(seed, 16) for seed in stored["auto"]["fields"]]})
 
 
 def _write_vectors(vectors: Vectors, writer: Writer) -> Json:

@@ -1,0 +1,1 @@
+"""Which ad to show, and what showing ads that way would have earned."""
