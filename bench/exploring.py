@@ -5,7 +5,8 @@ Each program chooses for a round's auctions, and then learns from them.
 """
 
 import argparse
-import time
+import timeit
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -16,13 +17,14 @@ import trenches
 from bench import machine
 from bench.report import table, targets_table
 from bench.target import Target
+from trenches.simulate import simulate
 
 LIVE, ROUNDS, AUCTIONS, ADS_TIMED = 20, 150, 2000, 500
 
 
 class Ours:
-    def __init__(self, explore: float) -> None:
-        self.model = trenches.Model(explore=explore)
+    def __init__(self, **settings: float) -> None:
+        self.model = trenches.Model(**settings)
         self.model.learn_one({"ad": "none"}, 0)
 
     def choose(self, ads: list[str], auctions: int, rng: np.random.Generator) -> np.ndarray:
@@ -39,8 +41,8 @@ class Ours:
 
 
 class VowpalWabbit:
-    def __init__(self, flags: str) -> None:
-        self.workspace = vowpalwabbit.Workspace(f"--cb_explore_adf --quiet {flags}")
+    def __init__(self) -> None:
+        self.workspace = vowpalwabbit.Workspace("--cb_explore_adf --quiet")
 
     def choose(self, ads: list[str], auctions: int, rng: np.random.Generator) -> np.ndarray:
         chances = np.array(self.workspace.predict([f"| {ad}" for ad in ads]))
@@ -60,50 +62,67 @@ def share_earned(player: Ours | VowpalWabbit, seed: int) -> float:
     rates = 1 / (1 + np.exp(-rng.normal(-3, 0.7, LIVE + ROUNDS)))
     earned = best = 0.0
     for first in range(ROUNDS):
-        ads, live = [f"ad{n}" for n in range(first, first + LIVE)], rates[first : first + LIVE]
+        numbers = first + rng.permutation(LIVE)  # So that a tie is not always the oldest ad's.
+        ads, live = [f"ad{n}" for n in numbers], rates[numbers]
         shown = player.choose(ads, AUCTIONS, rng)
         player.learn(ads, shown, rng.random(AUCTIONS) < live[shown])
         earned, best = earned + live[shown].mean(), best + live.max()
     return earned / best
 
 
-def milliseconds(player: Ours | VowpalWabbit, call: str) -> float:
-    """Return the median time for an auction of 500 ads."""
-    ads = [f"ad{n}" for n in range(ADS_TIMED)]
-    rows, lines, times = pa.table({"ad": ads}), [f"| {ad}" for ad in ads], []
-    for _ in range(300):
-        started = time.perf_counter()
-        if isinstance(player, Ours):
-            getattr(player.model, call)(rows, context={})
-        else:
-            player.workspace.predict(lines)
-        times.append(time.perf_counter() - started)
-    return 1000 * float(np.median(times))
+def milliseconds(call: Callable[[], object]) -> float:
+    return 1000 * float(np.median(timeit.repeat(call, number=1, repeat=500)))
+
+
+def auction_times() -> dict[str, float]:
+    """Return the times for 500 simulated ads of four columns, in a context of five."""
+    log = pa.Table.from_batches([each.log for each in simulate("ads", 200_000, 0)])
+    log, of_ads = log.drop_columns(["time", "query_id"]), ["advertiser", "ad", "position", "bid"]
+    model, ads = trenches.Model(), log.select(of_ads)[:ADS_TIMED]
+    model.learn(log)
+    context = log.drop_columns(["click", *of_ads]).to_pylist()[0]
+    workspace = VowpalWabbit().workspace
+
+    def line(row: dict[str, object]) -> str:
+        return "| " + " ".join(f"{name}={value}" for name, value in row.items())
+
+    lines = [f"shared {line(context)}", *map(line, ads.to_pylist())]
+    return {
+        "`predict`": milliseconds(lambda: model.predict(ads, context=context)),
+        "`choose`": milliseconds(lambda: model.choose(ads, context=context, value="bid")),
+        "`vw --cb_explore_adf`": milliseconds(lambda: workspace.predict(lines)),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.exploring", description=__doc__)
     parser.add_argument("--seeds", type=int, default=8, help="default: %(default)s")
     seeds = range(parser.parse_args().seeds)
+    warnings.simplefilter("ignore", trenches.TrenchesWarning)  # They tell of the new ads.
     makers: dict[str, Callable[[], Ours | VowpalWabbit]] = {
-        "`choose`": lambda: Ours(0.5),
-        "`choose --explore 0`": lambda: Ours(0),
-        "`vw --cb_explore_adf`": lambda: VowpalWabbit(""),
+        "`choose`": Ours,
+        "`choose --explore 0`": lambda: Ours(explore=0),
+        "The same with `--no-prior`": lambda: Ours(explore=0, prior=False),
+        "`vw --cb_explore_adf`": VowpalWabbit,
     }
-    earned, times = {}, {}
-    for name, make in makers.items():
-        players = [make() for _ in seeds]
-        earned[name] = float(np.mean([share_earned(players[seed], seed) for seed in seeds]))
-        times[name] = milliseconds(players[0], "choose")
-        times["predict"] = times.get("predict") or milliseconds(players[0], "predict")
+    earned = {
+        name: float(np.mean([share_earned(make(), seed) for seed in seeds]))
+        for name, make in makers.items()
+    }
+    times = auction_times()
     print(f"{machine.description(['vowpalwabbit'])}. The mean of {len(seeds)} seeds.\n")
-    rows = ([name, f"{earned[name]:.3f}", f"{times[name]:.2f}"] for name in makers)
-    print(table(["", "Share of the best possible clicks", "ms for 500 ads"], rows), end="\n\n")
-    gain = 100 * (earned["`choose`"] - earned["`choose --explore 0`"])
+    shares = ([name, f"{share:.3f}"] for name, share in earned.items())
+    print(table(["", "Share of the best possible clicks"], shares), end="\n\n")
+    print(
+        table(["", "ms for 500 ads"], ([name, f"{ms:.2f}"] for name, ms in times.items())),
+        end="\n\n",
+    )
+    greedy = max(earned["`choose --explore 0`"], earned["The same with `--no-prior`"])
+    gain = 100 * (earned["`choose`"] - greedy)
     targets = [
-        Target("Points earned over the greedy choice", gain, "at least", 3),
+        Target("Points earned over the better greedy choice", gain, "at least", 3),
         Target(
-            "Choosing: time over predicting", times["`choose`"] / times["predict"], "at most", 2
+            "Choosing: time over predicting", times["`choose`"] / times["`predict`"], "at most", 2
         ),
     ]
     print(targets_table(targets))

@@ -19,7 +19,7 @@ def test_it_shows_each_variants_weight_in_the_blend(ads):
     assert weights.pop("blend") is None and sum(weights.values()) == pytest.approx(1)
     for name, weight in weights.items():
         assert re.search(rf"^{name} .* {weight:.3f}$", summary.text(parts=True), re.M)
-        assert f"<td>{weight:.3f}</td></tr>" in summary._repr_html_()
+        assert f"{name} {weight:.0%}" in summary._repr_html_()
         assert model.evaluate(ads[:100]).variants[name].blend_weight == weight
     assert "Blend" not in str(model.evaluate(ads[:100], against={"slow": model}))
     plain = trenches.Model(**ROLES).learn(ads[:100])

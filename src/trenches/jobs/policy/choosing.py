@@ -1,6 +1,7 @@
 """Chooses ads in each auction of a job's inputs."""
 
 import dataclasses
+import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -49,7 +50,9 @@ class Policy:
                 raise SettingsError(
                     f"{name} must be {expected}, not {quoted(str(given))}."
                 ) from None
-        self._rng = np.random.default_rng(self.seed)
+        self._uniforms = (
+            _fresh_uniforms if self.seed is None else np.random.default_rng(self.seed).random
+        )
 
     def predictor(self, state: State, variant: int, calibrated: bool) -> Predictor:
         return Predictor(state, [variant], calibrated, explores=bool(self.explore))
@@ -57,7 +60,12 @@ class Policy:
     def choose(self, candidates: Candidates, bounds: np.ndarray | None = None) -> Choices:
         """Without `bounds`, the candidates are one auction."""
         bounds = np.array([0, len(candidates.values)]) if bounds is None else bounds
-        return thompson.choose(candidates, bounds, self.top, self.explore, self._rng)
+        return thompson.choose(candidates, bounds, self.top, self.explore, self._uniforms)
+
+
+def _fresh_uniforms(count: int) -> np.ndarray:
+    """Unlike a generator's, they need no setting up, and differ in forked processes."""
+    return (np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(11)) * 2.0**-53
 
 
 def in_one_auction(job: JobContext, predicted: Predicted, policy: Policy) -> pa.Table | None:

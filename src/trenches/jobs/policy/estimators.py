@@ -155,16 +155,14 @@ class Estimators:
                 f"The weights average {weight.value:.2f} and not 1. So the propensities are wrong, or "
                 "the policy chooses candidates where the logged one never did."
             )
-        ratios = (self._ratio(*_RATIOS[name]) for name in ("snips", "doubly_robust"))
-        gains = [
-            (r.value - logged.value, _Z * self._error(r.slopes - logged.slopes)) for r in ratios
-        ]
-        if all(gain > margin for gain, margin in gains):
+        snips, robust = (self._ratio(*_RATIOS[name]) for name in ("snips", "doubly_robust"))
+        margin = _Z * self._error(snips.slopes - logged.slopes)
+        if snips.value > logged.value + margin and robust.value > logged.value:
             return (
                 BETTER,
                 "The policy would have earned more clicks than the logged one, beyond noise.",
             )
-        if all(gain < -margin for gain, margin in gains):
+        if snips.value < logged.value - margin and robust.value < logged.value:
             return (
                 WORSE,
                 "The policy would have earned fewer clicks than the logged one, beyond noise.",

@@ -6,7 +6,7 @@ chances. So a propensity is exact, however coarse the grid is.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +18,11 @@ from trenches.features.cells.rows import FeatureRows
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import unsigned
 from trenches.jobs.predictor import Predicted
-from trenches.metrics.logarithms import logit
 
 FLOOR = 0.01
 """This share of the chance is spread evenly, so that the log shows every candidate sometimes."""
 
-_STEPS, _REACH, _TABLE_STEPS = 20, 3.5, 256
+_STEPS, _REACH, _TABLE_STEPS = 16, 3.5, 256
 _NORMAL = np.array([math.erf(z / 2**0.5) for z in np.linspace(-_REACH, _REACH, _TABLE_STEPS + 1)])
 _NORMAL = np.append((_NORMAL / _NORMAL[-1] + 1) / 2, 1)
 """The normal distribution, cut off at so many deviations."""
@@ -70,34 +69,37 @@ NO_CHOICES = Choices(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), 
 
 
 def choose(
-    candidates: Candidates, bounds: np.ndarray, top: int, explore: float, rng: np.random.Generator
+    candidates: Candidates,
+    bounds: np.ndarray,
+    top: int,
+    explore: float,
+    uniforms: Callable[[int], np.ndarray],
 ) -> Choices:
     """Choose up to `top` candidates in each auction. Auction a has the rows from `bounds[a]` on."""
-    sizes = np.diff(bounds)
-    counts = np.minimum(sizes, min(top, len(candidates.values)))
-    ranks = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-    if explore and (counts * sizes).max(initial=0) > limits.EXPLORED_RANKS:
+    sizes = bounds[1:] - bounds[:-1]
+    counts, largest = np.minimum(sizes, top), int(sizes.max(initial=0))
+    if not explore:
+        ranks = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        rows = _by_score(candidates, bounds)[np.repeat(bounds[:-1], counts) + ranks]
+        return Choices(rows, ranks + 1, candidates.probabilities[rows], np.ones(len(rows)))
+    if largest * min(largest, top) > limits.EXPLORED_RANKS:
         raise SettingsError(
             f"The limit of an auction's ads times top is {limits.EXPLORED_RANKS:,}. Choose fewer, or "
             "set explore to 0."
         )
-    if explore:
-        rows, propensities = np.empty(len(ranks), np.int64), np.empty(len(ranks))
-        beliefs, room = _beliefs(candidates, bounds, explore), _room(sizes)
-        _draw(beliefs, bounds, counts, rng.random(len(ranks)), room, rows, propensities)
-    else:
-        rows, propensities = (
-            _by_score(candidates, bounds)[np.repeat(bounds[:-1], counts) + ranks],
-            np.ones(len(ranks)),
-        )
-    return Choices(rows, ranks + 1, candidates.probabilities[rows], propensities)
+    draws, beliefs = uniforms(int(counts.sum())), _beliefs(candidates, bounds, explore)
+    (rows, ranks), propensities = np.empty((2, len(draws)), np.int64), np.empty(len(draws))
+    _draw(beliefs, bounds, counts, draws, _room(largest), rows, ranks, propensities)
+    return Choices(rows, ranks, candidates.probabilities[rows], propensities)
 
 
 def chances(candidates: Candidates, bounds: np.ndarray, explore: float) -> np.ndarray:
     """Return each candidate's chance of being chosen first in its auction."""
     found = np.zeros(len(candidates.values))
     if explore:
-        _all_chances(_beliefs(candidates, bounds, explore), bounds, _room(np.diff(bounds)), found)
+        _all_chances(
+            _beliefs(candidates, bounds, explore), bounds, _room(np.diff(bounds).max()), found
+        )
     else:
         found[_by_score(candidates, bounds)[bounds[:-1]]] = 1
     return found
@@ -129,21 +131,35 @@ class _Room(NamedTuple):
     chances: np.ndarray
 
 
-def _room(sizes: np.ndarray) -> _Room:
-    most = sizes.max(initial=0)
+def _room(most: int) -> _Room:
     return _Room(np.empty(most, np.int64), *np.empty((3, most)))
 
 
 def _beliefs(candidates: Candidates, bounds: np.ndarray, explore: float) -> _Beliefs:
     probabilities, values, features, roots = candidates
     codes, keys, _ = numbered(features.keys)
-    variances, sightings = np.zeros(len(values)), np.zeros((len(keys), 2))
-    _add_variances(features, codes, roots, bounds, sightings, variances)
-    log_odds = logit(probabilities)
-    deviations = np.clip(explore * np.sqrt(variances), _LEAST_DEVIATION, 10)
-    values = values / (values.max(initial=0) or 1)
-    lowest, highest = (values / (1 + np.exp(z * deviations - log_odds)) for z in (_REACH, -_REACH))
-    return _Beliefs(log_odds, deviations, values, lowest, highest)
+    beliefs, sightings = _Beliefs(*np.zeros((5, len(values)))), np.zeros((len(keys), 2))
+    _add_variances(features, codes, roots, bounds, sightings, beliefs.deviations)
+    _find_ranges(probabilities, values, explore, beliefs)
+    return beliefs
+
+
+@kernel
+def _find_ranges(
+    probabilities: np.ndarray, values: np.ndarray, explore: float, out: _Beliefs
+) -> None:
+    """Fill in the beliefs, whose `deviations` are at first the variances without `explore`."""
+    for row in range(len(values)):
+        odds = probabilities[row] / (1 - probabilities[row])
+        deviation = min(max(explore * math.sqrt(out.deviations[row]), _LEAST_DEVIATION), 10.0)
+        out.log_odds[row], out.deviations[row], out.values[row] = (
+            math.log(odds),
+            deviation,
+            values[row],
+        )
+        reach = math.exp(_REACH * deviation)
+        out.lowest[row] = values[row] * odds / (odds + reach)
+        out.highest[row] = values[row] * odds / (odds + 1 / reach)
 
 
 @kernel
@@ -176,14 +192,10 @@ def _add_variances(
 
 
 @inline
-def _chance_below(beliefs: _Beliefs, row: int, score: float) -> float:
-    if score >= beliefs.highest[row]:
-        return 1.0
-    log_odds = math.log(score / (beliefs.values[row] - score))
-    z = (log_odds - beliefs.log_odds[row]) / beliefs.deviations[row]
+def _normal(z: float) -> float:
     place = min(max(z + _REACH, 0.0), 2 * _REACH) * (_TABLE_STEPS / (2 * _REACH))
-    step = int(place)
-    return _NORMAL[step] + (place - step) * (_NORMAL[step + 1] - _NORMAL[step])
+    step = unsigned(int(place))
+    return _NORMAL[step] + (place - int(place)) * (_NORMAL[step + unsigned(1)] - _NORMAL[step])
 
 
 @outline
@@ -206,8 +218,14 @@ def _find_chances(beliefs: _Beliefs, first: int, stop: int, room: _Room) -> None
     for step in range(1, _STEPS + 1 if count else 0):
         score = high if step == _STEPS else low * (high / low) ** ((step / _STEPS) ** 1.5)
         before, all_below, total = all_below, 1.0, 0.0
+        value = needed = 0.0
         for n in range(count):
-            below = _chance_below(beliefs, room.contenders[n], score)
+            row, below = unsigned(room.contenders[n]), 1.0
+            if score < beliefs.highest[row]:
+                if beliefs.values[row] != value:  # Neighbours often share it, and a log is slow.
+                    value = beliefs.values[row]
+                    needed = math.log(score / (value - score))
+                below = _normal((needed - beliefs.log_odds[row]) / beliefs.deviations[row])
             room.shares[n] = max(below - room.below[n], 0.0) / (below + room.below[n] + 1e-300)
             room.below[n], all_below, total = below, all_below * below, total + room.shares[n]
         scale = (1 - FLOOR) * (all_below - before) / (total + 1e-300)
@@ -231,17 +249,18 @@ def _draw(
     uniforms: np.ndarray,
     room: _Room,
     rows: np.ndarray,
+    ranks: np.ndarray,
     propensities: np.ndarray,
 ) -> None:
     at = 0
     for auction in range(len(counts)):
         first, stop = bounds[auction], bounds[auction + 1]
-        for _ in range(counts[auction]):
+        for rank in range(1, counts[auction] + 1):
             _find_chances(beliefs, first, stop, room)
             left = uniforms[at]
             for place in range(stop - first):
                 if room.chances[place] and left >= 0:
                     rows[at], propensities[at] = first + place, min(room.chances[place], 1.0)
                     left -= room.chances[place]
-            beliefs.values[rows[at]] = -1
+            beliefs.values[rows[at]], ranks[at] = -1, rank
             at += 1

@@ -21,7 +21,7 @@ class Guard:
             if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self._token):
                 detail = {"detail": "Send the header Authorization: Bearer, with the token."}
                 return JSONResponse(detail, 401, {"WWW-Authenticate": "Bearer"})
-        if scope["method"] == "POST" and scope["path"] != "/v1/predict":
+        if scope["method"] == "POST" and scope["path"] not in ("/v1/predict", "/v1/choose"):
             # Browsers send Origin with every POST, so this also stops DNS rebinding.
             if b"origin" in headers:
                 return JSONResponse({"detail": "A web page may not post events."}, 403)
