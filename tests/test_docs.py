@@ -83,7 +83,7 @@ def test_every_flag_that_a_message_or_a_page_names_exists():
         page.name: page.read_text() for page in PAGES if page.stem not in ("benchmark", "paper")
     }
     # Its table begins with Vowpal Wabbit's flags.
-    texts["vowpal-wabbit.md"] = re.sub(r"(?m)^\|[^|]*", "", texts["vowpal-wabbit.md"])
+    texts["switching.md"] = re.sub(r"(?m)^\|[^|]*", "", texts["switching.md"])
     for path in (ROOT / "src").rglob("*.py"):
         nodes = ast.walk(ast.parse(path.read_text()))
         strings = (
