@@ -94,6 +94,12 @@ def show(tabs, tmp_path):
     assert {url.partition("#")[0] for url in requests} == {path.as_uri()}
 
 
+def show_parts(page):
+    with page.expect_event("load"):
+        page.get_by_role("button", name="Show the parts").click()
+    return page
+
+
 def texts(page, selector):
     return page.locator(selector).all_text_contents()
 

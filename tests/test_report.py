@@ -23,6 +23,7 @@ from reports import (
     learn_sliced,
     numbers,
     rows_of,
+    show_parts,
     slice_table,
     texts,
     warmth,
@@ -276,7 +277,9 @@ def test_empty_and_one_class_slices_have_a_dash_and_a_reason(show):
 def test_one_variant_without_slices(show):
     summary = learn(clicks_log(2000), ignore=["time"])
     page = show(summary)
-    assert f"LogLoss is {summary.metrics()['log_loss'][0].as_py():.5f}" in page.text_content("h1")
+    assert str(summary).startswith(page.text_content("h1"))
+    assert "--against" in page.inner_text("#verdict")
+    assert "--importance" in page.inner_text("#no-importance")
     assert "within noise" in page.text_content("#legend")
     assert "--slice" in page.text_content("#problem")
     assert all(map(page.is_hidden, ["#control", "#slicing", "#range", "#scale", "#series"]))
@@ -328,7 +331,7 @@ def test_reliability_before_and_after_calibration(tabs):
 def test_a_blends_weights_are_shown(show, sliced):
     assert "Blend weight" not in rows_of(show(sliced), "#verdict")[0]
     blended = learn(clicks_log(), time="time", variants=VARIANTS, blend=True)
-    head, *rows = rows_of(show(blended), "#verdict")
+    head, *rows = rows_of(show_parts(show(blended)), "#verdict")
     shown = {row[0]: row[head.index("Blend weight")] for row in rows}
     weights = {name: f"{blended.variants[name].blend_weight:.3f}" for name in VARIANTS}
     assert shown == {"blend": ""} | weights

@@ -15,6 +15,7 @@ from reports import (
     headings,
     learn,
     rows_of,
+    show_parts,
     slice_table,
     texts,
     warmth,
@@ -258,12 +259,12 @@ def test_groups_importance_the_blend_pairs_and_amendments(view):
     model.learn(log[:12_000])
     model.save("m")
     model = trenches.load("m", amend=True, cross=["country:ad"])
-    page = view(model.learn(log[12_000:20_000]))
+    page = show_parts(view(model.learn(log[12_000:20_000])))
     assert "After 12,000 rows" in page.inner_text("#amendments")
     page.select_option("#clock", "rows")
     assert texts(page, "#time-chart .mark") == texts(page, "#blend-chart .mark") == ["amended"]
     summary = model.evaluate(log[20_000:], group="time", importance=True)
-    page = view(summary)
+    page = show_parts(view(summary))
     page.locator("#blend-chart svg").press("End")
     weights = {name: float(weight) for name, weight in rows_of(page, "#details")[1:]}
     assert weights == pytest.approx({n: summary.variants[n].blend_weight for n in "ab"}, abs=1e-3)
@@ -271,3 +272,125 @@ def test_groups_importance_the_blend_pairs_and_amendments(view):
     assert len(rows_of(page, "#interactions")) == 4
     own = {row[0]: row for row in rows_of(page, "#group-ranking")}["b"]
     assert own[1] == f"{summary.variants['b'].group_auc_loss:.5f}" and " to " in own[4]
+
+
+def test_a_bad_pattern_in_the_address_leaves_the_rest_of_the_page(view, sliced):
+    page = view(sliced)
+    for typed, message in ("(fd", "Invalid regular expression"), ("*fd", "No slice matches"):
+        page.fill("#pattern", typed)
+        reload(page)
+        assert message in page.text_content("#problem") and page.is_visible("#time-chart svg")
+        page.fill("#pattern", "FR")
+        assert headings(page) == ["FR"]
+
+
+def test_the_address_keeps_the_scroll_the_cell_and_the_page(view, sites):
+    page = view(sites)
+    slice_table(page)
+    page.click("#next-page")
+    page.fill("#zoom", "2")
+    for key in "PageDown", "PageDown", "PageDown", "ArrowDown":
+        page.press("#scroller", key)
+    page.wait_for_function("() => location.hash.includes('scroll=')")
+    page.wait_for_timeout(400)
+
+    def shown():
+        return headings(page), page.inner_text("#details"), page.text_content("#page")
+
+    chosen, address = shown(), page.url
+    assert "blind" in chosen[1] and chosen[2].startswith("101 to")
+    page.goto("about:blank")
+    page.goto(address)
+    assert shown() == chosen and page.is_visible("#details")
+
+
+def test_the_filter_takes_several_terms_wildcards_and_a_number_in_a_bucket(show):
+    log = clicks_log(3000) | {"id": np.resize([85, 851, 8, 185, 58], 3000)}
+    log["price"] = np.resize([1.1, 5.3, 70.7], 3000)
+    page = show(learn(log, categorical="id", bucket="price", slice=["ad", "id", "price"]))
+    slice_table(page)
+    for typed, meant in {
+        "ad = 1, ad = 4": {"ad = 1", "ad = 4"},
+        "ad=1,2; id = 8": {"ad = 1", "ad = 2", "id = 8"},
+        "ad = 1 or id = 58": {"ad = 1", "id = 58"},
+        "id = 85*": {"id = 85", "id = 851"},
+        "id = *85, 5?": {"id = 85", "id = 185", "id = 58"},
+    }.items():
+        page.fill("#pattern", typed)
+        assert set(list(slice_table(page))[1:]) == meant, typed
+    page.fill("#pattern", "price = 5.3")
+    (bucket,) = headings(page)
+    low, high = map(float, bucket.strip("[)").split(","))
+    assert low <= 5.3 < high
+
+
+def test_the_first_view_names_the_largest_slices_of_each_slicing(view):
+    log = clicks_log(9000) | {"site": np.random.default_rng(0).integers(0, 1000, 9000)}
+    page = view(learn(log, categorical="site", slice=["site", "country"]))
+    sizes = {title: int(row["Rows"].replace(",", "")) for title, row in slice_table(page).items()}
+    largest = max(rows for title, rows in sizes.items() if title.startswith("site"))
+    assert sizes[f"site = {headings(page)[0]}"] == largest
+    assert not cut(page, "#headings .slice") and "Pick one slicing" in page.text_content("#order")
+    page.press("#scroller", "End")
+    assert {"BR", "FR"} <= set(headings(page))
+    page.select_option("#slicing", "1")
+    assert sizes[f"site = {headings(page)[0]}"] == largest
+
+
+def test_row_names_stay_when_a_table_is_swiped(show, sliced):
+    page = show(sliced)
+    page.set_viewport_size({"width": 390, "height": 800})
+    slice_table(page)
+    for table in "#standings", "#slice-table":
+        page.eval_on_selector(table, "table => table.scrollLeft = 5000")
+        assert page.eval_on_selector(table, "table => table.scrollLeft") > 100
+        name = f"{table} tbody tr:nth-child(2) td:first-child"
+        assert in_window(page, name) and page.locator(f"{name} span").bounding_box()["height"] < 25
+
+
+def test_every_cell_has_enough_contrast(view, sliced):
+    page = view(sliced)
+    page.evaluate("""() => {
+      window.pairs = [];
+      const pens = CanvasRenderingContext2D.prototype, { fillRect, fillText } = pens;
+      let fill;
+      pens.fillRect = function (...all) { fill = this.fillStyle; fillRect.apply(this, all); };
+      pens.fillText = function (...all) { pairs.push([fill, this.fillStyle]); fillText.apply(this, all); };
+    }""")
+    page.get_by_label("Click ratio").check()
+    for tenths in range(0, 21):
+        page.fill("#range", f"{tenths / 10:g}")
+
+    def luminance(colour):
+        channels = np.frombuffer(bytes.fromhex(colour[1:]), np.uint8) / 255
+        linear = np.where(
+            channels <= 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4
+        )
+        return linear @ [0.2126, 0.7152, 0.0722] + 0.05
+
+    pairs = {tuple(sorted(map(luminance, pair))) for pair in page.evaluate("pairs")}
+    assert len(pairs) > 20 and min(light / dark for dark, light in pairs) >= 4.5
+
+
+def test_worst_first_for_the_control_shows_its_figure(show, sliced):
+    page = show(sliced)
+    page.select_option("#sort", label="Worst first for control")
+    assert "control: Click ratio" in slice_table(page)["All rows"]
+    assert "Click ratio" in page.inner_text("#row-names")
+
+
+def test_a_comparison_says_whose_importance_it_is(show):
+    log = pa.table(clicks_log()).drop_columns("time")
+    old, new = trenches.Model(ignore="country"), trenches.Model()
+    old.learn(log[:6000]), new.learn(log[:6000])
+    page = show(new.evaluate(log[6000:], against={"old": old}, importance=True))
+    assert page.text_content("#importance h2") == "What each column is worth to model"
+    assert "model ranks" in page.inner_text("#verdict") and page.is_hidden("#no-importance")
+
+
+def test_titles_differ_and_one_row_is_singular(show, sites, sliced):
+    title = show(sliced).title()
+    page = show(sites)
+    assert page.title() != title
+    page.press("#scroller", "End")
+    assert "1 row, " in page.inner_text("#details")

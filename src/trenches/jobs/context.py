@@ -120,6 +120,8 @@ class JobContext:
         weights = {} if compares_models else engine.blend_weights()
         retired = [name for n, name in enumerate(weights) if n in engine.members.retired]
         has_trees = engine.trees and not compares_models and BLEND in nonzero
+        names = list(nonzero)
+        subject = best if facts.get("is_progressive") else names[-1 if compares_models else 0]
         return Summary(
             trees=engine.trees.forest.size if engine.trees and has_trees else None,
             rows=counts.rows,
@@ -153,6 +155,7 @@ class JobContext:
             groups=scores.groups.groups if scores.groups else None,
             _scores=scores,
             _model=ModelFacts(
+                subject,
                 self._first_row,
                 history.rows,
                 [*history.blend_weights],

@@ -19,6 +19,7 @@ from trenches.output.terminal import aligned, counted, figure, printable, size
 from trenches.report import wording
 from trenches.report.importance import Importance, chart
 from trenches.report.model_facts import ModelFacts
+from trenches.report.opening import opening
 from trenches.settings.declared import BLEND
 from trenches.stores.locations import Location, location
 
@@ -108,7 +109,8 @@ class Summary:
         """Write the HTML report, as `--report` does."""
         from trenches.report.page import write_report
 
-        write_report(self.to_dict(), self._scores, self._model, location(path))
+        told = {"opening": self._opening(), "parts": self._parts()}
+        write_report(self.to_dict() | told, self._scores, self._model, location(path))
 
     def __str__(self) -> str:
         return self.text()
@@ -117,11 +119,8 @@ class Summary:
         """Return it as the commands print it. A blend's variants take one line, unless `parts`."""
         shown = self._shown(parts)
         tables = [aligned(table, right=range(1, len(table[0]))) for table in self._tables(shown)]
-        lines = [
-            textwrap.fill(printable(line), 100, subsequent_indent="  ")
-            for line in self._verdict(shown)
-        ]
-        sections = [columns_text(self.columns), self._sizes(), *tables, "\n".join(lines)]
+        sections = [_wrapped(self._opening()), columns_text(self.columns), self._sizes(), *tables]
+        sections.append(_wrapped(self._verdict(shown)))
         sections.append(chart(self.importance) if self.importance else "")
         return "\n\n".join(filter(None, sections))
 
@@ -141,7 +140,19 @@ class Summary:
             for head, *body in self._tables(self._shown(False))
         ]
         lines = [*self._sizes().splitlines(), *self._verdict(self._shown(False)), *self.warnings]
-        return "".join([*tables, *(f"<p>{html.escape(line)}</p>" for line in lines)])
+        return "".join([*map(_paragraph, self._opening()), *tables, *map(_paragraph, lines)])
+
+    def _opening(self) -> list[str]:
+        name = self._model.subject
+        subject = wording.shortened(name) if len(self._shown(False)) > 1 else "The model"
+        rows, clicks = self._scores.slicings[0].counts[:2, 0]
+        own = self.variants[name]
+        return opening(subject, own, self.baseline_log_loss, rows, clicks, self.importance)
+
+    def _parts(self) -> list[str]:
+        weights = {name: each.blend_weight for name, each in self.variants.items()}
+        has_parts = len(weights) > 1 and any(weights.values())
+        return [wording.parts_of_blend(weights, self.trees)] if has_parts else []
 
     def _sizes(self) -> str:
         rows = counted(self.rows, "row")
@@ -187,18 +198,19 @@ class Summary:
         return [losses, *changes, *held_out] if self.rows else held_out
 
     def _verdict(self, shown: dict[str, VariantSummary]) -> list[str]:
-        if not self.rows or len(self.variants) == 1:
+        if not self.rows:
             return []
-        weights = {name: each.blend_weight for name, each in self.variants.items()}
-        has_blend = any(weights.values())
-        lines = wording.verdict(shown, has_blend and self.is_progressive) if len(shown) > 1 else []
-        loss = next(iter(shown.values())).log_loss
-        if has_blend and loss and self.baseline_log_loss:
-            gain = 100 * (1 - loss / self.baseline_log_loss)
-            how = f"{abs(gain):.2f}% {'better' if gain > 0 else 'worse'}"
-            headline = f"The blend's LogLoss is {how} than always predicting the mean."
-            lines = [headline, wording.parts_of_blend(weights, self.trees), *lines]
-        return lines
+        parts = self._parts()
+        is_training_a_blend = bool(parts) and self.is_progressive
+        return parts + (wording.verdict(shown, is_training_a_blend) if len(shown) > 1 else [])
+
+
+def _wrapped(lines: list[str]) -> str:
+    return "\n".join(textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in lines)
+
+
+def _paragraph(line: str) -> str:
+    return f"<p>{html.escape(line)}</p>"
 
 
 def _metric_cells(metrics: Metrics) -> list[str]:

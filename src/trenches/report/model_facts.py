@@ -8,6 +8,8 @@ from collections.abc import Sequence
 class ModelFacts:
     """Rows are counted over the model's life."""
 
+    subject: str = ""
+    """The variant that the opening sentences and the importance are about."""
     first_row: int = 0
     """How many it had learned when the run began."""
     rows: int = 0

@@ -25,8 +25,8 @@ from trenches.stores.locations import Location
 _ASSETS = Path(__file__).with_name("assets")
 # Each module comes after those that it imports.
 _MODULES = """
-dom data state address colours filter columns card details paint headings grid controls
-slice_table verdict axes plot_cursor plot charts model main
+dom data state address colours filter columns card details meanings paint headings grid
+controls slice_table verdict axes plot_cursor plot charts model main
 """
 _MOST_INPUTS = 3
 
@@ -41,9 +41,8 @@ def write_report(
 ) -> None:
     style, script = _asset("report.css"), _script()
     # "<" is escaped so that no value can end the element that holds it.
-    data = json.dumps(
-        _data(summary, scores) | {"model": dataclasses.asdict(model)}, allow_nan=False
-    ).replace("<", "\\u003c")
+    own = {"model": dataclasses.asdict(model), "file": path.name}
+    data = json.dumps(_data(summary, scores) | own, allow_nan=False).replace("<", "\\u003c")
     page = string.Template(_asset("report.html")).substitute(
         style=style, script=script, data=data, style_hash=_hash(style), script_hash=_hash(script)
     )
@@ -72,7 +71,8 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
     shown = (
         "rows",
         "click_rate",
-        "baseline_log_loss",
+        "opening",
+        "parts",
         "is_progressive",
         "interrupted",
         "warnings",
@@ -88,10 +88,13 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
         "variants": names,
         "nonzero": [each["nonzero"] for each in summary["variants"].values()],
         "blend_weights": weights,
+        "retired": [each["retired"] for each in summary["variants"].values()],
         "group_losses": [[each[m] for m in GROUP_METRICS] for each in summary["variants"].values()],
         "usable_groups": scores.groups and wording.usable_groups(scores.groups),
         "controls": controls,
-        "verdicts": [_verdict(scores, names, n, is_training_a_blend) for n in range(controls)],
+        "verdicts": [
+            _verdict(scores, summary["variants"], n, is_training_a_blend) for n in range(controls)
+        ],
         "slicings": list(map(_slicing, scores.slicings)),
         "timeline": {"rows": ends.tolist(), "losses": losses.tolist()},
         "calibration": [[curve.tolist() for curve in pair] for pair in scores.calibration],
@@ -100,11 +103,16 @@ def _data(summary: dict[str, Any], scores: Scores) -> dict[str, Any]:
 
 
 def _verdict(
-    scores: Scores, names: list[str], control: int, is_training_a_blend: bool
+    scores: Scores, variants: dict[str, Any], control: int, is_training_a_blend: bool
 ) -> dict[str, Any]:
     found = standings(scores, control)
+    judged = {
+        name: standing
+        for n, (name, standing) in enumerate(zip(variants, found, strict=True))
+        if n == control or not variants[name]["retired"]
+    }
     return {
-        "lines": wording.verdict(dict(zip(names, found, strict=True)), is_training_a_blend),
+        "lines": wording.verdict(judged, is_training_a_blend),
         "standings": [vars(each) | {"worse_slices": None} for each in found],
         "worse": [_packed(np.array(own), "<u2") for own in worse_slices(scores.slicings, control)],
     }

@@ -78,7 +78,7 @@ def parts_of_blend(weights: Mapping[str, float | None], trees: int | None) -> st
     used = sorted(((weight, name) for name, weight in weights.items() if weight), reverse=True)
     parts = [f"{name} {weight:.0%}" for weight, name in used]
     history = f", and {counted(trees, 'tree')} on counts of the past" if trees else ""
-    return f"Its parts: {', '.join(parts)}{history}."
+    return f"The model is a blend of these parts: {', '.join(parts)}{history}."
 
 
 def _control(variants: Mapping[str, Standing]) -> str:

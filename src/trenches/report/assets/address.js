@@ -1,8 +1,8 @@
 // Keeps the view in the address, after the "#", so that a copied link or Back shows the same view.
-import { data, METRICS, slicings } from "./data.js";
+import { data, METRICS, showsParts, slicings, VARIANTS, wantsParts } from "./data.js";
 import { change, hourCount, state, whenChanged } from "./state.js";
 
-const SLIDERS = ["zoom", "range"];
+const SLIDERS = ["zoom", "range", "scroll"];
 const SLIDER_PAUSE = 250;
 const LONGEST_FILTER = 500;
 
@@ -37,7 +37,7 @@ const switched = oneOf([
   [false, "off"],
 ]);
 const FIELDS = {
-  control: oneOf([...data.variants.entries()]),
+  control: oneOf(VARIANTS.map((variant) => [variant, data.variants[variant]])),
   slicing: oneOf([
     ...(hourCount ? words("columns", "every") : words("every")),
     ...slicings
@@ -48,13 +48,17 @@ const FIELDS = {
   width: oneOf(words("impressions", "clicks", "equal")),
   sort: oneOf([
     ...words("size", "name", "rate"),
-    ...data.variants.map((name, variant) => [String(variant), `worst for ${name}`]),
+    ...VARIANTS.map((variant) => [String(variant), `worst for ${data.variants[variant]}`]),
   ]),
   zoom: between(0, 8),
+  scroll: between(0, Number.MAX_SAFE_INTEGER),
+  cell: { write: (texts) => texts, read: (texts) => (texts.length === 2 ? texts : undefined) },
   metrics: someOf(METRICS),
   range: between(-2, 2),
   mute: switched,
   table: switched,
+  page: between(1, Number.MAX_SAFE_INTEGER),
+  parts: switched,
   theme: oneOf([["light dark", "system"], ...words("light", "dark")]),
   clock: oneOf(hourCount ? words("hour", "rows") : words("rows")),
   scale: oneOf(words("change", "absolute")),
@@ -62,12 +66,14 @@ const FIELDS = {
 };
 
 // Call it when the state holds the default view. It draws the page.
-export function followAddress() {
-  const defaults = { ...state };
+export function followAddress(afterReading) {
+  const defaults = { ...state, parts: false };
   const read = () => {
+    if (data.parts.length && wantsParts() !== showsParts) return location.reload();
     const given = new URLSearchParams(location.hash.slice(1));
     const chosen = (name) => FIELDS[name].read(given.getAll(name)) ?? defaults[name];
     change(Object.fromEntries(Object.keys(FIELDS).map((name) => [name, chosen(name)])));
+    afterReading();
   };
   const write = () => {
     const chosen = Object.keys(FIELDS)

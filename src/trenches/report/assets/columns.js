@@ -4,6 +4,7 @@ import { matchingSlices } from "./filter.js";
 import { state, worstFirst } from "./state.js";
 
 const [OVERALL_WIDTH, NARROWEST, NARROWEST_NAMED, NARROWEST_GROUP, GAP] = [72, 3, 84, 200, 10];
+const WIDEST_NAME = 130;
 const collator = new Intl.Collator("en", { numeric: true });
 const sizeOf = (slice) =>
   ({ impressions: slice.weight, clicks: slice.weightedClicks, equal: 1 })[state.width];
@@ -42,28 +43,53 @@ export function chosenGroups() {
   return [...Map.groupBy(slices, ({ slicing }) => slicing).values()].map(sorted);
 }
 
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const nameWidth = ({ name }) => Math.min(WIDEST_NAME, Math.max(44, 12 + 7.5 * name.length));
+
+// The largest slices whose names fit in the span.
+function largest(slices, span) {
+  const fitting = new Set();
+  let taken = 0;
+  for (const slice of [...slices].sort((a, b) => sizeOf(b) - sizeOf(a))) {
+    taken += nameWidth(slice);
+    if (taken > span && fitting.size) break;
+    fitting.add(slice);
+  }
+  return fitting;
+}
+
+// The slices to draw, each with its least width, and the width to share out by size.
+function fitted(slices, span, isOneOfSeveral) {
+  const spaced = (own, widthOf, least) => {
+    const widths = own.map(widthOf);
+    return { own, widths, spare: Math.max(span - sum(widths), least) };
+  };
+  if (worstFirst()) return spaced(slices, () => NARROWEST_NAMED, 0);
+  if (slices[0].slicing.isHours) return spaced(slices, () => NARROWEST, 0.6 * span);
+  const named = largest(slices, span);
+  if (isOneOfSeveral)
+    return spaced(state.pattern ? slices : slices.filter((each) => named.has(each)), nameWidth, 0);
+  const isCrowded = named.size < slices.length;
+  const widthOf = (slice) => (isCrowded && named.has(slice) ? nameWidth(slice) : NARROWEST);
+  return spaced(slices, widthOf, 0.6 * span);
+}
+
 export function laidOut(groups, room) {
   const columns = [{ slice: overall, left: 0, width: OVERALL_WIDTH }];
-  const sum = (values) => values.reduce((total, value) => total + value, 0);
-  const shares = groups.map((slices) => Math.sqrt(Math.min(slices.length, 50)));
-  const free =
-    Math.max(
-      room - OVERALL_WIDTH - GAP * groups.length - 1,
-      groups.length > 1 ? NARROWEST_GROUP * Math.min(groups.length, 3) : 0,
-    ) *
-    2 ** state.zoom;
-  const narrowest = worstFirst() ? NARROWEST_NAMED : NARROWEST;
+  const shares = groups.map((slices) => Math.sqrt(Math.min(slices.length, 20)));
+  const least = groups.length > 1 ? NARROWEST_GROUP * Math.min(groups.length, 3) : 0;
+  const free = Math.max(room - OVERALL_WIDTH - GAP * groups.length - 1, least) * 2 ** state.zoom;
   let left = OVERALL_WIDTH;
   groups.forEach((slices, place) => {
     const span = (free * shares[place]) / sum(shares);
-    const spare = Math.max(span - narrowest * slices.length, worstFirst() ? 0 : 0.6 * span);
-    const total = sum(slices.map(sizeOf)) || 1;
+    const { own, widths, spare } = fitted(slices, span, groups.length > 1);
+    const total = sum(own.map(sizeOf)) || 1;
     left += GAP;
-    for (const slice of slices) {
-      const width = narrowest + (spare * sizeOf(slice)) / total;
+    own.forEach((slice, i) => {
+      const width = widths[i] + (spare * sizeOf(slice)) / total;
       columns.push({ slice, left, width });
       left += width;
-    }
+    });
   });
   return columns;
 }

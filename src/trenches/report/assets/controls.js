@@ -11,7 +11,16 @@ import {
   VARIANTS,
 } from "./data.js";
 import { byId, count, element, fillMenu } from "./dom.js";
-import { change, hourCount, isCompared, mutesNoise, state, whenChanged } from "./state.js";
+import { meanings } from "./meanings.js";
+import {
+  change,
+  hourCount,
+  isCompared,
+  mutesNoise,
+  stackedMetrics,
+  state,
+  whenChanged,
+} from "./state.js";
 
 const MENUS = ["slicing", "pattern", "width", "sort", "theme", "clock", "scale"];
 const NUMBERS = ["control", "zoom", "range"];
@@ -48,7 +57,10 @@ function fittingRange() {
 
 export function setUpControls() {
   const hasHours = hourCount > 0;
-  fillMenu("control", [...labels.entries()]);
+  fillMenu(
+    "control",
+    VARIANTS.map((variant) => [variant, labels[variant]]),
+  );
   fillMenu(
     "slicing",
     [
@@ -63,9 +75,9 @@ export function setUpControls() {
     ["size", "Widest first"],
     ["name", "By name"],
     ["rate", "By click rate"],
-    ...labels.map((name, variant) => [
+    ...VARIANTS.map((variant) => [
       variant,
-      isCompared ? `Worst first for ${name}` : "Worst first",
+      isCompared ? `Worst first for ${labels[variant]}` : "Worst first",
     ]),
   ]);
   fillMenu(
@@ -106,19 +118,20 @@ export function drawLegend() {
   const [loss, ratio] = [LOG_LOSS, CLICK_RATIO].map((metric) =>
     Number(rangeOf(metric).toPrecision(2)),
   );
-  const losses = state.metrics.filter((metric) => metric !== CLICK_RATIO);
+  const losses = stackedMetrics().filter((metric) => metric !== CLICK_RATIO);
   const lossName = losses.length === 1 ? METRICS[losses[0]] : "Loss";
   const showsLoss = isCompared && losses.length > 0;
   byId("legend").replaceChildren(
     ...(showsLoss
       ? [scale(LOG_LOSS, `${lossName} ${loss}% better`, `${loss}% worse than the control`)]
       : []),
-    ...(state.metrics.includes(CLICK_RATIO)
+    ...(stackedMetrics().includes(CLICK_RATIO)
       ? [scale(CLICK_RATIO, `${ratio}% too few clicks predicted`, `${ratio}% too many`)]
       : []),
-    ...(state.metrics.some(mutesNoise)
+    ...(stackedMetrics().some(mutesNoise)
       ? [element("span", {}, swatch(palette.panel), "within noise (95%)")]
       : []),
     element("span", {}, "Point, tap or use the arrow keys for details"),
   );
+  byId("grid-terms").replaceChildren(meanings(stackedMetrics().map((metric) => METRICS[metric])));
 }

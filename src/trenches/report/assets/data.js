@@ -2,7 +2,13 @@
 import { byId, shortLabels } from "./dom.js";
 
 export const data = JSON.parse(byId("data").textContent);
-export const VARIANTS = data.variants.map((_, variant) => variant);
+const ALL = data.variants.length;
+// A blend's parts are left out of the whole page unless the address asks for them.
+export const wantsParts = () => new URLSearchParams(location.hash.slice(1)).get("parts") === "on";
+export const showsParts = data.parts.length > 0 && wantsParts();
+export const VARIANTS = [...data.variants.keys()].filter(
+  (variant) => !variant || !data.parts.length || (showsParts && !data.retired[variant]),
+);
 export const labels = shortLabels(data.variants);
 export const METRICS = ["LogLoss", "SquaredError", "AucLoss", "Click ratio"];
 export const [LOG_LOSS, AUC_LOSS, CLICK_RATIO] = [0, 2, 3];
@@ -47,11 +53,11 @@ export const titleOf = (slice) =>
   slice === overall ? "All rows" : `${slice.slicing.name} = ${slice.name}`;
 
 export function metricOf({ slicing, place }, metric, variant) {
-  return slicing.metrics[(metric * slicing.slices.length + place) * VARIANTS.length + variant];
+  return slicing.metrics[(metric * slicing.slices.length + place) * ALL + variant];
 }
 
 // Pairs are packed as (0, 1), (0, 2), ..., (1, 2), ...
-const pairsBefore = (first) => first * VARIANTS.length - (first * (first + 1)) / 2;
+const pairsBefore = (first) => first * ALL - (first * (first + 1)) / 2;
 
 function marginOf({ slicing, place }, metric, one, other) {
   const [first, second] = [Math.min(one, other), Math.max(one, other)];

@@ -1,6 +1,6 @@
 // One cell's figures in words.
 import { CLICK_RATIO, compare, labels, METRICS, metricOf, titleOf, whyMissing } from "./data.js";
-import { count, DASH, element, fixed, rate, table, withInterval } from "./dom.js";
+import { count, counted, DASH, element, fixed, rate, table, withInterval } from "./dom.js";
 import { state } from "./state.js";
 
 const missing = (slice, metric) => `${DASH} ${whyMissing(slice, metric)}`;
@@ -28,7 +28,9 @@ export function cellDetails(slice, variant) {
   const head = ["", ...variants.map((each) => labels[each]), "Change (95%)"];
   const clicked = slice.weight ? `, ${rate(slice.weightedClicks / slice.weight)} clicked` : "";
   const gap = slice.isComplete ? "" : ". Its first rows may be among (all others)";
-  const sizes = `${count(slice.rows)} rows, ${count(slice.clicks)} clicks${clicked}${gap}`;
+  const expected = metricOf(slice, CLICK_RATIO, variant) * slice.clicks;
+  const predicted = Number.isFinite(expected) ? ` (${count(expected)} predicted)` : "";
+  const sizes = `${counted(slice.rows, "row")}, ${counted(slice.clicks, "click")}${predicted}${clicked}${gap}`;
   return [
     element("p", {}, element("strong", {}, titleOf(slice))),
     element("p", { className: "faint" }, sizes),

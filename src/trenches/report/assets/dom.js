@@ -22,7 +22,9 @@ export function button(text, onClick) {
 }
 
 export function table(head, rows) {
-  const line = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  // A row's name is in a span, which the styles keep from being squeezed.
+  const line = (tag, [name, ...cells]) =>
+    element("tr", {}, ...[element("span", {}, name), ...cells].map((c) => element(tag, {}, c)));
   return element(
     "table",
     {},
@@ -55,6 +57,8 @@ export function shortLabels(names) {
 
 export const DASH = "–";
 export const count = (value) => Math.round(value).toLocaleString("en-US");
+export const counted = (value, noun) =>
+  `${count(value)} ${noun}${Math.round(value) === 1 ? "" : "s"}`;
 export const fixed = (value, digits) => (Number.isFinite(value) ? value.toFixed(digits) : DASH);
 export const rate = (value) => (Number.isFinite(value) ? `${(100 * value).toFixed(2)}%` : DASH);
 

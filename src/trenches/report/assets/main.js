@@ -4,7 +4,7 @@ import { hideCard, listenToCard } from "./card.js";
 import { drawCharts, setUpCharts } from "./charts.js";
 import { readPalette } from "./colours.js";
 import { drawLegend, setUpControls } from "./controls.js";
-import { drawGrid, listenToGrid, repaint } from "./grid.js";
+import { drawGrid, listenToGrid, repaint, showChosenCell } from "./grid.js";
 import { drawBlendWeights, setUpModelSections } from "./model.js";
 import { drawSliceTable, listenToSliceTable } from "./slice_table.js";
 import { change, state, whenChanged } from "./state.js";
@@ -27,16 +27,16 @@ whenChanged(["theme"], () => {
 });
 whenChanged(["control"], drawVerdict);
 whenChanged([...ORDER, "zoom", "room"], drawGrid);
-whenChanged([...ORDER, "table"], drawSliceTable);
+whenChanged([...ORDER, "table", "page"], drawSliceTable);
 whenChanged(COLOURS, repaint);
-whenChanged([...COLOURS, "metrics", "control"], drawLegend);
+whenChanged([...COLOURS, ...ORDER], drawLegend);
 whenChanged(CURVES, hideCard);
 whenChanged(CURVES, drawCharts);
 whenChanged(["room", "control"], drawBlendWeights);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () =>
   change({ theme: state.theme }),
 );
-followAddress();
+followAddress(showChosenCell);
 let room = document.body.clientWidth;
 new ResizeObserver(() => {
   if (room !== document.body.clientWidth) {

@@ -1,7 +1,7 @@
 // What each column is worth, the pairs that interact, the blend's weights, and the amendments.
 import { curveOf, rowsAxis, seriesKey } from "./charts.js";
-import { data, labels } from "./data.js";
-import { byId, count, DASH, element, fixed, table, withInterval } from "./dom.js";
+import { data, labels, VARIANTS } from "./data.js";
+import { byId, counted, DASH, element, fixed, table, withInterval } from "./dom.js";
 import { plot } from "./plot.js";
 
 const { blend_weights: blendHistory, interactions, tree_gains: treeGains, amendments } = data.model;
@@ -39,12 +39,15 @@ function noBarReason({ low, high }) {
   return high < 0 ? "does harm" : "within noise";
 }
 
-const blendMembers = data.variants.flatMap((name, variant) =>
-  blendHistory.some(([, weights]) => Object.hasOwn(weights, name)) ? [variant] : [],
+const blendMembers = VARIANTS.filter((variant) =>
+  blendHistory.some(([, weights]) => Object.hasOwn(weights, data.variants[variant])),
 );
 
 export function setUpModelSections() {
   fillSection("importance", importanceRows(), ["Column", "LogLoss when shuffled (95%)", ""]);
+  if (VARIANTS.length > 1)
+    byId("importance").querySelector("h2").append(` to ${data.model.subject}`);
+  byId("no-importance").hidden = data.importance !== null;
   const strongest = Math.max(...interactions.map(([, , size]) => size));
   fillSection(
     "interactions",
@@ -81,7 +84,7 @@ export function setUpModelSections() {
   byId("amendments").hidden = !amendments.length;
   byId("amendment-list").append(
     ...amendments.map(([row, changes]) =>
-      element("li", {}, `After ${count(row)} rows: ${changes.join("; ")}`),
+      element("li", {}, `After ${counted(row, "row")}: ${changes.join("; ")}`),
     ),
   );
   byId("blend").hidden = !blendMembers.length;

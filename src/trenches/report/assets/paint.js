@@ -9,9 +9,9 @@ const TIGHTEST_SQUEEZE = 0.78;
 const PHONE_WIDTH = 640;
 const TALLEST_CANVAS = 30000;
 // On a phone a variant's name takes two lines.
-const isTight = () => VARIANTS.length * state.metrics.length > 12 && innerWidth > PHONE_WIDTH;
+const isTight = () => VARIANTS.length * stackedMetrics().length > 12 && innerWidth > PHONE_WIDTH;
 export const stripeHeight = () => (isTight() ? 20 : 34);
-export const rowHeight = () => stripeHeight() * state.metrics.length + ROW_GAP;
+export const rowHeight = () => stripeHeight() * stackedMetrics().length + ROW_GAP;
 
 // The colours of a cell, and its texts from the longest to the shortest.
 function look(slice, metric, variant) {

@@ -6,9 +6,11 @@ import { shownSlices } from "./grid.js";
 import { change, shownVariants, stackedMetrics, state } from "./state.js";
 
 const [MOST_CELLS, MOST_ROWS, FEWEST_ROWS] = [1500, 100, 10];
-let tablePage = 0;
+let pages = 1;
+const pageNumber = () => Math.min(Math.floor(state.page), pages);
+const turn = (step) => change({ page: ((pageNumber() - 1 + step + pages) % pages) + 1 });
 
-export function drawSliceTable(page = 0) {
+export function drawSliceTable() {
   byId("slice-list").open = state.table;
   if (!state.table) return;
   const pairs = shownVariants().flatMap((variant) =>
@@ -16,9 +18,9 @@ export function drawSliceTable(page = 0) {
   );
   const all = shownSlices();
   const most = Math.max(FEWEST_ROWS, Math.min(MOST_ROWS, Math.floor(MOST_CELLS / pairs.length)));
-  const pages = Math.ceil(all.length / most);
-  tablePage = (page + pages) % pages;
-  const [start, end] = [tablePage * most, Math.min(all.length, (tablePage + 1) * most)];
+  pages = Math.ceil(all.length / most);
+  const start = (pageNumber() - 1) * most;
+  const end = Math.min(all.length, start + most);
   const cell = (slice, variant, metric) =>
     variant === state.control || metric === CLICK_RATIO
       ? spelled(slice, metric, variant)
@@ -41,6 +43,6 @@ export function drawSliceTable(page = 0) {
 export function listenToSliceTable() {
   const list = byId("slice-list");
   list.addEventListener("toggle", () => list.open === state.table || change({ table: list.open }));
-  byId("previous-page").addEventListener("click", () => drawSliceTable(tablePage - 1));
-  byId("next-page").addEventListener("click", () => drawSliceTable(tablePage + 1));
+  byId("previous-page").addEventListener("click", () => turn(-1));
+  byId("next-page").addEventListener("click", () => turn(1));
 }
