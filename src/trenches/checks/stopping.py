@@ -27,7 +27,7 @@ class Guard:
         if check in self.allowed:
             return
         if self.can_stop:
-            anyway = f'To go on anyway, give --allow {check} (in Python, allow=["{check}"]).'
+            anyway = f"To go on anyway, give --allow {check}."
             raise CheckError(f"{seen} {remedy} {anyway}", place=place)
         self.notices.problem(check, f"{place}: {seen} {remedy}" if place else f"{seen} {remedy}")
 

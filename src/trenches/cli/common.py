@@ -164,15 +164,18 @@ def check_result_files(args: argparse.Namespace, *tables: Location | None) -> No
         check_report_path(args.report)
 
 
-def show_summary(summary: Summary, args: argparse.Namespace) -> None:
-    """Write --metrics and --report, if given, and print the summary."""
+def show_summary(summary: Summary, args: argparse.Namespace, **more: Any) -> None:
+    """Write --metrics and --report, if given, and print the summary. --json also gets `more`."""
     if args.metrics:
         from trenches.output.results import write_results
 
         write_results(summary.metrics(), args.metrics, Notices(show_message))
     if args.report:
         summary.report(args.report)
-    print(json.dumps(summary.to_dict(), allow_nan=False) if args.json else summary.text(args.parts))
+    if args.json:
+        print(json.dumps(summary.to_dict() | more, allow_nan=False))
+    else:
+        print(summary.text(args.parts))
     if written := [str(path) for path in (args.metrics, args.report) if path]:
         show_message("note", f"Wrote {' and '.join(written)}")
     elif summary.slicings.keys() - {HOUR}:

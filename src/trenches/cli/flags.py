@@ -12,6 +12,7 @@ from trenches.stores.locations import Location, location
 Parser = argparse.ArgumentParser
 
 DATA = "files, folders or patterns, here or in s3:// or gs://; kafka://BROKER/TOPIC; or - for stdin"
+TABLE = "CSV, Parquet or another format, by its extension"
 READING = [name for name, field in DECLARED.items() if field.metadata["group"] == declared.READING]
 ALL = [name for name in DECLARED if name not in ("variants", "explore")]
 SCORING = [*READING, "threads", "progress_every"]

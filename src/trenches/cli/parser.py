@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trenches import __version__
-from trenches.cli import flags, signal_verbs
+from trenches.cli import flags, short_help, signal_verbs
 from trenches.cli.flags import Parser
 from trenches.errors import quoted, suggestion
 from trenches.settings import declared
@@ -43,10 +43,14 @@ def build_parser(only: str | None = None) -> Parser:
     ):
         name = declare.__name__.strip("_")
         text = declare.__doc__
-        command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        command = commands.add_parser(
+            name, help=text, description=text, allow_abbrev=False, add_help=False
+        )
         command.set_defaults(module=declare.__name__.lstrip("_"), command=command)
         if only in (None, name):
+            short_help.add_help(command, name)
             declare(command)
+            short_help.shorten_usage(command, name)
     return parser
 
 
@@ -56,7 +60,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if args.module == "train" and not (args.data or args.amend or unknown):
         args.command.error("the following arguments are required: DATA")
     if unknown:
-        known = re.findall(r"--[\w-]+", args.command.format_usage())
+        known = [flag for each in args.command._actions for flag in each.option_strings]
         hint = suggestion(unknown[0].partition("=")[0], known)
         args.command.exit(2, f"error: unrecognized argument {quoted(unknown[0])}.{hint}\n")
     if args.module == "serve" and not args.learn:
@@ -146,7 +150,7 @@ def _predict(command: Parser) -> None:
     flags.model(command)
     flags.data(command)
     flags.context(command)
-    flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
+    flags.output(command, "FILE", f"{flags.TABLE} (default: standard output)")
     flags.keep(command)
     flags.variant(command)
     flags.switch(
@@ -163,7 +167,7 @@ def _choose(command: Parser) -> None:
     flags.model(command)
     flags.data(command)
     flags.context(command)
-    flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
+    flags.output(command, "FILE", f"{flags.TABLE} (default: standard output)")
     add = command.add_argument
     add(
         "--group",
@@ -204,7 +208,13 @@ def _estimate(command: Parser) -> None:
     flags.variant(command)
     flags.uncalibrated(command)
     flags.json(command)
-    flags.settings(command, ["explore", *flags.MEASURING[:-1]])
+    add(
+        "--explore",
+        default=argparse.SUPPRESS,
+        metavar="X",
+        help="judge the choices of `choose --explore X` (default: 0, the best ad every time)",
+    )
+    flags.settings(command, flags.MEASURING[:-1])
 
 
 def _evaluate(command: Parser) -> None:
@@ -245,7 +255,7 @@ def _importance(command: Parser) -> None:
     flags.model(command)
     flags.data(command)
     flags.context(command)
-    flags.output(command, "FILE", "also write the table: CSV, or Parquet by its extension")
+    flags.output(command, "FILE", f"also write the table: {flags.TABLE}")
     flags.variant(command)
     flags.uncalibrated(command)
     flags.report(command)
@@ -275,7 +285,7 @@ def _explain(command: Parser) -> None:
     flags.model(command)
     flags.data(command)
     flags.context(command)
-    flags.output(command, "FILE", "CSV, or Parquet by its extension (default: standard output)")
+    flags.output(command, "FILE", f"{flags.TABLE} (default: standard output)")
     flags.keep(command)
     flags.variant(command)
     flags.uncalibrated(command)
@@ -356,7 +366,7 @@ def _join(command: Parser) -> None:
     """Label each impression in a log by whether a click followed in time."""
     command.add_argument("impressions", metavar="IMPRESSIONS", help="a file or a folder")
     command.add_argument("clicks", metavar="CLICKS", help="a file or a folder")
-    flags.output(command, "FILE", "CSV, or Parquet by its extension", required=True)
+    flags.output(command, "FILE", flags.TABLE, required=True)
     command.add_argument(
         "--on", required=True, metavar="COL", help="the id column; A,B if the two logs differ"
     )

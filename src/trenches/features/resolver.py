@@ -152,7 +152,7 @@ class SchemaResolver:
             is_resumed = self._learns and not self._is_new and header.source != DICTS
             advice = " To learn them from later rows, say --amend." if is_resumed else ""
             where = "Some keys of a row are" if header.source == DICTS else f"{header.source}:"
-            self._notices.note(f"{where} {said}{advice}", about=said)
+            self._notices.standing_note(f"{where} {said}{advice}", about=said)
         return known
 
     def _missing(self, header: Header, name: str, purpose: str) -> DataError:
@@ -250,7 +250,7 @@ class SchemaResolver:
             if label != known.label:  # Such as click for clicks: this is another kind of log.
                 others = [name for name in others if re.search(roles.LIKE_IMPRESSIONS, name, re.I)]
             roles.check_single_impressions(header, column, others)
-            self._notices.note(
+            self._notices.standing_note(
                 f"{header.source} has no column {quoted(column)}, so each row is one impression.",
                 about="single impressions",
             )
@@ -376,7 +376,7 @@ class SchemaResolver:
                 raise
             return None
         if times.are_relative(sample, column, found):
-            self._notices.note(
+            self._notices.standing_note(
                 f"{header.source}: the numbers in {quoted(known.time)} are read as seconds from 1970, "
                 "which puts them before 1990. If they spell dates, give --time-format.",
                 about="relative times",

@@ -1,4 +1,4 @@
-"""Parses lines of sparse text straight to keys. `docs/sparse.md` has the grammar."""
+"""Parses lines of sparse text straight to keys. `docs/input.md` has the grammar."""
 
 import math
 from typing import NamedTuple

@@ -51,6 +51,7 @@ class Training:
         """`keeps_state` says that the caller goes on using the state if a check stops the run."""
         state, settings = job.state, job.settings
         state.check_can_learn()
+        job.notices.said = state.history.notes_said
         for caution in cautions(settings) if state.schema is None else ():
             job.notices.warn(caution)
         if settings.checkpoint_every and checkpoint is None:
@@ -144,7 +145,7 @@ class Training:
         state = self._job.state
         state.is_amending &= not self._stream.counts.rows
         if state.layer and state.recent:
-            self._job.notices.note(
+            self._job.notices.standing_note(
                 f"The {state.layer.method} calibration follows the recent rows. The progressive "
                 "metrics are without it."
             )
@@ -169,7 +170,7 @@ class Training:
         losses, *other_variants = self._board.losses
         loss, baseline = losses.metrics().log_loss, losses.baseline()
         if self._board.has_counts:
-            self._job.notices.note(
+            self._job.notices.standing_note(
                 f"Rows of counts are scored {ROWS_IN_BUFFER:,} at a time, before any of those is "
                 "learned. To see how good the model is now, give --validate or run evaluate."
             )

@@ -31,6 +31,7 @@ from trenches.jobs.summary import Summary
 from trenches.jobs.training import Training
 from trenches.jobs.validating import Validator
 from trenches.model import forking
+from trenches.model.keywords import names_keywords, with_keywords
 from trenches.notices import Notices
 from trenches.output.locks import updating
 from trenches.readers.sources.contexts import WithContext
@@ -68,6 +69,7 @@ class Model:
     """The keywords that it was made with. A file or a pickle does not keep them."""
     _loaded_from: StorePath | None = None
 
+    @names_keywords
     def __init__(self, **settings: Any) -> None:
         self._adopt(State.new(Settings.new(settings)))
         self._given = parsed({name: v for name, v in settings.items() if v is not None})
@@ -113,6 +115,7 @@ class Model:
         state.settings = state.settings.changed(pickled["options"])
         self._adopt(state)
 
+    @names_keywords
     def learn(
         self,
         data: Any,
@@ -190,6 +193,7 @@ class Model:
             if self._own_state is not before and self._own_state.schema is None:
                 self._set_state(before)
 
+    @names_keywords
     def predict(
         self,
         data: Any,
@@ -207,6 +211,7 @@ class Model:
         predictor = self._predictor(variant, uncalibrated)
         return self._scores(data, context, options, predictor, lambda each: each.probabilities[0])
 
+    @names_keywords
     def uncertainty(
         self, data: Any, *, context: Row | None = None, variant: str | None = None, **options: Any
     ) -> np.ndarray:
@@ -229,7 +234,7 @@ class Model:
             batch.for_every_row(chosen(each)) for batch, each in scoring.predict(job, predictor)
         ]
         self._accept_auction(job, predictor)
-        _warn(job.notices, stacklevel=4)
+        _warn(job.notices, stacklevel=5)
         return np.concatenate([np.empty(0), *parts])
 
     def _of_auction(self, job: JobContext, predictor: Predictor) -> Predicted | None:
@@ -241,6 +246,7 @@ class Model:
         with job.state.lock:
             self._single_rows.auctions.accept(job.sources, predictor)
 
+    @names_keywords
     def choose(
         self,
         data: Any,
@@ -273,6 +279,7 @@ class Model:
         _warn(job.notices)
         return pa.Table.from_batches(parts)
 
+    @names_keywords
     def estimate(
         self,
         data: Any,
@@ -299,6 +306,7 @@ class Model:
         _warn(job.notices)
         return found
 
+    @names_keywords
     def explain(
         self,
         data: Any,
@@ -314,6 +322,7 @@ class Model:
         _warn(job.notices)
         return pa.Table.from_batches(parts)
 
+    @names_keywords
     def calibrate(
         self,
         data: Any,
@@ -334,6 +343,7 @@ class Model:
         _warn(job.notices)
         return found
 
+    @names_keywords
     def learn_one(self, row: Mapping[str, Any], label: Any, weight: float | None = None) -> None:
         """Learn from one dict, which may leave columns out."""
         _check_is_dict(row)
@@ -341,6 +351,7 @@ class Model:
             self._single_rows.learn(row, label, weight)
         _warn(self._single_rows.notices)
 
+    @names_keywords
     def predict_one(
         self,
         row: Mapping[str, Any],
@@ -364,6 +375,7 @@ class Model:
         _warn(self._single_rows.notices)
         return float(predicted.probabilities[0, 0])
 
+    @names_keywords
     def evaluate(
         self,
         data: Any,
@@ -404,6 +416,7 @@ class Model:
         _warn(job.notices)
         return summary
 
+    @names_keywords
     def importance(
         self,
         data: Any,
@@ -424,10 +437,12 @@ class Model:
         _warn(job.notices)
         return as_table(summary.importance or [])
 
+    @names_keywords
     def weights(self, *, variant: str | None = None) -> pa.Table:
         """Return the `name`, `weight` and `key` of each non-zero weight, strongest first."""
         return self._state.weights(self._state.variant(variant))
 
+    @names_keywords
     def save(self, path: FilePath | Location) -> None:
         """Save the model so that it can continue learning. The file is replaced atomically.
 
@@ -435,19 +450,20 @@ class Model:
         store that it was loaded from, if that has been replaced since. A model there that has
         learned other rows is kept, with `.previous` added to its name.
         """
-        state, target, notices = self._state, self._location(path), Notices()
+        state, target, notices = self._state, self._location(path), Notices(spell=with_keywords)
         replacing.check_replaceable(target, state.is_serving)
         is_on_disk = isinstance(target, Path) and target.is_file()
         with updating(target) if is_on_disk else contextlib.nullcontext():
             replacing.save(state, target, notices)
         for text in notices.notes:  # There is no summary to carry them.
-            warnings.warn(text, TrenchesWarning, stacklevel=2)
+            warnings.warn(text, TrenchesWarning, stacklevel=3)
 
     def _location(self, path: FilePath | Location) -> Location:
         """Return the object that it was loaded from, if it is that, since that knows its version."""
         found = location(path)
         return self._loaded_from if self._loaded_from and found == self._loaded_from else found
 
+    @names_keywords
     def export(
         self,
         path: FilePath,
@@ -463,7 +479,7 @@ class Model:
         By default it is the form that the file's name says, or `serving`. A serving model holds the
         features' `names`, which may be user ids, only if asked.
         """
-        state, notices = self._state, Notices()
+        state, notices = self._state, Notices(spell=with_keywords)
         number = state.variant(variant)
         exporting.export(
             state, location(path), form, number, notices, uncertainty, not uncalibrated, names
@@ -492,9 +508,10 @@ def _job_on(
     sources = _sources(data, state, settings)
     if context is not None:
         sources = [WithContext(each, context) for each in sources]
-    return JobContext(state, sources, settings)
+    return JobContext(state, sources, settings, Notices(spell=with_keywords))
 
 
+@names_keywords
 def load(
     path: FilePath,
     *,
@@ -510,7 +527,7 @@ def load(
     """
     if drop_variant and not amend:
         raise SettingsError("drop_variant changes the model, so it needs amend=True.")
-    model, found, notices = Model.__new__(Model), location(path), Notices()
+    model, found, notices = Model.__new__(Model), location(path), Notices(spell=with_keywords)
     if isinstance(found, StorePath):
         found.replaces, model._loaded_from = found.version(), found
     state = model_file.load(found)[0]
@@ -543,6 +560,6 @@ def _check_is_dict(row: Any) -> None:
         )
 
 
-def _warn(notices: Notices, stacklevel: int = 3) -> None:
+def _warn(notices: Notices, stacklevel: int = 4) -> None:
     for text in notices.unseen_warnings():
-        warnings.warn(text, TrenchesWarning, stacklevel=stacklevel)
+        warnings.warn(with_keywords(text), TrenchesWarning, stacklevel=stacklevel)

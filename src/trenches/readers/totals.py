@@ -77,7 +77,7 @@ def _filtered(
             is_total[: len(found)] = found  # The file may have grown.
         done, earlier = done + len(block), earlier + counts[~is_total].sum(0)
         if is_total.any():
-            request.notices.note(
+            request.notices.standing_note(
                 f"{block.where(int(is_total.argmax()))}: this row sums others, so it is left out, "
                 "as is any other total.",
                 about="totals",

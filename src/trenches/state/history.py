@@ -74,6 +74,8 @@ class History:
     """How far each Kafka topic and Delta table has been learned."""
     blend_weights: list[tuple[int, dict[str, float]]] = dataclasses.field(default_factory=list)
     """The rows after which the blend was fitted, and the weights that it got."""
+    notes_said: list[str] = dataclasses.field(default_factory=list)
+    """See `Notices.said`."""
 
     def record_blend(self, row: int, weights: dict[str, float]) -> None:
         if len(self.blend_weights) >= _MOST_BLENDS:  # The older half is thinned.

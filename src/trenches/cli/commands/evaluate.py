@@ -38,13 +38,15 @@ def run(args: argparse.Namespace) -> int:
         summary = evaluating.compare(job, str(args.model), args.variant, compared, *options)
     else:
         summary = evaluating.evaluate(job, args.variant, *options)
-    show_summary(summary, args)
     if not is_gated:
+        show_summary(summary, args)
         return 0
     checks = list(gate.checks(summary._scores, list(summary.variants), tolerated))
     if "learned" in job.notices.problems:
         unknown = f"Cannot tell whether {args.model} is worse. {job.notices.problems['learned']}"
         checks = [gate.Check(False, f"{unknown} To judge by these anyway, give --allow learned.")]
+    passes = all(check.passes for check in checks)
+    show_summary(summary, args, gate={"passes": passes, "checks": [c._asdict() for c in checks]})
     for check in checks:
         show_message("note" if check.passes else "error", check.text)
-    return 0 if all(check.passes for check in checks) else FAILED
+    return 0 if passes else FAILED

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 
-from trenches.errors import DataError, Place, SettingsError
+from trenches.errors import DataError, SettingsError
 from trenches.features.cells.times import is_date
 from trenches.jobs.resume.row_checkpoints import RowCheckpoints
 from trenches.notices import Notices
@@ -69,16 +69,17 @@ class Resumption:
                 entry.rows -= 1
         if not old or old.finished:
             entry.rows = max(entry.rows, repeats.rows.get(source, 0))
+        similar = repeats.similar.get(source)
+        is_stopped_midway = old and not old.finished and entry.rows
+        if similar and similar is not old and similar.rows > entry.rows and not is_stopped_midway:
+            earlier = "its earlier version" if similar.name == entry.name else similar.name
+            raise _refusal(
+                source, f"it begins with the rows of {earlier}, but other labels or rows follow"
+            )
         if entry.rows:
             self._notices.warn(
                 f"{source.name}{' has changed' if has_changed else ''}: skipping the first "
                 f"{counted(entry.rows, 'row')}, already learned. Use --relearn to learn them again."
-            )
-        elif source in repeats.similar:
-            similar = repeats.similar[source].name
-            earlier = "its earlier version" if similar == entry.name else similar
-            raise _refusal(
-                source, f"it begins with the rows of {earlier}, but other labels or rows follow"
             )
         elif entry.name in self._names:
             self._notices.note(f"{source.name} has changed since it was learned: taken as new.")
@@ -185,7 +186,5 @@ def _is_of_a_day(folder: str) -> bool:
 def _refusal(source: Source, reason: str) -> DataError:
     return DataError(
         f"{reason}, so some rows would be learned twice. Give only one version of them, to a model "
-        "that has not learned the other. To learn all that you give even so, say --relearn (in "
-        "Python, relearn=True).",
-        place=Place(source.name),
+        "that has not learned the other. To learn all that you give even so, say --relearn."
     )

@@ -37,7 +37,7 @@ def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Bl
     names = first_row.cells if has_header else _numbered(first_row.cells, source, request)
     header = Header(names, source)
     if first_row.has_title:
-        request.notices.note(
+        request.notices.standing_note(
             f"{source}: the header is on line {first_row.lines_before + 1}; "
             "the lines above it are not read.",
             about="title",

@@ -33,5 +33,6 @@ HISTORY = Record(
     column_counts="column_counts",
     blend_weights="blend_weights",
     positions="positions",
+    notes_said="notes_said",
     amendments=Record(Amendment, row="row", changes="changes").many("amendments"),
 )
