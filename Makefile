@@ -5,7 +5,7 @@ EXTRAS := cluster,delta,join,kafka,onnx,redis,serve,signals,sklearn,stores
 SIDE_BY_SIDE := --numprocesses 3 --dist worksteal
 PARSERS := $(addprefix tests/test_,delimited.py json_lines.py sparse.py serving.py)
 
-.PHONY: demo test pytest test-bounds test-oldest test-wheel test-install lint signatures bench bench-accuracy bench-exploring bench-serving paper fuzz
+.PHONY: demo test test-all pytest test-long test-bounds test-oldest test-wheel test-install lint signatures bench bench-accuracy bench-exploring bench-serving paper fuzz
 
 demo: .venv/installed-core
 	mkdir -p build/demo
@@ -25,7 +25,14 @@ demo: .venv/installed-core
 test: lint pytest
 
 pytest: .venv/installed-dev
-	$(BIN)/pytest $(SIDE_BY_SIDE) $(ARGS)
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m 'not long' $(ARGS)
+
+# `make test`, and what it leaves out.
+test-all: test test-long test-wheel test-bounds
+
+# Kills, Ray, and what compiles from nothing.
+test-long: .venv/installed-dev
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m long $(ARGS)
 
 # The tests that reach the kernels which parse outside bytes, with every index checked.
 test-bounds: .venv/installed-dev

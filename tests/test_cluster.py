@@ -106,6 +106,7 @@ def test_what_cannot_be_sharded_is_refused(cli, more):
     assert "orkers" in error
 
 
+@pytest.mark.long
 def test_every_feature_of_training_works_on_workers(cli, ads):
     write("log/a.csv", ads[:20_000])
     write("log/b.parquet", ads[20_000:])
@@ -141,6 +142,7 @@ def actors(process, kind):
 
 
 @pytest.mark.parametrize(("kind", "form"), [("Worker", "csv"), ("Shard", "parquet")])
+@pytest.mark.long
 def test_a_killed_actor_loses_and_repeats_no_row(cli, logs, kind, form):
     process = start(logs[0] / f"log.{form}", "--workers=2", "-o", "m", "--checkpoint-every=100000")
     until(Path("m").exists)
@@ -152,6 +154,7 @@ def test_a_killed_actor_loses_and_repeats_no_row(cli, logs, kind, form):
     assert_as_good(logs)
 
 
+@pytest.mark.long
 def test_a_stopped_run_resumes_on_other_workers_or_on_none(cli, logs):
     log = logs[0] / "log.csv"
     process = start(log, "--workers=2", "-o", "m", "--checkpoint-every=50000")
@@ -192,6 +195,7 @@ def two_nodes():
             subprocess.run(["ip", "netns", "delete", name])
 
 
+@pytest.mark.long
 def test_it_trains_on_two_nodes(logs, two_nodes, monkeypatch):
     monkeypatch.delenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", raising=False)
     monkeypatch.setenv("RAY_AUTH_MODE", "token")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pytest
 from helpers import weights_of, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -59,6 +60,7 @@ def outcome(model):
 
 @settings(max_examples=60)
 @given(st.lists(row, max_size=25))
+@pytest.mark.long
 def test_every_form_makes_the_same_model(rows):
     rows = [FIRST, *rows]
     one_by_one = trenches.Model(**KINDS, l1=0)

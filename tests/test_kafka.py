@@ -27,6 +27,7 @@ def history(path="m"):
     return model_file.load(Path(path), with_tables=False)[0].history
 
 
+@pytest.mark.long
 def test_twenty_kills_lose_and_repeat_no_message(cli, kafka):
     topic, chance = kafka.create("clicks", 4), random.Random(0)
     kafka.send("clicks", messages(0, 10), 4)

@@ -68,6 +68,7 @@ def test_a_kernel_runs_when_the_disk_has_no_room_to_cache_it():
     assert score(before=full) == "compiled" and not list(Path("cache/trenches").iterdir())
 
 
+@pytest.mark.long
 def test_after_warm_ordinary_jobs_compile_nothing(warmed):
     with_own_cache([sys.executable, Path(__file__).with_name("ordinary_jobs.py")])
     assert stored() == warmed, "Run: make signatures"

@@ -89,6 +89,7 @@ def joined_rows():
     return [json.loads(line) for line in Path("j.jsonl").read_text().splitlines()]
 
 
+@pytest.mark.long
 def test_twenty_kills_lose_and_repeat_nothing(serve, cli, model, ads):
     flags = "--learn", "--state=s", "--wait=1500ms", "--joined=j.jsonl", "--publish=p"
     server, rows = serve("m", *flags, "--save-every=200ms"), ads.drop_columns("time").to_pylist()

@@ -45,6 +45,7 @@ def redis():
     server.kill()
 
 
+@pytest.mark.long
 def test_two_replicas_and_a_learner_that_is_killed(redis, serve, cli, ads):
     model = trenches.Model(**ADS)
     model.learn(ads[:3000])

@@ -5,9 +5,12 @@ import pyarrow as pa
 import pytest
 import reference
 from scipy import sparse, special
+from sklearn.base import clone
 from sklearn.feature_extraction import FeatureHasher
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import trenches
@@ -100,3 +103,50 @@ def test_in_a_pipeline_and_a_grid_search(ads):
     search.fit(rows, ads["click"].to_numpy()[:6000])
     assert search.best_params_ == {"ftrlclassifier__l1": 1.0}
     assert search.best_estimator_[-1].coef_.shape == (1, 2**20)
+
+
+def ads(rows, seed):
+    random = np.random.default_rng(seed)
+    ad, noise, position = random.integers(0, [[20], [5], [3]], (3, rows))
+    X = pa.table({"noise": noise.astype(str), "ad": ad.astype(str), "position": position + 1})
+    return X.to_pandas(), random.random(rows) < (0.05 + ad / 25) / (1 + position / 4)
+
+
+def test_any_setting_is_a_parameter():
+    X, y = ads(4000, 0)
+    settings = {"position": "position", "interactions": "fm", "half_life": 2000, "l1": 0.3}
+    model = trenches.Model(**settings)
+    model.learn(X.assign(click=y))
+    fitted = clone(FTRLClassifier().set_params(**settings)).fit(X, y)
+    assert fitted.predict_proba(X)[:, 1] == pytest.approx(model.predict(X), abs=1e-12)
+    with pytest.raises(TypeError, match="Did you mean 'half_life'"):
+        FTRLClassifier(halflife=3)
+
+
+def test_eval_set_keeps_the_best_pass():
+    (X, y), held_out = ads(300, 0), ads(3000, 1)
+    X["noise"] = np.arange(300).astype(str)
+    held_out[0]["noise"] = (np.arange(3000) % 300).astype(str)
+    fitted = FTRLClassifier(passes=30, l1=0, alpha=0.3).fit(X, y, eval_set=[(X, y), held_out])
+    learned, losses = (fitted.evals_result_[f"valid_{n}"]["log_loss"] for n in (0, 1))
+    assert fitted.best_pass_ == np.argmin(losses) + 1 == len(losses) - 1
+    assert min(losses) == pytest.approx(log_loss(held_out[1], fitted.predict_proba(held_out[0])))
+    assert learned == pytest.approx([log_loss(y, fitted.predict_proba(X))])
+
+
+def test_class_weight_is_a_sample_weight():
+    X, y = ads(2000, 0)
+    for given in "balanced", {False: 1, True: 3}:
+        weighted = FTRLClassifier().fit(X, y, compute_sample_weight(given, y))
+        found = FTRLClassifier(class_weight=given).fit(X, y)
+        assert np.array_equal(found.predict_proba(X), weighted.predict_proba(X))
+
+
+def test_feature_importances_are_by_column_and_a_pickle_holds_no_rows():
+    X, y = ads(6000, 0)
+    for rows in X, X.to_numpy(float), sparse.csr_matrix(X.to_numpy(float)):
+        fitted = FTRLClassifier().fit(rows, y)
+        found, stored = fitted.feature_importances_, pickle.dumps(fitted)
+        assert found.argmax() == 1 and found[0] < 0.1 and found.sum() == pytest.approx(1)
+        assert not hasattr(pickle.loads(stored), "_last_rows")
+        assert np.array_equal(pickle.loads(stored).feature_importances_, found)

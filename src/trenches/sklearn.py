@@ -1,5 +1,6 @@
 """Trenches as a scikit-learn classifier."""
 
+import inspect
 from typing import Any, Self
 
 import numpy as np
@@ -7,11 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trenches import limits
-from trenches.errors import missing_extra
+from trenches.errors import missing_extra, suggestion
+from trenches.jobs.summary import Validation
+from trenches.metrics.figures import METRICS
+from trenches.settings import values
+from trenches.settings.declared import DECLARED, READING
 
 with missing_extra("sklearn"):
+    from scipy import sparse
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils import check_array, check_consistent_length, column_or_1d
+    from sklearn.utils.class_weight import compute_sample_weight
     from sklearn.utils.multiclass import check_classification_targets, type_of_target
     from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -26,10 +33,19 @@ from trenches.readers.sources.source import Source
 __all__ = ["FTRLClassifier"]
 
 _LABEL, _WEIGHT = "(label)", "(sample weight)"
+# y and sample_weight stand for the first three, and the others do not concern a fit in memory.
+_NO_PARAMETERS = ("label", "weight", "impressions", "group", "explore", "checkpoint_every")
+_DEFAULTS = {"class_weight": None} | {
+    name: None if field.default == () else field.default
+    for name, field in DECLARED.items()
+    if name not in _NO_PARAMETERS and field.metadata["group"] != READING
+}
+_MOST_ROWS, _MOST_CELLS = 10_000, 2_000_000
 
 
 class FTRLClassifier(ClassifierMixin, BaseEstimator):
-    """Binary logistic regression by FTRL-Proximal. The parameters are those of `docs/settings.md`.
+    """Binary logistic regression by FTRL-Proximal. The parameters are those of `docs/settings.md`,
+    and `class_weight`: None, "balanced", or a dict of weights by class.
 
     The columns of a matrix are numeric. Those of a data frame are taken as `trenches.Model` takes
     them, except that none is left out. With `auto`, a dense array is taken as a frame, whose
@@ -43,6 +59,12 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         The name of each feature in `coef_`.
     intercept_ : array of shape (1,)
         With `auto`, this and `coef_` are the linear part of the blend, without its interactions.
+    feature_importances_ : array of shape (columns,)
+        Each column's share, on the last rows of the `eval_set`, or else of those learned.
+    evals_result_ : dict
+        For `valid_0`, `valid_1`, ..., each metric after each pass. All but the last have one entry.
+    best_pass_ : int
+        The pass that was kept, counted from 1. Only with an `eval_set`.
     model_ : trenches.Model
 
     >>> rows, clicks = np.array([[1.0, 0.0], [0.0, 1.0]] * 50), [1, 0] * 50
@@ -52,55 +74,50 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
 
     classes_: np.ndarray
     model_: Model
-    auto = prior = False  # For pickles from before there were such parameters.
+    _importances: Any
 
-    def __init__(
-        self,
-        *,
-        auto: bool = False,
-        rule: str = "ftrl",
-        rate: str = "gradients",
-        alpha: float = 0.1,
-        beta: float = 0.1,
-        l1: float = 1.0,
-        l2: float = 1.0,
-        min_count: int = 10,
-        intercept: bool = True,
-        prior: bool = True,
-        inclusion: str | None = None,
-        precision: str = "float64",
-        negative_rate: float = 1.0,
-        calibrate: str | None = None,
-        calibrate_by: str | None = None,
-        seed: int = 0,
-        passes: int = 1,
-        ignore: Any = None,
-        categorical: Any = None,
-        bucket: Any = None,
-        buckets_per_octave: int | None = None,
-        numeric: Any = None,
-        text: Any = None,
-        cross: Any = None,
-        threads: int | None = None,
-    ) -> None:
-        self.alpha, self.beta, self.l1, self.l2 = alpha, beta, l1, l2
-        self.rule, self.rate, self.min_count = rule, rate, min_count
-        self.inclusion, self.precision, self.seed = inclusion, precision, seed
-        self.intercept, self.passes, self.threads = intercept, passes, threads
-        self.ignore, self.categorical, self.bucket = ignore, categorical, bucket
-        self.numeric, self.text, self.cross = numeric, text, cross
-        self.buckets_per_octave, self.negative_rate = buckets_per_octave, negative_rate
-        self.calibrate, self.calibrate_by, self.auto = calibrate, calibrate_by, auto
-        self.prior = prior
+    def __init__(self, **parameters: Any) -> None:
+        if unknown := [name for name in parameters if name not in _DEFAULTS]:
+            hint = suggestion(unknown[0], _DEFAULTS)
+            raise TypeError(f"FTRLClassifier has no parameter {unknown[0]!r}.{hint}")
+        self.__dict__.update(_DEFAULTS | parameters)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from the rows in their order, `passes` times, forgetting any earlier fit."""
-        self.__dict__.pop("model_", None)
-        return self._learn(X, y, None, sample_weight, self.passes)
+    # scikit-learn finds the parameters in the signature.
+    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
+        + [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+            for name, default in _DEFAULTS.items()
+        ]
+    )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_last_rows" in state:  # A pickle holds no rows.
+            state["_importances"] = sparse.csr_array(self.feature_importances_[None, :])
+            del state["_last_rows"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle may be from before there was some parameter. Without `prior`, it had none.
+        super().__setstate__(_DEFAULTS | {"prior": False} | state)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, eval_set: Any = None) -> Self:
+        """Learn from the rows in their order, `passes` times, forgetting any earlier fit.
+
+        `eval_set` is a pair (X, y) of held-out rows, or a list of pairs. The last is measured after
+        each pass, and learning goes back one pass and stops when that gets worse.
+        """
+        for name in "model_", "evals_result_", "best_pass_":
+            self.__dict__.pop(name, None)
+        pairs = [eval_set] if isinstance(eval_set, tuple) else eval_set or []
+        return self._learn(X, y, None, sample_weight, self.passes, pairs)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn one more pass. The first call needs `classes` only if its labels lack one."""
-        return self._learn(X, y, classes, sample_weight, 1)
+        if self.class_weight == "balanced":
+            raise ValueError("partial_fit sees only some rows, so give class_weight as a dict.")
+        return self._learn(X, y, classes, sample_weight, 1, [])
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the log-odds of `classes_[1]`."""
@@ -136,6 +153,22 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         shift = self.model_._state.engine.prior_log_odds(0) + np.log(self.negative_rate)
         return self._weights_of(np.array([feature_keys.INTERCEPT])) + shift
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        check_is_fitted(self)
+        if not hasattr(self, "_last_rows"):
+            return self._importances.toarray()[0]
+        X, labels = self._last_rows
+        if self._takes_frames:
+            found = self.model_.importance(self._source(X, labels), allow="learned").to_pylist()
+            changes = {each["column"]: each["log_loss_change"] or 0 for each in found}
+            worth = np.array([max(changes.get(name, 0), 0) for name in X.column_names], float)
+        else:  # The variance that the column adds to the log-odds.
+            X = sparse.csr_array(X, dtype=float)
+            np.nan_to_num(X.data, copy=False)
+            worth = self.coef_[0] ** 2 * np.maximum((X * X).mean(0) - X.mean(0) ** 2, 0)
+        return worth / (worth.sum() or 1)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
@@ -145,7 +178,9 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, passes: int) -> Self:
+    def _learn(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any, passes: int, eval_set: list[Any]
+    ) -> Self:
         is_first = not hasattr(self, "model_")
         if y is None:
             raise ValueError("FTRLClassifier requires y to be passed, but the target y is None.")
@@ -168,17 +203,64 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
         weights = _weights(sample_weight, len(y))
         if is_first and not weights.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
-        roles = {"label": _LABEL, "weight": _WEIGHT} if self._takes_frames else {}
-        model = Model(**self.get_params(), **roles) if is_first else self.model_
-        source = self._source(X, (y == known[1]).astype(np.int8), weights)
-        model.learn(source, passes=passes, allow=["leak", "shift"])  # The caller chose the rows.
+        weights *= compute_sample_weight(self.class_weight, y) if self.class_weight else 1
+        model = self._new_model() if is_first else self.model_
+        labelled = [
+            (X, y),
+            *((self._checked(x, reset=False), column_or_1d(t)) for x, t in eval_set),
+        ]
+        if not all(np.isin(own, known).all() for _, own in labelled[1:]):
+            raise ValueError(f"The labels of eval_set must be those of y: {known}.")
+        learned, *held_out = [(x, (own == known[1]).astype(np.int8)) for x, own in labelled]
+        summary = model.learn(
+            self._source(*learned, weights),
+            passes=passes,
+            validate=self._source(*held_out[-1]) if held_out else None,
+            allow=["leak", "shift", *values.names(self.allow or ())],  # The caller chose the rows.
+        )
         self.classes_, self.model_ = known, model
+        if summary.validation:
+            self._record(summary.validation, held_out[:-1])
+        self._keep_last_rows(*[learned, *held_out][-1])
         return self
+
+    def _new_model(self) -> Model:
+        given = {
+            name: value
+            for name, value in self.get_params().items()
+            if name != "class_weight" and not (np.isscalar(value) and value == _DEFAULTS[name])
+        }
+        roles = {"label": _LABEL, "weight": _WEIGHT} if self._takes_frames else {}
+        return Model(**given, **roles)
+
+    def _record(self, validation: Validation, others: list[tuple[Any, np.ndarray]]) -> None:
+        of_others = (self.model_.evaluate(self._source(*own), allow="learned") for own in others)
+        found = [[each.variants] for each in of_others] + [validation.passes]
+        self.best_pass_ = validation.kept_pass
+        self.evals_result_ = {
+            f"valid_{number}": {
+                metric: [getattr(each[validation.variant], metric) for each in passes]
+                for metric in METRICS
+            }
+            for number, passes in enumerate(found)
+        }
+
+    def _keep_last_rows(self, X: Any, labels: np.ndarray) -> None:
+        """Copy some rows, so that `feature_importances_` costs nothing until it is asked for."""
+        most = _MOST_ROWS if sparse.issparse(X) else min(_MOST_ROWS, _MOST_CELLS // X.shape[1] + 1)
+        if self._takes_frames:
+            last = X.slice(max(0, len(X) - most))
+            X = pa.table(
+                [pa.concat_arrays(each.chunks) for each in last.columns], last.column_names
+            )
+        else:
+            X = X[-most:].copy()
+        self._last_rows = X, labels[-most:].copy()
 
     def _checked(self, X: Any, reset: bool) -> Any:
         has_names = self._takes_frames and (reset or hasattr(self, "feature_names_in_"))
         if has_names and _is_frame(X):
-            return validate_data(self, X, reset=reset, skip_check_array=True)
+            return Frame(validate_data(self, X, reset=reset, skip_check_array=True)).table
         options = {"dtype": None} if has_names else {"accept_sparse": "csr"}
         X = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", **options)
         return self._as_table(X) if self._takes_frames else X
@@ -192,10 +274,10 @@ class FTRLClassifier(ClassifierMixin, BaseEstimator):
     def _source(self, X: Any, labels: Any = None, weights: Any = None) -> Source:
         if not self._takes_frames:
             return Matrix(X, labels, weights)
-        table = Frame(X).table
         if labels is not None:
-            table = table.append_column(_LABEL, [labels]).append_column(_WEIGHT, [weights])
-        frame = Frame(table)
+            weights = np.ones(len(labels)) if weights is None else weights
+            X = X.append_column(_LABEL, [labels]).append_column(_WEIGHT, [weights])
+        frame = Frame(X)
         frame.name = CHOSEN_COLUMNS
         return frame
 
