@@ -57,6 +57,7 @@ def test_copies_in_one_run_are_learned_once(cli, log, how):
     assert cli("train", *files, "--relearn", "--json").json["rows"] > len(log)
 
 
+@pytest.mark.long
 def test_workers_learn_copies_once_and_remember_the_rows(cli, log):
     peer("ray")
     zipped(write("d/a.csv", log[:2000]))
@@ -173,3 +174,14 @@ def test_a_frame_that_was_shuffled_is_known_as_it_was_given(log):
     model.learn(rows)
     with pytest.raises(trenches.DataError, match="has learned the table"):
         model.calibrate(rows)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("versions", [[1900], [1200, 1900]], ids=str)
+@pytest.mark.parametrize("place", [1500, 1899])
+def test_rows_put_in_among_learned_ones_stop_the_run(cli, log, name, versions, place):
+    for rows in versions:
+        cli("train", write(name, log[:rows]), "-o=m" if rows == versions[0] else "--resume=m")
+    grown = pa.concat_tables([log[:place], log[2900:], log[place:2900]])
+    write(name, pa.concat_tables([grown[:1899], mended(log, 1899)[1899:]]))
+    assert "learned twice" in cli("train", name, "--resume=m", status=1).err

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import re
 import threading
 import time
 from pathlib import Path
@@ -208,6 +209,7 @@ def test_join_and_the_server_make_the_same_rows(cli, clock):  # noqa: F811
     assert {stage for _, label, stage in joined if label} == {0, 1, 2}
 
 
+@pytest.mark.long
 def test_a_server_that_is_killed_learns_each_stage_once(serve, small):
     trained(small).save("m")
     stages = "--wait=2s", "--stages=200ms,500ms,1s,1500ms"
@@ -310,3 +312,43 @@ def test_a_stage_that_the_model_lacks_is_refused_and_nothing_is_lost(cli, small)
     write("d.csv", f"bought,time,ad,topic,country,stage\n0,{START},a,food,1,5\n")
     cli("train", "d.csv", "--resume=m", "--amend")
     assert len(cli("inspect", "m", "--json").json["stages"]) == 6
+
+
+def test_a_first_log_that_ends_early_holds_back_the_stages_that_later_rows_would_precede(cli):
+    clicks, purchases, _ = clicks_and_purchases(6000, 1)
+    purchases.to_csv("p.csv", index=False)
+
+    def joined(days, *flags, status=0):
+        clicks[clicks.time < START + days * DAY].to_csv("c.csv", index=False)
+        said = cli("join", "c.csv", "p.csv", *JOIN, STAGES, *flags, "-o=o.csv", status=status).err
+        return said, status or Path("o.csv").read_text()
+
+    assert joined(30)[1].startswith(joined(12)[1])
+    for days, status in (12, 0), (2, 1):
+        said = joined(days, status=status)[0]
+        assert "one stage after c.csv ends" in said and "--no-closed-only" not in said
+        assert "later run" not in joined(days, *re.findall(r"--until \S+Z", said)[0].split())[0]
+
+
+def test_a_staged_log_is_not_learned_as_a_plain_one(cli, logs, small):
+    head = write("a.parquet", pq.read_table(logs[0] / "staged.parquet")[:3000])
+    assert "--stage 'stage'" in cli("train", head, "--label=bought", status=1).err
+    cli("train", head, "--label=bought", "--bucket=stage")
+    assert "say --stage 'stage'" in cli("train", write("b.csv", small[:999]), "--label=bought").err
+
+
+def test_a_state_keeps_the_times_of_its_stages(cli, serve, small):
+    trained(small).save("m")
+    flags = "--learn", "--state=s", "--wait=7d"
+    server = serve("m", *flags, STAGES)
+    server.post("impressions", impressions=[{"id": "a", "row": {"ad": "a"}}])
+    assert server.stop() == 0
+    said = cli("serve", "m", *flags, "--stages=1h,6h,1d,4d", status=2).err
+    assert serve("m", *flags, *re.findall(r"--wait \S+ --stages \S+s", said)[0].split()).stop() == 0
+
+
+def test_a_kept_key_that_no_line_has_is_refused(cli):
+    write("i.csv", f"id,time\n1,{START}\n")
+    write("c.jsonl", json.dumps({"id": 1, "time": START + 9, "amount": 2}) + "\n")
+    flags = "--keep=amout", "--no-closed-only", "-o=o.csv"
+    assert "'amount'?" in cli("join", "i.csv", "c.jsonl", *JOIN, *flags, status=1).err

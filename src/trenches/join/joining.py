@@ -1,6 +1,7 @@
 """The join from start to end. DuckDB does the two sorts, which need not fit in memory."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,18 @@ _EVENTS = pa.schema(
     {"id": pa.binary(), "tick": pa.int64(), "place": pa.int64(), "is_click": pa.bool_()}
 )
 _BY_ID = "SELECT id, tick, place, is_click FROM events ORDER BY id, tick, is_click, place"
-_UNTIL = "If it is complete up to a later time, give that as --until TIME."
+
+
+class _End(NamedTuple):
+    """The time by which a wait must be over, and how to move it."""
+
+    tick: int
+    reason: str = "where the click log ends"
+    advice: str = "If it is complete up to a later time, give that as --until TIME."
+
+    @property
+    def place(self) -> str:
+        return f"{time_of(self.tick)}, {self.reason}"
 
 
 def join(
@@ -36,7 +48,7 @@ def join(
     closed_only: bool = True,
     until: int | None = None,
 ) -> Counts:
-    """Write the labelled impressions. The click log is complete `until` that tick, or its last."""
+    """Write the labelled impressions. The logs are complete `until` that tick, or to their ends."""
     check_log_path(path, output.label)
     impressions.check_headers()
     clicks.check_headers()
@@ -49,22 +61,18 @@ def join(
         database.combine("events", ["impressions", "clicks"])
         labeller = Labeller(windows)
         database.store("decisions", labeller.decisions(database.batches(_BY_ID)), DECISIONS)
-        if until is None:
-            until = clicks.last_tick if clicks.rows else impressions.last_tick
-        found = coverage(database, impressions, clicks, windows.wait, until, guard)
+        end = _end(impressions, clicks, output, until)
+        found = coverage(database, impressions, clicks, windows.wait, end.tick, guard)
         if closed_only and not found.covered.impressions.any():
-            raise DataError(
-                f"No impression's wait is over at {time_of(until)}, where the click log ends, so "
-                f"there is nothing to write. {_UNTIL} To write open windows too, give --no-closed-only."
-            )
-        span = (found.first, until) if closed_only else (NEVER, -2 * NEVER)
+            raise _too_short(end, output.is_staged)
+        span = (found.first, end.tick) if closed_only else (NEVER, -2 * NEVER)
         rows = clicked = 0
         with log_writer(path) as write:
             for batch in output.batches(database, own, kept, *span):
                 write(batch)
                 rows += len(batch)
                 clicked += int(np.count_nonzero(batch[output.label]))
-    counts = _count_windows(found, until, closed_only, output.is_staged, guard.notices)
+    counts = _count_windows(found, end, closed_only, output.is_staged, guard.notices)
     return Counts(
         rows=rows,
         clicked=clicked,
@@ -74,8 +82,33 @@ def join(
     )
 
 
+def _end(impressions: Log, clicks: Log, output: Output, until: int | None) -> _End:
+    if until is not None:
+        return _End(until)
+    last = clicks.last_tick if clicks.rows else impressions.last_tick
+    # Impressions still to come have stages that close from then on, and rows may only be appended.
+    next_stage = impressions.last_tick + output.stage_ends[0]
+    if output.is_staged and next_stage < last:
+        advice = f"If it lacks no rows up to {time_of(last)}, give --until {time_of(last)}."
+        return _End(next_stage, f"one stage after {impressions.name} ends", advice)
+    return _End(last)
+
+
+def _too_short(end: _End, is_staged: bool) -> DataError:
+    if is_staged:
+        return DataError(
+            f"No impression's whole wait is over at {end.place}, and a model that lacks the last "
+            f"stage would predict too few outcomes. {end.advice} Or give longer logs, or a shorter "
+            "--wait and --stages."
+        )
+    return DataError(
+        f"No impression's wait is over at {end.place}, so there is nothing to write. {end.advice} "
+        "To write open windows too, give --no-closed-only."
+    )
+
+
 def _count_windows(
-    found: Coverage, until: int, closed_only: bool, is_staged: bool, notices: Notices
+    found: Coverage, end: _End, closed_only: bool, is_staged: bool, notices: Notices
 ) -> dict[str, int]:
     """Count the impressions written whole, and say what became of the others."""
     rows = int(found.covered.impressions.sum())
@@ -88,7 +121,7 @@ def _count_windows(
     if closed_only and after:
         notices.note(
             f"Left {'in part ' * is_staged}for a later run, as their wait is not over at "
-            f"{time_of(until)}, where the click log ends: {after:,}. {_UNTIL}"
+            f"{end.place}: {after:,}. {end.advice}"
         )
     if not closed_only:
         clicked_while_open = int(found.before.clicked.sum() + found.after.clicked.sum())

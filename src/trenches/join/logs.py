@@ -67,8 +67,14 @@ class Log:
 
     def events(self, normalises_decimals: bool = False) -> Iterator[Events]:
         """Yield the good rows. With `normalises_decimals`, decimal commas become points."""
+        absent, header = list(self.keep), None
         for source in self._sources:
-            yield from self._events_of(source, normalises_decimals)
+            for events in self._events_of(source, normalises_decimals):
+                header = events.block.header
+                absent = [name for name in absent if name not in header]
+                yield events
+        if header and absent:  # In JSON Lines, a key may first come in the last row.
+            raise missing_column(header, absent[0], "which --keep names")
         if self.unclicked_rows:
             self._notices.note(
                 f"Left out, as they have no click and no {quoted(self._on)}: {self.unclicked_rows:,}."

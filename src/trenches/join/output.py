@@ -6,11 +6,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from trenches.errors import DataError, quoted
+from trenches.features.schema.schema import STAGE
 from trenches.join.columns import Columns
 from trenches.join.database import Database
 from trenches.keys.column_names import normal_name
-
-STAGE = "stage"
 
 # A stage takes the delays above `after`, up to `upto`.
 _ROWS = """

@@ -89,6 +89,7 @@ class _Matcher:
         self._earlier: list[Source] = []
         """The sources of this run that are read whole only if a later one begins as one of them."""
         self._earlier_starts: set[str] = set()
+        self._latest = {file.name: file for file in learned}
         for file in learned:
             self._add(file)
 
@@ -133,6 +134,7 @@ class _Matcher:
         candidates = [f for f in found.values() if not _are_other_partitions(f.name, first.name)]
         digests, matched, is_whole = RowDigests(self._request.labels), 0, False
         read: list[tuple[Source, int]] = []
+        changed = None
         for file in sorted(candidates, key=lambda file: file.rows):
             is_whole = is_whole and file.rows == digests.rows
             for source, block in reader.take(file.rows - digests.rows):
@@ -143,15 +145,31 @@ class _Matcher:
             but_last, last = digests.ends()
             if file.digests[1:] in ([], [but_last, last]):  # Workers record only the first.
                 matched, is_whole = file.rows, True
-            elif file.digests[1] == but_last:
+            elif file.digests[1] == but_last and _may_have_been_cut(file, first):
                 matched = max(matched, file.rows - (not file.learned_last_row))
-        if candidates and not matched and start.is_varied:
+            elif file.digests[1] == but_last or (matched and self._is_last_version(file, first)):
+                changed = file  # That a shorter version matches does not make the later rows new.
+        if changed and changed.rows > matched:
+            self.repeats.similar[first] = changed
+        elif candidates and not matched and start.is_varied:
             self.repeats.similar[first] = candidates[-1]
         for source, rows in read:
             if matched > 0:
                 self.repeats.rows[source] = self.repeats.rows.get(source, 0) + min(rows, matched)
             matched -= rows
         return is_whole
+
+    def _is_last_version(self, file: LearnedFile, source: Source) -> bool:
+        identity = source.identity()
+        return identity is not None and self._latest.get(identity.name) is file
+
+
+def _may_have_been_cut(file: LearnedFile, source: Source) -> bool:
+    """Return whether a file's last row may differ in a source because it was half written."""
+    if not file.learned_last_row:
+        return True
+    own = source.identity()
+    return bool(own and own.size > file.size and own.fingerprint(file.size) == file.fingerprint)
 
 
 def _are_other_partitions(first: str, second: str) -> bool:

@@ -21,6 +21,7 @@ from trenches.readers.block import Block, take
 from trenches.settings import Settings
 
 _FEWEST_CLICKS, _EXPECTED_NON_CLICKS = 10, 100
+_FIRST_STAGE_ROWS = 8
 _MOST_DATES = _MOST_CELLS_SHOWN = 20
 ONLY_ON_CLICKS = "it is set only on clicked rows, so it is not known before the click"
 _IS_PROPENSITY = "it is known only once the ad has been chosen"
@@ -62,11 +63,8 @@ def without_non_features(
             known, used = _without(known, column, time=column.name), used - 1
             notices.note(f"Column {name} is taken as the time, so it is not a feature.")
             continue
-        if column.in_numbers and not known.position and _POSITION.search(normal_name(column.name)):
-            notices.note(
-                f"If column {name} is where the ad was shown, which an auction does not know yet, "
-                f"say --position {name}."
-            )
+        if column.in_numbers:
+            _offer_role(column, known, sample, settings, notices)
         is_propensity = normal_name(column.name) == schema.PROPENSITY
         reason = (
             _IS_PROPENSITY if is_propensity else _reason_to_leave_out(column, sample, is_clicked)
@@ -80,6 +78,41 @@ def without_non_features(
                 f"Column {name} is left out: {reason}. To learn it anyway, say --{column.kind} {name}."
             )
     return known
+
+
+def _offer_role(
+    column: Column, known: Schema, sample: Block, settings: Settings, notices: Notices
+) -> None:
+    name, plain = quoted(column.name), normal_name(column.name)
+    members = settings.of_members.values()
+    can_have_role = not (known.sparse or any(each.normalize or each.hash_bits for each in members))
+    if not known.position and can_have_role and _POSITION.search(plain):
+        notices.note(
+            f"If column {name} is where the ad was shown, which an auction does not know yet, "
+            f"say --position {name}."
+        )
+    if known.stage or plain != schema.STAGE:
+        return
+    if _is_staged_by_join(column, known, sample):
+        raise DataError(
+            f"{sample.header.source}: these look like the rows of join --stages, and a model would "
+            f"predict one stage and not the whole wait. Train a new model with --stage {name}"
+            f"{'' if can_have_role else ', and without normalize or hash_bits'}. If that column is "
+            f"an ordinary feature, say --{column.kind} {name}."
+        )
+    if can_have_role:
+        notices.note(f"If these rows come from join --stages, say --stage {name}.")
+
+
+def _is_staged_by_join(column: Column, known: Schema, sample: Block) -> bool:
+    """Its column stands before the label. The log opens with stage 0, and the others come in turn."""
+    index = sample.header.index(column.name)
+    if index + 1 != sample.header.index(known.label) or len(sample) < _FIRST_STAGE_ROWS:
+        return False
+    stages = parsing.raw_numbers(sample, index)
+    values, firsts = np.unique(stages, return_index=True)
+    are_in_turn = (values == np.arange(len(values))).all() and (np.diff(firsts) > 0).all()
+    return bool(are_in_turn and not stages[:_FIRST_STAGE_ROWS].any())
 
 
 def _without(known: Schema, column: Column, **changes: Any) -> Schema:

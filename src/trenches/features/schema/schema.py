@@ -15,6 +15,8 @@ CATEGORICAL, BUCKET, NUMERIC, WORDS = KINDS = "categorical", "bucket", "numeric"
 TEXT, INTEGERS, FRACTIONS, LISTS, VECTORS = "text", "integers", "fractions", "lists", "vectors"
 WEIGHTED_ITEMS = "weighted items"
 LATEST_READING = len(READINGS) - 1
+STAGE = "stage"
+"""The column that `join --stages` adds."""
 NAMESPACE, PROPENSITY = "namespace", "propensity"
 ROLES = ("label", "weight", "impressions", "time", "query")
 WHOLE_NUMBERS = tuple(map(float, range(1, 33)))

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 
-from trenches.errors import DataError, SettingsError
+from trenches.errors import DataError, Place, SettingsError
 from trenches.features.cells.times import is_date
 from trenches.jobs.resume.row_checkpoints import RowCheckpoints
 from trenches.notices import Notices
@@ -186,5 +186,6 @@ def _is_of_a_day(folder: str) -> bool:
 def _refusal(source: Source, reason: str) -> DataError:
     return DataError(
         f"{reason}, so some rows would be learned twice. Give only one version of them, to a model "
-        "that has not learned the other. To learn all that you give even so, say --relearn."
+        "that has not learned the other. To learn all that you give even so, say --relearn.",
+        place=Place(source.name),
     )

@@ -1,6 +1,7 @@
 """The state folder: the log, and the checkpoint of the model that learns from it."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,12 @@ class StateFolder:
         self.checkpoint, self.log = path / "checkpoint.model", path / "log.sqlite"
 
     def load(
-        self, first: Location, log: Log, notices: Notices, stages: int = 0
+        self, first: Location, log: Log, notices: Notices, stages: Sequence[float] = ()
     ) -> tuple[State, str]:
         """Return the checkpoint and its digest. A new folder starts from the `first` model."""
         if not self.checkpoint.exists() and not log.totals.trimmed:
             state, manifest = model_file.load(first)
-            _check_stages(state, stages)
+            _settle_stages(state, log, stages)
             _prepare_for_learning(state, notices)
             with log.transaction() as totals:
                 totals.origin = manifest["digest"]
@@ -38,7 +39,7 @@ class StateFolder:
                 f"To start from {first}, give a new --state folder. To go on with what was learned, "
                 f"give {self.checkpoint} as the model."
             )
-        _check_stages(state, stages)
+        _settle_stages(state, log, stages)
         notices.note(f"Going on from {self.checkpoint}.")
         return state, manifest["digest"]
 
@@ -66,8 +67,16 @@ def _shared(settings: Settings) -> dict[str, Any]:
     return settings.stored() | {"variants": None}
 
 
-def _check_stages(state: State, given: int) -> None:
-    has = len(state.engine.roles.stages)
+def _settle_stages(state: State, log: Log, stages: Sequence[float]) -> None:
+    """Refuse stages other than the model's and the log's. The first impression fixes their times."""
+    ends, logged = [round(end, 6) for end in stages], list(log.totals.stage_ends)
+    if log.totals.impressions and logged and ends != logged:
+        texts = [f"{end:.15g}s" for end in logged]
+        raise SettingsError(
+            f"This state was learned with --wait {texts[-1]} --stages {','.join(texts[:-1] or texts)}"
+            ". Give those. For other stages, train a model on them and give a new --state folder."
+        )
+    has, given = len(state.engine.roles.stages), len(ends)
     if given and not has:
         raise SettingsError(
             "--stages needs a model that was trained with --stage, on a log from join --stages."
@@ -77,6 +86,9 @@ def _check_stages(state: State, given: int) -> None:
             f"The model has {has} stages, and these flags give {given}. Give the --wait and "
             "--stages that its log was joined with."
         )
+    if ends != logged:
+        with log.transaction() as totals:
+            totals.stage_ends = ends
 
 
 def _prepare_for_learning(state: State, notices: Notices) -> None:

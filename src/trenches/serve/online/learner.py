@@ -59,7 +59,7 @@ class OnlineLearner:
         self._options, self._show, self._notices = options, show, Notices(show)
         self._folder = folder = StateFolder(options.state)
         self.log = Log(folder.log, options.stage_ends, options.remember, options.max_pending)
-        stages = len(options.stage_ends) if options.is_staged else 0
+        stages = options.stage_ends if options.is_staged else ()
         state, digest = folder.load(options.model, self.log, self._notices, stages)
         state.settings = state.settings.changed({"threads": 1})  # A core stays free to predict.
         self._state, self._saved_digest, self._digest = state, digest, digest

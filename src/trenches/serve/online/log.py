@@ -68,6 +68,8 @@ class Totals:
     """How many have been logged, which is also the last one's number."""
     closed: tuple[int, ...] = ()
     """For each stage, the last impression for which it is over."""
+    stage_ends: Sequence[float] = ()
+    """With --stages, the seconds after which each ends."""
     decided: int = 0
     """How many rows there have been to learn."""
     trimmed: int = 0
