@@ -112,7 +112,8 @@ def test_inspect_and_the_report_show_each_position(cli, show):
 
 def test_a_column_that_looks_like_a_position_gets_a_note(cli):
     assert "say --position 'position'" in cli("train", write("a.csv", LOG[:2000])).err
-    assert "--position" not in cli("train", "a.csv", "--position=position").err
+    for flag in "--position=position", "--hash-bits=18", "--normalize=l2":
+        assert "--position" not in cli("train", "a.csv", flag).err
 
 
 @pytest.mark.parametrize(
@@ -143,3 +144,29 @@ def test_context_gives_every_row_a_value(cli):
     assert "'country'?" in cli("predict", "m", ads, "--context=contry=FR", status=2).err
     assert "COL=VALUE" in cli("predict", "m", ads, "--context=country", status=2).err
     assert "also in the context" in cli("predict", "m", ads, *flags, "--context=ad=a", status=1).err
+
+
+@pytest.mark.filterwarnings("ignore:Nearly all values are new")
+@pytest.mark.parametrize(("stray", "count"), [(-1, 1), (0, 3), (-1, 1500)])
+def test_a_stray_position_is_not_the_top(stray, count):
+    positions = LOG["position"].to_numpy()[:6000].astype(float)
+    positions[: 2 * count : 2], positions[5::7] = stray, np.nan
+    log = LOG[:6000].set_column(4, "position", pa.array(positions, from_pandas=True))
+    model = trained(log)
+    expected = model.predict(CANDIDATES)
+    assert expected == pytest.approx(model.predict(at(1)), rel=1e-9)
+    trained(log[:1500]).save("m")
+    resumed = trenches.load("m")
+    resumed.learn(log[1500:])
+    assert resumed.predict(CANDIDATES) == pytest.approx(expected, rel=1e-9)
+    model.export("m.onnx")
+    assert run(CANDIDATES.to_pandas().assign(position=np.nan)) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("role", ["position", "stage"])
+def test_calibration_is_not_by_a_column_that_auctions_lack(role):
+    settings = {"position": None} | {role: "position"}
+    with pytest.raises(trenches.SettingsError, match=f"is the {role}"):
+        trained(LOG[:500], **settings).calibrate(LATER, by="Position")
+    with pytest.raises(trenches.SettingsError, match=f"is the {role}"):
+        trained(LOG[:500], calibrate="power", calibrate_by="position", **settings)

@@ -17,6 +17,8 @@ from trenches.keys.hashing import GOLDEN, mix
 
 Weights = Callable[[np.ndarray], np.ndarray]
 """Returns the linear weights of some keys."""
+_LEAST_SHARE_AT_TOP = 0.01
+"""Of the commonest position's rows. A rarer position is a stray, and its weight is mostly noise."""
 
 
 def lacking(features: FeatureRows, signal: int, context: FeatureRows | None = None) -> np.ndarray:
@@ -26,11 +28,21 @@ def lacking(features: FeatureRows, signal: int, context: FeatureRows | None = No
     return ~features.has_any(np.flatnonzero(features.signals == signal))
 
 
+def _tops(positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the index of the top among rising positions, given their rows by position and moment."""
+    placed = rows * (positions >= 0)[:, None]  # A negative position is a code for "unknown".
+    most = placed.max(axis=0)
+    lowest = (placed >= _LEAST_SHARE_AT_TOP * most).argmax(axis=0)
+    return np.where(most > 0, lowest, rows.argmax(axis=0))
+
+
 @dataclasses.dataclass
 class Roles:
     per_octave: int | None
     positions: list[float] = dataclasses.field(default_factory=list)
-    """Where each bucket of positions that has been learned starts, from the top down."""
+    """Where each bucket of positions that has been learned starts: from the top down, then strays."""
+    position_rows: list[float] = dataclasses.field(default_factory=list)
+    """The weight of the rows at each of them."""
     stages: list[list[float]] = dataclasses.field(default_factory=list)
     """The weight of each stage's rows, and of its outcomes."""
 
@@ -64,16 +76,29 @@ class Roles:
             sums[0] += float(batch.weights[own].sum())
             sums[1] += float((batch.weights[own] * batch.labels[own]).sum())
 
-    def count_positions(self, batch: TrainingBatch) -> tuple[np.ndarray, np.ndarray]:
-        """Return the key of the top position as of each row, or 0, and the places of new positions."""
+    def count_positions(
+        self, batch: TrainingBatch, asked: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the top's key as of each of the `asked` rows, or 0, and the places of new positions."""
         places, rows, values = self._values(batch, batch.schema.position_signal)
-        tops = np.full(batch.features.rows + 1, np.inf)
-        tops[0], tops[1 + rows] = min(self.positions, default=np.inf), values
         found, firsts = np.unique(values, return_index=True)
         new = places[firsts[~np.isin(found, self.positions)]]
-        self.positions = sorted({*self.positions, *found.tolist()})
-        keys = np.append(self.position_keys(batch.schema), np.uint64(0))
-        return keys[np.searchsorted(self.positions, np.minimum.accumulate(tops)[1:])], new
+        before = dict(zip(self.positions, self.position_rows, strict=True))
+        positions = np.union1d(self.positions, found)
+        if not len(positions):
+            return np.zeros(len(asked), np.uint64), new
+        moments = np.append(asked, batch.features.rows)
+        sums = np.empty((len(positions), len(moments)))
+        for number, position in enumerate(positions.tolist()):
+            # Summed row by row, so that the size of the batches changes nothing.
+            own = rows[values == position]
+            running = np.append(before.get(position, 0.0), batch.weights[own]).cumsum()
+            sums[number] = running[np.searchsorted(own, moments)]
+        tops = _tops(positions, sums)
+        order = (np.arange(len(positions)) + tops[-1]) % len(positions)
+        self.positions, self.position_rows = positions[order].tolist(), sums[order, -1].tolist()
+        keys = self.position_keys(batch.schema)[tops - tops[-1]]
+        return (keys * sums.any(axis=0))[:-1], new
 
     def stage_terms(self, features: FeatureRows, schema: Schema, weights: Weights) -> np.ndarray:
         """Return, by stage and row, the sum of the terms of that stage's crosses."""

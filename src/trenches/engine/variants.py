@@ -201,10 +201,10 @@ class Engine:
             self.roles.count_stages(batch)
         if not (signal := batch.schema.position_signal):
             return self._learn(batch, initial, threads, is_first_pass)
-        tops, new = self.roles.count_positions(batch)
-        origins = None
-        if len(rows := np.flatnonzero(lacking(batch.features, signal) & (tops != 0))):
-            features, origins = batch.features.with_added(rows, tops[rows], signal)
+        rows, origins = np.flatnonzero(lacking(batch.features, signal)), None
+        tops, new = self.roles.count_positions(batch, rows)
+        if tops.any():
+            features, origins = batch.features.with_added(rows[tops != 0], tops[tops != 0], signal)
             tags = batch.tags(np.arange(len(batch.features.keys)))
             tags = np.append(tags, self.members.tags.of_signals(batch.schema)[signal])[origins]
             batch = batch._replace(features=features, tags=tags.take, lookup=None)

@@ -74,6 +74,7 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
     state = job.state
     state.variant(None)  # Refuses shared_value, under which no variant can predict.
     job.check_can_calibrate_by(by)
+    _check_is_no_role(state, by)
     job.check_learned("Calibrate on held-out rows, or train with --calibrate.")
     job.settings = dataclasses.replace(job.settings, slice=(by,) if by else (), group=None)
     job.note_downsampling()
@@ -114,8 +115,18 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
 def settled_column(state: State) -> Column | None:
     """Return the column that training calibrates by, if its kind is known."""
     by = _plan(state)[1]
+    _check_is_no_role(state, by)
     known = (each.column for each in (state.recent, state.layer) if each and each.column)
     return next((c for c in known if by and normal_name(c.name) == normal_name(by)), None)
+
+
+def _check_is_no_role(state: State, by: str | None) -> None:
+    for role, name in ("position", state.settings.position), ("stage", state.settings.stage):
+        if by and name and normal_name(by) == normal_name(name):
+            raise SettingsError(
+                f"{quoted(by)} is the {role}, which an auction's rows lack, so they would get no "
+                "curve of their own. Calibrate by another column, or by none."
+            )
 
 
 def _plan(state: State) -> tuple[str | None, str | None]:

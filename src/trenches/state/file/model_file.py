@@ -96,6 +96,8 @@ def _read_engine(settings: Settings, reader: container.Reader, with_tables: bool
     sizes = [table["features"] if with_tables else 0 for table in tables]
     engine = Engine.serving(settings, sizes) if is_serving else Engine.learning(settings, sizes)
     engine.roles.positions = reader.manifest.get("positions", [])
+    alike = [1.0] * len(engine.roles.positions)
+    engine.roles.position_rows = reader.manifest.get("position_rows", alike)
     engine.roles.stages = reader.manifest.get("stages", [])
     engine.members.tags = engine_state.read_tags(reader.manifest)
     for member in reader.manifest.get("retired", []):
@@ -127,6 +129,7 @@ def _write_engine(engine: Engine, writer: container.Writer) -> Json:
     stored, blend = engine_state.write_members(engine.members, writer), engine.blend
     if engine.roles.positions or engine.roles.stages:
         stored |= {"positions": engine.roles.positions, "stages": engine.roles.stages}
+        stored["position_rows"] = engine.roles.position_rows
     if blend:
         stored["blend"] = blend.weights.tolist()
         stored["retired"] = engine.members.retired
