@@ -198,9 +198,17 @@ def test_an_impressions_propensity_is_kept_and_is_no_feature(cli, serve):
     server = serve("m", "--learn", "--state=s", "--wait=0", "--joined=j.jsonl")
     for wrong in 0, 1.5, "0.5":
         server.post("impressions", 422, impressions=[{"id": "x", "row": {}, "propensity": wrong}])
+    for wrong in {"propensity": 0}, {"Propensity": 1.5}, {"propensity": "likely"}:
+        server.post("impressions", 422, impressions=[{"id": "x", "row": wrong}])
+        server.post("impressions", 422, impressions=[{"id": "x", "row": {}}], context=wrong)
     server.post("impressions", impressions=[{"id": "a", "row": {"ad": "a"}, "propensity": 0.25}])
     server.drained()
     assert json.loads(Path("j.jsonl").read_text()) == {"click": 0, "ad": "a", "propensity": 0.25}
     assert "not in the model" not in server.said
     for flags in [], ["--resume=m"]:
         assert cli("train", "j.jsonl", *flags, "--json").json["columns"]["propensity"] == "ignored"
+
+
+def test_a_group_cannot_have_the_name_of_a_result(model):
+    with pytest.raises(trenches.SettingsError, match="group cannot be called 'row'"):
+        model.choose(CANDIDATES.assign(site="s", row=1), group="row")

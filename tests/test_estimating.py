@@ -1,10 +1,12 @@
 """`estimate`: what a policy would have earned."""
 
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import write
+from helpers import COMMAND, write
 from requirements import peer
 
 import trenches
@@ -113,3 +115,44 @@ def test_on_open_bandit_it_agrees_with_vw_estimators(real, name):
     found = model.estimate(later, action="item_id", propensity="propensity_score")
     assert (found.ips, found.snips) == pytest.approx((ips.get(), snips.get()), abs=1e-9)
     assert found.verdict == "cannot tell"
+
+
+def test_stray_cells_and_bare_candidates_do_not_cut_a_column_from_its_action(cli):
+    def with_brand(log):
+        return log.assign(brand=log.ad.str.upper())
+
+    model = trenches.Model(cross=["site:brand"])
+    model.learn(with_brand(logged(8000, 0)))
+    model.save("m")
+    later = with_brand(logged(5000, 1))
+    flags = "--action=ad,ad", "--propensity=propensity", "--skip-bad-rows", "--json"
+
+    def best(log, *more):
+        found = cli("estimate", "m", write("a.csv", pa.table(log)), *flags, *more).json
+        return found["candidates"], found["snips"]
+
+    expected = best(later)
+    assert expected[1] > 0.11
+    for cell in None, "typo":
+        assert best(later.assign(brand=[cell, *later.brand[1:]])) == expected
+    assert best(later.assign(brand=later.brand.where(later.index % 3 > 0))) == expected
+    bad = later[:2].assign(ad=["x", "y"], propensity=[0, 0.5], click=["1", "what"])
+    assert best(pd.concat([later.astype({"click": str}), bad], ignore_index=True)) == expected
+    assert best(later, "--candidates", write("c.csv", "ad\na3\na2\na1\na0\n")) == expected
+    write("c.csv", "ad\na0\nnew\n")
+    assert "'brand'" in cli("estimate", "m", "a.csv", *flags, "--candidates=c.csv", status=1).err
+    piped = subprocess.run(
+        [*COMMAND, "estimate", "m", "-", *flags, "--candidates=c.csv"],
+        input=later.to_csv(index=False),
+        capture_output=True,
+        text=True,
+    )
+    assert piped.returncode == 1 and "Add them to the candidates" in piped.stderr
+
+
+def test_each_estimate_lies_in_its_interval(model):
+    for click in False, True:
+        found = model.estimate(logged(200, 1).assign(click=click, propensity=0.01), **COLUMNS)
+        for name in ESTIMATORS:
+            low, value, high = (getattr(found, name + end) for end in ("_low", "", "_high"))
+            assert 0 <= low <= value <= high <= 1

@@ -24,6 +24,7 @@ from trenches.jobs.kept_columns import KeptColumns, beside
 from trenches.jobs.policy import amounts, thompson
 from trenches.jobs.policy.thompson import NO_CHOICES, Candidates, Choices
 from trenches.jobs.predictor import Predicted, Predictor
+from trenches.keys.column_names import normal_name
 from trenches.readers.sources.dicts import Dicts
 from trenches.readers.sources.frames import Frame
 from trenches.settings import values as parsers
@@ -125,6 +126,11 @@ def choose(
     keep: Sequence[str] = (),
 ) -> Iterator[pa.RecordBatch]:
     """Yield the choices, with the auctions in the order of their first rows."""
+    if group and normal_name(group) in NO_CHOICES.columns():
+        raise SettingsError(
+            f"The group cannot be called {quoted(group)}: the choices have a column of that name. "
+            "Rename it in the input."
+        )
     kept, done = KeptColumns([*filter(None, [group]), *keep]), Table([])
     parts: list[_Held] = []
     rows = features = 0

@@ -124,8 +124,13 @@ class Estimators:
         if rows:
             error = self._error(slopes)
             low, high = value - _Z * error, value + 1 / rows + _Z * math.hypot(error, 1 / rows)
-        ends = {f"{name}_low": max(low, 0.0), f"{name}_high": min(high, 1.0)}
-        return {name: None if math.isnan(value) else value, **ends}
+        # Noise can take ips and doubly_robust beyond what a click rate can be.
+        value, low, high = np.clip([value, low, high], 0, 1).tolist()
+        return {
+            name: None if math.isnan(value) else value,
+            f"{name}_low": low,
+            f"{name}_high": high,
+        }
 
     def finish(self, unseen_share: float, **facts: Any) -> Estimate:
         for name in _RATIOS:

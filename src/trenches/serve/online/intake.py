@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from trenches.features.schema.schema import PROPENSITY, Column
+from trenches.jobs.policy import amounts
 from trenches.keys.column_names import normal_name
 from trenches.serve import bodies
 from trenches.serve.bodies import Clicks, Impression, Impressions, Receipt, RefusalError, Row
@@ -25,6 +26,7 @@ def events_in(kind: str, body: bytes, served: Served, by: Column | None = None) 
     rows, context = [each.row for each in request.impressions], request.context
     try:
         served.check_context(rows, context)
+        _check_propensities(request, served)
         rows = [_with_propensity(n, each, served) for n, each in enumerate(request.impressions)]
         texts = [to_json(row, inf_nan_mode="strings") for row in merged(rows, context)]
         with blaming_context(context):
@@ -33,6 +35,24 @@ def events_in(kind: str, body: bytes, served: Served, by: Column | None = None) 
     except BadRowError as bad:
         raise bodies.refusal_of(bad, IMPRESSIONS, "row") from None
     return [(str(each.id), text) for each, text in zip(request.impressions, texts, strict=True)]
+
+
+def _check_propensities(request: Impressions, served: Served) -> None:
+    """Refuse one in a row or the context that `estimate` would refuse, when it is too late."""
+    if served.state.trained_schema.column(PROPENSITY):
+        return  # The model was told that this column is a feature.
+    rows = [request.context or {}, *(each.row for each in request.impressions)]
+    for number, cell in enumerate(amounts.cells_of(rows, PROPENSITY), -1):
+        if cell not in (None, "") and not _is_propensity(cell):
+            place: list[str | int] = [IMPRESSIONS, number, "row"] if number >= 0 else ["context"]
+            raise bodies.refusal([*place, PROPENSITY], "It must be above 0 and at most 1.")
+
+
+def _is_propensity(cell: Any) -> bool:
+    try:
+        return not isinstance(cell, bool) and 0 < float(cell) <= 1
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def _with_propensity(number: int, impression: Impression, served: Served) -> Row:
