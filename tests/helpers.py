@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.csv
 import pyarrow.parquet
+import pytest
 
 import trenches
 
@@ -57,3 +58,9 @@ def learned(data, **settings):
     model = trenches.Model(**{"l1": 0} | settings)
     model.learn(data)
     return weights_of(model)
+
+
+def may_warn(*patterns):
+    """Lets a test cause these warnings. Any other `TrenchesWarning` fails it."""
+    filters = (f"ignore:.*({pattern}):trenches.TrenchesWarning" for pattern in patterns)
+    return pytest.mark.filterwarnings(*filters)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import weights_of, write
+from helpers import may_warn, weights_of, write
 from reference import Learner, features
 
 import trenches
@@ -56,6 +56,7 @@ def test_no_prediction_moves(log, before, after):
     assert model.learn(log).rows == len(log)
 
 
+@may_warn("row is a click")
 def test_a_blend_keeps_its_evidence_when_a_variant_is_added(ads):
     variants = {"good": {}, "blind": {"l1": 1e6}}
     rows = ads.select(["click", "country", "position", "ad"])
@@ -127,6 +128,7 @@ def test_a_dropped_column_is_erased_from_the_file(cli, log, settings):
 
 
 @pytest.mark.parametrize("interactions", ["fm", "fwfm", "ffm"])
+@may_warn("is missing in|have shifted too")
 def test_dropping_a_field_leaves_the_other_pairs(log, interactions):
     emptied = log.set_column(2, "device", pa.nulls(len(log), pa.string()))
     expected = saved(log, interactions=interactions, prior=False).predict(emptied)
@@ -157,6 +159,7 @@ def test_a_namespace_is_erased(cli, flags):
     assert again["features"] == done.json["features"]
 
 
+@may_warn("has not learned them all")
 def test_a_model_without_tags_loses_its_named_features_and_says_so(cli, log):
     shutil.copy(STORED / "training-1.model", "m")
     before = weights_of("m")

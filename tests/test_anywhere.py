@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from helpers import ADS, COMMAND, read_rows, write
+from helpers import ADS, COMMAND, may_warn, read_rows, write
 
 import trenches
 
@@ -104,6 +104,7 @@ def test_a_tight_limit_on_address_space_gives_one_line_or_a_model(cli, ads):
     assert set(ends) == {0, 1} and ends[-1] == 0
 
 
+@may_warn("row is a click")
 def test_a_save_asks_for_a_full_sync_where_the_system_has_one(monkeypatch):
     asked = []
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)

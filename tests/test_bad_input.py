@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import learned, read_probabilities, weights_of, write
+from helpers import learned, may_warn, read_probabilities, weights_of, write
 
 import trenches
 
@@ -106,6 +106,7 @@ def test_mistakes_are_caught_before_training(cli, arguments, status, message):
 
 
 @pytest.mark.parametrize("rule", [{"alpha": 1e6, "beta": 0, "l2": 1e-12}, {"alpha": 1e-9, "l2": 0}])
+@may_warn("Row weights reach")
 def test_the_most_extreme_input_leaves_the_model_finite(rule):
     random = np.random.default_rng(0)
     log = {name: random.choice([1e30, -1e30, 1e-300, 1], 2000) for name in "xyz"}
@@ -115,6 +116,7 @@ def test_the_most_extreme_input_leaves_the_model_finite(rule):
     assert np.isfinite(list(weights.values())).all()
 
 
+@may_warn("row is a click")
 def test_a_bad_frame_changes_nothing():
     model = trenches.Model(l1=0, prior=False)
     with pytest.raises(trenches.DataError, match="row 200000, column 'click'"):
@@ -130,6 +132,7 @@ def test_an_encoding_that_needs_a_mark_which_the_file_lacks(cli):
 
 
 @pytest.mark.parametrize("data", [{"a": "x"}, np.array([[2**70, "x"]], object)])
+@may_warn("row is a click")
 def test_data_that_is_no_table(data):
     model = trenches.Model()
     model.learn([{"click": 1, "a": "x"}])

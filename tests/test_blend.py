@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import ADS, flags, write
+from helpers import ADS, flags, may_warn, write
 from scipy.optimize import minimize
 
 import trenches
@@ -57,6 +57,7 @@ def test_namespaces_and_libffm_fields_interact(form):
     assert loss(model, saved("b", planted(3000, 1))) < 0.25
 
 
+@may_warn("Interactions need two")
 def test_a_model_without_two_fields_says_that_nothing_interacts():
     summary = trenches.Model(interactions="fm").learn(write("a.libsvm", "1 1:1 2:1\n0 2:1 3:1\n"))
     assert any("two fields" in text for text in summary.warnings)
@@ -179,6 +180,7 @@ def test_auto_leaves_out_what_a_wide_log_cannot_afford(cli):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@may_warn("Row weights reach")
 def test_no_value_or_weight_puts_a_nan_into_a_vector(kind):
     chance = np.random.default_rng(0)
     x, y = chance.choice([1e30, -1e30, 1e-300, 0.5, 0], (2, 3000))
@@ -209,7 +211,7 @@ def test_vectors_that_cannot_fit_are_refused_with_their_size():
     ids = np.arange(200)
     log = pa.table({"click": ids % 2} | {f"c{n}": ids for n in range(3000)})
     with pytest.raises(
-        trenches.SettingsError, match=r"3,000 columns would take [\d,.]+ GB.*--fields"
+        trenches.SettingsError, match=r"3,000 columns would take [\d,.]+ GB.*`fields`"
     ):
         trained(log, interactions="ffm", factors=256)
 
@@ -230,6 +232,7 @@ def test_what_cannot_work_is_refused(cli, given, message):
     assert message in cli("train", write("a.csv", planted(9)), *given, status=2).err
 
 
+@may_warn("row is a click")
 def test_a_server_learns_an_auto_model_as_training_would(serve):
     log = planted(330)
     trained(log[:300], auto=True).save("m")
@@ -244,6 +247,7 @@ def test_a_server_learns_an_auto_model_as_training_would(serve):
     assert answer["probabilities"] == pytest.approx(expected.predict(rows), rel=1e-12)
 
 
+@may_warn("so it fits those rows")
 def test_a_variant_that_only_follows_the_latest_rows_is_not_called_better():
     rng = np.random.default_rng(0)
     clicks = rng.random(30_000) < np.repeat(rng.choice([0.05, 0.6], 300), 100)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from conftest import simulated
-from helpers import ADS, flags, read_probabilities, write
+from helpers import ADS, flags, may_warn, read_probabilities, write
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import log_loss
@@ -60,6 +60,7 @@ def test_isotonic_brings_slices_to_their_clicks_and_keeps_the_order(plain):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@may_warn("is missing in|have shifted too")
 def test_outputs_stay_inside_and_thin_slices_lean_on_the_whole(plain, method):
     model = pickle.loads(plain)
     thin = drawn(model, 150, 3, {"thin": (4.0, 1.0)})
@@ -152,6 +153,7 @@ def test_training_fits_the_layer_and_resumes_exactly(method):
     assert after < 0.999 * before
 
 
+@may_warn("Times are out of order")
 def test_negative_rate_predicts_the_full_log():
     log, fresh = simulated("ads", 400_000), simulated("ads", 200_000, seed=1)
     log = log.take(np.random.default_rng(1).permutation(len(log)))  # Or it follows the last hours.

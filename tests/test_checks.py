@@ -160,7 +160,7 @@ def test_a_shift_stops_python_and_a_pipe_but_not_a_stream_without_end(log):
     model, outage = Model(), with_clicks_lost(log[40_000:], 0.6)
     model.learn(log[:40_000])
     model.save("ctr.model")
-    with pytest.raises(DataError, match=r'allow=\["shift"\]'):
+    with pytest.raises(DataError, match="allow='shift'"):
         model.learn(outage)
     assert np.array_equal(model.predict(log[:99]), trenches.load("ctr.model").predict(log[:99]))
     assert model.learn(outage, allow=["shift"]).rows == 20_000

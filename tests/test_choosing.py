@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import ADS, write
+from helpers import ADS, may_warn, write
 from scipy.stats import chisquare
 
 import trenches
@@ -32,6 +32,7 @@ def auctions(count):
 
 
 @pytest.mark.parametrize(("value", "explore"), [(None, 0.5), ("bid", 0.5), ("bid", 3)])
+@may_warn("is missing in|have shifted too")
 def test_chances_are_those_of_plain_thompson_sampling(model, value, explore):
     rows, draws = CANDIDATES.assign(site="s"), np.random.default_rng(0).normal(size=(200_000, 4))
     p = model.predict(rows)
@@ -97,6 +98,7 @@ def test_the_seed_decides_the_choices_whatever_the_input(cli, model, monkeypatch
     [{}, {"auto": True}, {"interactions": "fm"}, {"rate": "counts"}, {"beta": 0}],
     ids=str,
 )
+@may_warn("With rate = counts")
 def test_python_a_serving_model_and_the_server_choose_alike(ads, serve, settings):
     model = trenches.Model(**settings)
     model.learn(ads.select(["click", "country", "ad", "bid"])[:5000])
@@ -126,6 +128,7 @@ def test_python_a_serving_model_and_the_server_choose_alike(ads, serve, settings
             pd.testing.assert_frame_equal(each, expected, rtol=0.01)
 
 
+@may_warn("is missing in|have shifted too")
 def test_blends_and_factor_models_have_the_uncertainty_of_their_linear_part(ads):
     model, factors = trenches.Model(**ADS, auto=True), trenches.Model(**ADS, interactions="fm")
     for each in model, factors:
@@ -147,7 +150,7 @@ def test_without_exploring_it_is_a_plain_top_k_for_any_model(model):
     chosen = bare.choose(rows, value="bid", top=9, explore=0).to_pandas()
     assert chosen.row.tolist() == np.argsort(-model.predict(rows) * rows.bid.to_numpy()).tolist()
     assert (chosen["rank"].tolist(), set(chosen.propensity)) == ([1, 2, 3, 4], {1})
-    with pytest.raises(trenches.SettingsError, match=r"--uncertainty.*explore to 0"):
+    with pytest.raises(trenches.SettingsError, match=r"uncertainty=True.*explore to 0"):
         bare.choose(rows)
 
 

@@ -14,7 +14,7 @@ LOG = "click,I1,I2,I3,note\n1,1,2,3,a b\n0,4,5,6,c\n"
 def test_help_does_not_load_numba():
     command = [sys.executable, "-X", "importtime", "-m", "trenches", "train", "--help"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--checkpoint-every" in shown.stdout
+    assert "--help-all" in shown.stdout
     assert "numba" not in shown.stderr
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import ADS, write
+from helpers import ADS, may_warn, write
 
 import trenches
 from trenches import limits
@@ -47,6 +47,7 @@ def auction(ads, at):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@may_warn("is missing in|have shifted too", "new to the model")
 def test_a_context_gives_what_the_merged_rows_give(ads, family, monkeypatch):
     model = trained(ads, family)
     served = Served(model._state, "", None, True, Notices())

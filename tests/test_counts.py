@@ -3,7 +3,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 from conftest import simulated
-from helpers import weights_of, write
+from helpers import may_warn, weights_of, write
 from reference import features
 from reference_long_life import Counting
 from sklearn.metrics import log_loss, roc_auc_score
@@ -75,6 +75,7 @@ def test_real_counts_train_like_their_rows(real):
 
 
 @pytest.mark.parametrize("settings", [{"interactions": "fwfm"}, {"auto": True}], ids=str)
+@may_warn("new to the model")
 def test_vectors_do_not_memorise_rows_of_few_impressions(real, settings):
     table = pyarrow.csv.read_csv(real / "avazu" / "train.csv").drop_columns("id")
     on_rows = trenches.Model(**settings)
@@ -114,6 +115,7 @@ def test_calibration_is_that_of_the_rows(raw):
     assert found[0] == pytest.approx(found[1], rel=1e-6)
 
 
+@may_warn("learned too little")
 def test_an_untrained_models_scores_are_not_calibrated_on(raw):
     model = trenches.Model(impressions="impressions", calibrate="isotonic")
     assert any("too little" in each for each in model.learn(grouped(raw[0], COLUMNS)).warnings)
@@ -122,6 +124,7 @@ def test_an_untrained_models_scores_are_not_calibrated_on(raw):
     )
 
 
+@may_warn("already learned", "new to the model")
 def test_no_format_or_file_edge_changes_the_model(raw, monkeypatch):
     monkeypatch.setattr(training, "ROWS_IN_BUFFER", 700)
     counts, found = grouped(raw[0], COLUMNS), []

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from helpers import COMMAND, read_rows, weights_of, write
+from helpers import COMMAND, may_warn, read_rows, weights_of, write
 from requirements import peer
 from servers import until
 
@@ -187,6 +187,7 @@ def test_a_half_written_line_is_read_when_it_is_whole(cli, rows):
     )
 
 
+@may_warn("already learned")
 def test_a_file_cut_short_while_it_is_read_is_not_recorded_as_learned(ads, monkeypatch):
     monkeypatch.setattr(tables, "CELLS_IN_BLOCK", 2**14)
     path, model = write("log.csv", ads), trenches.Model(ignore="time,query_id")

@@ -6,7 +6,7 @@ import io
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from helpers import learned, write
+from helpers import learned, may_warn, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -91,7 +91,7 @@ def test_a_file_saved_another_way_gives_the_same_model(way):
 @pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16", 1), ("utf-16-le", 1)])
 def test_another_encoding_needs_its_flag(encoding, line):
     write("a.csv", CLEAN.replace("é", "é" if line == 2 else "e").encode(encoding))
-    with pytest.raises(trenches.DataError, match=f"line {line}: .*--encoding"):
+    with pytest.raises(trenches.DataError, match=f"line {line}: .*`encoding`"):
         learned("a.csv")
     write("a.csv", CLEAN.encode(encoding))
     assert learned("a.csv", encoding=encoding) == learned(write("clean.csv", CLEAN))
@@ -99,7 +99,7 @@ def test_another_encoding_needs_its_flag(encoding, line):
 
 def test_a_comma_that_could_be_either_mark_is_refused():
     write("a.csv", 'click,n\n1,7\n1,"1,250"\n')
-    with pytest.raises(trenches.DataError, match=r"line 3, column 'n'.*--decimal"):
+    with pytest.raises(trenches.DataError, match=r"line 3, column 'n'.*decimal="):
         learned("a.csv")
     assert "n=1250" in learned("a.csv", decimal=".")
     assert "n=[1, 1.5)" in learned("a.csv", decimal=",")
@@ -108,11 +108,12 @@ def test_a_comma_that_could_be_either_mark_is_refused():
 
 def test_no_header():
     write("a.tsv", "1\tx\t\n0\ty\t5\n")
-    with pytest.raises(trenches.DataError, match="--no-header"):
+    with pytest.raises(trenches.DataError, match="header=False"):
         learned("a.tsv")
     assert set(learned("a.tsv", header=False)) == {"(intercept)", "c1=x", "c1=y", "c2=5"}
 
 
+@may_warn("Bad rows skipped", "row is a click")
 def test_quotes_inside_a_cell_are_text_and_a_stray_one_swallows_no_rows():
     write("a.tsv", 'click\tq\n1\t5" screen\n1\t"best" shoes\n1\t"open\n1\tplain\n1\t"x"\n')
     names = set(learned("a.tsv", skip_bad_rows=True))
@@ -163,7 +164,7 @@ def test_an_ambiguous_time_is_refused(spelled, advice):
 def test_stray_quotes_do_not_swallow_rows(delimiter, ending, last):
     text = ending.join(["click,q,c", '1,"red shoes,FR', "0,b,US", "", "0,c,US", last, "0,z,US"])
     path = write("a.txt", text.replace(",", delimiter))
-    with pytest.raises(trenches.DataError, match=r"line 2: .*--no-quotes.*--quotes"):
+    with pytest.raises(trenches.DataError, match=r"line 2: .*quotes=False.*quotes="):
         trenches.Model(skip_bad_rows=True).learn(path)
     assert trenches.Model(quotes=False).learn(path).rows == 5
     assert 'q="red shoes' in learned(path, quotes=False)

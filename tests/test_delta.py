@@ -17,7 +17,7 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import learned, read_rows, write
+from helpers import learned, may_warn, read_rows, write
 from requirements import peer
 
 import trenches
@@ -131,11 +131,12 @@ def test_rewritten_files_give_only_their_new_rows(delta, append, learn):
     delta.write_deltalake("t", more, mode="overwrite")
     assert learn() == [29, 50, 51]
     delta.write_deltalake("t", rows(50, 54), mode="overwrite")
-    with pytest.raises(trenches.DataError, match=r"changed learned rows.*--relearn"):
+    with pytest.raises(trenches.DataError, match=r"changed learned rows.*relearn=True"):
         learn()
     assert learn(relearn=True) == [*range(50, 54)] and learn() == []
 
 
+@may_warn("new to the model")
 def test_new_files_that_were_compacted_and_vacuumed(delta, append, learn):
     def day(number, start):
         table = rows(start, start + 10).append_column("part", pa.repeat(number, 10))
@@ -145,7 +146,7 @@ def test_new_files_that_were_compacted_and_vacuumed(delta, append, learn):
     day(2, 10), day(2, 20), delta.DeltaTable("t").optimize.compact(), vacuum(delta)
     assert learn() == [*range(10, 30)]
     day(2, 30), delta.DeltaTable("t").optimize.compact(), vacuum(delta)
-    with pytest.raises(trenches.DataError, match=r"vacuumed.*--relearn"):
+    with pytest.raises(trenches.DataError, match=r"vacuumed.*relearn=True"):
         learn()
     assert learn(relearn=True) == [*range(40)]
 
@@ -250,6 +251,7 @@ def test_a_bad_row_is_named_by_its_file(cli, delta):
     assert ".parquet, row 3, column 'click'" in cli("train", "t", status=1).err
 
 
+@may_warn("row is a click")
 def test_a_table_is_known_across_a_new_id_and_a_restore(delta, append, learn):
     append(0, 30), learn()
     wider = rows(30, 31).append_column("new", pa.array([1]))
@@ -350,6 +352,7 @@ def test_changes_by_deletion_vector_are_followed(delta, learn):
     assert_read_as_scanned(delta)
 
 
+@may_warn("row is a click")
 def test_a_rewrite_in_other_physical_types_adds_no_rows(delta, learn):
     def table(stop, number, unit):
         times = pa.repeat(pa.scalar(datetime.datetime(2025, 1, 1), unit), stop)
@@ -439,7 +442,7 @@ def test_a_stored_position_within_a_version_is_followed(delta):
     source.resume_from({"t": position | {"files": files}}, Notices())
     (block,) = source.blocks(Request(Settings(), Notices()))
     assert block.array(1).to_pylist() == [9, 10, 11]
-    with pytest.raises(trenches.DataError, match="--relearn"):
+    with pytest.raises(trenches.DataError, match="relearn=True"):
         source.resume_from({"t": position | {"files": "other"}}, Notices())
 
 
@@ -509,7 +512,9 @@ def test_any_history_gives_each_new_row_once_or_stops(delta, learn, seed, has_fe
             try:
                 assert learn() == sorted(now - known)
             except trenches.DataError as error:
-                assert may_stop and "--relearn" in str(error) and Path("m").read_bytes() == stored
+                assert (
+                    may_stop and "relearn=True" in str(error) and Path("m").read_bytes() == stored
+                )
                 assert learn(relearn=True) == sorted(now)
             known, since, may_stop = known | now, delta.DeltaTable("t").version(), False
 
@@ -519,6 +524,6 @@ def test_relearning_gets_past_a_stop_after_a_new_id(delta, append, learn):
     wider = rows(4, 6).append_column("new", pa.array([1, 1]))
     merge = delta.DeltaTable("t").merge(wider, "s.id = t.id", "s", "t", merge_schema=True)
     merge.when_matched_update_all().when_not_matched_insert_all().execute()
-    with pytest.raises(trenches.DataError, match=r"enableChangeDataFeed.*--relearn"):
+    with pytest.raises(trenches.DataError, match=r"enableChangeDataFeed.*relearn=True"):
         learn()
     assert learn(relearn=True) == [*range(6)] and learn() == []

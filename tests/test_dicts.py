@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import ADS, weights_of
+from helpers import ADS, may_warn, weights_of
 
 import trenches
 
@@ -29,6 +29,7 @@ def test_dicts_give_what_a_table_gives(ads):
     assert single.predict(rows).tolist() == whole.predict(log).tolist()
 
 
+@may_warn("row is a click")
 def test_keys_may_be_left_out_come_late_or_be_spelled_another_way():
     rows = [
         {"a": "x"},
@@ -52,6 +53,7 @@ def test_keys_may_be_left_out_come_late_or_be_spelled_another_way():
     assert "a=y" in weights_of(model)
 
 
+@may_warn("row is a click")
 def test_a_model_of_a_table_does_not_take_up_new_keys():
     model = trenches.Model(l1=0, prior=False)
     model.learn(pa.table({"click": [1], "a": ["x"]}))
@@ -102,6 +104,7 @@ def test_a_pickle_goes_on_as_its_source_does(ads):
     assert weights_of(copy) == weights_of(model)
 
 
+@may_warn("row is a click")
 def test_threads_may_share_a_model():
     model = trenches.Model(l1=0, intercept=False, prior=False, allow=["shift"])
     model.learn_one({"id": "first"}, 1)

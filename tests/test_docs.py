@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import simulated
-from helpers import write
+from helpers import may_warn, write
 from requirements import peer
 from test_public_surface import flags
 
@@ -24,6 +24,7 @@ WITHOUT_EXAMPLES = {"README", "daily", "benchmark", "paper", "code", "limits"}
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if p.stem not in WITHOUT_EXAMPLES], ids=lambda p: p.name
 )
+@may_warn("is missing in|have shifted too")
 def test_examples_run(cli, serve, page):
     write("clicks.csv", simulated("ads", 5000))
     write("fresh.csv", simulated("ads", 1000, seed=1))

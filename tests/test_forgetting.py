@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 import pytest
-from helpers import read_probabilities, weights_of, write
+from helpers import may_warn, read_probabilities, weights_of, write
 from reference import features
 from reference_long_life import Bounded, Forgetting
 
@@ -86,6 +86,7 @@ def test_a_half_life_follows_a_change_of_taste(cli):
     ],
     ids=str,
 )
+@may_warn("Times are out of order", "row is a click")
 def test_stopping_and_resuming_changes_nothing(settings):
     table, _ = log(600 if settings.get("max_features") == 3 else 14_000, users=5000)
     settings = settings | {"buckets_per_octave": 2}  # The first part is too short to fit them.
@@ -105,6 +106,7 @@ def test_stopping_and_resuming_changes_nothing(settings):
     )
 
 
+@may_warn("new to the model", "row is a click")
 def test_faded_features_leave_with_their_names_and_vectors():
     model = trenches.Model(half_life=300, l1=0.1, interactions="fm")
     model.learn(pa.table({"click": [1] * 50, "user": ["departed"] * 50, "ad": ["a"] * 50}))
@@ -116,6 +118,7 @@ def test_faded_features_leave_with_their_names_and_vectors():
     assert model._state.engine.members.machines[0].vectors.count <= summary.features
 
 
+@may_warn("Times are out of order", "row is a click")
 def test_one_row_at_a_time_forgets_by_each_rows_time():
     table, _ = log(300)
     whole, single = (trenches.Model(time="t", half_life="5m", ignore="bid", l1=0.1) for _ in "ab")

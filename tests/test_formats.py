@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from helpers import learned, read_rows, weights_of, write
+from helpers import learned, may_warn, read_rows, weights_of, write
 
 import trenches
 from trenches.errors import DataError
@@ -128,6 +128,7 @@ def test_a_folder_is_read_in_natural_order_with_its_partitions(cli):
     ]  # fmt: skip
 
 
+@may_warn("new to the model")
 def test_resuming_a_folder_learns_only_its_new_parts(cli):
     write("logs/day=1/part.csv", CSV)
     cli("train", "logs", "-o", "m", "--l1=0")

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from helpers import learned, write
+from helpers import learned, may_warn, write
 
 import trenches
 from trenches.errors import DataError
@@ -63,6 +63,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("make", "values", "cells"), CASES)
+@may_warn("Bad rows skipped")
 def test_a_typed_column_equals_its_text(make, values, cells):
     def expected(labels):
         rows = [f"{y},{x}\n" for y, x in zip(labels, cells.split(","), strict=True) if y < 2]
@@ -90,6 +91,7 @@ def test_every_container_gives_one_model(ads):
         assert learned(frame) == expected
 
 
+@may_warn("row is a click")
 def test_names_that_are_not_text_and_bins():
     frame = pd.DataFrame({"click": [1], 3: ["a"], ("u", "v"): pd.cut([1], [0, 2])})
     assert set(learned(frame)) == {"(intercept)", "3=a", "u.v=(0, 2]"}
@@ -113,16 +115,19 @@ def test_a_frame_and_its_files_agree_on_the_index(index):
         assert learned(data) == expected
 
 
+@may_warn("row is a click")
 def test_an_integer_of_any_size_is_its_digits():
     frame = pd.DataFrame({"click": [1], "x": pd.Series([10**5000], dtype=object)})
     assert "x=1" + "0" * 5000 in learned(frame)
 
 
+@may_warn("row is a click")
 def test_a_nameless_column_may_be_asked_for():
     frame = pd.DataFrame({"click": [1], "Unnamed: 0": ["x"]})
     assert "Unnamed: 0=x" in learned(frame, categorical=["Unnamed: 0"])
 
 
+@may_warn("row is a click")
 def test_dicts_take_values_as_object_columns_do():
     values = [pd.NA, pd.NaT, np.float32(0.1), 2**70, DAY, b"a", np.True_, "\ud800"]
     expected = {"(intercept)", "x=0.1", f"x={2**70}", "x=2024-03-01", "x=a", "x=true"}

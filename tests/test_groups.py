@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import ADS, read_probabilities, read_rows, write
+from helpers import ADS, may_warn, read_probabilities, read_rows, write
 from sklearn.metrics import ndcg_score, roc_auc_score
 
 import trenches
@@ -70,6 +70,7 @@ def test_training_ranks_progressively_with_weights_and_changes_no_model(cli, ads
     assert "which rows are grouped by" in cli(*train, "--group=visitor", status=1).err
 
 
+@may_warn("so it fits those rows")
 def test_counts_rank_as_their_impressions_and_namespaces_are_groups(ads):
     rows = ads.select(["click", "country", "device", "position"]).to_pandas()
     model = trenches.Model(ignore=["country"])
@@ -92,6 +93,7 @@ def test_counts_rank_as_their_impressions_and_namespaces_are_groups(ads):
     assert summary.groups == 2 and summary.variants["default"].group_auc_loss < 0.1
 
 
+@may_warn("is not measured")
 def test_past_the_limit_the_run_goes_on_and_says_so(ads, monkeypatch):
     monkeypatch.setattr(limits, "GROUP_PART_BYTES", 32_000)
     summary = trenches.Model(**ADS).learn(ads, group="device")

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import xgboost
-from helpers import write
+from helpers import may_warn, write
 from test_onnx import run, with_gaps
 
 import trenches
@@ -158,6 +158,7 @@ def test_learning_goes_the_same_way_wherever_it_stops(settings):
     assert trees_of(whole).counts.table.size <= settings.get("max_features", np.inf)
 
 
+@may_warn("is missing in|have shifted too")
 def test_a_serving_model_an_auction_and_the_server_predict_alike(model, serve):
     model.export("serving")
     assert trenches.load("serving").predict(LATER).tolist() == model.predict(LATER).tolist()

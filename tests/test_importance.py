@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ADS, read_rows, write
+from helpers import ADS, may_warn, read_rows, write
 from sklearn.metrics import log_loss
 
 import trenches
@@ -89,6 +89,7 @@ def test_the_command_and_a_sample_of_the_rows(cli, monkeypatch):
     assert "too few clicks" in cli("importance", "m", "c.csv").out
 
 
+@may_warn("so it fits those rows")
 def test_each_namespace_is_a_column():
     rows = simulated_log(8000, 0)
     lines = (

@@ -3,7 +3,7 @@ import random
 
 import pyarrow as pa
 import pytest
-from helpers import learned, write
+from helpers import learned, may_warn, write
 from hypothesis import given
 from hypothesis import strategies as st
 from test_formats import blocks
@@ -45,6 +45,7 @@ def columns(path):
         (["\ud800", "e\u0301"], ["\\ud800", "é"]),
     ],
 )
+@may_warn("row is a click")
 def test_values_keep_their_meaning(values, names):
     weights = learned(jsonl(*({"click": 1, "x": value} for value in values)), prior=False)
     assert set(weights) == {"(intercept)", *(f"x={name}" for name in names)}
@@ -98,6 +99,7 @@ def test_ordinary_rows_are_scanned(monkeypatch):
     ],
     ids=range(7),
 )
+@may_warn("Bad rows skipped")
 def test_a_bad_line_is_named_or_skipped(line, cause):
     path = write("log.jsonl", f'{{"click": 1, "ad": "a"}}\n\n{line}\n{{"click": 0}}\n')
     with pytest.raises(DataError, match=f"line 3.*{cause}"):
@@ -153,6 +155,7 @@ def test_ids_as_keys_draw_a_warning(cli):
     assert "more than 2,000 different keys" in cli("train", path).err
 
 
+@may_warn("Bad rows skipped")
 def test_plain_lines_are_split_as_the_parsers_read_them(monkeypatch):
     chance = random.Random(0)
     cells = [
@@ -186,6 +189,7 @@ def test_plain_lines_are_split_as_the_parsers_read_them(monkeypatch):
     assert found == learned(path, skip_bad_rows=True, text="k*")
 
 
+@may_warn("Bad rows skipped")
 def test_bad_cells_among_very_many_keys_are_named_or_skipped(monkeypatch):
     rows = [{"click": n % 2, f"k{n % 300}": n / 7, f"t{n % 250}": f"v{n % 3}"} for n in range(900)]
     rows[700]["k100"] = "dear"

@@ -8,7 +8,7 @@ import key_spec
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import learned, write
+from helpers import learned, may_warn, write
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -79,6 +79,7 @@ def test_numbers_are_parsed_to_the_nearest_float(numbers, digits):
     assert out.tolist() == [float(text) for text in texts]
 
 
+@may_warn("row is a click")
 def test_the_vectors_in_the_docs():
     page = (Path(__file__).parents[1] / "docs" / "keys.md").read_text(encoding="utf-8")
     vectors = dict(re.findall(r"^\| `(.+)` \| `([0-9a-f]{16})` \|$", page, re.MULTILINE))
@@ -110,11 +111,13 @@ def test_the_vectors_in_the_docs():
         (0.3, 4, "[0.25, 0.3125)"),
     ],
 )
+@may_warn("row is a click")
 def test_a_bucket_is_named_by_its_range(number, per_octave, name):
     log = pa.table({"click": [1], "x": [number]})
     assert f"x={name}" in learned(log, bucket="x", buckets_per_octave=per_octave)
 
 
+@may_warn("row is a click")
 def test_what_is_one_value_and_what_is_not():
     same = ["42", "42.0", " 42 ", '"42"', "4.2e+01"]
     apart = [
@@ -133,6 +136,7 @@ def test_what_is_one_value_and_what_is_not():
     assert set(weights) == {"(intercept)", "x=42", "x=true", *(f"x={cell}" for cell in apart)}
 
 
+@may_warn("row is a click")
 def test_na_is_missing_only_among_numbers():
     weights = learned(write("log.csv", "click,n,f,t\n1,1,0.5,EU\n1,NA,null,NA\n"))
     assert set(weights) == {"(intercept)", "n=1", "f=[0.5, 0.75)", "t=EU", "t=NA"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from conftest import simulated
-from helpers import COMMAND, weights_of, write
+from helpers import COMMAND, may_warn, weights_of, write
 from requirements import peer
 
 import trenches
@@ -47,6 +47,7 @@ TWICE = {
 
 
 @pytest.mark.parametrize("how", TWICE)
+@may_warn("already learned")
 def test_copies_in_one_run_are_learned_once(cli, log, how):
     files = TWICE[how](log)
     cli("train", write("once.csv", log), "-o=once")
@@ -109,6 +110,7 @@ def test_a_line_cut_in_its_last_cell_is_learned_once(cli, rows, name):
     assert resumed.json["rows"] == (1 if is_known else rows + 2)
 
 
+@may_warn("already learned", "new to the model", "too few to correct")
 def test_ordinary_days_are_learned_whole_and_judged_by():
     model = trenches.Model()
     for seed in range(20):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 import reference
 from conftest import simulated
-from helpers import flags, learned, read_probabilities, weights_of, write
+from helpers import flags, learned, may_warn, read_probabilities, weights_of, write
 from requirements import peer
 
 import trenches
@@ -159,12 +159,14 @@ def test_predicting_does_not_grow_the_model_and_unseen_values_add_nothing():
     assert model.evaluate(pa.table({"click": [1, 0], "id": [7, 8]})).features == before
 
 
+@may_warn("row is a click")
 def test_weight_zero_is_predicted_and_not_learned():
     weighted = pa.table({"click": [1, 0, 1], "ad": ["a", "b", "a"], "w": [1, 0, 1]})
     assert learned(weighted, weight="w") == learned(weighted.take([0, 2]), ignore="w")
     assert trenches.Model(weight="w").learn(weighted).features == 2
 
 
+@may_warn("row is a click")
 def test_an_ignored_column_can_still_be_crossed():
     log = pa.table({"click": [1], "a": ["x"], "b": ["y"]})
     assert set(learned(log, ignore="a", cross=["b:a", "A:B"])) == {

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import learned, write
+from helpers import learned, may_warn, write
 
 from trenches import limits
 from trenches.errors import DataError
@@ -59,6 +59,7 @@ def test_refused_under_a_memory_cap(name):
     assert "Traceback" not in ended.stderr
 
 
+@may_warn("row is a click")
 def test_a_long_name_is_not_repeated_in_every_feature():
     long = "a" + "é" * 50_000
     assert f"{long[:256]}^w7" in learned(write("a.vw", f"1 |{long} {WORDS}\n"))

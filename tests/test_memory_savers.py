@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import simulated
-from helpers import ADS, flags, learned, read_probabilities, write
+from helpers import ADS, flags, learned, may_warn, read_probabilities, write
 
 import trenches
 from trenches.engine import counts
@@ -25,6 +25,7 @@ def state_of(log, column, **settings):
     return table.column(column)[1:]
 
 
+@may_warn("row is a click")
 def test_rounding_has_no_bias():
     """Each step is a hundredth of what q2.13 can hold, yet they add up."""
     log, settings = sightings(2000, 100), {"rule": "ogd", "alpha": 1, "beta": 409_600}
@@ -35,6 +36,7 @@ def test_rounding_has_no_bias():
     assert rounded.std() < 1.1 / 8192
 
 
+@may_warn("row is a click")
 def test_a_compact_n_takes_steps_below_its_precision():
     log = sightings(200, 2000).append_column("x", [np.repeat([100, *[0.03] * 1999], 200)])
     settings = {
@@ -48,6 +50,7 @@ def test_a_compact_n_takes_steps_below_its_precision():
     assert n.mean() - 2500 == pytest.approx(1999 * 0.015**2, rel=0.02)
 
 
+@may_warn("With rate = counts", "row is a click")
 def test_compact_counts_have_no_bias():
     log = sightings(2000, 200).append_column("w", [np.tile(np.repeat([0.25, 40], 2000), 100)])
     levels = state_of(log, "clicks", rate="counts", precision="q2.13", weight="w")
@@ -64,6 +67,7 @@ def test_the_compact_state_saves_12_bytes_a_feature_and_loses_little():
     assert compact.variants["default"].auc_loss < 1.005 * exact.variants["default"].auc_loss
 
 
+@may_warn("row is a click")
 def test_poisson_admits_after_one_over_p_sightings():
     model, absent = trenches.Model(inclusion="poisson:0.1", intercept=False, allow="shift"), [5000]
     while absent[-1]:
@@ -72,12 +76,14 @@ def test_poisson_admits_after_one_over_p_sightings():
 
 
 @pytest.mark.parametrize("most", [1, 2, 5, 20])
+@may_warn("row is a click")
 def test_bloom_never_admits_late_and_seldom_early(most):
     model, features = trenches.Model(inclusion=f"bloom:{most}"), 150_000 // most
     assert model.learn(sightings(features, most)).features < 0.02 * features
     assert model.learn(sightings(features, 1)).features == features + 1
 
 
+@may_warn("row is a click")
 def test_the_sighting_that_admits_is_learned_and_the_intercept_is_always_in():
     twice = learned(sightings(1, 2), inclusion="bloom:1", intercept=False)
     assert twice == learned(sightings(1, 1), intercept=False)
@@ -158,6 +164,7 @@ def test_a_subsampled_model_predicts_the_clicks_of_all_rows(cli):
     assert replayed.sum() == pytest.approx(clicks.sum(), rel=0.01)
 
 
+@may_warn("Bad rows skipped", "gives rows a weight", "row is a click")
 def test_bad_rows_are_found_and_single_rows_refused_under_subsampling():
     model = trenches.Model(subsample=1e-6)
     with pytest.raises(trenches.DataError, match="line 3"):

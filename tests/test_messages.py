@@ -60,7 +60,7 @@ def test_flags_become_keywords(said, respelled):
 
 def test_advice_in_python_works_as_it_is_spelled():
     log = simulated("ads", 20_000)
-    log = log.append_column("cost", pa.compute.multiply(log["click"].cast("float64"), 0.25))
+    log = log.append_column("cost", pa.compute.add(log["click"].cast("float64"), 0.25))
     with pytest.raises(trenches.DataError) as stopped:
         trenches.Model().learn(log)
     assert "--" not in str(stopped.value) + stopped.value.reason

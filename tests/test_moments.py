@@ -6,7 +6,7 @@ import key_spec
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import learned
+from helpers import learned, may_warn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -49,6 +49,7 @@ PARTS = [
 
 @given(st.tuples(*map(st.sampled_from, PARTS)).map("".join))
 @settings(max_examples=400)
+@may_warn("row is a click")
 def test_keys_and_names_follow_the_specification(text):
     model = trenches.Model(l1=0, intercept=False)
     model.learn({"click": [1], "x": [text]})
@@ -57,6 +58,7 @@ def test_keys_and_names_follow_the_specification(text):
     assert row["key"] == f"{key_spec.category('x', text):016x}"
 
 
+@may_warn("row is a click")
 def test_names():
     cells = ["2024-03-01T10:00:00.50+01:00", "2024-03-01T00:00:00Z"]
     names = set(learned({"click": [1, 1], "x": cells}, intercept=False))

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pyarrow as pa
 import pytest
-from helpers import ADS, write
+from helpers import ADS, may_warn, write
 from servers import until
 
 import trenches
@@ -179,6 +179,7 @@ def test_rows_that_clash_only_together_are_all_learned(serve, model):
     assert model_file.load(Path("s/checkpoint.model"))[0].history.rows == 5002
 
 
+@may_warn("is missing in|have shifted too")
 def test_the_server_goes_on_when_it_cannot_publish_or_speak(serve, model):
     Path("out").mkdir()
     flags = "--learn", "--state=s", "--wait=0s", "--save-every=0", "--publish=out/p"

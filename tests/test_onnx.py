@@ -8,7 +8,7 @@ import onnxruntime
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import ADS, read_probabilities, write
+from helpers import ADS, may_warn, read_probabilities, write
 from key_spec import canonical
 
 import trenches
@@ -60,6 +60,7 @@ CROSSES = ["country:ad", "query:ad:bid", "bid:position", "bid:bid", "ad:ad", "qu
     ],
     ids=str,
 )
+@may_warn("is missing in|have shifted too")
 def test_a_graph_holds_all_of_a_model(ads, settings):
     frame = ads.to_pandas()
     frame["ad"] = frame["ad"].str.replace("1", " & country=é\n.")

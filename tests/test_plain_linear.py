@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import weights_of
+from helpers import may_warn, weights_of
 
 import trenches
 from trenches.engine.plain_linear import MOST_KEYS, PlainLinear
@@ -84,6 +84,7 @@ def test_single_rows_equal_a_table_across_saves_and_pickles(settings):
     assert [single.predict_one(row) for row in rows[20:99]] == whole.predict(table)[:79].tolist()
 
 
+@may_warn("is missing in|have shifted too")
 def test_a_dict_may_change_between_predicting_and_learning():
     model = trenches.Model(l1=0, intercept=False)
     model.learn_one({"a": "x", "b": "x", "tags": ["p"]}, 1)
@@ -100,6 +101,7 @@ def test_a_dict_may_change_between_predicting_and_learning():
 
 
 @pytest.mark.parametrize("words", range(MOST_KEYS - 3, MOST_KEYS))
+@may_warn("row is a click")
 def test_a_row_may_fill_or_exceed_the_buffers(words):
     row = {"click": 1, "words": " ".join(f"w{i}" for i in range(words))}
     single, whole = (trenches.Model(text="words", l1=0, alpha=0.001) for _ in range(2))
@@ -109,6 +111,7 @@ def test_a_row_may_fill_or_exceed_the_buffers(words):
     assert single.weights() == whole.weights()
 
 
+@may_warn("new to the model", "too few to correct")
 def test_a_calibration_applies_and_a_request_gets_what_a_table_gets():
     rows = made_up(400)
     model, table = started(rows, l1=0), pa.Table.from_pylist(rows)

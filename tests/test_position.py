@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from helpers import write
+from helpers import may_warn, write
 from sklearn.metrics import roc_auc_score
 from test_onnx import run
 
@@ -78,6 +78,7 @@ def test_the_top_is_used_wherever_a_model_scores(cli, serve, settings):
     assert "(clipping)" not in terms["feature"].to_pylist()
 
 
+@may_warn("new to the model")
 def test_rows_without_a_position_are_learned_at_the_top_however_they_arrive():
     positions = LOG["position"].to_numpy()[:4000] - 1  # The top is 0.
     gaps = (positions == 0) & (np.arange(4000) > 100) & (np.arange(4000) % 2 == 0)
@@ -130,6 +131,7 @@ def test_what_is_no_position_is_refused(cli, flags, status, message):
     assert message in cli("train", write("a.csv", LOG[:50]), *flags, status=status).err
 
 
+@may_warn("new to the model")
 def test_context_gives_every_row_a_value(cli):
     model = trained(LOG[:20_000])
     model.save("m")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import write
+from helpers import may_warn, write
 from sklearn.metrics import log_loss
 
 import trenches
@@ -134,6 +134,7 @@ def test_fractions_after_whole_numbers_get_buckets(cli, name):
 
 @pytest.mark.parametrize("word", ["?", "-", "None", "#DIV/0!"])
 @pytest.mark.parametrize(("name", "every"), [("score", ROWS), ("score", 3), ("count", ROWS)])
+@may_warn("is missing in|have shifted too")
 def test_a_placeholder_among_numbers_is_a_bad_row_with_advice_that_works(cli, word, name, every):
     train, test, best = logs(*QUANTITIES[name])
     cells = np.array(list(map(str, train["x"].to_pylist())), object)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from helpers import write
+from helpers import may_warn, write
 
 import trenches
 from trenches.output import files
@@ -85,6 +85,7 @@ def test_calibrate_and_import_keep_another_model(cli, months):
     assert kept() == {"m.previous": 500, "m.previous.2": 30}
 
 
+@may_warn("new to the model")
 def test_python_knows_its_own_saves_from_another_models():
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*previous")

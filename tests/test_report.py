@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+from helpers import may_warn
 from reports import (
     AWKWARD,
     METRICS,
@@ -316,6 +317,7 @@ def test_the_script_and_styles_pass_the_linter():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@may_warn("so it fits those rows")
 def test_reliability_before_and_after_calibration(tabs):
     log = pa.table(clicks_log())
     model = Model(ignore=["country", "time"], calibrate="isotonic", calibrate_by="country")

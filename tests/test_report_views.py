@@ -6,7 +6,7 @@ from urllib.parse import quote
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import write
+from helpers import may_warn, write
 from reports import (
     AWKWARD,
     cell_at,
@@ -245,6 +245,7 @@ def test_the_table_pages_through_thousands_of_slices(view, sites):
     assert len(first) == 100 and not set(first) & set(slice_table(page))
 
 
+@may_warn("so it fits those rows")
 def test_the_hint_of_evaluate_works(show, cli):
     write("a.csv", pa.table(clicks_log(500)))
     cli("train", "a.csv", "-o=m")

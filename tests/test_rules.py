@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import reference
-from helpers import flags, learned, read_probabilities, weights_of, write
+from helpers import flags, learned, may_warn, read_probabilities, weights_of, write
 
 import trenches
 from trenches.engine import rules
@@ -47,6 +47,7 @@ def progressive(cli, log, settings):
     ],
     ids=str,
 )
+@may_warn("so it fits those rows")
 def test_rules_and_rates(cli, log, settings):
     slow, rows = reference.Learner(**settings), slow_rows(log)
     expected = [slow.learn(*row) for row in rows]
@@ -87,6 +88,7 @@ def test_hash_bits_sums_the_features_that_collide(cli, log):
     assert cli("inspect", "m", "--json").json["features"] == 32
 
 
+@may_warn("row is a click")
 def test_dropout_drops_its_share_and_scales_the_rest():
     ids = pa.table({"click": [1] * 4000, "id": np.arange(4000)})
     plain, dropped = (learned(ids, intercept=False, dropout=share) for share in (0, 0.3))
@@ -94,6 +96,7 @@ def test_dropout_drops_its_share_and_scales_the_rest():
     assert dropped == pytest.approx({name: 0.7 * plain[name] for name in dropped})
 
 
+@may_warn("row is a click")
 def test_bags_overlap_and_are_averaged():
     ids = pa.table({"click": [1] * 4000, "id": np.arange(4000)})
     (whole,) = set(learned(ids, intercept=False).values())

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import write
+from helpers import may_warn, write
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -115,6 +115,7 @@ def scores(model, served, rows):
     return found
 
 
+@may_warn("is missing in|have shifted too", "the first rows have no key")
 def test_a_row_has_one_score(model):
     served = Served(model._state, "", None, True, Notices())
 

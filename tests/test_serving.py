@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from helpers import ADS, write
+from helpers import ADS, may_warn, write
 from servers import until
 
 import trenches
@@ -52,6 +52,7 @@ def test_it_predicts_as_the_model_does_however_rows_are_split(serve, model, ads,
 
 
 @pytest.mark.parametrize("processes", [1, 2])
+@may_warn("Times are out of order")
 def test_it_takes_up_a_replaced_model_but_not_a_damaged_one(serve, model, ads, processes):
     server, row = serve("m", f"--processes={processes}"), rows_of(ads, 1)[0]
     expected, answers, done = [model.predict_one(row)], [], threading.Event()

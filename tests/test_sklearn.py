@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import reference
+from helpers import may_warn
 from scipy import sparse, special
 from sklearn.base import clone
 from sklearn.feature_extraction import FeatureHasher
@@ -27,6 +28,7 @@ EXPECTED_FAILURES = {
     [FTRLClassifier(), FTRLClassifier(auto=True)],
     expected_failed_checks=lambda _: EXPECTED_FAILURES,
 )
+@may_warn("Row weights reach", "row is a click")
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from conftest import simulated
-from helpers import ADS, flags, read_probabilities, read_rows, write
+from helpers import ADS, flags, may_warn, read_probabilities, read_rows, write
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import trenches
@@ -188,6 +188,7 @@ def test_slices_of_namespaces_and_late_keys(cli):
     assert len(slices_of(cli, "a.jsonl", lines, "--slice=geo")) == 2
 
 
+@may_warn("so it fits those rows")
 def test_the_summary_in_a_notebook(ads):
     model = trenches.Model(**ADS, variants={"<b>": {}, "sparser": {"l1": 9}})
     summary = model.learn(ads)

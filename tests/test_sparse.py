@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import reference
-from helpers import learned, read_probabilities, read_rows, weights_of, write
+from helpers import learned, may_warn, read_probabilities, read_rows, weights_of, write
 from hypothesis import given
 from hypothesis import strategies as st
 from requirements import peer
@@ -55,16 +55,19 @@ def by_vowpal_wabbit(lines, options=""):
         ("1 2 |:3 x", {"x": 6}),
     ],
 )
+@may_warn("row is a click")
 def test_vowpal_wabbit_grammar(line, expected):
     assert values_in(line) == expected
 
 
+@may_warn("row is a click")
 def test_libsvm_and_libffm_grammar():
     line = "# made by hand\n+1 qid:3 0:2 18446744073709551615:1 7:0 # 9:1\n"
     assert values_in(line, "libsvm") == {"0": 2, "18446744073709551615": 1}
     assert values_in("1 0:5:2 1:5:3", "libffm", cross="0:1") == {"0^5": 2, "1^5": 3, "0^5 & 1^5": 6}
 
 
+@may_warn("row is a click")
 def test_namespaces_go_by_their_full_name():
     line = "1 |user a b |url c |ad d | e"
     pairs = {
@@ -76,6 +79,7 @@ def test_namespaces_go_by_their_full_name():
         values_in(line, cross="u:ad")
 
 
+@may_warn("row is a click")
 def test_a_pattern_matches_a_namespace_that_comes_late():
     lines = "1 |keep a\n" * 70_000 + "1 |keep a |id_9 b\n"
     assert set(learned(write("a.vw", lines), ignore="id_*", format="vw", prior=False)) == {
@@ -88,6 +92,7 @@ words = st.text("ab7é#=^'", min_size=1, max_size=20)
 
 
 @given(st.lists(st.tuples(words, words, st.sampled_from([None, 0, 2, 0.25])), max_size=40))
+@may_warn("row is a click")
 def test_any_line_gives_the_features_that_were_written(features):
     expected = {}
     for space, name, value in features:
@@ -100,6 +105,7 @@ def test_any_line_gives_the_features_that_were_written(features):
 
 
 @given(st.lists(st.tuples(words, st.sampled_from([" ", " ", " ", "  ", "\t"])), max_size=40))
+@may_warn("is read as features", "row is a click", "touches its bar")
 def test_a_run_of_bare_words_is_the_same_as_words_of_value_one(run):
     def line(value):
         features = "".join(f"{word}{value}{blank}" for word, blank in run)
@@ -192,6 +198,7 @@ def test_agrees_with_vowpal_wabbit_on_its_files(cli, real, name):
         ("libsvm/a9a", "libsvm/a9a.t", 0.3337),
     ],
 )
+@may_warn("is missing in|have shifted too")
 def test_real_libsvm_files(cli, real, train, test, loss):
     summary = cli("train", real / train, "--format=libsvm", "--no-prior", "--json", "-o", "m").json
     assert summary["variants"]["default"]["log_loss"] == pytest.approx(loss, abs=1e-4)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from helpers import may_warn
 
 import trenches
 from trenches import DataError, Model
@@ -59,6 +60,7 @@ def german(price):
         lambda price: f"{price * 100:.0f}%",
     ],
 )
+@may_warn("is missing in|have shifted too")
 def test_amounts_are_numbers(spell, tmp_path):
     prices = np.where(np.arange(ROWS) % 7, PRICES, np.nan)
     texts = [spell(price) if price > 0 else " --" for price in prices]
@@ -77,6 +79,7 @@ def test_a_stored_model_reads_cells_as_it_did():
         model.predict_one({name: "$1.50"})
 
 
+@may_warn("Row weights reach")
 def test_counts_and_weights_may_be_amounts(tmp_path):
     plain = log(np.arange(ROWS) % 5, shown=RANDOM.integers(500, 5000, ROWS), cost=PRICES.round())
     spelled = plain.assign(
@@ -92,6 +95,7 @@ def test_counts_and_weights_may_be_amounts(tmp_path):
     "spell",
     [str, lambda a: str(a.tolist()), lambda a: str(list(a)), lambda a: json.dumps(a.tolist())],
 )
+@may_warn("is missing in|have shifted too")
 def test_a_list_in_a_cell_is_that_list(lists, spell, tmp_path):
     assert_alike(log(each.tolist() for each in lists), log(map(spell, lists)), tmp_path)
 
@@ -101,6 +105,7 @@ def test_a_list_that_was_cut_short_is_refused():
         learned(log([str(np.arange(2000))] * ROWS))
 
 
+@may_warn("is missing in|have shifted too")
 def test_a_keyword_in_brackets_is_one_value():
     model = learned(log(np.where(CLICKS, "[red shoes]", "[blue shoes]")))
     assert model.predict_one({"x": "[red hat]"}) == model.predict_one({})
@@ -159,6 +164,7 @@ def test_every_space_is_a_space(space, tmp_path):
 @pytest.mark.parametrize(
     "spell", ["{:.5E}".format, lambda n: float(f"{n:.5E}"), lambda n: f"{n // 10}0000"]
 )
+@may_warn("new to the model")
 def test_rounded_ids_are_refused(spell):
     ids = RANDOM.integers(10**15, 2 * 10**15, 20)[np.arange(ROWS) % 20]
     rounded = log(map(spell, ids))

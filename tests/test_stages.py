@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import write
+from helpers import may_warn, write
 from test_online_learning import clock, show  # noqa: F401
 from test_onnx import run
 
@@ -210,6 +210,7 @@ def test_join_and_the_server_make_the_same_rows(cli, clock):  # noqa: F811
 
 
 @pytest.mark.long
+@may_warn("new to the model", "to slice by")
 def test_a_server_that_is_killed_learns_each_stage_once(serve, small):
     trained(small).save("m")
     stages = "--wait=2s", "--stages=200ms,500ms,1s,1500ms"

@@ -10,6 +10,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 from first_release import log
+from helpers import may_warn
 
 import trenches
 from trenches.settings.portfolio import PORTFOLIO
@@ -21,6 +22,7 @@ ROWS = EXPECTED["rows"]
 
 
 @pytest.mark.parametrize("name", EXPECTED["models"])
+@may_warn("row is a click")
 def test_a_model_predicts_and_learns_as_it_did(name):
     model, expected = trenches.load(STORED / name), EXPECTED["models"][name]
     assert model.predict(ROWS, variant="best") == pytest.approx(expected["probabilities"], rel=1e-9)
@@ -55,6 +57,7 @@ def test_an_auto_model_keeps_its_blends_history_and_the_names_that_onnx_needs():
     assert scored == pytest.approx(expected["probabilities"], abs=1e-5)
 
 
+@may_warn("is missing in|have shifted too")
 def test_a_model_with_a_level_and_fitted_columns_goes_on_as_it_did():
     expected = json.loads((STORED / "level-2.json").read_text())
     for name in "serving-2.model", "level-2.model":
@@ -77,6 +80,7 @@ def test_an_amended_model_that_forgets_under_a_bound_goes_on_as_it_did(cli):
 
 
 @pytest.mark.parametrize("path", sorted(STORED.rglob("*.model")), ids=lambda path: path.name)
+@may_warn("is missing in|have shifted too")
 def test_a_model_that_is_saved_again_is_whole(path):
     trenches.load(path).save("again")
     trenches.load("again").save("once-more")
@@ -86,6 +90,8 @@ def test_a_model_that_is_saved_again_is_whole(path):
         assert getattr(old, name) == getattr(new, name)
     assert all(after[name] == before[name] for name in ("tables", "names"))
     rows = [{name: row[name] for name in ("country", "device", "position")} for row in ROWS]
+    if "history" in path.name:
+        rows = json.loads((STORED / "history-2.json").read_text())["rows"]
     assert (
         trenches.load("again").predict(rows).tolist() == trenches.load(path).predict(rows).tolist()
     )
@@ -97,6 +103,25 @@ def test_a_servers_state_goes_on(serve):
     assert server.show("a") == {"accepted": 0, "repeats": 1}
     status = server.drained()
     assert (status["rows_learned"], status["clicks_learned"]) == (3, 2)
+
+
+def test_a_staged_servers_state_goes_on(serve):
+    shutil.copytree(STORED / "state-2", "state")
+    server = serve("absent.model", "--learn", "--state=state", "--wait=2s", "--stages=1s")
+    assert server.show("a") == {"accepted": 0, "repeats": 1}
+    status = server.drained()
+    assert (status["rows_learned"], status["clicks_learned"]) == (5, 1)
+
+
+def test_a_model_with_trees_positions_and_stages_predicts_as_it_did():
+    expected = json.loads((STORED / "history-2.json").read_text())
+    for name in "history-serving-2.model", "history-2.model":
+        model = trenches.load(STORED / name)
+        assert model.predict(expected["rows"]) == pytest.approx(expected["probabilities"], rel=1e-6)
+    learned = model.learn(
+        [{"click": n % 2, "user": "u1", "ad": "a1", "stage": 0} for n in range(4)]
+    )
+    assert learned.trees > 0
 
 
 def test_a_registry_opens(cli):

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet
 import pytest
-from helpers import COMMAND, learned, weights_of, write
+from helpers import COMMAND, learned, may_warn, weights_of, write
 from requirements import peer, unavailable
 from servers import until
 from stores import Proxy, send_to
@@ -61,6 +61,7 @@ def test_every_place_gives_the_predictions_of_a_local_csv(cli, bucket, kafka, lo
         assert cli("predict", "other", place, "--until-end").out == expected, place
 
 
+@may_warn("new to the model")
 def test_folders_and_patterns_are_read_as_on_disk(bucket, log):
     for number in 1, 2, 10:
         write(f"logs/site=a%2F{number} é/part.csv", log[300 * number : 300 * number + 300])

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from helpers import COMMAND, learned, weights_of, write
+from helpers import COMMAND, learned, may_warn, weights_of, write
 from test_formats import CSV, PACK, TABLE, blocks
 
 import trenches
@@ -58,6 +58,7 @@ def fifo(*pieces, pause=0.0):
 
 
 @pytest.mark.parametrize(("threads", "number"), [("1", signal.SIGINT), ("2", signal.SIGTERM)])
+@may_warn("row is a click")
 def test_an_idle_stream_is_checkpointed_and_stops_on_a_signal(threads, number):
     flags = ["-o", "m", "--l1=0", "--checkpoint-every=100", "--threads", threads]
     with running("train", "-", *flags) as process:

@@ -3,13 +3,14 @@
 import re
 
 import pytest
-from helpers import write
+from helpers import may_warn, write
 
 import trenches
 
 ROLES = {"time": "time", "query": "query_id"}
 
 
+@may_warn("so it fits those rows")
 def test_it_shows_each_variants_weight_in_the_blend(ads):
     model = trenches.Model(
         blend=True, variants={"slow": {"alpha": 0.02}, "fast": {"alpha": 0.3}}, **ROLES

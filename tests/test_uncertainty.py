@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import ADS, flags, read_probabilities, read_rows, write
+from helpers import ADS, flags, may_warn, read_probabilities, read_rows, write
 
 import trenches
 
 
+@may_warn("row is a click")
 def test_uncertainty_follows_its_formula():
     model = trenches.Model(numeric="x", alpha=0.2, beta=0.5)
     model.learn(pa.table({"click": [1], "a": ["seen"], "x": [3.0]}))
@@ -38,6 +39,7 @@ def test_a_serving_model_gives_it_compactly(cli, ads, more):
 
 
 @pytest.mark.parametrize("setting", [{"rate": "counts"}, {"beta": 0}])
+@may_warn("With rate = counts")
 def test_settings_without_uncertainty_are_refused(ads, setting):
     model = trenches.Model(**ADS, **setting)
     model.learn(ads[:100])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import ADS, flags, learned, read_probabilities, weights_of, write
+from helpers import ADS, flags, learned, may_warn, read_probabilities, weights_of, write
 
 import trenches
 
@@ -29,6 +29,7 @@ def digest(cli, model):
 
 
 @pytest.mark.parametrize("table", TABLES, ids=str)
+@may_warn("With rate = counts", "new to the model")
 def test_each_variant_is_as_it_would_be_alone(ads, table):
     bundle = trenches.Model(**ADS, **table, variants=VARIANTS, threads=2)
     together = bundle.learn(ads).variants
@@ -55,6 +56,7 @@ def test_each_variant_is_as_it_would_be_alone(ads, table):
     ],
     ids=lambda settings: str({name: v for name, v in settings.items() if name != "variants"}),
 )
+@may_warn("With rate = counts")
 def test_resuming_is_exact(cli, ads, settings):
     middle = ads["position"].to_pylist().index(1, 12_345)
     at_once, first = trenches.Model(**ADS, **settings), trenches.Model(**ADS, **settings, threads=1)
@@ -84,6 +86,7 @@ def test_without_takes_crosses_along_and_needs_no_such_column(ads):
     np.testing.assert_allclose(dropped.predict(ads.drop_columns("country")), dropped.predict(ads))
 
 
+@may_warn("row is a click")
 def test_without_takes_a_namespace():
     lines = write("a.vw", "1 |user a |url b |ad c")
     assert set(learned(lines, without="user", cross=["user:ad"])) == {
@@ -98,7 +101,7 @@ def test_a_grid_is_ranked_and_the_best_predicts(cli, ads):
     printed = cli(
         "train", data, *flags(ADS), "--grid=l1=1000,1", "--grid=alpha=0.1,1e-4", "-o", "m"
     ).out
-    lines = [line.split() for line in printed.splitlines() if line.startswith("l1=")]
+    lines = [line.split() for line in printed.splitlines() if line.startswith("l1=")][1:]
     losses, changes = lines[:4], lines[4:]
     assert [line[1] for line in losses] == sorted(line[1] for line in losses)
     assert (losses[0][0], changes[0][0], changes[0][1][0]) == (*["l1=1,alpha=0.1"] * 2, "-")
@@ -150,6 +153,7 @@ def test_what_cannot_work_is_refused_with_a_reason(ads, settings, reason):
         trenches.Model(**settings).learn(ads)
 
 
+@may_warn("With rate = counts", "row is a click")
 def test_counts_refuse_the_values_of_sparse_text():
     assert learned(write("a.vw", "1 | a b:1"), rate="counts")
     with pytest.raises(trenches.SettingsError, match="has features with values"):
@@ -158,6 +162,7 @@ def test_counts_refuse_the_values_of_sparse_text():
 
 @pytest.mark.parametrize("rule", ["ftrl", "fobos"])
 @pytest.mark.parametrize("table", TABLES[:2], ids=str)
+@may_warn("learns next to nothing")
 def test_eight_side_by_side_are_exactly_as_they_would_be_alone(ads, table, rule):
     variants = {f"v{n}": {"alpha": 0.05 * (n + 1), "l1": n / 4} for n in range(9)}
     bundle = trenches.Model(**ADS, **table, rule=rule, variants=variants, threads=2)

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.orc
 import pytest
-from helpers import learned, read_rows, weights_of, write
+from helpers import learned, may_warn, read_rows, weights_of, write
 from requirements import peer
 
 import trenches
@@ -55,6 +55,7 @@ def test_compressed_files_are_read_whole_or_refused(cli, suffix):
         assert "cut short or damaged" in said
 
 
+@may_warn("row is a click")
 def test_orc_is_known_by_its_bytes_and_a_header_that_starts_so_is_not(cli):
     for compression in "uncompressed", "zlib", "snappy", "zstd":
         pyarrow.orc.write_table(PLAIN, "000000_0", compression=compression)
@@ -127,6 +128,7 @@ def test_missing_applies_in_every_form_but_not_to_labels(cli):
         trenches.load("m", missing="?")
 
 
+@may_warn("has not learned them all", "is missing in|have shifted too", "row is a click")
 def test_a_model_from_before_reads_cells_as_it_did():
     old, new = trenches.load(STORED / "training-1.model"), trenches.Model(l1=0)
     rows = json.loads((STORED / "expected.json").read_text())["rows"]
@@ -205,6 +207,7 @@ def nested():
     return having(user=users, tags=pairs), write("a.jsonl", "\n".join(map(json.dumps, rows)))
 
 
+@may_warn("is missing in|have shifted too")
 def test_structs_and_maps_are_the_columns_of_json_lines(cli):
     table, as_json = nested()
     expected = learned(as_json, cross="user.city:tags.os")
@@ -297,6 +300,7 @@ def test_a_list_of_fractions_is_a_number_for_each_place(cli, serve):
 
 
 @pytest.mark.parametrize(("separator", "typed"), [("^", "^"), ("|", "|"), ("\2", r"\x02")])
+@may_warn("is missing in|have shifted too")
 def test_the_suggested_separator_splits_items(cli, separator, typed):
     items = [[f"i{n % 9}", f"j{n % 11}", f"k{n % 13}"] for n in range(N)]
     write("a.csv", having(history=list(map(separator.join, items))))
@@ -377,6 +381,7 @@ def test_both_ways_to_settle_stray_quotes_work(cli):
         )
 
 
+@may_warn("row is a click")
 def test_text_of_other_tools(cli):
     words = lines(None, lambda n, y: f"{2 * y - 1} | {ADS[n]}" + " b c" * (n > 0))
     assert learned(write("words.txt", words)) == learned(write("words.vw", words))

@@ -19,6 +19,8 @@ from trenches.state.state import State
 _FACTOR, _FACTOR_OF_PART, _SURE = 1.5, 2, 4
 _SHARES = 1, 1 / 2, 1 / 4, 1 / 8
 _CLICKS_IN_STRETCH = 200
+# A model that has just learned an outage would take the sound rows after it for a shift.
+_RECOVERY = 4
 _ROWS_SCORED_IN_FULL = 50_000
 """After so many rows, those that are scored get ever further apart."""
 
@@ -52,6 +54,8 @@ class Shift:
         self._guard, self._state, self._rows_learned = guard, state, state.history.rows
         self._engine_for = as_loaded if can_judge(guard, state) else None
         self._source = ""
+        self._rows_to_recover = 0
+        """How many sound rows the model needs before it is fit to judge by again."""
         self._start_over()
 
     def _start_over(self) -> None:
@@ -128,9 +132,14 @@ class Shift:
         )
         if self._engine_for and not is_enough:
             return
+        change = _RECOVERY * self._rows if has_shifted else -self._rows
+        self._rows_to_recover = max(0, self._rows_to_recover + change)
         self._start_over()
         if not has_shifted:
             self._guard.passed("shift")
-            if state.history.rows - self._rows_learned >= state.engine.size:  # A copy takes time.
+            is_due = (
+                state.history.rows - self._rows_learned >= state.engine.size
+            )  # A copy takes time.
+            if is_due and not self._rows_to_recover:
                 self._engine_for = frozen(self._guard, state)
                 self._rows_learned = state.history.rows

@@ -381,7 +381,8 @@ def _join(command: Parser) -> None:
     command.add_argument(
         "--until",
         metavar="TIME",
-        help="the click log is complete up to this time (default: that of its last click)",
+        help="the click log is complete up to this time (default: that of its last click); "
+        "with --stages, both logs are",
     )
     command.add_argument(
         "--closed-only",

@@ -10,7 +10,8 @@ from trenches.report.wording import shortened
 
 _FEWEST_CLICKS, _MOST_COLUMNS = 10, 4
 _RANKS = ((0.8, "very well"), (0.7, "well"), (0.6, "moderately well"), (0.0, "weakly"))
-_NEAR_LEVEL = 0.03
+_NEAR_LEVEL, _ROUGH_LEVEL = 0.03, 0.1
+_REMEDY = "Learning recent rows, or calibrating on them, mends that."
 
 
 class _Finding(NamedTuple):
@@ -62,19 +63,22 @@ def _error(loss: float | None, baseline: float | None) -> str:
         return ""
     how = "better" if loss < baseline else "worse"
     gain = abs(1 - loss / baseline)
-    return f" Its error, the LogLoss, is {gain:.2%} {how} than always predicting the mean."
+    return (
+        f" Its error, the LogLoss, is {gain:.2%} {how} than giving every row the mean click rate."
+    )
 
 
 def _level(ratio: float, noise: float) -> _Finding:
     """`noise` is the standard error of the observed clicks, as a share of them."""
     said = f"Level: it predicts {100 * ratio:,.0f} clicks for every 100 that came"
-    if abs(ratio - 1) <= _NEAR_LEVEL:
+    if abs(ratio - 1) <= _NEAR_LEVEL and 2 * noise <= _ROUGH_LEVEL:
         return _Finding(True, "its level is right", f"{said}.")
     if abs(ratio - 1) <= 2 * noise:
-        return _Finding(True, "its level may be right", f"{said}, which chance could explain.")
+        doubt = f"{said}. With so few, that may be off by {200 * noise:.0f} by chance."
+        return _Finding(True, "its level may be right", doubt)
     many, high = ("many", "high") if ratio > 1 else ("few", "low")
     brief = f"predicts {abs(ratio - 1):,.0%} too {many} clicks"
-    return _Finding(False, brief, f"{said}, so bids made from it would be too {high}.")
+    return _Finding(False, brief, f"{said}, so bids made from it would be too {high}. {_REMEDY}")
 
 
 def _drivers(importance: Sequence[Importance]) -> str:

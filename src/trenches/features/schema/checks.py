@@ -31,6 +31,7 @@ _NOT_SET = ("", "0", "0.0", "false", "no", "none", "null", "nan", "na", "n/a")
 _OF_THE_ROW = r"(event|impression|imp|request|log|logged|created|server|unix|epoch|report|date)?"
 _TIME = re.compile(_OF_THE_ROW + r"(time|timestamp|ts|datetime|at)(utc|s|ms|us|ns)?")
 _DATE = re.compile(_OF_THE_ROW + r"(date|day|dt|ds)")
+_PROPENSITIES = schema.PROPENSITY, "propensity_score", "pscore"
 _POSITION = re.compile(r"(^|[^a-z]|^ad)(position|pos|slot|rank)$")
 # In a huge log these are all different at first, but come back and are worth learning.
 _RECURRING = re.compile(
@@ -65,7 +66,7 @@ def without_non_features(
             continue
         if column.in_numbers:
             _offer_role(column, known, sample, settings, notices)
-        is_propensity = normal_name(column.name) == schema.PROPENSITY
+        is_propensity = normal_name(column.name) in _PROPENSITIES
         reason = (
             _IS_PROPENSITY if is_propensity else _reason_to_leave_out(column, sample, is_clicked)
         )
@@ -89,7 +90,7 @@ def _offer_role(
     if not known.position and can_have_role and _POSITION.search(plain):
         notices.note(
             f"If column {name} is where the ad was shown, which an auction does not know yet, "
-            f"say --position {name}."
+            f"train a new model with --position {name}."
         )
     if known.stage or plain != schema.STAGE:
         return

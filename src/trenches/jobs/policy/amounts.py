@@ -13,7 +13,7 @@ from trenches.keys.column_names import normal_name
 from trenches.readers.block import Block
 from trenches.readers.sources.dicts import Row
 
-NO_VALUE = f"is not a value from 0 to {limits.VALUE:g}."
+NO_VALUE = f"is missing, or not a value from 0 to {limits.VALUE:g}."
 
 
 def numbers_in(block: Block, name: str, purpose: str, decimal: str | None) -> np.ndarray:

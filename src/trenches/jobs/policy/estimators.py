@@ -67,8 +67,9 @@ class Estimate:
         )
         facts = (
             f"{policy} chose among {counted(self.candidates, 'candidate')}. The estimates rest on "
-            f"{self.effective_rows:,.0f} effective rows of {self.rows:,}. The log never shows "
-            f"{self.unseen_share:.1%} of what the policy would choose."
+            f"{self.effective_rows:,.0f} effective rows of {self.rows:,}. The log shows "
+            f"{1 - self.unseen_share:.1%} of what the policy would choose. logged is what was earned. "
+            "The others estimate what the policy would have earned, and snips gives the verdict."
         )
         verdict = f"Verdict: {self.verdict}. {self.reason}"
         return "\n\n".join(
@@ -152,7 +153,9 @@ class Estimators:
         if rows < _FEWEST_ROWS or rows * min(logged.value, 1 - logged.value) < _FEWEST_CLICKS:
             return (
                 UNKNOWN,
-                "Too few rows show what the policy would choose. Log more, or explore more.",
+                f"Too few rows show what the policy would choose: it takes {_FEWEST_ROWS} effective "
+                f"rows, with {_FEWEST_CLICKS} clicks' worth, and there are {rows:,.0f}, with "
+                f"{rows * logged.value:,.0f}. Log more rows, or explore more while logging.",
             )
         weight = self._ratio(_WEIGHT, _ONE)
         if abs(weight.value - 1) > max(_MOST_UNSEEN, 4 * self._error(weight.slopes)):

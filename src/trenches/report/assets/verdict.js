@@ -149,7 +149,7 @@ export function drawVerdict() {
     ...sentences(),
     scrolling("standings", table(["Variant", ...head], rows)),
     element("p", { id: "more-slices" }),
-    meanings(isCompared ? ["Change", ...own] : own),
+    meanings(["Variant", ...(isCompared ? ["Change"] : []), ...own]),
     data.parts.length ? partsLine() : "",
     isCompared ? "" : element("p", { className: "faint" }, COMPARING),
     isCompared && slicings.length > 1 ? element("p", { className: "faint" }, STRICTER) : "",
