@@ -30,7 +30,7 @@ pytest: .venv/installed-dev
 # `make test`, and what it leaves out.
 test-all: test test-long test-wheel test-bounds
 
-# Kills, Ray, and what compiles from nothing.
+# Kills, Ray, compiling from nothing, and what takes several seconds.
 test-long: .venv/installed-dev
 	$(BIN)/pytest $(SIDE_BY_SIDE) -m long $(ARGS)
 

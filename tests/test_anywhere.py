@@ -19,6 +19,7 @@ import trenches
 
 def in_child(work):
     """Returns what a forked child's work returns or raises."""
+    Path("said").unlink(missing_ok=True)
     if not (child := os.fork()):
         signal.alarm(60)
         try:
@@ -31,6 +32,8 @@ def in_child(work):
     return Path("said").read_text()
 
 
+@pytest.mark.long
+@may_warn("Times are out of order")
 def test_a_child_forked_during_learning_is_refused_and_one_forked_later_works(ads):
     model, started, forked = trenches.Model(**ADS, auto=True), threading.Event(), threading.Event()
 
@@ -49,7 +52,7 @@ def test_a_child_forked_during_learning_is_refused_and_one_forked_later_works(ad
     finally:
         forked.set()
         learner.join()
-    assert in_child(lambda: model.learn(ads).rows) == str(len(ads))
+    assert in_child(lambda: model.learn(ads[-500:]).rows) == "500"
 
 
 def test_a_child_forked_while_another_thread_predicts_works(ads):
@@ -86,6 +89,7 @@ def test_escape_codes_are_text_on_a_terminal_and_exact_in_a_file(cli, command):
     assert "\x1b" not in shown.removesuffix("\x1b[0m")  # Numba's colorama, if any, ends so.
 
 
+@pytest.mark.long
 def test_a_tight_limit_on_address_space_gives_one_line_or_a_model(cli, ads):
     cli("train", write("a.parquet", ads), "-o=m")
     ends = []
@@ -121,6 +125,7 @@ def test_windows_is_told_where_it_runs():
     assert "install it in WSL" in done.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", ["simulate -o b.csv", "export m -o s", "inspect m"])
 def test_threads_act(cli, command, monkeypatch):
     cli("simulate", "-o=a.parquet", "--shape=criteo", "--rows=150000")

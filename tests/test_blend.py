@@ -63,6 +63,7 @@ def test_a_model_without_two_fields_says_that_nothing_interacts():
     assert any("two fields" in text for text in summary.warnings)
 
 
+@pytest.mark.long
 def test_auto_is_the_same_however_the_rows_arrive(cli, ads, monkeypatch):
     log = ads[:4000]
 
@@ -154,6 +155,7 @@ def test_the_weights_are_those_that_scipy_finds():
     assert found.weights == pytest.approx(best, abs=0.02)
 
 
+@pytest.mark.long
 def test_auto_retires_factors_that_earn_nothing_and_keeps_those_that_do(cli):
     def retired(log):
         cli("train", write("a.parquet", log), "--auto", "-o", "m")
@@ -207,6 +209,7 @@ def test_factor_min_count_spares_rare_features_a_vector():
     assert np.abs(vectors.initial_values(0, 1, 0, 256)).max() == pytest.approx(0.05, abs=0.002)
 
 
+@pytest.mark.long
 def test_vectors_that_cannot_fit_are_refused_with_their_size():
     ids = np.arange(200)
     log = pa.table({"click": ids % 2} | {f"c{n}": ids for n in range(3000)})
@@ -232,6 +235,7 @@ def test_what_cannot_work_is_refused(cli, given, message):
     assert message in cli("train", write("a.csv", planted(9)), *given, status=2).err
 
 
+@pytest.mark.long
 @may_warn("row is a click")
 def test_a_server_learns_an_auto_model_as_training_would(serve):
     log = planted(330)

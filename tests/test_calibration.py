@@ -104,6 +104,7 @@ def test_fits_agree_with_scikit_learn():
     assert rates == pytest.approx(theirs.predict(knots))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("by", ["Country", "bid"])
 def test_the_layer_is_part_of_the_model(cli, ads, by):
     write("a.csv", ads)
@@ -133,6 +134,7 @@ def test_the_layer_is_part_of_the_model(cli, ads, by):
     assert (predicted("c") != predicted("m")).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", METHODS)
 def test_training_fits_the_layer_and_resumes_exactly(method):
     log, fresh = simulated("ads", 300_000), simulated("ads", 300_000, seed=1)

@@ -84,6 +84,7 @@ def test_a_model_that_a_check_stops_is_as_it_was(log):
     assert np.array_equal(new.predict(log[:100]), before)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "form",
     [
@@ -156,6 +157,7 @@ def test_values_that_leave_the_model_far_behind_the_mean_stop_the_run(cli):
     cli("train", "a.svm", "--alpha=0.001")
 
 
+@pytest.mark.long
 def test_a_shift_stops_python_and_a_pipe_but_not_a_stream_without_end(log):
     model, outage = Model(), with_clicks_lost(log[40_000:], 0.6)
     model.learn(log[:40_000])
@@ -170,6 +172,7 @@ def test_a_shift_stops_python_and_a_pipe_but_not_a_stream_without_end(log):
     assert endless.returncode == 0 and "where the model expected" in endless.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("base", [-5.5, -3, 1])
 def test_ordinary_days_never_shift(base):
     for seed in range(15):
@@ -219,6 +222,7 @@ def test_learn_one_does_not_forget_for_one_wrong_time(log):
     assert model.predict(log[:100]) == pytest.approx(before, rel=0.05)
 
 
+@pytest.mark.long
 def test_the_server_reports_an_outage_as_a_problem_until_it_is_over(log, serve):
     model = Model()
     model.learn(log)

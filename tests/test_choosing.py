@@ -172,7 +172,7 @@ def test_bad_values_are_refused_with_their_place(cli, model, serve, monkeypatch)
     for cell in -1, None, "much":
         write("a.csv", f"auction,ad,site,bid\n1,a,s,2\n1,b,s,{cell or ''}\n")
         said = cli("choose", "m", "a.csv", "--group=auction", "--value=bid", status=1).err
-        assert "a.csv, line 3, column 'bid'" in said and "is not a value" in said
+        assert "a.csv, line 3, column 'bid'" in said and "not a value from 0" in said
         rows = [{"ad": "a", "bid": 2}, {"ad": "b", "bid": cell}]
         with pytest.raises(trenches.DataError, match="row 2, column 'bid'"):
             model.choose(rows, value="bid", context={})

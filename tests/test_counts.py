@@ -74,6 +74,7 @@ def test_real_counts_train_like_their_rows(real):
     assert ours == pytest.approx(theirs, rel=0.01)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("settings", [{"interactions": "fwfm"}, {"auto": True}], ids=str)
 @may_warn("new to the model")
 def test_vectors_do_not_memorise_rows_of_few_impressions(real, settings):

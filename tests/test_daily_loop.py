@@ -28,6 +28,7 @@ def log(ads):
     return ads[:9000].select(COLUMNS)
 
 
+@pytest.mark.long
 def test_the_manuals_loop_runs_and_runs_twice(ads):
     peer("duckdb")
     times = np.datetime64("2025-01-06", "s") + np.arange(len(ads)) * 7

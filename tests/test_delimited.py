@@ -98,7 +98,7 @@ def test_another_encoding_needs_its_flag(encoding, line):
 
 
 def test_a_comma_that_could_be_either_mark_is_refused():
-    write("a.csv", 'click,n\n1,7\n1,"1,250"\n')
+    write("a.csv", 'click,n\n0,7\n1,"1,250"\n')
     with pytest.raises(trenches.DataError, match=r"line 3, column 'n'.*decimal="):
         learned("a.csv")
     assert "n=1250" in learned("a.csv", decimal=".")

@@ -442,7 +442,7 @@ def test_a_stored_position_within_a_version_is_followed(delta):
     source.resume_from({"t": position | {"files": files}}, Notices())
     (block,) = source.blocks(Request(Settings(), Notices()))
     assert block.array(1).to_pylist() == [9, 10, 11]
-    with pytest.raises(trenches.DataError, match="relearn=True"):
+    with pytest.raises(trenches.DataError, match="--relearn"):
         source.resume_from({"t": position | {"files": "other"}}, Notices())
 
 
@@ -460,7 +460,8 @@ def test_a_forked_child_gets_one_clear_error(append):
     assert "'spawn'" in Path("error").read_text()
 
 
-@pytest.mark.filterwarnings("ignore:.*added in their place")
+@pytest.mark.long
+@may_warn("added in their place", "values that are new to the model")
 @pytest.mark.parametrize("has_feed", [False, True])
 @pytest.mark.parametrize("seed", range(8))
 def test_any_history_gives_each_new_row_once_or_stops(delta, learn, seed, has_feed):

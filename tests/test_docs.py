@@ -19,11 +19,14 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # The daily loop has a test of its own, and the others show only `make`.
 WITHOUT_EXAMPLES = {"README", "daily", "benchmark", "paper", "code", "limits"}
+WITH_EXAMPLES = [
+    pytest.param(page, id=page.name, marks=[pytest.mark.long] if page.stem == "cluster" else [])
+    for page in PAGES
+    if page.stem not in WITHOUT_EXAMPLES
+]
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if p.stem not in WITHOUT_EXAMPLES], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
 @may_warn("is missing in|have shifted too")
 def test_examples_run(cli, serve, page):
     write("clicks.csv", simulated("ads", 5000))
@@ -49,6 +52,7 @@ def test_examples_run(cli, serve, page):
                 subprocess.run(["bash", "-c", line], check=True)
 
 
+@pytest.mark.long
 def test_the_notebook_runs():
     notebook = peer("nbformat").read(ROOT / "examples/from_frame_to_report.ipynb", 4)
     peer("nbclient").NotebookClient(notebook, timeout=300).execute()

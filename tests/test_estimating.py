@@ -37,6 +37,7 @@ def model():
     return model
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("explore", [0, 3])
 def test_intervals_hold_the_truth(model, explore):
     rows = pd.DataFrame({"site": [0] * 4 + [1] * 4, "ad": ["a0", "a1", "a2", "a3"] * 2})

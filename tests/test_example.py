@@ -3,9 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 EXAMPLE = Path(__file__).parent.parent / "examples" / "feedback_loop.py"
 
 
+@pytest.mark.long
 def test_the_feedback_loop_finds_the_new_ad(tmp_path):
     plot = tmp_path / "loop.png"
     said = subprocess.check_output([sys.executable, EXAMPLE, "--rounds=60", "-o", plot], text=True)

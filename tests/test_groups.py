@@ -29,6 +29,7 @@ def means(auc, ndcg, weights):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("group", ["site_id", "device_model"])
 def test_each_group_of_the_real_log_agrees_with_scikit_learn(real, cli, group, monkeypatch):
     monkeypatch.setattr(group_rows, "_BYTES_IN_CHUNK", 2**16)  # So that the rows go to disk.

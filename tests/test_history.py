@@ -74,6 +74,7 @@ def test_importance_sees_what_only_the_trees_use(model):
     assert worth["price"] > 2 > abs(worth["other"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(4))
 def test_trees_add_nothing_where_the_labels_are_noise(seed):
     model = trained(planted(20_000, seed, strength=0), auto=True)
@@ -137,6 +138,7 @@ def test_our_scores_are_xgboosts():
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "settings",
     [{}, {"half_life": 3000}, {"max_features": 900}, {"inclusion": "bloom:1", "threads": 1}],
@@ -170,6 +172,7 @@ def test_a_serving_model_an_auction_and_the_server_predict_alike(model, serve):
     assert answer["probabilities"] == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.long
 def test_the_learning_server_keeps_its_trees(model, serve):
     model.save("m")
     server = serve("m", "--learn", "--state=state", "--wait=0")
@@ -183,6 +186,7 @@ def test_the_learning_server_keeps_its_trees(model, serve):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "settings",
     [
@@ -212,6 +216,7 @@ def test_erasing_a_column_erases_its_counts_and_its_trees(cli, model):
     amended.learn(LATER)
 
 
+@pytest.mark.long
 def test_history_can_be_added_to_a_blend_and_taken_away():
     trained(LOG[:1000], auto=True, history=False).save("m")
     model = trenches.load("m", amend=True, history=True)
@@ -221,6 +226,7 @@ def test_history_can_be_added_to_a_blend_and_taken_away():
     assert loss(trenches.load("m", amend=True, history=False)) > 0.6
 
 
+@pytest.mark.long
 def test_the_summary_gives_the_parts_one_line_unless_asked(cli):
     log = write("a.csv", LOG)
     short, long = cli("train", log, "--auto").out, cli("train", log, "--auto", "--parts").out
@@ -229,6 +235,7 @@ def test_the_summary_gives_the_parts_one_line_unless_asked(cli):
     assert "\nlinear-fast " not in short
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("bound", [{}, {"max_features": 5000, "half_life": 50_000}], ids=str)
 def test_auto_drops_all_that_earns_nothing(cli, monkeypatch, bound):
     monkeypatch.setattr(auto, "_FEWEST_ROWS_FOR_LINEAR", 50_000)

@@ -36,6 +36,7 @@ def test_columns_come_in_their_true_order(settings):
     assert useless["log_loss_change_low"] <= 0 <= useless["log_loss_change_high"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "settings",
     [

@@ -189,6 +189,7 @@ def test_plain_lines_are_split_as_the_parsers_read_them(monkeypatch):
     assert found == learned(path, skip_bad_rows=True, text="k*")
 
 
+@pytest.mark.long
 @may_warn("Bad rows skipped")
 def test_bad_cells_among_very_many_keys_are_named_or_skipped(monkeypatch):
     rows = [{"click": n % 2, f"k{n % 300}": n / 7, f"t{n % 250}": f"v{n % 3}"} for n in range(900)]

@@ -55,6 +55,7 @@ def test_twenty_kills_lose_and_repeat_no_message(cli, kafka):
     assert len({abs(weight) for weight in weights.values()}) == 1
 
 
+@pytest.mark.long
 def test_a_live_topic_is_learned_as_it_comes_and_saved_on_a_signal(cli, kafka):
     topic = kafka.create("clicks", 2)
     command = [*COMMAND, "train", topic, "-o", "m", "--checkpoint-every=10"]
@@ -119,6 +120,7 @@ BAD = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("bad", BAD)
 def test_a_bad_message_is_named_and_can_be_passed(cli, kafka, bad):
     topic = kafka.create("clicks", 2)

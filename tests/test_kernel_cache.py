@@ -55,6 +55,7 @@ def warmed(cli):
     return stored()
 
 
+@pytest.mark.long
 def test_a_kernel_is_kept_for_its_types_and_processor_and_a_damaged_one_is_replaced():
     assert [score(), score()] == ["compiled", "loaded"]
     (file,) = stored()

@@ -110,6 +110,7 @@ def test_a_line_cut_in_its_last_cell_is_learned_once(cli, rows, name):
     assert resumed.json["rows"] == (1 if is_known else rows + 2)
 
 
+@pytest.mark.long
 @may_warn("already learned", "new to the model", "too few to correct")
 def test_ordinary_days_are_learned_whole_and_judged_by():
     model = trenches.Model()

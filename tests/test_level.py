@@ -23,6 +23,7 @@ def ratio():
     return lambda model: model.predict(rows).sum() / chances.sum()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "settings",
     [{}, {"auto": True}, {"subsample": 0.3}, {"half_life": 50_000}, {"calibrate": "isotonic"}],

@@ -49,6 +49,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 @pytest.mark.parametrize("name", CASES)
 def test_refused_under_a_memory_cap(name):

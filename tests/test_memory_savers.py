@@ -123,6 +123,7 @@ def test_subsampling_keeps_clicked_queries_whole_and_weighs_the_rest(cli, ads):
         assert summary["variants"]["default"][name] == pytest.approx(expected)
 
 
+@pytest.mark.long
 def test_subsampling_does_not_depend_on_blocks_or_on_a_stop_inside_a_query(cli, ads, monkeypatch):
     common = write("a.parquet", ads.slice(0, 2000)), *flags(ADS), "--subsample=0.3"
     cli("train", *common, "-o", "whole")
@@ -142,6 +143,7 @@ def test_subsampling_does_not_depend_on_blocks_or_on_a_stop_inside_a_query(cli, 
         assert len({cli("inspect", m, "--json").json["digest"] for m in ("m", "whole")}) == 1
 
 
+@pytest.mark.long
 def test_a_subsampled_model_predicts_the_clicks_of_all_rows(cli):
     """A row of weight 0 is predicted and not learned, so weights can replay the dropped rows.
 

@@ -24,6 +24,7 @@ def saved(cli):
     return Path("m")
 
 
+@pytest.mark.long
 def test_any_flipped_byte_cut_or_addition_is_refused(saved):
     whole = saved.read_bytes()
     flipped = [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(len(whole))]
@@ -58,6 +59,7 @@ def test_a_full_disk_leaves_the_previous_model(saved):
     assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "big.csv", "m"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_same_model(cli, number):
     write("a.csv", simulated("criteo", 40_000))

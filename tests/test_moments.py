@@ -47,6 +47,7 @@ PARTS = [
 ]
 
 
+@pytest.mark.long
 @given(st.tuples(*map(st.sampled_from, PARTS)).map("".join))
 @settings(max_examples=400)
 @may_warn("row is a click")

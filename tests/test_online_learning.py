@@ -143,6 +143,7 @@ def test_twenty_kills_lose_and_repeat_nothing(serve, cli, model, ads):
     assert Log(Path("s/log.sqlite"), [1], 1, 1).totals.trimmed > 0
 
 
+@pytest.mark.long
 def test_a_full_disk_gives_503_and_predictions_go_on(serve, model):
     server = serve("m", "--learn", "--state=s", "--wait=1s", "--joined=j.jsonl", "--save-every=0")
     server.show("before", country="FR")
@@ -163,6 +164,7 @@ def test_a_full_disk_gives_503_and_predictions_go_on(serve, model):
     assert [(row["country"], row["click"]) for row in joined_rows()] == [("FR", 1), ("DE", 0)]
 
 
+@pytest.mark.long
 def test_rows_that_clash_only_together_are_all_learned(serve, model):
     server = serve("m", "--learn", "--state=s", "--wait=0s")
     twice = server.show("twice", status=422, country="", Country="FR")
@@ -179,6 +181,7 @@ def test_rows_that_clash_only_together_are_all_learned(serve, model):
     assert model_file.load(Path("s/checkpoint.model"))[0].history.rows == 5002
 
 
+@pytest.mark.long
 @may_warn("is missing in|have shifted too")
 def test_the_server_goes_on_when_it_cannot_publish_or_speak(serve, model):
     Path("out").mkdir()

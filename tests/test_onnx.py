@@ -90,6 +90,7 @@ def test_numbers_at_the_edges_of_buckets():
     assert run(frame) == pytest.approx(model.predict(frame), abs=1e-7)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("auto", [False, True])
 @pytest.mark.parametrize("log", ["avazu/train.csv", "open-bandit/men.csv"])
 def test_on_the_real_logs(real, cli, log, auto):

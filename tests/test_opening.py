@@ -17,7 +17,7 @@ from trenches.report.opening import opening
         (0.75, 1.16, 5000, "It ranks well, but predicts 16% too many clicks."),
         (0.85, 1.16, 50, "It ranks very well, and its level may be right."),
         (0.56, 0.5, 5000, "It ranks weakly, and predicts 50% too few clicks."),
-        (0.56, 1.0, 50, "It ranks no better than guessing, but its level is right."),
+        (0.56, 1.0, 50, "It ranks no better than guessing, but its level may be right."),
         (0.99, 1.0, 3, "It cannot be judged: there are too few clicks."),
     ],
 )

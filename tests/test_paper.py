@@ -24,6 +24,7 @@ def log(tmp_path_factory):
     return simulated("ads", 3000, tmp_path_factory.mktemp("paper"))
 
 
+@pytest.mark.long
 def test_every_experiment_fills_its_table(tmp_path):
     main(["--simulated", "ads", "--rows", "3000", "--no-plots", "-o", str(tmp_path)])
     tables = (tmp_path / "tables.md").read_text(encoding="utf-8")
@@ -87,6 +88,7 @@ def test_flags_become_settings(tmp_path):
         settings_of(["--alpha", "1"])
 
 
+@pytest.mark.long
 def test_median_error_rises_with_the_uncertainty_score_on_avazu(real):
     log = Log("Avazu", [real / "avazu" / "train.csv"], {"ignore": "id"})
     with pytest.warns(TrenchesWarning, match="new to the model"):  # The later rows' hours are.
@@ -107,6 +109,7 @@ def test_calibration_errors_do_not_cancel():
     assert found == "10.0%, +50.0%, -10.0%"
 
 
+@pytest.mark.long
 def test_both_methods_mend_a_model_that_is_too_sure(tmp_path):
     cells = calibration.run(simulated("criteo", 30_000, tmp_path))  # Isotonic needs many clicks.
     for method in "power", "isotonic":

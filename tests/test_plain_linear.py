@@ -55,6 +55,7 @@ def predict_and_learn(model, rows):
     return predicted
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("settings", PLAIN, ids=str)
 def test_it_predicts_and_saves_as_the_general_way_does(settings, monkeypatch):
     rows = made_up(2000)  # Enough for the table to grow, and for waiting names to be added.

@@ -56,6 +56,7 @@ def test_rows_without_a_position_get_the_true_rate_at_the_top(auto):
     assert error(predicted) < 0.7 * error(ignored)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("settings", [{}, {"auto": True}], ids=str)
 def test_the_top_is_used_wherever_a_model_scores(cli, serve, settings):
     model, rows = trained(LOG[-20_000:], **settings), CANDIDATES[:30].to_pylist()
@@ -112,7 +113,7 @@ def test_inspect_and_the_report_show_each_position(cli, show):
 
 
 def test_a_column_that_looks_like_a_position_gets_a_note(cli):
-    assert "say --position 'position'" in cli("train", write("a.csv", LOG[:2000])).err
+    assert "with --position 'position'" in cli("train", write("a.csv", LOG[:2000])).err
     for flag in "--position=position", "--hash-bits=18", "--normalize=l2":
         assert "--position" not in cli("train", "a.csv", flag).err
 

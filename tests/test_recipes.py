@@ -43,6 +43,7 @@ def test_scoring_in_ray_data():
     assert scored["probability"].to_numpy() == pytest.approx(model.predict(scored), abs=1e-12)
 
 
+@pytest.mark.long
 def test_logging_a_run_to_mlflow():
     peer("alembic")
     write("clicks.csv", simulated("ads", 5000))

@@ -96,6 +96,7 @@ def events(redis, ads):
     return f"--events=redis://127.0.0.1:{redis.port}"
 
 
+@pytest.mark.long
 def test_no_window_closes_while_redis_refuses_writes(redis, serve, events):
     learner, replica = serve("m", events, "--learn", "--state=s", "--wait=1s"), serve("m", events)
     for number, setting in enumerate(["maxmemory", "min-replicas-to-write"], 1):

@@ -75,6 +75,7 @@ def sites():
     return learn(log, categorical=["site"], slice=["site"], variants=variants)
 
 
+@pytest.mark.long
 def test_the_address_and_back_keep_a_view_chosen_by_keyboard(view, sliced):
     page = view(sliced)
     default = seen(page)
@@ -115,6 +116,7 @@ def test_users_text_stays_text_in_the_address(show):
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.long
 def test_the_costliest_slices_lead_by_name_and_all_are_reachable(view, sites):
     page = view(sites)
     page.select_option("#sort", label="Worst first for blind")
@@ -130,6 +132,7 @@ def test_the_costliest_slices_lead_by_name_and_all_are_reachable(view, sites):
     assert texts(page, "#details strong") == [more[1]] and in_window(page, "#details")
 
 
+@pytest.mark.long
 def test_the_chosen_metric_sorts(view):
     """Without `side`, the rate in "shifted" is wrong but its order is right. In "mixed" neither is."""
     chance = np.random.default_rng(0)
@@ -147,6 +150,7 @@ def test_the_chosen_metric_sorts(view):
     assert headings(page) == ["mixed", "shifted"] and "AucLoss" in page.text_content("#order")
 
 
+@pytest.mark.long
 def test_the_chosen_metric_mutes(view, sites):
     """Within one site, neither variant can rank."""
     page = view(sites)
@@ -159,6 +163,7 @@ def test_the_chosen_metric_mutes(view, sites):
     assert abs(warmth(page, worst, "blind")) < 25
 
 
+@pytest.mark.long
 def test_the_filter_takes_what_a_person_types(view):
     log = clicks_log(3000)
     log["country"] = np.resize(["DE", "MX", "SWEDEN", "[1, 2)"], 3000)
@@ -183,6 +188,7 @@ def test_the_filter_takes_what_a_person_types(view):
         assert list(slice_table(page))[1:] == meant, typed
 
 
+@pytest.mark.long
 def test_plots_give_values_to_mouse_finger_and_keys(view, sliced):
     page = view(sliced)
     page.select_option("#scale", "absolute")
@@ -212,6 +218,7 @@ def test_plots_give_values_to_mouse_finger_and_keys(view, sliced):
     assert page.is_hidden("#details")
 
 
+@pytest.mark.long
 def test_names_hours_and_dots_are_readable(view):
     log = clicks_log(6000) | {"time": np.datetime64("2025-01-06T00:00:00") + np.arange(6000) * 40}
     variants = {f"the_nightly_model_for_the_home_page_l1_{n}_v2": {"l1": n / 9} for n in range(9)}
@@ -254,6 +261,7 @@ def test_the_hint_of_evaluate_works(show, cli):
     assert "Sliced by country" in cli("evaluate", "m", "a.csv", flag, "country").out
 
 
+@pytest.mark.long
 def test_groups_importance_the_blend_pairs_and_amendments(view):
     log = pa.table(clicks_log(24_000))
     model = trenches.Model(time="time", blend=True, variants={"a": {}, "b": {"interactions": "fm"}})
@@ -275,6 +283,7 @@ def test_groups_importance_the_blend_pairs_and_amendments(view):
     assert own[1] == f"{summary.variants['b'].group_auc_loss:.5f}" and " to " in own[4]
 
 
+@pytest.mark.long
 def test_a_bad_pattern_in_the_address_leaves_the_rest_of_the_page(view, sliced):
     page = view(sliced)
     for typed, message in ("(fd", "Invalid regular expression"), ("*fd", "No slice matches"):
@@ -285,6 +294,7 @@ def test_a_bad_pattern_in_the_address_leaves_the_rest_of_the_page(view, sliced):
         assert headings(page) == ["FR"]
 
 
+@pytest.mark.long
 def test_the_address_keeps_the_scroll_the_cell_and_the_page(view, sites):
     page = view(sites)
     slice_table(page)
@@ -349,6 +359,7 @@ def test_row_names_stay_when_a_table_is_swiped(show, sliced):
         assert in_window(page, name) and page.locator(f"{name} span").bounding_box()["height"] < 25
 
 
+@pytest.mark.long
 def test_every_cell_has_enough_contrast(view, sliced):
     page = view(sliced)
     page.evaluate("""() => {

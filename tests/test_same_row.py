@@ -115,6 +115,7 @@ def scores(model, served, rows):
     return found
 
 
+@pytest.mark.long
 @may_warn("is missing in|have shifted too", "the first rows have no key")
 def test_a_row_has_one_score(model):
     served = Served(model._state, "", None, True, Notices())

@@ -51,6 +51,7 @@ def test_it_predicts_as_the_model_does_however_rows_are_split(serve, model, ads,
     assert server.stop() == 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("processes", [1, 2])
 @may_warn("Times are out of order")
 def test_it_takes_up_a_replaced_model_but_not_a_damaged_one(serve, model, ads, processes):
@@ -145,6 +146,7 @@ def test_a_model_of_sparse_text(serve, cli):
     assert trenches.load("m").weights() == trenches.load("s/checkpoint.model").weights()
 
 
+@pytest.mark.long
 @pytest.mark.skipif(
     version("schemathesis").startswith("3."), reason="this FastAPI allows only an old Schemathesis"
 )

@@ -104,6 +104,7 @@ def test_any_line_gives_the_features_that_were_written(features):
     assert sorted(found) == sorted((f"{s}^{n}", v) for (s, n), v in expected.items() if v)
 
 
+@pytest.mark.long
 @given(st.lists(st.tuples(words, st.sampled_from([" ", " ", " ", "  ", "\t"])), max_size=40))
 @may_warn("is read as features", "row is a click", "touches its bar")
 def test_a_run_of_bare_words_is_the_same_as_words_of_value_one(run):

@@ -74,6 +74,7 @@ def candidates(facts):
     return facts[["ad", "topic", "country"]]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("auto", [False, True])
 def test_fast_and_slow_ads_get_their_true_rates_and_new_ads_are_learned_early(logs, auto):
     folder, facts = logs
@@ -102,6 +103,7 @@ def test_labels_that_thin_out_are_told_of_stages(cli, logs):
         )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "settings",
     [{}, {"auto": True}, {"negative_rate": 0.5, "numeric": ["country"]}, {"calibrate": "isotonic"}],
@@ -133,6 +135,7 @@ def test_the_whole_wait_is_predicted_everywhere(logs, small, serve, settings):
     assert 1 / (1 + np.exp(-sums)) == pytest.approx(expected)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["staged", "ripe"])
 def test_evaluate_and_calibrate_take_staged_rows_or_ripe_ones(logs, kind):
     staged = pq.read_table(logs[0] / "staged.parquet")
@@ -338,6 +341,7 @@ def test_a_staged_log_is_not_learned_as_a_plain_one(cli, logs, small):
     assert "say --stage 'stage'" in cli("train", write("b.csv", small[:999]), "--label=bought").err
 
 
+@pytest.mark.long
 def test_a_state_keeps_the_times_of_its_stages(cli, serve, small):
     trained(small).save("m")
     flags = "--learn", "--state=s", "--wait=7d"

@@ -24,6 +24,7 @@ def opened(model, state="s"):
         return folder.load(Path(model), log, Notices())[0].history
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("auto", [False, True])
 def test_a_state_goes_on_only_from_its_own_models(serve, cli, ads, auto):
     for name, settings, rows in ("m", {}, 2000), ("later", {}, 2001), ("other", {"seed": 1}, 2000):

@@ -192,6 +192,7 @@ def test_the_store_itself_refuses_a_save_that_loses_a_race(cli, bucket, proxy, l
     assert bucket.get("m") == Path("other").read_bytes()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", [500, 503, 429, "drop", "cut", "lose"])
 def test_a_failing_request_is_tried_again(cli, bucket, proxy, log, small_pieces, fault):
     cli("train", write("a.csv", log[:1000]), "-o", "m")
@@ -282,6 +283,7 @@ def test_gs_is_read_and_written_through_the_xml_api(cli, bucket, proxy, log):
     assert not [path for _, path, _ in proxy.seen if "computeMetadata" in path]
 
 
+@pytest.mark.long
 def test_a_server_follows_a_model_that_a_learner_publishes_there(cli, bucket, serve, log):
     cli("train", write("a.csv", log[:1000]), "-o", bucket / "first")
     live = bucket / "live"

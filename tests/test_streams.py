@@ -77,6 +77,7 @@ def test_a_bad_row_leaves_the_checkpoint():
     assert weights_of("m") == learned(TABLE)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["csv", "jsonl", "gzip"])
 def test_each_row_is_answered_before_the_next_is_sent(cli, form):
     cli("train", write("a.csv", CSV), "-o", "m")

@@ -20,6 +20,7 @@ def test_uncertainty_follows_its_formula():
     assert model.uncertainty(rows) == pytest.approx([2 * once + 2 * of_x, once + unseen, once])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("more", [{}, {"precision": "q2.13", "bags": 2}, {"hash_bits": 12}])
 def test_a_serving_model_gives_it_compactly(cli, ads, more):
     cli("train", write("a.csv", ads), *flags(ADS | more), "--l1=5", "-o", "m")

@@ -28,6 +28,7 @@ def digest(cli, model):
     return cli("inspect", model, "--json").json["digest"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("table", TABLES, ids=str)
 @may_warn("With rate = counts", "new to the model")
 def test_each_variant_is_as_it_would_be_alone(ads, table):
