@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import weights_of, write
+from helpers import may_warn, weights_of, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -54,13 +54,15 @@ def forms(rows):
 
 
 def outcome(model):
+    Path("m").unlink(missing_ok=True)
     model.save("m")
     return model_file.load(Path("m"))[1]["digest"], weights_of(model)
 
 
+@pytest.mark.long
+@may_warn("Is this the right label column", "is missing in")
 @settings(max_examples=60)
 @given(st.lists(row, max_size=25))
-@pytest.mark.long
 def test_every_form_makes_the_same_model(rows):
     rows = [FIRST, *rows]
     one_by_one = trenches.Model(**KINDS, l1=0)

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import ADS
+from helpers import ADS, may_warn
 from redis import Redis as Client
 from requirements import unavailable
 from servers import until
@@ -46,6 +46,7 @@ def redis():
 
 
 @pytest.mark.long
+@may_warn("No row has a value of 'hour'")
 def test_two_replicas_and_a_learner_that_is_killed(redis, serve, cli, ads):
     model = trenches.Model(**ADS)
     model.learn(ads[:3000])

@@ -301,6 +301,7 @@ def test_a_server_follows_a_model_that_a_learner_publishes_there(cli, bucket, se
 
 
 @pytest.mark.long
+@may_warn("has learned the table")
 def test_workers_need_no_shared_files(bucket, log):
     peer("ray")
     pyarrow.parquet.write_table(log[:6000], "a.parquet", row_group_size=2000)
