@@ -21,6 +21,7 @@ def require(size: int) -> None:
 
 
 def affordable_threads(wanted: int) -> int:
-    if (most := limit()) is None:
+    most = limit()
+    if most is None:
         return wanted
     return max(1, min(wanted, 1 + (most - _BYTES_WITH_ONE_THREAD) // _BYTES_FOR_THREAD))

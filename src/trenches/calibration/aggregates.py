@@ -88,5 +88,6 @@ class Aggregates:
     def by_slice(self, variant: int) -> Iterator[tuple[int | None, str, Points]]:
         """Yield the key, name and points of each slice that has rows."""
         for slot, key in enumerate([None, *self.slots]):
-            if len((points := Points.of(self.sums[slot, variant])).weights):
+            points = Points.of(self.sums[slot, variant])
+            if len(points.weights):
                 yield key, self.names[slot], points

@@ -49,7 +49,8 @@ def check_outputs(outputs: list[Location | None], inputs: list[Any]) -> None:
 def _check_outside(output: Location, inputs: set[Location]) -> None:
     path = output.parent.resolve() / output.name
     while not is_passed_over(path.name) and path != path.parent:
-        if (path := path.parent) in inputs:
+        path = path.parent
+        if path in inputs:
             raise SettingsError(
                 f"{output} is inside the input folder {path}, where it would be read as data. "
                 "Write it elsewhere, or start its name with _."

@@ -27,7 +27,8 @@ def file_or_object(name: str) -> Location:
 
 
 def local_file(name: str) -> Path:
-    if not isinstance(path := file_or_object(name), Path):
+    path = file_or_object(name)
+    if not isinstance(path, Path):
         raise argparse.ArgumentTypeError("it is appended to, so it must be on a local disk")
     return path
 

@@ -94,7 +94,8 @@ class Shard:
         if sightings is not None:
             own = np.where(self._included(own, keys == INTERCEPT, sightings, row), own, MISSING)
         found = self._group.table.admit(own)
-        self._pulled[worker] = found, (pulled := found.records())
+        pulled = found.records()
+        self._pulled[worker] = found, pulled
         return pulled
 
     def _included(
@@ -146,7 +147,8 @@ class Shard:
     def next_range(self) -> container.Columns | None:
         """Return the next records to be saved, or None after the last."""
         for _, found in self._unsaved:
-            if len((columns := found.columns())["key"]):
+            columns = found.columns()
+            if len(columns["key"]):
                 return {**columns, "key": self._ranges.restored(columns["key"], self._number)}
         return None
 

@@ -172,7 +172,8 @@ class Worker:
         """Give the keys ids in an emptied table. Return those, and the place where each id first is."""
         table = self._group.table
         table.remove(np.arange(table.size + 1) > 0)
-        firsts = table.add(keys, lookup := table.vocabulary.look_up(keys))
+        lookup = table.vocabulary.look_up(keys)
+        firsts = table.add(keys, lookup)
         return Found(table, keys, lookup.ids), firsts
 
     def _pull(

@@ -38,7 +38,8 @@ def amended_engine(
     new.roles = old.roles
     for number, group in enumerate(new.groups):
         group.rows = old.groups[0].rows
-        if isinstance(origin := origins.get(number), VariantGroup):
+        origin = origins.get(number)
+        if isinstance(origin, VariantGroup):
             families = [
                 (old.members.families[source], new.members.families[n])
                 for n, source in pairs
@@ -113,7 +114,8 @@ def _copy_vectors(old: Family, new: Family) -> None:
 
 def _continue_blend(old: Engine, new: Engine, sources: Sources, kept: Sources) -> None:
     """Give the blend the weights that it had. A variant that is added has none until it earns some."""
-    if (blend := new.blend) is None:
+    blend = new.blend
+    if blend is None:
         return
     before = old.blend.weights if old.blend else np.arange(len(old.members.families)) == 0
     weights = np.array([0.0 if source is None else before[source] for source in kept])

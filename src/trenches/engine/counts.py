@@ -24,7 +24,8 @@ def layout(precision: str) -> Layout:
 
 def n_of(found: Found) -> np.ndarray:
     """Return the n that each key's counts give."""
-    _read_n(_counts_of(found), found.ids, out := pooled(len(found.ids), np.float64))
+    out = pooled(len(found.ids), np.float64)
+    _read_n(_counts_of(found), found.ids, out)
     return out
 
 

@@ -101,7 +101,8 @@ class Members:
         memory = physical_memory()
         if needed <= _SHARE_OF_MEMORY * memory:
             return
-        if (counted := len(numbered(batch.features.keys)[1])) < distinct:
+        counted = len(numbered(batch.features.keys)[1])
+        if counted < distinct:
             self._check_memory(batch, counted)
         else:
             raise SettingsError(

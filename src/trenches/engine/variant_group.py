@@ -127,7 +127,9 @@ class VariantGroup(Scorer):
         if self.forgetting:
             self.forgetting.move_to(batch.clock[:, start])
             stop = self.forgetting.steady_rows(batch, start, stop, self.rows)
-        if not self.bound or (stop := self.bound.rows_that_fit(batch, start, stop)) > start:
+        if self.bound:
+            stop = self.bound.rows_that_fit(batch, start, stop)
+        if not self.bound or stop > start:
             return batch.part(start, stop), None
         self.remove(self.bound.evicted_ids())
         row = batch.part(start, start + 1)

@@ -298,7 +298,8 @@ class Engine:
             at_top = lacking(features, schema.position_signal, context)
             for variant, log_odds in zip(variants, scored.log_odds, strict=True):
                 log_odds += at_top * self.position_weights(schema, variant)[0]
-        if self.roles.stages and (lacks := lacking(features, schema.stage_signal, context)).any():
+        lacks = lacking(features, schema.stage_signal, context) if self.roles.stages else None
+        if lacks is not None and lacks.any():
             terms = np.array([self._stage_terms(features, schema, v, context) for v in variants])
             return scored._replace(
                 of_stages=scored.log_odds[:, None] + lacks * terms, lacks_stage=lacks

@@ -118,7 +118,8 @@ class DerivedColumns:
         else:
             inner = zip((field.name for field in array.type), array.flatten(), strict=True)
         for key, values in inner:
-            yield (own := f"{name}.{key.strip()}"), values
+            own = f"{name}.{key.strip()}"
+            yield own, values
             if not isinstance(values, _Cells):
                 yield from self._parts(own, values, block, parents, faults, depth + 1)
 

@@ -212,7 +212,8 @@ class DictCoder:
         return _EmptyGrid(bounds, read_only(bounds), firsts)
 
     def _crossed(self, base: FeatureRows, names: FeatureNames) -> NamedRows | None:
-        if (crosser := self._crosser) is None:
+        crosser = self._crosser
+        if crosser is None:
             return base, names
         size = crosser.lengths(base).sum()
         if size > limits.FEATURES_IN_ROW:

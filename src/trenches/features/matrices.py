@@ -46,9 +46,11 @@ class MatrixCoder:
         whole, kept = whole.merged()
         base = BaseFeatures(whole, names_at(functools.partial(_names, numbers), kept))
         base.has_numbers = bool(((values != 0) & (values != 1)).any())
-        if len(sizes := np.abs(values)):
+        sizes = np.abs(values)
+        if len(sizes):
             base.largest[str(indices[int(sizes.argmax())])] = sizes.max()
-            if len(bad := np.flatnonzero(sizes > limits.VALUE)):
+            bad = np.flatnonzero(sizes > limits.VALUE)
+            if len(bad):
                 problem = f"column {indices[int(bad[0])]} is beyond the limit of ±{limits.VALUE:g}."
                 faults.add(features.has_any(bad), lambda _: problem)
         if LABELS in block.arrays:

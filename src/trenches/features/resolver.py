@@ -196,7 +196,8 @@ class SchemaResolver:
         for block in blocks:
             is_new_header = block.header is not header
             if is_new_header:
-                self.check(header := block.header)
+                header = block.header
+                self.check(header)
             if block.header.sparse:
                 if encoder is None or is_new_header or self._has_new_namespace(block):
                     encoder = self._sparse_encoder(block)

@@ -94,7 +94,8 @@ class SparseCoder:
         base.initial_log_odds = heads[2] if heads[2].any() else None
         if len(features.values):
             place = np.abs(features.values).argmax(keepdims=True)
-            if (largest := abs(features.values[place[0]])) >= limits.HUGE_NUMBER:
+            largest = abs(features.values[place[0]])
+            if largest >= limits.HUGE_NUMBER:
                 base.largest[names(place)[0].as_py()] = largest
         return base
 

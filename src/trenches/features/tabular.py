@@ -151,7 +151,8 @@ class TableCoder:
             column, most = self._schema.columns[signal - 1], cell_keys.LARGEST_SCALED
             scaled = np.clip(own / column.scale, -most, most) if column.scale else own
             values[signals == signal] = scaled
-            if (largest := np.abs(scaled).max(initial=0)) >= limits.HUGE_NUMBER:
+            largest = np.abs(scaled).max(initial=0)
+            if largest >= limits.HUGE_NUMBER:
                 base.largest[column.name] = largest
         base.features, base.has_numbers = features._replace(values=values), True
 

@@ -69,7 +69,8 @@ class _HelperCompiler(_KernelCompiler):
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         state = self.state
-        if (key := (function, *state.args)) not in _compiled:
+        key = (function, *state.args)
+        if key not in _compiled:
             state.flags.no_compile = state.flags.no_cfunc_wrapper = True
             # Numba finds a function's code by its entry point, which can be any built-in method.
             result = super().compile_extra(function)._replace(entry_point=object().__sizeof__)

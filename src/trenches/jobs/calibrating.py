@@ -95,9 +95,11 @@ def calibrate(job: JobContext, method: str, by: str | None) -> Calibrated:
                 aggregates.add(uncalibrated[:, chosen], labels, weights, _slices_by(by, slices))
             progress.advance(batch.rows, share)
     stream.counts.report(job.notices)
-    if (layer := _fit(state, method, fitting + held_out, job.notices)) is None:
+    layer = _fit(state, method, fitting + held_out, job.notices)
+    if layer is None:
         raise DataError("Calibration needs both clicked and unclicked rows.")
-    if (clicks := (fitting + held_out).overall(0).clicks.sum()) < _ENOUGH_CLICKS:
+    clicks = (fitting + held_out).overall(0).clicks.sum()
+    if clicks < _ENOUGH_CLICKS:
         job.notices.warn(f"{clicks:,.0f} clicks are too few to correct much: give it more rows.")
     state.layer = dataclasses.replace(
         layer, by_stage=layer.by_stage and bool(2 * staged > stream.counts.rows)

@@ -200,7 +200,8 @@ class ColumnShifts:
         return bool(now[VALUES] >= _FEWEST_VALUES and now[VALUES] - now[UNSEEN] < least)
 
     def _in_unseen(self, name: str, now: list[float]) -> str | None:
-        if (usual := self._usual_unseen(name)) is None or now[VALUES] < _FEWEST_VALUES:
+        usual = self._usual_unseen(name)
+        if usual is None or now[VALUES] < _FEWEST_VALUES:
             return None
         share, usual = now[UNSEEN] / now[VALUES], 1 - (1 - usual) * self._held_share(name)
         values = self._remembered[name][LATER_VALUES]
@@ -252,7 +253,8 @@ def warn_of_empty_row(state: State, features: FeatureRows, notices: Notices) -> 
     if features.signals.any():
         return
     shares = [each[EMPTY] / each[ROWS] for each in state.history.column_counts.values()]
-    if (least := min(shares, default=0)) < 0.5:
+    least = min(shares, default=0)
+    if least < 0.5:
         then = f", against {least:.0%} for the fullest in training" if shares else ""
         notices.warn(
             f"Every column is missing in this row: 100%{then}. Its prediction may be well off.",

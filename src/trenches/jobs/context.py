@@ -89,7 +89,8 @@ class JobContext:
         learned.check_learned(guard, self.state.history, self.sources, request, remedy, model)
 
     def note_downsampling(self) -> None:
-        if (rate := self.settings.negative_rate) < 1:
+        rate = self.settings.negative_rate
+        if rate < 1:
             self.notices.note(
                 f"These rows are taken as downsampled, with negative_rate = {rate:g}. If they are the "
                 "full log, say --negative-rate 1."

@@ -28,7 +28,8 @@ class DataChecks:
     def see(self, batch: Batch) -> None:
         if batch.targets is None or not batch.rows:
             return
-        if (heaviest := _given_weights(batch, batch.targets).max()) >= limits.HUGE_WEIGHT:
+        heaviest = _given_weights(batch, batch.targets).max()
+        if heaviest >= limits.HUGE_WEIGHT:
             self._notices.warn(
                 f"Row weights reach {heaviest:g}. Such a row makes one huge step, so rows that "
                 "stand for many impressions train badly: give their counts with --impressions.",

@@ -52,7 +52,8 @@ class DictRows:
         return later
 
     def auctions(self, by: Column | None) -> AuctionCoder | None:
-        if (coder := self.coder) and (self._auctions is None or self._auctions.by != by):
+        coder = self.coder
+        if coder and (self._auctions is None or self._auctions.by != by):
             self._auctions = AuctionCoder(coder, by)
         return self._auctions
 

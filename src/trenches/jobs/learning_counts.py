@@ -92,7 +92,8 @@ def _learn_in_rounds(
         order = np.argsort(draws.for_rows(salt, numbers), kind="stable")
         order = order[shown[order] > 0]
         for start in range(0, len(order), _ROWS_IN_BATCH):
-            piece, places = in_round.take(chosen := order[start : start + _ROWS_IN_BATCH])
+            chosen = order[start : start + _ROWS_IN_BATCH]
+            piece, places = in_round.take(chosen)
             predicted = learn_rows(
                 state, piece, names_at(names, places), None, threads, is_first_pass
             )

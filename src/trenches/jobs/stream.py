@@ -143,7 +143,8 @@ class BatchStream:
             is_empty = False
             yield block
         if is_empty and not source.keeps_position and not self._request.stop.is_set():
-            if (folder := source.folder) is None:
+            folder = source.folder
+            if folder is None:
                 raise DataError("there are no rows in it.", place=Place(source.name))
             self._empty.setdefault(folder, set()).add(source)
             if len(self._empty[folder]) == folder.count:

@@ -311,7 +311,8 @@ class Training:
     def _record_new_columns(self, schema: Schema) -> None:
         state = self._job.state
         if state.is_amending and state.schema and schema is not state.schema:
-            state.history.record_amendment(added := added_signals(state.schema, schema))
+            added = added_signals(state.schema, schema)
+            state.history.record_amendment(added)
             if added:
                 self._job.notices.note(as_note(added))
 

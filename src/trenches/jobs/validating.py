@@ -66,7 +66,8 @@ class Validator:
     def after_pass(self, is_last: bool) -> bool:
         """Measure the model, and return whether it is the best so far. If so, keep a copy."""
         state = self._job.state
-        if (losses := self._measure()) is None:
+        losses = self._measure()
+        if losses is None:
             return False
         names = list(state.settings.of_variants)
         variant = state.best_name if self._keeps_best else names[0]

@@ -40,7 +40,8 @@ class Columns:
         header, packed = block.header, {}
         seen: collections.Counter[str] = collections.Counter()
         for index, name in enumerate(header.names):
-            seen[key := normal_name(name)] += 1
+            key = normal_name(name)
+            seen[key] += 1
             if self._only is not None and (key, seen[key]) not in self._columns:
                 continue
             column = self._columns.setdefault((key, seen[key]), _Column(name))

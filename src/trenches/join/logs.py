@@ -88,7 +88,8 @@ class Log:
 
     def _events_of(self, source: Source, normalises_decimals: bool) -> Iterator[Events]:
         blocks = Lookahead(source.blocks(self._request))
-        if (first := next(blocks, None)) is None:
+        first = next(blocks, None)
+        if first is None:
             return
         sample = take_sample(first, blocks, None, wait=True)
         self._check(sample.header)
@@ -127,7 +128,8 @@ class Log:
         if not _reads_any_time(sample, column, given):
             # There is one flag for two logs, and it may be meant for the other.
             with contextlib.suppress(DataError):
-                if _reads_any_time(sample, column, found := times.find_format(sample, column)):
+                found = times.find_format(sample, column)
+                if _reads_any_time(sample, column, found):
                     self._notices.note(
                         f"{self.name}: --time-format does not fit, so its times are read as "
                         f"{quoted(found)}."

@@ -45,7 +45,8 @@ class GroupRows:
         start = 0
         while start < len(keys):
             room = self._chunk[self._filled :][: len(keys) - start]
-            own = slice(start, start := start + len(room))
+            own = slice(start, start + len(room))
+            start = own.stop
             room.view(np.uint64)[:, KEY], room[:, PREDICTED:] = keys[own], predicted[:, own].T
             room[:, CLICKS], room[:, WEIGHT] = clicks[own], weights[own]
             self._filled += len(room)

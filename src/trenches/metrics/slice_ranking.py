@@ -57,7 +57,8 @@ class SliceRanking:
 
     def add(self, slots: np.ndarray, rows: ScoredRows) -> None:
         """Add rows. `slots` is each row's slot."""
-        if (needed := self._buffered + len(slots)) > len(self._buffer.slots):
+        needed = self._buffered + len(slots)
+        if needed > len(self._buffer.slots):
             old = self._buffer
             self._buffer = _Rows.empty(self._variants, needed + self._most_buffered)
             for source, target in zip(old, self._buffer, strict=True):

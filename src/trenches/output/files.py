@@ -28,7 +28,8 @@ def check_writable(path: Location) -> None:
         return
     if path.is_dir():
         raise OSError(errno.EISDIR, "It is a folder, not a file", str(path))
-    if (descriptor := _descriptor(path)) is not None:
+    descriptor = _descriptor(path)
+    if descriptor is not None:
         with _errors_naming(path):
             os.write(descriptor, b"")
         return
@@ -49,7 +50,8 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
         with uploading(path) as spooled:
             yield spooled
         return
-    if (descriptor := _descriptor(path)) is not None:
+    descriptor = _descriptor(path)
+    if descriptor is not None:
         sys.stdout.flush()
         # Opening it by name would truncate a file that the shell opened for appending.
         with _errors_naming(path), os.fdopen(descriptor, "wb", closefd=False) as stream:

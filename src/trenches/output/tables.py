@@ -127,7 +127,8 @@ class _ColumnarWriter:
 
     def _conformed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         for index, field in enumerate(self._schema):
-            if (found := batch.schema[index].type) != field.type:
+            found = batch.schema[index].type
+            if found != field.type:
                 try:
                     batch = batch.set_column(index, field, batch[index].cast(field.type))
                 except pa.ArrowException:

@@ -75,7 +75,8 @@ class Chunks:
             line_bytes = (len(chunk.data) + 1) / (chunk.line_ends + 1)
             wanted = max(_FIRST_OF_FILE, int(rows * line_bytes))
             self._size = size or min(wanted, _BYTES_IN_CELL * tables.CELLS_IN_BLOCK)
-            yield (chunk := self._next())
+            chunk = self._next()
+            yield chunk
 
     def checked(self, chunk: Chunk) -> Chunk:
         """Return the chunk in composed form (NFC), or raise if it is not UTF-8."""

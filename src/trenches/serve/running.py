@@ -151,8 +151,10 @@ def _supervise(
         try:
             with repeating(poll):
                 while not stop.is_set():
-                    if ready.acquire(timeout=0.2) and (warm := warm + 1) == len(workers):
-                        _announce(listener, show)
+                    if ready.acquire(timeout=0.2):
+                        warm += 1
+                        if warm == len(workers):
+                            _announce(listener, show)
                     for place, worker in enumerate(workers):
                         if not worker.is_alive() and not stop.is_set():
                             if warm < len(workers):

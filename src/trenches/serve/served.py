@@ -120,7 +120,8 @@ class Served:
         return auction and (auction, request)
 
     def answer_plain(self, body: bytes, traffic: Traffic) -> Answer | None:
-        if not (read := self.read_plain(body)) or read[1].options:
+        read = self.read_plain(body)
+        if not read or read[1].options:
             return None
         auction, uncertain = read[0], read[1].uncertain
         try:
@@ -177,7 +178,8 @@ class Served:
         candidates = Candidates.joined([Candidates.of(each) for each in parts])
         if policy.value:
             cells = cells_of(merged(rows, context), policy.value)
-            if (values := plain_values(cells)) is None:
+            values = plain_values(cells)
+            if values is None:
                 row = next(n for n, cell in enumerate(cells) if plain_values([cell]) is None)
                 with blaming_context(context):
                     raise BadRowError(row, policy.value, f"This {NO_VALUE}")
@@ -198,7 +200,8 @@ class Served:
             predictor = Predictor(self.state, [self.variant], self._calibrated, uncertain)
         elif auction.features.rows == 1 and not auction.context:
             with self.state.lock:
-                if (plain := self._rows.plain_probability(auction.features)) is not None:
+                plain = self._rows.plain_probability(auction.features)
+                if plain is not None:
                     scores = np.array([plain]), None
             if scores and (layer := predictor.layer):
                 scores = layer.apply(self.variant, scores[0], auction.slice_keys), None
@@ -313,7 +316,8 @@ def _check_repeated_keys(rows: Sequence[Row]) -> None:
         for number, row in enumerate(rows):
             firsts: dict[str, str] = {}
             for key in row:
-                if (first := firsts.setdefault(normal_name(key), key)) != key:
+                first = firsts.setdefault(normal_name(key), key)
+                if first != key:
                     raise BadRowError(number, key, f"It is {quoted(first)}, given twice in a row.")
 
 

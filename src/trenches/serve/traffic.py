@@ -52,7 +52,8 @@ class Traffic:
         self._next_sample = 0.0
 
     def see(self, state: State, variant: int, auction: Auction, predicted: np.ndarray) -> None:
-        if (started := time.monotonic()) < self._next_sample:
+        started = time.monotonic()
+        if started < self._next_sample:
             return
         sums, rows = self._sums_for(state, variant).faded(time.time()), len(predicted)
         counts = column_counts(state, variant, auction.features)
@@ -75,7 +76,8 @@ class Traffic:
             self._signals = [n for n, each in enumerate(of_signals) if each][
                 : limits.COLUMNS_IN_GAUGES
             ]
-            if (titles := [str(of_signals[n]) for n in self._signals]) != self._sums.titles:
+            titles = [str(of_signals[n]) for n in self._signals]
+            if titles != self._sums.titles:
                 return Sums(0, 0, 0, titles, np.zeros((len(titles), 3)))
         return self._sums
 

@@ -42,7 +42,8 @@ def number(low: float, high: float) -> Parser:
 def whole(low: int, high: int = 2**53) -> Parser:
     def parse(value: Any) -> int:
         try:
-            if (parsed := number(low, high)(value)).is_integer():
+            parsed = number(low, high)(value)
+            if parsed.is_integer():
                 return int(parsed)
         except ValueError:
             pass
@@ -53,7 +54,8 @@ def whole(low: int, high: int = 2**53) -> Parser:
 
 def one_of(*choices: str) -> Parser:
     def parse(value: Any) -> str:
-        if (choice := str(value).strip().lower()) not in choices:
+        choice = str(value).strip().lower()
+        if choice not in choices:
             raise ValueError("one of " + ", ".join(map(repr, choices)))
         return choice
 
@@ -99,7 +101,8 @@ def some_of(*choices: str) -> Parser:
 def time_zone(value: Any) -> str:
     import zoneinfo
 
-    if (name := str(value).strip().lower()) == "utc":
+    name = str(value).strip().lower()
+    if name == "utc":
         return "UTC"
     for known in zoneinfo.available_timezones() - {"localtime"}:
         if known.lower() == name:

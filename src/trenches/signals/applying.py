@@ -44,7 +44,8 @@ def apply(registry: Registry, document: Mapping[str, Any], why: str) -> list[str
 def _checked(name: str, entry: Mapping[str, Any]) -> dict[str, Any]:
     found = {}
     for key, value in entry.items():
-        if (field := normal_name(key)) not in _FIELDS:
+        field = normal_name(key)
+        if field not in _FIELDS:
             raise SettingsError(
                 f"Signal {quoted(name)}: there is no field {quoted(key)}.{suggestion(field, _FIELDS)}"
             )

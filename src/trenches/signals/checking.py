@@ -26,7 +26,8 @@ class Check:
     warnings: list[str] = dataclasses.field(default_factory=list)
 
     def add(self, index: Index, version: Version, user: Consumer) -> None:
-        self.signals.append(title := version.title)
+        title = version.title
+        self.signals.append(title)
         if version.status == RETIRED:
             self.errors.append(f"{title} is retired.")
         elif where := version.unavailable_in(user.platform, user.domain):

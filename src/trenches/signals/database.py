@@ -84,7 +84,8 @@ class Database:
     def _check_format(self, connection: sa.Connection, is_new: bool) -> None:
         if is_new:
             _TABLES.create_all(connection)
-        if (version := connection.scalar(sa.select(FORMAT.c.version))) is None:
+        version = connection.scalar(sa.select(FORMAT.c.version))
+        if version is None:
             connection.execute(FORMAT.insert().values(version=VERSION))
         elif version > VERSION:
             raise TrenchesError(

@@ -104,7 +104,8 @@ class History:
         unfinished = {file.name: file for file in self.files if not file.finished}
         entries = {}
         for source in sources:
-            if (identity := source.identity()) is None:
+            identity = source.identity()
+            if identity is None:
                 continue
             name, size, fingerprint = identity
             entry = LearnedFile(name, size, fingerprint(size))

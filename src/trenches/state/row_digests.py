@@ -45,7 +45,8 @@ class RowDigests:
 
     def add(self, block: Block) -> None:
         numbers = np.arange(self.rows + 1, self.rows + 1 + len(block))
-        if len(chosen := np.flatnonzero(_is_sampled(numbers))):
+        chosen = np.flatnonzero(_is_sampled(numbers))
+        if len(chosen):
             features = _features(block if len(chosen) == len(block) else block.select(chosen))
             hashes = _numbered(_row_sums(features, features.keys), numbers[chosen])
             self._sum += int(hashes.sum())

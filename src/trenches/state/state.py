@@ -78,7 +78,8 @@ class State:
 
     def prune_names(self, least: int = 1) -> None:
         """Drop the names of features that have left the table, if at least so many have."""
-        if self.engine.groups and (group := self.engine.groups[0]).removed >= max(1, least):
+        if self.engine.groups and self.engine.groups[0].removed >= max(1, least):
+            group = self.engine.groups[0]
             others = self._other_named_keys(self.engine)
             self.names.keep(lambda keys: (group.table.find(keys).ids != 0) | np.isin(keys, others))
             group.removed = 0
@@ -150,7 +151,8 @@ class State:
     def any_variant(self, name: str | None) -> int:
         if name in (None, BEST):
             return 0 if name is None else self.best
-        if name not in (names := list(self.settings.of_variants)):
+        names = list(self.settings.of_variants)
+        if name not in names:
             raise SettingsError(
                 f"There is no variant {quoted(str(name))}.{suggestion(str(name), names)} "
                 f"The model has {listed(names)}."

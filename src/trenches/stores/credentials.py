@@ -49,7 +49,8 @@ def _access_to_s3() -> Access:
     endpoint, certificates = _endpoint(session, region), _certificates(session)
     if endpoint:
         config["endpoint"] = endpoint = endpoint.rstrip("/")
-    if (credentials := session.get_credentials()) is None:
+    credentials = session.get_credentials()
+    if credentials is None:
         return Access(config | {"skip_signature": True}, endpoint, None, certificates)
 
     def current_keys() -> dict[str, Any]:

@@ -125,7 +125,8 @@ class StorePath:
 
     def found(self) -> Version:
         """Return the object's version, or raise an error that says what is not there."""
-        if (version := self.version()) is None:
+        version = self.version()
+        if version is None:
             is_folder = self.bucket.has_folder(self.key) or not self.key
             what = "it is a folder, not an object" if is_folder else "there is no such object"
             raise StoreError(f"{self}: {what}.")

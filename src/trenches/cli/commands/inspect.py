@@ -73,7 +73,8 @@ def _for_people(facts: dict[str, Any]) -> str:
         ["size", f"{size(facts['file_bytes'])} on disk, {size(facts['table_bytes'])} in memory"],
     ]
     for how in "evicted", "faded":
-        sizes += [[how, f"{count:,} features"]] if (count := facts[f"{how}_features"]) else []
+        if count := facts[f"{how}_features"]:
+            sizes.append([how, f"{count:,} features"])
     amendments = [
         [f"at row {each['row']:,}" if not number else "", change]
         for each in facts["amendments"]

@@ -33,7 +33,8 @@ def fit(log_odds: np.ndarray, labels: np.ndarray, weights: np.ndarray, usual: np
         quadratic = _Quadratic(mix, gradient, hessian + _PULL * np.eye(count))
         tried, before = quadratic.minimum(mix, np.ones(count, bool)), loss
         for _ in range(20):  # A full step can overshoot where predictions are extreme.
-            if (found := loss_at(tried))[0] <= loss:
+            found = loss_at(tried)
+            if found[0] <= loss:
                 mix, (loss, p) = tried, found
                 break
             tried = (tried + mix) / 2

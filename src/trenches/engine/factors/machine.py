@@ -26,7 +26,8 @@ class FactorMachine(Family):
 
     def seeds(self, schema: Schema) -> np.ndarray:
         """Return the seed of each signal that is a field, and 0 for any other."""
-        if (known := self._seeds)[0] is not schema:
+        known = self._seeds
+        if known[0] is not schema:
             self._seeds = known = schema, field_seeds(schema, self.settings)
         return known[1]
 
@@ -37,7 +38,8 @@ class FactorMachine(Family):
 
     def learn(self, found: Found, batch: TrainingBatch, log_odds: np.ndarray) -> np.ndarray:
         assert isinstance(self.linear, Linear)
-        if (vectors := self.vectors) is None:
+        vectors = self.vectors
+        if vectors is None:
             return self.linear.learn(found, batch, log_odds)
         if new := new_fields(batch, self.seeds(batch.schema), vectors.fields, found.ids):
             vectors.add_fields(new)

@@ -19,7 +19,8 @@ from trenches.settings import Settings
 class _LinearScores(Family):
     def score(self, rows: Seen, context: Seen | None, schema: Schema, log_odds: np.ndarray) -> None:
         if context:
-            self.score(context, None, schema, share := np.zeros(1))
+            share = np.zeros(1)
+            self.score(context, None, schema, share)
             log_odds += share
         self._add_products(rows.found, rows.features, log_odds)
 

@@ -124,7 +124,8 @@ class Table:
     def admit(self, keys: np.ndarray) -> Found:
         """Find some keys, adding those that it lacks. Sorted keys need a table that expected them."""
         keys = np.require(keys, requirements=["C", "W", "A"])
-        self.add(keys, lookup := self.vocabulary.look_up(keys))
+        lookup = self.vocabulary.look_up(keys)
+        self.add(keys, lookup)
         return Found(self, keys, lookup.ids)
 
     def insert(self, columns: Mapping[str, np.ndarray]) -> Found:

@@ -158,10 +158,13 @@ class CellCoder:
         for column in self._words:
             whole = typed[column.place] if column.place in typed else grid.column(column.place)
             cells, ends = column_cells.words_of(whole, self.from_dicts)
-            yield _Apart(column, cells, at, at := at + int(ends[-1]), ends)
+            stop = at + int(ends[-1])
+            yield _Apart(column, cells, at, stop, ends)
+            at = stop
 
     def _plan(self, typed: Mapping[int, pa.Array]) -> Plan:
-        if (plan := self._plans.get(frozenset(typed))) is None:
+        plan = self._plans.get(frozenset(typed))
+        if plan is None:
             places = np.array([each.place for each in self._singles], np.int64)
             is_typed = np.isin(places, list(typed))
             places = np.where(is_typed, -is_typed.cumsum(), places)

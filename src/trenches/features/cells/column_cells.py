@@ -38,7 +38,8 @@ def words_of(cells: Cells, has_lists: bool) -> Words:
     grid = cells if isinstance(cells, Grid) else Grid.of(arrays.as_text(cells))
     rows = len(grid.firsts)
     spans = pooled(2 * rows + (len(grid.data) if rows == 1 else grid.size(0)), np.int32)
-    split_words(grid, has_lists, spans, ends := np.zeros(rows + 1, np.int64))
+    ends = np.zeros(rows + 1, np.int64)
+    split_words(grid, has_lists, spans, ends)
     firsts = np.arange(0, 2 * ends[-1], 2, dtype=np.int32)
     return Words(Grid(grid.data, read_only(spans), firsts, 0), ends)
 

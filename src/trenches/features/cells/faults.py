@@ -29,7 +29,8 @@ class Faults:
     ) -> None:
         if bad.any():
             self.bad |= bad
-            if (row := int(bad.argmax())) < self.first_row:
+            row = int(bad.argmax())
+            if row < self.first_row:
                 self.first_row = row
                 self.error = DataError(describe(row), place=self._block.where(row, column))
 

@@ -45,7 +45,8 @@ def raw_numbers(block: Block, column: int) -> np.ndarray:
 
 def labels(block: Block, column: int, faults: Faults) -> np.ndarray:
     values = _parsed(block, column, cell_kernels.parse_labels)
-    if (bad := (np.abs(values) != 1) & (values != 0)).any():
+    bad = (np.abs(values) != 1) & (values != 0)
+    if bad.any():
         may_count = 1 < raw_numbers(block, column)[bad.argmax()] < np.inf
         faults.add_cells(bad, column, NOT_A_LABEL + _IF_COUNTS * bool(may_count))
     return (values > 0).astype(np.float64)

@@ -125,7 +125,8 @@ def in_usual_type(array: pa.Array) -> pa.Array:
         items = array.values
         if types.is_decimal(items.type) and items.type.scale > 0:
             return array.cast(pa.large_list(pa.string())).cast(pa.large_list(pa.float64()))
-        if (own := in_usual_type(items)) is not items:
+        own = in_usual_type(items)
+        if own is not items:
             starts = pa.array(array.offsets.to_numpy())  # Arrow takes no mask beside a slice.
             return type(array).from_arrays(starts, own, mask=array.is_null())
     return array

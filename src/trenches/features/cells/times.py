@@ -100,7 +100,8 @@ def seconds(block: Block, column: int, time_format: str, faults: Faults) -> np.n
     usual = {EPOCH: "a count of seconds", ISO: "an ISO time"}
     expected = usual.get(time_format, f"a time like {time_format}")
     faults.add_cells(bad, column, f"is not {expected}. Give the spelling with --time-format.")
-    if is_guess and (is_far := (times > _YEAR_2100) & ~bad).any():
+    is_far = (times > _YEAR_2100) & ~bad
+    if is_guess and is_far.any():
         faults.add_cells(
             is_far,
             column,
@@ -121,7 +122,8 @@ def are_relative(sample: Block, column: int, time_format: str) -> bool:
 def seconds_of(grid: Grid, column: int, time_format: str) -> np.ndarray:
     """Return the times in a column of text: NaN where one is missing, infinity where invalid."""
     if time_format == EPOCH:
-        cell_kernels.parse_numbers(grid, column, counts := np.empty(len(grid.firsts)))
+        counts = np.empty(len(grid.firsts))
+        cell_kernels.parse_numbers(grid, column, counts)
         return _from_epoch(counts)
     texts = parsing.canonical_texts(grid, column)
     bulk = _iso_in_bulk(texts) if time_format == ISO else None

@@ -41,13 +41,12 @@ def entries(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if arrays.is_number(items.type):
         numbers = arrays.as_floats(items)
     else:
-        cell_kernels.parse_numbers(
-            Grid.of(arrays.as_text(items)), 0, numbers := np.empty(len(rows))
-        )
-    if indices is not None and len(given := indices.flatten()):
+        numbers = np.empty(len(rows))
+        cell_kernels.parse_numbers(Grid.of(arrays.as_text(items)), 0, numbers)
+    if indices is not None and len(indices.flatten()):
         counts = arrays.list_lengths(indices)
         fits = counts == lengths
-        places[fits[rows]] = arrays.as_floats(given)[np.repeat(fits, counts)]
+        places[fits[rows]] = arrays.as_floats(indices.flatten())[np.repeat(fits, counts)]
         numbers = np.where((fits | (counts == 0))[rows], numbers, np.inf)
     kept = np.abs(numbers) > 0
     return rows[kept], places[kept], numbers[kept]

@@ -82,7 +82,8 @@ def amend(
         changes.append(f"erased {counted(erased, 'feature')}")
     if evicted := _bring_within_bound(state):
         changes.append(f"evicted {counted(evicted, 'feature')}")
-    if (blend := state.engine.blend) and blend.frozen:  # The old copy holds all that was dropped.
+    blend = state.engine.blend
+    if blend and blend.frozen:  # The old copy holds all that was dropped.
         blend.frozen = state.engine.members.frozen(blend.active)
     state.history.record_amendment(changes)
     notices.note(as_note(changes))

@@ -45,7 +45,8 @@ class Policy:
     def __post_init__(self) -> None:
         for name, least in ("top", 1), ("seed", 0):
             try:
-                if (given := getattr(self, name)) is not None or least:
+                given = getattr(self, name)
+                if given is not None or least:
                     setattr(self, name, parsers.whole(least)(given))
             except ValueError as expected:
                 raise SettingsError(
@@ -79,7 +80,8 @@ def in_one_auction(job: JobContext, predicted: Predicted, policy: Policy) -> pa.
             cells = amounts.cells_of(rows.rows, policy.value)
         elif isinstance(rows, Frame) and policy.value in rows.table.column_names:
             cells = rows.table[policy.value]
-        if (values := amounts.plain_values(cells)) is None:
+        values = amounts.plain_values(cells)
+        if values is None:
             return None
     return pa.table(policy.choose(Candidates.of(predicted, values)).columns())
 

@@ -129,7 +129,8 @@ def _actions(
 
     def logged() -> Iterator[Block]:
         for rows in log.rows():
-            links.add(block := rows.good)
+            block = rows.good
+            links.add(block)
             yield block
 
     if not candidates:

@@ -71,7 +71,8 @@ def _same_variants(stored: Settings, given: Mapping[str, Any] | None) -> bool:
 
 def _same_columns(state: State, name: str, wanted: Settings) -> bool:
     """Return whether a changed setting would still give the model's present schema."""
-    if (old := state.schema) is None or not names_columns(name):
+    old = state.schema
+    if old is None or not names_columns(name):
         return False
     if old.sparse:
         seen = [column.name for column in old.columns[:-1]]

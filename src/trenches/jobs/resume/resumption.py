@@ -46,7 +46,8 @@ class Resumption:
             elif source not in done:
                 entry, old = recognised[source]
                 expected = {} if relearn else self._set_start(source, entry, old, repeats)
-                self.sources.append(checked := RowCheckpoints(source, entry, expected))
+                checked = RowCheckpoints(source, entry, expected)
+                self.sources.append(checked)
                 self._unrecorded[checked] = entry, old
                 if entry.rows:
                     self.skips[checked] = entry.rows

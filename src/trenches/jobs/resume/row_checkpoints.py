@@ -100,7 +100,8 @@ def _digest(block: Block, number: int) -> str:
     row, names = number - 1, block.header.names[: block.header.stored]
     if int(block.places[row]) in block.faults:
         return ""
-    if (grid := block.grid) is not None and not block.header.is_open:
+    grid = block.grid
+    if grid is not None and not block.header.is_open:
         text = grid.data[grid.span(row, 0)[0] : grid.span(row, len(names) - 1)[1]].tobytes()
     else:
         columns: Iterable[int] = range(len(names))

@@ -31,7 +31,8 @@ _QUOTING = {False: tokenizer.NEVER, True: tokenizer.ALWAYS, None: tokenizer.UNLE
 
 
 def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Block]:
-    if (first_row := _first_row(chunks, source, request)) is None:
+    first_row = _first_row(chunks, source, request)
+    if first_row is None:
         return
     has_header = request.settings.header
     names = first_row.cells if has_header else _numbered(first_row.cells, source, request)
@@ -66,7 +67,8 @@ def read_delimited(chunks: Chunks, source: str, request: Request) -> Iterator[Bl
                 raise split.error
             if split.block:
                 yield split.block
-            if not (rest := split.rest) or not split.is_full:
+            rest = split.rest
+            if not rest or not split.is_full:
                 break
             split = splitter.split(rest)
         if rest:
@@ -176,7 +178,8 @@ class _Splitter:
         )  # fmt: skip
         places, cell_counts, error = places[:rows], cell_counts[:rows], None
         bad = np.flatnonzero(cell_counts != columns)
-        if len(doubtful := bad[cell_counts[bad] == tokenizer.DOUBTFUL_QUOTE]):
+        doubtful = bad[cell_counts[bad] == tokenizer.DOUBTFUL_QUOTE]
+        if len(doubtful):
             error = DataError(
                 "a quoted cell runs over several lines, each of which could be a row. Say "
                 "--no-quotes if quotes are ordinary characters in this file, or --quotes yes if they "

@@ -73,7 +73,8 @@ def _first_line(chunks: Chunks) -> str:
     """Return the first line that is neither blank nor a comment, without consuming it."""
     for chunk in chunks.peek():
         text = str(chunk.data[:_SNIFFED_BYTES].data, "utf-8", "ignore")
-        line = next((s for each in text.splitlines() if (s := each.strip()) and s[0] != "#"), "")
+        lines = map(str.strip, text.splitlines())
+        line = next((each for each in lines if each and each[0] != "#"), "")
         if len(chunk.data) > _SNIFFED_BYTES:
             is_cut = text.rstrip().endswith(line)  # Perhaps inside its last word.
             return line.rpartition(" ")[0] or line if is_cut else line

@@ -161,7 +161,8 @@ class _Reader:
             piece = lines[start : start + _ROWS_IN_BLOCK]
             if not self._is_sparse(piece):
                 piece = piece[: self._most_rows()]
-            if (block := self._block(piece, None if start else ahead)) is not None:
+            block = self._block(piece, None if start else ahead)
+            if block is not None:
                 start += len(block)
                 yield block
 

@@ -59,7 +59,8 @@ class File(Source):
             size = self._size_of(file)
 
             def check_whole() -> None:
-                if (now := self._size_of(file)) < size:
+                now = self._size_of(file)
+                if now < size:
                     raise DataError(
                         f"it was cut from {size:,} to {now:,} bytes while it was being read. Run "
                         "again when it is whole.",

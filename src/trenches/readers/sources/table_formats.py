@@ -18,7 +18,8 @@ def format_of(folder: Location) -> str | None:
         for name, form in _BY_FOLDER.items():
             if (folder / name).is_dir():
                 return form
-        if (metadata := folder / "metadata").is_dir() and any(
+        metadata = folder / "metadata"
+        if metadata.is_dir() and any(
             re.search(r"\.metadata\.json(\.gz)?$", each.name) for each in metadata.iterdir()
         ):
             return _ICEBERG
@@ -36,8 +37,9 @@ def enclosing_table(folder: Location) -> tuple[Location, str] | None:
     folder = folder.resolve()
     with contextlib.suppress(StoreError):  # Credentials may not reach the folders above.
         while not (form := format_of(folder)):
-            if folder == (folder := folder.parent):
+            if folder == folder.parent:
                 return None
+            folder = folder.parent
         return folder, form
     return None
 

@@ -141,7 +141,8 @@ def _choices(body: bytes, served: Served, explore: float, traffic: Traffic) -> t
         return Policy(explore if how.explore is None else how.explore, how.value, how.top, how.seed)
 
     with contextlib.suppress(RefusalError, SettingsError):  # The general route says what is wrong.
-        if (read := served.read_plain(body)) and not read[1].uncertain:
+        read = served.read_plain(body)
+        if read and not read[1].uncertain:
             policy = policy_of(bodies.parsed(read[1].options or b"{}", bodies.HowToChoose))
             if answer := served.choose_plain(*read, policy, traffic):
                 return answer, read[1].auction.rows

@@ -71,7 +71,8 @@ class Monitor:
         for name, meaning in _COUNTERS.items():
             yield CounterMetricFamily(f"trenches_{name}", meaning, getattr(status, name))
         for name, meaning in _GAUGES.items():
-            if (value := getattr(status, name)) is not None:
+            value = getattr(status, name)
+            if value is not None:
                 yield GaugeMetricFamily(f"trenches_{name}", meaning, value)
         yield GaugeMetricFamily("trenches_problems", "Those of /v1/status.", len(status.problems))
         mean, missing, unseen = self._traffic.shares()

@@ -38,7 +38,8 @@ class JoinedFile:
                 surplus = os.pread(file.fileno(), len(text), length)
                 # If the file was moved or replaced, keep what the new one holds.
                 if file.tell() < length or surplus != text[: len(surplus)]:
-                    self._record(length := file.tell(), written)
+                    length = file.tell()
+                    self._record(length, written)
                 file.truncate(length)
                 try:
                     while text:

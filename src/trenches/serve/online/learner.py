@@ -127,13 +127,15 @@ class OnlineLearner:
             while not stop.wait(
                 0 if self._attempt("learn", self._step) else _SECONDS_BETWEEN_STEPS
             ):
-                if (started := time.monotonic()) >= next_image:
+                started = time.monotonic()
+                if started >= next_image:
                     self._attempt("update the served model", lambda: self._hand_over(send))
                     took = time.monotonic() - started
                     next_image = started + max(
                         _SECONDS_BETWEEN_IMAGES, took / _SHARE_OF_TIME_HANDING_OVER
                     )
-                if (started := time.monotonic()) >= next_save:
+                started = time.monotonic()
+                if started >= next_save:
                     self._write_models()
                     took = time.monotonic() - started
                     next_save = started + max(
@@ -224,7 +226,8 @@ class OnlineLearner:
             self._checks.see(batch)
             predicted, outcomes = learn_batch(state, batch)
             own = shown = predicted[self._variant]
-            if (layer := state.layer) and self._options.calibrated:
+            layer = state.layer
+            if layer and self._options.calibrated:
                 slices = outcomes.slices.get(layer.column.name) if layer.column else None
                 shown = layer.apply(self._variant, own, *(slices[:2] if slices else (None, None)))
             self._recent.add(own, shown, outcomes.labels, outcomes.weights)
@@ -270,7 +273,8 @@ class OnlineLearner:
             self._published = learned
 
     def _publish(self, state: State) -> None:
-        if (options := self._options).publish:
+        options = self._options
+        if options.publish:
             serving = state.for_serving(self._variant, options.uncertainty, options.calibrated)
             replacing.save(serving, options.publish, self._notices)
 

@@ -19,5 +19,7 @@ def write_array(array: np.ndarray, writer: Writer) -> Json:
 def read_array(stored: Json, reader: Reader) -> np.ndarray:
     array, at = np.empty(math.prod(stored["shape"]), stored["type"]), 0
     for chunk in reader.chunks(stored["chunks"]):
-        array[at : (at := at + len(chunk["number"]))] = chunk["number"]
+        numbers = chunk["number"]
+        array[at : at + len(numbers)] = numbers
+        at += len(numbers)
     return array.reshape(stored["shape"])

@@ -84,7 +84,8 @@ class Reader:
         text = file.read(length)
         if hashlib.sha256(head + text).digest() != checksum:
             raise self.damaged()
-        if (version := _HEAD.unpack(head)[1]) > VERSION:
+        version = _HEAD.unpack(head)[1]
+        if version > VERSION:
             raise ModelFileError(
                 f"{name}: its format is version {version}, and this Trenches reads up to "
                 f"{VERSION}. Upgrade Trenches."

@@ -116,7 +116,8 @@ def _signals(state: State, inputs: Inputs, keys: np.ndarray) -> dict[int, Signal
             if column.kind == WORDS:
                 _check_items(column, part, state.settings.separator)
         signals[number] = inputs.signal(columns, features, normalises)
-    if len(lost := np.flatnonzero(~vocabulary.is_placed & (keys != INTERCEPT))):
+    lost = np.flatnonzero(~vocabulary.is_placed & (keys != INTERCEPT))
+    if len(lost):
         raise _without_text(names.take(lost), "features", "Train it again")
     if not signals:
         raise _refusal("a model that uses no column")
@@ -129,7 +130,8 @@ def _slices(state: State, inputs: Inputs, by: Column) -> str:
     vocabulary = Vocabulary(keys, names, state.settings.buckets_per_octave)
     spelled = dataclasses.replace(by, name=(state.trained_schema.column(by.name) or by).name)
     places, (known,) = vocabulary.features_of([spelled])
-    if len(lost := np.flatnonzero(~vocabulary.is_placed & (keys != MISSING))):
+    lost = np.flatnonzero(~vocabulary.is_placed & (keys != MISSING))
+    if len(lost):
         what = f"calibrated slices of {quoted(by.name)}"
         raise _without_text(names.take(lost), what, "Calibrate it again")
     return inputs.numbered(by, known, places + 1, missing=int(MISSING in keys))

@@ -69,7 +69,8 @@ class Inputs:
         name = normal_name(column.name)
         if column.kind not in (BUCKET, WORDS):
             return self._given[name]
-        if (key := (name, column.kind == BUCKET)) not in self._cells:
+        key = (name, column.kind == BUCKET)
+        if key not in self._cells:
             self._cells[key] = (
                 buckets.bucket_of(
                     self._graph, self._given[name], self._settings.buckets_per_octave, column.edges
@@ -133,7 +134,8 @@ class Inputs:
         for column, values in parts:
             coded = values.dictionary_encode()
             base = len(coded.dictionary) + 1
-            if (size := size * base) >= 2**63:
+            size = size * base
+            if size >= 2**63:
                 raise SettingsError(
                     f"A cross of {quoted(column.name)} has too many values for ONNX."
                 )

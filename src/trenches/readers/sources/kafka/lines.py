@@ -78,7 +78,8 @@ class MessageLines:
 
     def _as_text(self, messages: Messages) -> memoryview:
         values, faults = messages.values, dict[int, str]()
-        if (text := self._joined(values)) is None:
+        text = self._joined(values)
+        if text is None:
             lines = []
             for line, value in enumerate(values, self._next_line):
                 own, fault = self._line(value or b"")

@@ -64,7 +64,8 @@ def messages_of(
         if ends is not None:
             own_ends = np.array([ends.get(n, 0) for n in range(max(ends) + 1)])[partitions]
             finished.update(partitions[offsets + 1 >= own_ends].tolist())
-            if not (is_kept := offsets < own_ends).all():
+            is_kept = offsets < own_ends
+            if not is_kept.all():
                 values = [value for value, kept in zip(values, is_kept, strict=True) if kept]
                 partitions, offsets = partitions[is_kept], offsets[is_kept]
             for number in finished & reading.keys():
