@@ -10,8 +10,9 @@ PARSERS := $(addprefix tests/test_,delimited.py json_lines.py sparse.py serving.
 demo: .venv/installed-core
 	mkdir -p build/demo
 	$(BIN)/trenches warm
-	$(BIN)/trenches simulate -o build/demo/clicks.csv --rows 1000000
-	$(BIN)/trenches simulate -o build/demo/fresh.csv --rows 100000 --seed 1
+	$(BIN)/trenches simulate -o build/demo/all.csv --rows 1100000
+	head -n 1000001 build/demo/all.csv > build/demo/clicks.csv
+	sed 2,1000001d build/demo/all.csv > build/demo/fresh.csv
 	$(BIN)/trenches train build/demo/clicks.csv -o build/demo/ctr.model --auto \
 		--time time --query query_id --text query
 	$(BIN)/trenches evaluate build/demo/ctr.model build/demo/fresh.csv --slice country,device \
