@@ -46,7 +46,7 @@ def _from_store(objects: Sequence[Any], model: str) -> dict[str, Any]:
             client.put_object(Bucket="logs", Key=f"clicks/part-{number}", Body=body)
         os.sync()
         environment = minio.environment(client.meta.endpoint_url)
-        return _trained("s3://logs/clicks", "-o", model, environment=environment)
+        return _trained("s3://logs/clicks", "-o", model, ours.CATEGORIES, environment=environment)
 
 
 def one_object(path: str, model: str) -> dict[str, Any]:
@@ -82,7 +82,8 @@ def topic(path: str, reader: str) -> dict[str, Any]:
         url = cluster.create("clicks", partitions)
         cluster.send("clicks", messages, partitions)
         if reader == "trenches":
-            found = _trained(url, "--until-end")
+            kinds = [ours.CATEGORIES] if path.endswith(".csv") else []
+            found = _trained(url, "--until-end", *kinds)
             assert found["rows"] == len(messages)
             return found | {"seconds": found["seconds_learning"]}
         command = [sys.executable, "-m", "bench.bare_consumer", cluster.address, str(partitions)]

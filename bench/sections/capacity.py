@@ -20,7 +20,7 @@ def jobs(log: Log) -> list[Job]:
     data, model = _ids(log.rows), ours.model_of(log, "capacity")
     train = Job(
         f"trenches train and save, {COLUMNS * log.rows:,} features",
-        [ours.TRENCHES, "train", data, "-o", model, "--json"],
+        [ours.TRENCHES, "train", data, "-o", model, ours.CATEGORIES, "--json"],
         lambda run: {"features": json.loads(run.stdout)["features"]},
         reads=[data],
     )

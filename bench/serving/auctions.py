@@ -117,13 +117,6 @@ def in_python(traffic: Traffic, seconds: int) -> Outcome:
     ]
 
 
-def _onnx_input(wanted: Any, rows: list[dict[str, Any]]) -> np.ndarray:
-    cells = [row[wanted.name] for row in rows]
-    if wanted.type == "tensor(double)":
-        return np.array(cells, float)
-    return np.array(["" if cell is None else str(cell) for cell in cells], object)
-
-
 def in_onnx_runtime(traffic: Traffic, seconds: int) -> Outcome:
     import onnxruntime
 
@@ -138,7 +131,8 @@ def in_onnx_runtime(traffic: Traffic, seconds: int) -> Outcome:
     session, opened = onnxruntime.InferenceSession(path, options), time.monotonic()
     merged = [[context | row for row in rows] for context, rows in _auctions(traffic)]
     inputs = [
-        {each.name: _onnx_input(each, rows) for each in session.get_inputs()} for rows in merged
+        {k: np.array(["" if r[k] is None else str(r[k]) for r in rows], object) for k in COLUMNS}
+        for rows in merged
     ]
     context, rows = _auctions(traffic)[0]
     gap = np.abs(session.run(None, inputs[0])[0] - model.predict(rows, context=context)).max()

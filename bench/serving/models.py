@@ -40,5 +40,7 @@ def _ours(log: Log, name: str, *flags: str) -> Path:
     path = log.output(name)
     if not path.exists():
         command = [str(ours.TRENCHES), "train", str(log.csv), "-o", str(path)]
-        subprocess.run([*command, *ours.SETTINGS, *flags], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [*command, *ours.SETTINGS, ours.CATEGORIES, *flags], check=True, stdout=sys.stderr
+        )
     return path
