@@ -12,7 +12,13 @@ from steady import steady, with_clicks_lost
 
 import trenches
 from trenches import DataError, Model
+from trenches.checks import shift
 from trenches.checks.sorted_labels import LabelRuns
+from trenches.checks.stopping import Guard
+from trenches.features.batch import Targets
+from trenches.jobs.dict_rows import DictRows
+from trenches.jobs.learning import learn_batch
+from trenches.notices import Notices
 from trenches.sklearn import FTRLClassifier
 
 DAY, START = 86_400, 1_700_000_000
@@ -220,6 +226,27 @@ def test_learn_one_does_not_forget_for_one_wrong_time(log):
     with pytest.warns(trenches.TrenchesWarning, match="lies far beyond"):
         model.learn_one(rows.drop_columns("click").to_pylist()[-1], 0)
     assert model.predict(log[:100]) == pytest.approx(before, rel=0.05)
+
+
+def test_a_model_that_has_just_learned_an_outage_does_not_judge_the_rows_after_it(log):
+    model, notices = Model(), Notices()
+    model.learn(log)
+    state, guard = model._state, Guard((), notices, can_stop=False)
+    check = shift.Shift(guard, state, shift.frozen(guard, state))
+
+    def has_problem_after(rows):
+        features, labels = rows.drop_columns("click").to_pylist(), rows["click"].to_numpy()
+        (batch,) = DictRows(state, notices).batches(features, None, learns=True)
+        batch.targets = Targets(labels.astype(float), np.ones(len(rows)))
+        check.see(batch)
+        learn_batch(state, batch)
+        check.finish()
+        state.fit_level()
+        return bool(notices.problems)
+
+    outage = [with_clicks_lost(steady(4500, seed)[0], 0.9) for seed in range(1, 7)]
+    assert all(map(has_problem_after, outage))
+    assert not any(has_problem_after(steady(4500, seed)[0]) for seed in range(7, 13))
 
 
 @pytest.mark.long
