@@ -166,6 +166,22 @@ def test_odd_auctions_get_the_obvious_result(model, serve):
     assert serve("m").post("choose", 200, rows=[])["choices"] == []
 
 
+@pytest.mark.parametrize("flags", [["--value=bid"], ["--context=site=s"]])
+def test_a_row_of_separators_is_no_candidate_and_keeps_its_number(cli, model, flags):
+    model.save("m")
+    header = "auction,ad,bid,other" if "--context=site=s" in flags else "auction,ad,bid,site"
+    write("a.csv", f'{header}\n1,a,2,s\n,,,\n1,"known",1,s\n,,,\n')
+    write("chosen.csv", cli("choose", "m", "a.csv", "--group=auction", "--top=4", *flags).out)
+    assert sorted(pd.read_csv("chosen.csv")["row"]) == [0, 2]
+
+
+def test_a_missing_column_of_values_is_named(cli, model):
+    model.save("m")
+    write("a.csv", "ad,site\na,s\n")
+    said = cli("choose", "m", "a.csv", "--group=site", "--value=bid", status=1).err
+    assert "there is no column 'bid', which is asked for" in said
+
+
 def test_bad_values_are_refused_with_their_place(cli, model, serve, monkeypatch):
     model.save("m")
     server = serve("m")

@@ -135,6 +135,13 @@ class Block:
             return self.arrays[column]
         return cells_by_column(self.grid, column, column + 1)
 
+    def has_only_separators(self) -> np.ndarray:
+        """Mark the rows of delimited text that a spreadsheet writes for empty ones."""
+        if self.grid is None or self.delimiter is None:
+            return np.zeros(len(self), bool)
+        bounds, firsts, columns = self.grid.bounds, self.grid.firsts, self.header.stored
+        return bounds[firsts + columns] - bounds[firsts] == columns * self.grid.gap
+
     @property
     def whole_arrays(self) -> Mapping[int, pa.Array]:
         """The `arrays` that exist without being made."""

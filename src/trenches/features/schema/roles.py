@@ -289,7 +289,9 @@ def matching(pattern: str, header: Header, candidates: Sequence[str], setting: s
         name for name in candidates if fnmatch.fnmatchcase(normal_name(name), normal_name(pattern))
     ]
     if not found and not header.is_open:
-        raise missing_column(header, pattern, f"which {setting} names")
+        # Any column that a job reads beside the features comes as one to keep.
+        why = "which is asked for" if setting == "keep" else f"which {setting} names"
+        raise missing_column(header, pattern, why)
     return found
 
 

@@ -162,18 +162,18 @@ def _held(
 ) -> _Held:
     places = np.arange(batch.rows) if batch.kept is None else batch.kept
     block = batch.block if batch.kept is None else batch.block.select(places)
+    is_candidate = ~block.has_only_separators()
     faults, values, auctions = Faults(block), None, np.ones(len(block), np.uint64)
     if policy.value:
         values = amounts.numbers_in(block, policy.value, "value", job.settings.decimal)
-        faults.add_cells(
-            ~amounts.are_values(values), block.header.index(policy.value), amounts.NO_VALUE
-        )
+        is_bad = is_candidate & ~amounts.are_values(values)
+        faults.add_cells(is_bad, block.header.index(policy.value), amounts.NO_VALUE)
     if group:
         if group not in block.header:
             raise missing_column(block.header, group, "which is given as the group")
         place = block.header.index(group)
         auctions = key_column(block, Column(group).as_input(place))[0]
-        faults.add_cells(auctions == 0, place, "names no auction.")
+        faults.add_cells(is_candidate & (auctions == 0), place, "names no auction.")
         for row in np.flatnonzero(done.find(auctions).ids)[:1]:
             reason = f"this auction had rows long before. Sort the rows by {quoted(group)}."
             raise DataError(reason, place=block.where(row, place))
@@ -184,8 +184,8 @@ def _held(
         raise faults.error
     if faults.error:
         job.notices.warn(f"Skipping bad rows, such as {faults.error}", about="bad rows")
-        return held.take(np.flatnonzero(~faults.bad))
-    return held
+    is_candidate &= ~faults.bad
+    return held if is_candidate.all() else held.take(np.flatnonzero(is_candidate))
 
 
 def _chosen(held: _Held, policy: Policy) -> pa.RecordBatch:
