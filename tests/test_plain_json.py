@@ -76,3 +76,17 @@ def test_numbers_are_spelled_as_python_would_or_not_at_all(agrees, column):
 def test_every_escaped_letter_is_decoded(agrees):
     for point in *range(2, 0x900), 0xD7FF, 0xE000, 0xFFFF, 0x10000, 0x10FFFF:
         assert agrees(json.dumps({"rows": [{"a": f"x{chr(point)}"}]}).encode())
+
+
+@pytest.mark.parametrize("longest", [0, 3, 20, 150])
+def test_a_text_is_split_into_its_cells_or_refused_if_their_number_is_wrong(longest):
+    model, chance = trenches.Model(), random.Random(longest)
+    model.learn([{"click": n, "a": "p"} for n in (0, 1)])
+    coder = DictCoder(model._state.schema, model._state.settings)
+    for rows in 1, 63, 64, 65, 128, 500:
+        cells = [b"x" * chance.randint(0, longest) for _ in range(rows)]
+        text = b"\0".join([*cells, b""])
+        ends = [at for at, byte in enumerate(text) if not byte]
+        assert coder.grid_of(text, rows).bounds.tolist() == [-1, *ends]
+        assert coder.grid_of(text, rows + 1) is None
+        assert coder.grid_of(text + bytes(200), rows) is None

@@ -44,6 +44,15 @@ def test_a_thread_does_not_answer_from_its_cache_after_a_removal():
     assert vocabulary.look_up(keys).ids[:100].tolist() == list(range(100))
 
 
+def test_vocabularies_that_take_turns_on_a_thread_keep_their_own_ids():
+    keys, vocabularies = random_keys(3, 3001), [Vocabulary() for _ in range(6)]
+    for shift, vocabulary in enumerate(vocabularies):
+        ids_after_adding(vocabulary, np.roll(keys, shift))
+    for shift in [0, 1, 2] * 3 + [*range(6)] * 2:
+        ids = vocabularies[shift].look_up(keys).ids
+        assert ids.tolist() == np.roll(np.arange(1, 3002), -shift).tolist()
+
+
 def test_a_reader_gets_the_right_id_or_none_while_keys_are_added():
     vocabulary, keys, found = Vocabulary(), random_keys(2, 200_000), []
     is_done = threading.Event()

@@ -1,5 +1,6 @@
 """Gives each key a small number, its id, in the order of first sight. The id 0 stands for none."""
 
+import functools
 import threading
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ NO_CACHE = probing.empty_slots(0)
 _FULLEST, _GROWTH, _SMALLEST = 0.72, 1.25, 1024
 # Growing moves every key, so few steps are faster. These bound what a wrong guess can waste.
 _LARGEST_STEP, _MOST_GUESSED = 4, 16_000_000
-_KEYS_FOR_CACHE = 2**16
+_KEYS_FOR_CACHE, _CACHES_KEPT = 2**11, 4
 _SAME_IDS = np.empty(0, np.uint32)
 _THREAD = threading.local()
 
@@ -134,7 +135,8 @@ def _index_for(keys: int) -> tuple[np.ndarray, int]:
 
 
 def _cache_for(epoch: object) -> np.ndarray:
-    """Return this thread's cache, which lasts from block to block."""
-    if getattr(_THREAD, "epoch", None) is not epoch:
-        _THREAD.epoch, _THREAD.cache = epoch, probing.empty_slots(probing.CACHE_SLOTS)
-    return _THREAD.cache
+    """Return this thread's cache, which lasts from call to call. A model may have several tables."""
+    if not hasattr(_THREAD, "cache_for"):
+        keep = functools.lru_cache(_CACHES_KEPT)
+        _THREAD.cache_for = keep(lambda _: probing.empty_slots(probing.CACHE_SLOTS))
+    return _THREAD.cache_for(epoch)
