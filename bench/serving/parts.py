@@ -55,7 +55,7 @@ def beside_peer(traffic: Traffic, seconds: int) -> Outcome:
 
 def while_learning(traffic: Traffic, seconds: int) -> Outcome:
     """It saves as often as it will, so that saves fall within the run."""
-    model, seconds = models.large(), 6 * seconds
+    model, seconds = models.large(), 12 * seconds
     facts = json.loads(subprocess.check_output([TRENCHES, "inspect", model, "--json"]))
     with _learner(model, "--save-every=1s") as server, ThreadPoolExecutor(1) as pool:
         loss, idle = traffic.log_loss(server), traffic.load(server, 1, seconds // 2)
