@@ -21,8 +21,8 @@ from trenches.features.cells.spaces import has_odd_spaces
 from trenches.features.crosses import Crosser, no_names
 from trenches.features.schema.schema import LISTS, WEIGHTED_ITEMS, WORDS, Column, Schema
 from trenches.jit import kernel
-from trenches.jit.machine import count_ones, match_64_bytes, trailing_zeros
-from trenches.jit.text import Grid, read_only
+from trenches.jit.machine import match_64_bytes
+from trenches.jit.text import Grid, list_matches, read_only
 from trenches.keys.column_names import normal_name
 from trenches.readers.sources.dicts import Row
 from trenches.settings import Settings
@@ -275,13 +275,8 @@ def _find_ends(data: np.ndarray, bounds: np.ndarray) -> int:
     """Note where the cells end, from `bounds[1]` on, and return how many there are."""
     count = start = 0
     while start + 64 <= len(data) and count + 64 < len(bounds):
-        ends = match_64_bytes(data, start, 0)
-        more = count_ones(ends)
-        for group in range(0, more, 16):  # Writing too many costs less than a branch on each.
-            for i in range(16):
-                bounds[np.uint64(count + 1 + group + i)] = start + trailing_zeros(ends)
-                ends &= ends - np.uint64(1)
-        count, start = count + more, start + 64
+        count = list_matches(match_64_bytes(data, start, 0), start, bounds[1:], count, 16)
+        start += 64
     for at in range(start, len(data)):
         if count + 1 < len(bounds):
             bounds[np.uint64(count + 1)] = at

@@ -12,14 +12,23 @@ from trenches.features.cells.rows import FeatureRows
 from trenches.features.schema.schema import INTERCEPT_SIGNAL
 from trenches.jit import inline, kernel, outline
 from trenches.jit.machine import (
-    count_ones,
     load_byte,
     load_word,
     match_64_bytes,
     signed,
-    trailing_zeros,
 )
-from trenches.jit.text import MINUS, PLUS, POINT, SPACE, TAB, ZERO, Grid, is_digit, trimmed
+from trenches.jit.text import (
+    MINUS,
+    PLUS,
+    POINT,
+    SPACE,
+    TAB,
+    ZERO,
+    Grid,
+    is_digit,
+    list_matches,
+    trimmed,
+)
 from trenches.keys import feature_keys as key_of
 from trenches.keys.hashing import hash_text, hash_two_words
 from trenches.keys.numbers import parse_number
@@ -85,12 +94,8 @@ def _find_stops(data: np.ndarray, start: int, stop: int, stops: np.ndarray) -> N
         found = match_64_bytes(data, start, SPACE) | match_64_bytes(data, start, TAB)
         found |= match_64_bytes(data, start, COLON) | match_64_bytes(data, start, BAR)
         found &= ~uint64(0) >> uint64(max(0, 64 - (stop - start)))
-        count = count_ones(found)
-        for group in range(0, count, 16):
-            for i in range(16):
-                stops[uint64(at + group + i)] = start + trailing_zeros(found)
-                found &= found - uint64(1)
-        at, start = at + count, start + 64
+        at = list_matches(found, start, stops, at, 16)
+        start += 64
     for place in range(start, stop):
         stops[at] = place
         at += load_byte(data, place) in (SPACE, TAB, COLON, BAR)

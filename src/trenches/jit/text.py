@@ -8,6 +8,7 @@ from numpy import uint64
 
 from trenches.jit import inline, methods
 from trenches.jit.machine import (
+    count_ones,
     load_byte,
     match_64_bytes,
     prefetch,
@@ -122,6 +123,20 @@ def find_any(data: np.ndarray, start: int, first: int, second: int, third: int) 
             break
         start += 1
     return start
+
+
+@inline
+def list_matches(found: uint64, start: int, out: np.ndarray, at: int, step: int) -> int:
+    """Write where the matches of 64 bytes from `start` are, from `out[at]` on, and return their end.
+
+    It writes a multiple of `step`, since too many cost less than a branch on how many there are.
+    """
+    count = count_ones(found)
+    for group in range(0, count, step):
+        for i in range(step):
+            out[uint64(at + group + i)] = start + trailing_zeros(found)
+            found &= found - uint64(1)
+    return at + count
 
 
 @inline

@@ -8,8 +8,8 @@ import numpy as np
 from numpy import uint64
 
 from trenches.jit import inline, kernel, outline
-from trenches.jit.machine import count_ones, load_byte, match_64_bytes, prefetch, trailing_zeros
-from trenches.jit.text import NEWLINE, QUOTE, RETURN, SPACE, find_any, is_blank
+from trenches.jit.machine import load_byte, match_64_bytes, prefetch, trailing_zeros
+from trenches.jit.text import NEWLINE, QUOTE, RETURN, SPACE, find_any, is_blank, list_matches
 
 SPARE_BOUNDS = 80
 # In place of a row's number of cells.
@@ -30,13 +30,7 @@ def _split_plain_row(
         ends = match_64_bytes(data, start, NEWLINE) | match_64_bytes(data, start, RETURN)
         ends |= match_64_bytes(data, start, QUOTE)
         separators = match_64_bytes(data, start, delimiter) & (ends - uint64(1)) & ~ends
-        count = count_ones(separators)
-        # Writing too many costs less than a branch on how many there are.
-        for group in range(0, count, 8):
-            for i in range(8):
-                bounds[uint64(at + group + i)] = start + trailing_zeros(separators)
-                separators &= separators - uint64(1)
-        at += count
+        at = list_matches(separators, start, bounds, at, 8)
         if ends:
             end = start + trailing_zeros(ends)
             bounds[uint64(at)] = end
