@@ -20,7 +20,17 @@ _FULLEST, _GROWTH, _SMALLEST = 0.72, 1.25, 1024
 _LARGEST_STEP, _MOST_GUESSED = 4, 16_000_000
 _KEYS_FOR_CACHE, _CACHES_KEPT = 2**11, 4
 _SAME_IDS = np.empty(0, np.uint32)
-_THREAD = threading.local()
+
+
+class _Caches(threading.local):
+    """A thread's caches of ids, by epoch. It keeps a few, since a model may have several tables."""
+
+    def __init__(self) -> None:
+        keep = functools.lru_cache(_CACHES_KEPT)
+        self.of = keep(lambda _epoch: probing.empty_slots(probing.CACHE_SLOTS))
+
+
+_CACHES = _Caches()
 
 
 class Lookup(NamedTuple):
@@ -61,7 +71,7 @@ class Vocabulary:
             pooled(len(keys), np.uint32),
             pooled(len(keys) + 1, np.uint32),
         )
-        cache = _cache_for(epoch) if len(keys) >= _KEYS_FOR_CACHE else NO_CACHE
+        cache = _CACHES.of(epoch) if len(keys) >= _KEYS_FOR_CACHE else NO_CACHE
         count = probing.find(*self.index, cache, keys, ids, missed)
         return Lookup(ids, missed[:count].copy(), epoch)
 
@@ -132,11 +142,3 @@ def _index_for(keys: int) -> tuple[np.ndarray, int]:
     while homes * _FULLEST < keys:
         homes = int(homes * _GROWTH)
     return probing.empty_slots(homes + 64 + homes // 1024), homes
-
-
-def _cache_for(epoch: object) -> np.ndarray:
-    """Return this thread's cache, which lasts from call to call. A model may have several tables."""
-    if not hasattr(_THREAD, "cache_for"):
-        keep = functools.lru_cache(_CACHES_KEPT)
-        _THREAD.cache_for = keep(lambda _: probing.empty_slots(probing.CACHE_SLOTS))
-    return _THREAD.cache_for(epoch)
