@@ -194,14 +194,14 @@ async def _refused(_: Request, error: Any) -> Response:
 
 async def _body_of(request: Request) -> bytes:
     """FastAPI's own reading has no size limit, and its parsing fails on NaN."""
-    declared = int(dict(request.scope["headers"]).get(b"content-length", 0))
-    pieces, size, has_more = [], 0, True
-    while has_more and max(declared, size) <= limits.REQUEST_BYTES:
+    declared, body = int(dict(request.scope["headers"]).get(b"content-length", 0)), bytearray()
+    has_more = True
+    while has_more and max(declared, len(body)) <= limits.REQUEST_BYTES:
         message = await request.receive()
         if message["type"] == "http.disconnect":
             raise RefusalError(400, "The body was cut short.")
-        pieces.append(message.get("body", b""))
-        size, has_more = size + len(pieces[-1]), message.get("more_body", False)
-    if max(declared, size) > limits.REQUEST_BYTES:
+        body += message.get("body", b"")
+        has_more = message.get("more_body", False)
+    if max(declared, len(body)) > limits.REQUEST_BYTES:
         raise RefusalError(413, f"The limit of a body is {limits.REQUEST_BYTES:,} bytes.")
-    return b"".join(pieces)
+    return bytes(body)
