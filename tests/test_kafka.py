@@ -29,12 +29,13 @@ def history(path="m"):
 
 @pytest.mark.long
 def test_twenty_kills_lose_and_repeat_no_message(cli, kafka):
-    topic, chance = kafka.create("clicks", 4), random.Random(0)
-    kafka.send("clicks", messages(0, 10), 4)
+    # With an even number of partitions each would hold one label, and so look sorted.
+    topic, chance = kafka.create("clicks", 5), random.Random(0)
+    kafka.send("clicks", messages(0, 10), 5)
     cli("train", topic, "-o", "m", "--until-end", "--no-intercept", "--l1=0")
     stops = set()
     for turn in range(20):
-        kafka.send("clicks", messages(10 + 1500 * turn, 1510 + 1500 * turn), 4, batch=50)
+        kafka.send("clicks", messages(10 + 1500 * turn, 1510 + 1500 * turn), 5, batch=50)
         before = history().rows
         command = [
             *COMMAND,
